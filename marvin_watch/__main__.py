@@ -1,0 +1,3 @@
+from marvin_watch.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Alerts: their wording, the outbox and delivery through Apprise."""

@@ -1,0 +1,1 @@
+"""Errors, time and safe text: what every layer needs."""

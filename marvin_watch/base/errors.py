@@ -1,0 +1,22 @@
+"""Faults that the user can mend. Their message names the cause and the remedy."""
+
+
+class MarvinError(Exception):
+    exit_code = 1
+
+
+class UsageError(MarvinError):
+    exit_code = 2
+
+
+class Refused(MarvinError):
+    """Someone else holds Marvin."""
+
+    exit_code = 3
+
+
+def describe(error: Exception) -> str:
+    """The error in words, with the file's name where the system gave one."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,0 +1,22 @@
+"""Other people's text, made safe for a terminal, an alert or a prompt."""
+
+import re
+
+# Control characters other than tab and newline, direction overrides, lone surrogates and invisible tags.
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+
+
+def plain(text: str) -> str:
+    """The text with one kind of line break, and nothing that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, "\ufffd", "\n".join(text.splitlines()))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(plain(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

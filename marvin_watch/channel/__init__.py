@@ -1,0 +1,1 @@
+"""Ferryman's format and nothing else: records, timestamps, signatures, roster, tasks."""

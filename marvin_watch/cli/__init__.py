@@ -1,0 +1,1 @@
+"""Parse, call, print. A command imports only what it needs."""

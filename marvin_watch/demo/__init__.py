@@ -1,0 +1,1 @@
+"""A scripted fleet that shows the whole job in a temporary folder."""

@@ -1,0 +1,1 @@
+"""Why an agent's run ended, and when its allowance comes back."""

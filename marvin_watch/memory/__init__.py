@@ -1,0 +1,1 @@
+"""Marvin: the brief, the lease and the handoff."""

@@ -1,0 +1,1 @@
+"""The verdict, and what to do about it. Pure: no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""A project's local side: where it is, its settings, its keys and whom it trusts."""

@@ -1,0 +1,1 @@
+"""Successors as processes: presets, launch, supervision."""

@@ -1,0 +1,87 @@
+"""Careful reading, durable writing and locking."""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.system import native
+
+
+class LockBusy(MarvinError):
+    pass
+
+
+def read_regular(path: str | Path, limit: int) -> bytes:
+    """Read a file that anyone may have planted. Raises ValueError for what is not a small plain file."""
+    try:
+        descriptor = os.open(path, native.CAREFUL_READ)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise ValueError("it is a link, not a file") from None
+        raise
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        if status.st_size > limit:
+            raise ValueError(f"it is larger than the limit of {limit:,} bytes")
+        return os.read(descriptor, status.st_size)
+    finally:
+        os.close(descriptor)
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What a folder holds; nothing if there is no such folder."""
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """After a crash the file is either the old one or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Syncthing does not carry a temporary file with this name.
+    temporary = path.with_name(f".syncthing.{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except OSError as error:
+        temporary.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    native.sync_folder(path.parent)
+
+
+@contextmanager
+def locked(path: Path, patience: float = 20) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        give_up = time.monotonic() + patience
+        while not native.try_lock(descriptor):
+            if time.monotonic() >= give_up:
+                raise LockBusy(f"Another marvin-watch process holds {path}. Wait for it, or end it.")
+            time.sleep(0.005)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a living process holds the lock. Creates nothing."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        return not native.try_lock(descriptor)
+    finally:
+        os.close(descriptor)

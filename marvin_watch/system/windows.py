@@ -1,0 +1,44 @@
+"""The Windows side of `posix.py`."""
+
+import sys
+
+assert sys.platform == "win32"
+
+import msvcrt
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+_NEW_PROCESS_GROUP, _NO_WINDOW = 0x200, 0x8000000
+
+CAREFUL_READ = os.O_RDONLY | os.O_BINARY
+DETACHED: dict[str, Any] = {"creationflags": _NEW_PROCESS_GROUP | _NO_WINDOW}
+RELOAD_SIGNAL: signal.Signals | None = None
+HAS_FILE_MODES = False
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    except PermissionError:
+        return False
+    return True
+
+
+def sync_folder(folder: Path) -> None:
+    """Windows cannot open a folder to sync it; NTFS journals the rename."""
+
+
+def elapsed() -> int:
+    return time.monotonic_ns()
+
+
+def in_group(pid: int, leader: int) -> bool:
+    """Windows cannot list a group; its members are found as descendants and by their environment."""
+    return False
+
+
+def host_name() -> str:
+    return os.environ.get("COMPUTERNAME", "windows")

@@ -1,0 +1,1 @@
+"""The shell around the policy: file events, deadlines, the clock and saved state."""
