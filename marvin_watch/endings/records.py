@@ -1,0 +1,26 @@
+"""Lenient reading of the CLIs' JSON, whose shape is not promised."""
+
+import json
+from typing import Any
+
+Record = dict[str, Any]
+
+
+def record_in(text: str) -> Record | None:
+    """The JSON object that the text is, if it is one."""
+    try:
+        found = json.loads(text) if text.startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def field(record: object, *path: str) -> object:
+    for key in path:
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
+
+
+def text_at(record: object, *path: str) -> str:
+    value = field(record, *path)
+    return value if isinstance(value, str) else ""

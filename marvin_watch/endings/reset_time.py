@@ -1,0 +1,94 @@
+"""When a limit resets, read by kind and not by sentence, because vendors keep changing the sentence."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+
+from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
+from marvin_watch.endings.time_words import MONTHS, WEEKDAYS, Words, time_words
+
+_JUST_PASSED = 30 * MINUTE
+_FURTHEST = 62 * DAY  # Allowances last a month at most. A misreading must not rest a vendor for a year.
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+_REGIONS = {
+    "UTC": ("utc", "gmt", "z"),
+    "America/Los_Angeles": ("pt", "pst", "pdt", "pacific"),
+    "America/Denver": ("mt", "mst", "mdt"),
+    "America/Chicago": ("ct", "cst", "cdt"),
+    "America/New_York": ("et", "est", "edt", "eastern"),
+    "Europe/London": ("bst",),
+    "Europe/Berlin": ("cet", "cest"),
+    "Europe/Athens": ("eet", "eest"),
+    "Asia/Tokyo": ("jst", "kst"),
+}
+
+
+def reset_time(text: str, now: int, zone: tzinfo | None = None) -> int | None:
+    """The instant that follows a cue such as "resets" or "try again"; None if there is none to believe.
+
+    A time that names no zone we know is read in `zone`, by default this machine's. One just passed is `now`.
+    """
+    for parts in time_words(text):
+        with suppress(ValueError, OverflowError, OSError):  # Such as 30 February, or 25 o'clock.
+            for instant in _readings(parts, now, zone):
+                if (believed := believable(instant, now)) is not None:
+                    return believed
+    return None
+
+
+def believable(instant: int, now: int) -> int | None:
+    return max(instant, now) if -_JUST_PASSED <= instant - now <= _FURTHEST else None
+
+
+def _readings(parts: list[Words], now: int, zone: tzinfo | None) -> Iterator[int]:
+    """What the words can mean, earliest first."""
+    said = {kind: word for part in reversed(parts) for kind, word in part.items()}
+    if "epoch" in said:
+        yield int(said["epoch"].ljust(19, "0"))
+    elif said.keys() & {"hour", "day", "weekday", "tomorrow"}:
+        zone = _zone(said) or zone
+        for day in _days(said, datetime.fromtimestamp(now // SECOND, zone).date()):
+            for fold in (0, 1):  # When the clocks go back, an hour comes twice.
+                yield int(datetime.combine(day, _clock(said), zone).replace(fold=fold).timestamp()) * SECOND
+    elif "amount" in said:
+        yield now + sum(_duration(part) for part in parts if "amount" in part)
+
+
+def _duration(part: Words) -> int:
+    amount, unit = part["amount"], part["unit"].lower()
+    size = SECOND // 1000 if unit == "ms" else _UNITS[unit[0]]
+    return size if amount.isalpha() else round(float(amount) * size)
+
+
+def _days(said: Words, today: date) -> list[date]:
+    if "day" in said:
+        month = int(said["month"]) if said["month"].isdigit() else MONTHS.index(said["month"][:3].lower()) + 1
+        # Without a year, the one that puts the month nearest to this one.
+        year = int(said.get("year", today.year + round((today.month - month) / 12)))
+        return [date(year, month, int(said["day"]))]
+    days = [today + timedelta(ahead) for ahead in range(-1, 8)]
+    if "weekday" in said:
+        return [day for day in days if WEEKDAYS[day.weekday()] == said["weekday"][:3].lower()]
+    return [today + timedelta(1)] if "tomorrow" in said else days
+
+
+def _clock(said: Words) -> time:
+    word = said.get("hour", "0").lower()
+    hour = int({"midnight": "0", "noon": "12"}.get(word, word))
+    if "half" in said and hour <= 12:
+        hour = hour % 12 + (12 if said["half"].lower() == "p" else 0)
+    return time(hour, int(said.get("minute", 0)), int(said.get("second", 0)))
+
+
+def _zone(said: Words) -> tzinfo | None:
+    if "offset" in said:
+        digits = said["offset"][1:].replace(":", "")
+        hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
+        return timezone((-1 if said["offset"][0] == "-" else 1) * timedelta(hours=hours, minutes=minutes))
+    if "zone" in said:
+        from zoneinfo import ZoneInfo  # Slow to import, and seldom needed.
+
+        name = said["zone"].replace(" ", "")
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(next((key for key, short in _REGIONS.items() if name.lower() in short), name))
+    return None
