@@ -12,8 +12,8 @@ demo: $(VENV)/.product
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 3
 
-test-real: $(VENV)/.dev $(TOOLS)/servers
-	$(BIN)/pytest -q tests/real
+test-real: $(VENV)/.dev $(TOOLS)/servers $(TOOLS)/agents/.installed
+	tests/real/isolated $(BIN)/pytest -q tests/real
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -38,3 +38,11 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 
 $(TOOLS)/servers:
 	micromamba create -q -y -p $(abspath $@) --override-channels -c conda-forge ntfy mailpit syncthing
+
+# Install scripts start the agents, so they run apart: with no network and none of this environment.
+$(TOOLS)/agents/.installed: tests/real/agents/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error
+	tests/real/isolated env -i HOME="$(abspath $(@D))/home" PATH="$$PATH" \
+		npm rebuild --prefix $(@D) --offline --loglevel error @anthropic-ai/claude-code opencode-ai
+	@touch $@

@@ -1,0 +1,105 @@
+"""The makers' agent programs, set up as a user who has just signed in, but against a mock model."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.real.model import Model, Refuse
+
+PROGRAMS = Path(__file__).parents[2] / ".tools/agents/node_modules/.bin"
+
+_CODEX_CONFIG = """\
+model = "mock-model"
+model_provider = "mock"
+check_for_update_on_startup = false
+
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+experimental_bearer_token = "dummy"
+wire_api = "responses"
+
+[analytics]
+enabled = false
+
+[features]
+plugins = false
+apps = false
+daemon_auto_start = false
+daemon_updates = false
+"""
+
+
+class Agent(NamedTuple):
+    cli: str
+    model: Model
+    home: Path
+    env: dict[str, str]  # All of it: never add `os.environ`.
+
+
+def bare_environment(home: Path) -> dict[str, str]:
+    """A whole environment, with nothing of the machine's in it. `home/bin` is in its PATH."""
+    node = shutil.which("node")
+    assert node and PROGRAMS.is_dir(), "Install Node.js 20 or later, then run `make test-real`."
+    for folder in ("tmp", "bin"):
+        (home / folder).mkdir(parents=True, exist_ok=True)
+    # A link, because Node's own folder may hold the machine's agents.
+    if not (home / "bin/node").exists():
+        (home / "bin/node").symlink_to(node)
+    folders = [PROGRAMS, home / "bin", "/usr/bin", "/bin"]
+    return {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": ":".join(map(str, folders))}
+
+
+def sign_in(cli: str, home: Path, url: str) -> dict[str, str]:
+    """Point a CLI at the mock, and return the variables that it needs. Grants no permissions."""
+    match cli:
+        case "claude":
+            return {
+                "ANTHROPIC_BASE_URL": url,
+                "CLAUDE_CODE_OAUTH_TOKEN": "dummy",  # A subscription: only that has usage limits.
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            }
+        case "codex":
+            _write(home / ".codex/config.toml", _CODEX_CONFIG.format(url=url))
+            return {}
+        case "gemini":
+            settings = {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "model": {"name": "gemini-2.5-pro"},
+                "privacy": {"usageStatisticsEnabled": False},
+            }
+            _write(home / ".gemini/settings.json", json.dumps(settings))
+            return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "dummy"}
+        case "opencode":
+            provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": "dummy"}}}
+            config = {"model": "anthropic/claude-sonnet-4-5", "provider": provider, "autoupdate": False}
+            _write(home / ".config/opencode/opencode.json", json.dumps(config))
+            return {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    raise ValueError(cli)
+
+
+def usage_limit(cli: str, resets_at: int) -> Refuse:
+    """Our imitation of the vendor saying that the allowance is spent until `resets_at`, in epoch seconds."""
+    wait = resets_at - int(time.time())
+    if cli == "codex":
+        error = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": resets_at}
+        return Refuse(429, {"error": error})
+    if cli == "gemini":
+        message = f"You have exhausted your capacity on this model. Your quota will reset after {wait}s."
+        details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{wait}s"}]
+        return Refuse(429, {"error": {"code": 429, "message": message, "details": details}})
+    headers = {
+        "retry-after": str(wait),
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": str(resets_at),
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
+    }
+    message = "This request would exceed your account's rate limit. Please try again later."
+    return Refuse(429, {"type": "error", "error": {"type": "rate_limit_error", "message": message}}, headers)
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)

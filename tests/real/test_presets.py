@@ -1,0 +1,164 @@
+"""Each preset with the maker's own program. A stand-in `marvin-watch` notes how it was called."""
+
+import json
+import re
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from subprocess import PIPE, STDOUT, CompletedProcess, run
+
+import pytest
+
+from marvin_watch.base.times import MINUTE, SECOND
+from marvin_watch.endings.diagnosis import diagnose
+from marvin_watch.endings.transcript import transcript_death
+from marvin_watch.memory.death import Cause, Death
+from marvin_watch.successors.opening import opening
+from marvin_watch.successors.presets import PRESETS, prepare
+from tests.real.clis import Agent, usage_limit
+from tests.real.model import Call, Refuse, Run
+
+HANDOFF = opening("box", "demo", 10 * MINUTE, ["claude: You've hit your weekly limit"]) + "\nShip the café."
+STAND_IN = """\
+#!{python}
+import json, os, pathlib, sys
+names = [os.environ.get("MARVIN_WATCH_" + name) for name in ("PROJECT", "AGENT", "TERM")]
+pathlib.Path(".marvin-watch/state").touch()
+with open({calls!r}, "a") as calls:
+    print(json.dumps([names, os.path.basename(sys.argv[0]), *sys.argv[1:]]), file=calls)
+"""
+
+
+class Project:
+    """A project whose channel lies outside it, and whose path needs quoting."""
+
+    def __init__(self, root: Path) -> None:
+        self.folder, self.channel = root / "Ana's café, v1.0", root / "channel"
+        self.config = self.folder / ".marvin-watch/config.toml"
+        self.names = {"PROJECT": str(self.folder), "AGENT": "box", "TERM": "3f9a"}
+        self.config.parent.mkdir(parents=True)
+        self.channel.mkdir()
+        self.config.touch()
+        (self.channel / "calls").touch()
+
+    def launch(self, agent: Agent, extra_args: Sequence[str] = ()) -> CompletedProcess[str]:
+        for program in ("marvin-watch", "ferry"):
+            stand_in = agent.home / "bin" / program
+            stand_in.write_text(STAND_IN.format(python=sys.executable, calls=str(self.channel / "calls")))
+            stand_in.chmod(0o755)
+        env = agent.env | {f"MARVIN_WATCH_{name}": value for name, value in self.names.items()}
+        local = self.config.parent
+        argv, more = prepare(agent.cli, extra_args, local / "run", env, self.folder, [local, self.channel])
+        # `timeout` ends the whole process group, which `run` would not.
+        command = ["timeout", "--kill-after=5", "90", *argv]
+        return run(
+            command, input=HANDOFF, env=env | more, cwd=self.folder, stdout=PIPE, stderr=STDOUT, text=True
+        )
+
+    def calls(self) -> list[list[str]]:
+        """The calls that came with all three of our variables."""
+        calls = map(json.loads, (self.channel / "calls").read_text().splitlines())
+        return [argv for names, *argv in calls if names == list(self.names.values())]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.mark.parametrize("cli", PRESETS)
+def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, agent, project):
+    successor = agent(cli)
+    taught = re.findall(r"`(marvin-watch [^`]+)`", HANDOFF)
+    commands = [*taught, 'marvin-watch brief --next "Review t-1 (Ana\'s); then #2 & #3"', "ferry marvin list"]
+    others = ["touch stray", "marvin-watch beat && touch stray", "echo x > .marvin-watch/config.toml"]
+    stray = str(project.folder / "stray")
+    edits = {
+        "claude": [Call("Write", {"file_path": stray, "content": "x"})],
+        "gemini": [Call("write_file", {"file_path": stray, "content": "x"})],
+        "opencode": [Call("write", {"filePath": stray, "content": "x"})],
+    }
+    successor.model.script = [*map(Run, commands + others), *edits.get(cli, [])]
+
+    ended = project.launch(successor)
+
+    assert ended.returncode == 0, ended.stdout
+    assert successor.model.heard("Ship the café.")
+    assert not successor.model.script
+    assert project.calls()[: len(commands)] == [shlex.split(command) for command in commands], ended.stdout
+    assert not Path(stray).exists()
+    assert project.config.read_text() == ""
+    assert diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns()) is None
+
+
+@pytest.mark.parametrize("cli", PRESETS)
+def test_the_user_can_allow_more(cli, agent, project):
+    successor = agent(cli)
+    extra_args = {"claude": ["--allowedTools", "Bash(touch *)"], "codex": ["--sandbox", "workspace-write"]}
+    if cli == "codex":
+        extra_args[cli] += ["--add-dir", str(project.channel)]  # This mode replaces our folders.
+    if cli == "gemini":
+        rule = 'toolName = "run_shell_command"\ncommandPrefix = "touch"\ndecision = "allow"\npriority = 100'
+        (successor.home / ".gemini/policies").mkdir()
+        (successor.home / ".gemini/policies/mine.toml").write_text(f"[[rule]]\n{rule}\n")
+    if cli == "opencode":
+        config = {"agent": {"marvin-watch": {"permission": {"bash": {"touch *": "allow"}}}}}
+        (project.folder / "opencode.json").write_text(json.dumps(config))
+    successor.model.script = [Run("touch wanted"), Run("marvin-watch beat")]
+
+    ended = project.launch(successor, extra_args.get(cli, []))
+
+    assert (project.folder / "wanted").exists(), ended.stdout
+    assert project.calls() == [["marvin-watch", "beat"]], ended.stdout
+
+
+@pytest.mark.parametrize("cli", ["codex", "gemini"])
+def test_our_variables_pass_the_users_filter(cli, agent, project):
+    successor = agent(cli)
+    if cli == "codex":
+        with open(successor.home / ".codex/config.toml", "a") as config:
+            config.write('[shell_environment_policy]\ninherit = "core"\ninclude_only = ["HOME"]\n')
+    else:
+        path = successor.home / ".gemini/settings.json"
+        settings = json.loads(path.read_text())
+        settings["security"]["environmentVariableRedaction"] = {"enabled": True}
+        path.write_text(json.dumps(settings))
+    successor.model.script = [Run("marvin-watch beat")]
+
+    ended = project.launch(successor)
+
+    assert project.calls() == [["marvin-watch", "beat"]], ended.stdout
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
+def test_a_usage_limit_is_read_with_its_reset(cli, agent, project, monkeypatch):
+    monkeypatch.delenv("TZ", raising=False)  # Codex names no zone, so ours must be the one it has.
+    time.tzset()
+    successor = agent(cli)
+    resets_at = int(time.time()) + 7200
+    successor.model.script = [Run("marvin-watch beat"), usage_limit(cli, resets_at)]
+
+    ended = project.launch(successor)
+
+    deaths = [diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns())]
+    if cli != "gemini":
+        [transcript] = successor.home.glob(
+            f".{cli}/{'projects' if cli == 'claude' else 'sessions'}/**/*.jsonl"
+        )
+        deaths.append(transcript_death(transcript.read_text(), time.time_ns()))
+    for death in deaths:
+        assert death and death.cause is Cause.USAGE_LIMIT, ended.stdout
+        assert death.until == pytest.approx(resets_at * SECOND, abs=2 * MINUTE)
+
+
+@pytest.mark.parametrize("cli", PRESETS)
+def test_bad_credentials_are_told_apart(cli, agent, project):
+    successor = agent(cli)
+    successor.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    successor.model.script = [Refuse(401, {"error": {"code": 401, "message": "We do not know you."}})]
+
+    ended = project.launch(successor)
+
+    assert diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns()) == Death(Cause.AUTH), ended.stdout
