@@ -1,0 +1,65 @@
+"""Where Ferryman keeps a project's channel, hand-ins and machine-wide roster."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel.names import NAME_RULE, is_safe
+
+BRIDGE = Path(".ferryman", "bridge.toml")
+
+
+class Bridge(NamedTuple):
+    project: str
+    channel: Path
+
+
+def read_bridge(file: Path) -> Bridge:
+    """Despite its name the file is not TOML: it has no escapes, and Windows paths hold bare backslashes."""
+    remedy = "Correct the file, or attach the project again with `ferry`."
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise MarvinError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    values = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line and not line.startswith("#"):
+            key, equals, value = line.partition("=")
+            if not equals:
+                raise MarvinError(f"{file}, line {number}: expected key = value. {remedy}")
+            values[key.strip()] = value.strip().strip('"')
+    if not is_safe(values.get("project", "")):
+        raise MarvinError(f"{file}: `project` must be {NAME_RULE}. {remedy}")
+    channel = Path(values.get("communications", ""))
+    if not channel.is_absolute():
+        raise MarvinError(f"{file}: `communications` must be the channel's absolute path. {remedy}")
+    return Bridge(values["project"], channel)
+
+
+def state_folder() -> Path:
+    if named := os.environ.get("FERRYMAN_STATE_DIR"):
+        return Path(named)
+    if os.name == "nt":
+        return Path(os.environ.get("LOCALAPPDATA", ""), "Ferryman")
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "ferryman")
+
+
+def handins_folder(channel: Path) -> Path:
+    """The manifest's word if it has one; else the place that the channel's layout implies."""
+    for root in _roots(channel):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            for project in json.loads((root / ".ferry").read_text(encoding="utf-8-sig"))["projects"]:
+                if "handins" in project and (root / project["channel"]).resolve() == channel.resolve():
+                    return root / str(project["handins"])
+    in_layout_2 = channel.name == "comms" and channel.parent.parent.name == "projects"
+    return (channel.parent if in_layout_2 else channel) / "handins"
+
+
+def _roots(channel: Path) -> list[Path]:
+    roots = [Path(named)] if (named := os.environ.get("FERRYMAN_ROOT")) else list(channel.parents)
+    with suppress(OSError, ValueError):
+        roots.append(Path((state_folder() / "ferry-root").read_text(encoding="utf-8-sig").strip()))
+    return roots

@@ -1,0 +1,189 @@
+"""The fleet's work, kept current at a cost that follows what changed and not the size of the channel."""
+
+import heapq
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel import folder, strict_json, summaries
+from marvin_watch.channel.discovery import handins_folder
+from marvin_watch.channel.listing import Found, Listing
+from marvin_watch.channel.names import fold
+from marvin_watch.channel.records.fleet import Master
+from marvin_watch.channel.signatures import Keyring
+from marvin_watch.channel.summaries import Context, Summary
+from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, TaskState
+from marvin_watch.system.files import entries, read_regular
+
+Progress = Callable[[int, int], None]
+
+_SUMMARISERS = {
+    "t": summaries.summarise_task,
+    "m": summaries.summarise_message,
+    "q": summaries.summarise_question,
+}
+# File times are coarse: a file this young could change again and keep its stamp.
+_TOO_YOUNG_TO_STAMP = 2 * SECOND
+
+
+class Entry(NamedTuple):
+    stamp: str  # Of the files and of the keys that they were judged with.
+    landed: int  # When the newest of its files reached this disk.
+    summary: Summary
+
+
+class Workload(NamedTuple):
+    """The little that a verdict needs to know of all the tasks."""
+
+    tasks: int = 0
+    unfinished: int = 0
+    attention: tuple[int, str] | None = None  # From when a task needs the orchestrator, and why.
+
+
+class Fleet:
+    def __init__(self, channel: Path, project: str | None, remembered: dict[str, Entry] | None = None) -> None:
+        self.channel, self.handins = channel, handins_folder(channel)
+        self.project = project
+        self.entries: dict[str, Entry] = {}
+        self.rereads = 0
+        self._remembered = remembered or {}
+        self._context: Context | None = None
+        self._listing: Listing | None = None
+        self._stamps_of_signers: dict[tuple[str, ...], bytes] = {}
+        self._tasks = self._unfinished = 0
+        self._attention: list[tuple[int, str]] = []
+        self._questions: dict[str, Summary] = {}
+
+    def sweep(self, keyring: Keyring, now: int, progress: Progress | None = None) -> dict[str, Entry]:
+        """Look at every file, read those that changed, and return the entries that are new to this object."""
+        self._listing = Listing(self.channel, self.handins)
+        self._context = self._read_context(keyring)
+        self._stamps_of_signers.clear()
+        changed = self._update(self._listing.keys() | self.entries.keys(), now, progress)
+        self._remembered = {}
+        return changed
+
+    def refresh(self, files: set[str], keyring: Keyring, now: int) -> dict[str, Entry] | None:
+        """Like `sweep` for these files alone. None if only a sweep will do."""
+        if not self._listing or not self._context or self._context.keyring != keyring:
+            return None
+        keys = self._listing.keys_for(files)
+        return None if keys is None else self._update(keys, now, None)
+
+    def of(self, area: str) -> Iterator[tuple[str, Summary]]:
+        """The `tasks` or the `messages`, each with its id."""
+        for key, entry in self.entries.items():
+            if entry.summary.exists and key.startswith(area):
+                yield key.rpartition("/")[2], entry.summary
+
+    def open_questions(self) -> list[Summary]:
+        return sorted(self._questions.values(), key=lambda question: question.created_at)
+
+    def workload(self) -> Workload:
+        # The heap keeps outdated items until they surface.
+        while self._attention:
+            at, key = self._attention[0]
+            entry = self.entries.get(key)
+            if entry and (standing := entry.summary.standing) and _needs_attention_at(entry.summary) == at:
+                why = "has gone stale" if standing.phase == TaskState.CLAIMED else "awaits review"
+                return Workload(self._tasks, self._unfinished, (at, f"{key.rpartition('/')[2][:64]} {why}"))
+            heapq.heappop(self._attention)
+        return Workload(self._tasks, self._unfinished)
+
+    def _update(self, keys: Collection[str], now: int, progress: Progress | None) -> dict[str, Entry]:
+        assert self._listing and self._context
+        changed = {}
+        for done, key in enumerate(keys):
+            if progress and done % 256 == 0:
+                progress(done, len(keys))
+            old, found = self.entries.get(key), self._listing.files(key)
+            entry = old or self._remembered.get(key)
+            if not found:
+                entry = None
+            elif not entry or not self._is_current(entry, found, now):
+                entry = self._read(key, found, old, now)
+            if entry is not old:
+                self._replace(key, old, entry)
+                if entry:
+                    changed[key] = entry
+        return changed
+
+    def _is_current(self, entry: Entry, found: Found, now: int) -> bool:
+        recheck_at = entry.summary.recheck_at
+        return entry.stamp == self._stamp(found, entry.summary.signers) and (recheck_at is None or now < recheck_at)
+
+    def _read(self, key: str, found: Found, old: Entry | None, now: int) -> Entry:
+        assert self._context
+        self.rereads += 1
+        summary = _SUMMARISERS[key[0]]([source for source, _ in found], self._context, now)
+        new, before = summary.standing, old and old.summary.standing
+        if (
+            new
+            and before
+            and new.phase == TaskState.CLAIMED
+            and new[:2] == before[:2]
+            and new.since < before.since <= now
+        ):
+            # The heartbeat is absent for a moment while Syncthing replaces it.
+            summary = summary._replace(standing=before)
+        landed = max(status.st_ctime_ns for _, status in found)
+        settled = abs(now - landed) > _TOO_YOUNG_TO_STAMP
+        return Entry(self._stamp(found, summary.signers) if settled else "", landed, summary)
+
+    def _stamp(self, found: Found, signers: tuple[str, ...]) -> str:
+        # Only the keys of its own signers, so that a new member does not outdate every entry.
+        if (judged_with := self._stamps_of_signers.get(signers)) is None:
+            assert self._context
+            keyring, project, master, handing_in = self._context
+            keys = [(keyring.keys.get(name), keyring.trusts(name)) for name in signers]
+            judged_with = self._stamps_of_signers[signers] = repr((keys, project, master, sorted(handing_in))).encode()
+        files = [(source.file, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for source, s in found]
+        return blake2b(repr(files).encode() + judged_with, digest_size=12).hexdigest()
+
+    def _replace(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        for entry, sign in ((old, -1), (new, 1)):
+            if entry and entry.summary.verified and entry.summary.standing:
+                self._tasks += sign
+                self._unfinished += sign * (entry.summary.standing.phase not in FINISHED)
+        self._questions.pop(key, None)
+        if new is None:
+            del self.entries[key]
+            return
+        self.entries[key] = new
+        if key.startswith("questions/") and new.summary.exists:
+            self._questions[key] = new.summary
+        if (at := _needs_attention_at(new.summary)) is not None:
+            heapq.heappush(self._attention, (at, key))
+        if len(self._attention) > 2 * len(self.entries) + 64:
+            needs = ((_needs_attention_at(entry.summary), key) for key, entry in self.entries.items())
+            self._attention = sorted((at, key) for at, key in needs if at is not None)
+
+    def _read_context(self, keyring: Keyring) -> Context:
+        master = read_master(self.channel, keyring)
+        handing_in = set()
+        if not self.handins.is_relative_to(self.channel):
+            for entry in entries(self.channel / "access"):
+                with suppress(OSError, ValueError):
+                    access, _ = strict_json.load_object(read_regular(entry.path, folder.MAX_RECORD_BYTES))
+                    if folder.is_record_file(entry.name) and access.get("level") == "worker":
+                        handing_in.add(fold(entry.name.removesuffix(".json")))
+        return Context(keyring, self.project, master and fold(master.master), frozenset(handing_in))
+
+
+def read_master(channel: Path, keyring: Keyring) -> Master | None:
+    with suppress(FileNotFoundError):
+        master = folder.load(Master, channel / "master.json", "master.json", keyring).record
+        return master if master and keyring.trusts(master.master) else None
+    return None
+
+
+def _needs_attention_at(task: Summary) -> int | None:
+    if task.verified and task.standing:
+        if task.standing.phase == TaskState.AWAITING_REVIEW:
+            return task.standing.since
+        if task.standing.phase == TaskState.CLAIMED:
+            return task.standing.since + STALE_AFTER
+    return None

@@ -1,0 +1,104 @@
+"""Reading one record from a channel and judging whether it counts; writing one."""
+
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel import codec
+from marvin_watch.channel.names import CONFLICT_COPY, fold, is_safe, shown
+from marvin_watch.channel.signatures import Keyring, Signature
+from marvin_watch.system.files import read_regular, write_atomic
+
+MAX_RECORD_BYTES = 4 * 2**20
+
+_OBJECTIONS = {
+    Signature.INVALID: "its signature does not verify (changed after signing, or another key)",
+    Signature.UNSIGNED: "it is not signed",
+    Signature.UNKNOWN_SIGNER: "its signer has no key on the roster",
+}
+
+
+class Record(Protocol):
+    def author(self) -> str: ...
+    def path(self) -> str: ...
+
+
+R = TypeVar("R", bound=Record)
+
+
+class Problem(NamedTuple):
+    path: str  # Within the channel, and safe to show.
+    why: str
+
+    @classmethod
+    def at(cls, path: str, why: str) -> "Problem":
+        return cls("/".join(shown(part, 96) for part in path.split("/")), why)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.why}"
+
+
+class Loaded(NamedTuple, Generic[R]):
+    parsed: R | None  # Not to be believed unless `record` has it too.
+    signature: Signature
+    objection: str | None
+
+    @property
+    def record(self) -> R | None:
+        return None if self.objection else self.parsed
+
+
+def is_record_file(name: str) -> bool:
+    return name.endswith(".json") and not name.startswith(".") and CONFLICT_COPY not in name
+
+
+def load(kind: type[R], file: str | Path, path: str, keyring: Keyring, *, delegable: bool = False) -> Loaded[R]:
+    """Read `file`, which stands at `path` within the channel. Raises FileNotFoundError if it is gone."""
+    try:
+        record = read(kind, file)
+    except ValueError as error:
+        return Loaded(None, Signature.UNREADABLE, str(error))
+    return judge(record, path, keyring, delegable=delegable)
+
+
+def read(kind: type[R], file: str | Path) -> R:
+    """A record, unjudged. Raises FileNotFoundError, or ValueError with the cause."""
+    schema: Any = kind
+    try:
+        record: R = codec.decode(schema, read_regular(file, MAX_RECORD_BYTES))
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise ValueError(f"it cannot be read ({error.strerror})") from None
+    return record
+
+
+def judge(record: R, path: str, keyring: Keyring, *, delegable: bool = False) -> Loaded[R]:
+    """A record counts only if it verifies, is signed by the agent it names, and sits at its own path."""
+    signed: Any = record
+    signature = Signature.UNSIGNED
+    if hasattr(record, "signature"):
+        signature = keyring.verify(signed)
+        if signature is not Signature.VALID:
+            return Loaded(record, signature, _OBJECTIONS[signature])
+        by_delegate = delegable and keyring.trusts(signed.signed_by)
+        if fold(signed.signed_by) != fold(record.author()) and not by_delegate:
+            return Loaded(record, signature, f"it is signed by {shown(signed.signed_by)}, not by the agent it names")
+    if fold(record.path()) != fold(path):
+        return Loaded(record, signature, "it is not at its own path: it was moved or copied here")
+    return Loaded(record, signature, None)
+
+
+def write(channel: Path, record: Record) -> Path:
+    parts = record.path().split("/")
+    if not all(map(is_safe, parts[:-1])) or not is_safe(record.author()):
+        raise MarvinError(f"Cannot write {Problem.at(record.path(), 'a name in it is not safe')}.")
+    if not channel.is_dir():
+        raise MarvinError(f"The channel {channel} is missing. Mount or restore it, or correct `channel` in the config.")
+    for depth in range(1, len(parts)):
+        if (folder := channel.joinpath(*parts[:depth])).is_symlink():
+            raise MarvinError(f"{folder} is a link, which could lead anywhere. Replace it with a real folder.")
+    fields: Any = record
+    file = channel.joinpath(*parts)
+    write_atomic(file, codec.encode(fields))
+    return file

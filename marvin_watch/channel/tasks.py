@@ -1,0 +1,91 @@
+"""A task's state, derived from the records that count."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeVar
+
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel.names import fold
+from marvin_watch.channel.records.tasks import (
+    Claim,
+    Heartbeat,
+    Interrupt,
+    Offer,
+    Order,
+    Release,
+    Result,
+    Review,
+)
+
+STALE_AFTER = 300 * SECOND
+
+T = TypeVar("T")
+
+
+class TaskState(StrEnum):
+    OPEN = "open"
+    OFFERED = "offered"
+    CLAIMED = "claimed"
+    STALE = "stale"
+    AWAITING_REVIEW = "awaiting_review"
+    CHANGES_REQUESTED = "changes_requested"
+    ACCEPTED = "accepted"
+    DONE = "done"
+    KILLED = "killed"
+
+
+FINISHED = (TaskState.ACCEPTED, TaskState.DONE, TaskState.KILLED)
+
+
+class Standing(NamedTuple):
+    """Where a task stands, apart from the passing of time."""
+
+    phase: str  # Any TaskState but STALE.
+    holder: str | None
+    since: int  # The date of the record that decides it.
+    by: str | None = None
+    revision: int | None = None
+
+    def state(self, now: int) -> TaskState:
+        gone_stale = self.phase == TaskState.CLAIMED and now - self.since > STALE_AFTER
+        return TaskState.STALE if gone_stale else TaskState(self.phase)
+
+
+def standing(order: Order, records: list[Any]) -> Standing:
+    def of(kind: type[T]) -> list[T]:
+        return [record for record in records if type(record) is kind]
+
+    assignee = order.assigned_to
+    if offers := of(Offer):
+        assignee = max(offers, key=lambda offer: (offer.at, offer.offered_by)).to
+    claims = [
+        claim
+        for claim in of(Claim)
+        if not any(fold(r.released) == fold(claim.agent) and r.at >= claim.claimed_at for r in of(Release))
+        and (assignee is None or _answers_to(claim.agent, assignee))
+    ]
+    claim = min(claims, key=lambda claim: (claim.claimed_at, claim.agent), default=None)
+    holder = claim.agent if claim else assignee
+
+    if kills := [interrupt for interrupt in of(Interrupt) if interrupt.action == "kill"]:
+        kill = min(kills, key=lambda kill: kill.created_at)
+        return Standing(TaskState.KILLED, holder, kill.created_at, kill.issued_by)
+    if holder is None:
+        return Standing(TaskState.OPEN, None, order.created_at)
+    result = max(of(Result), key=lambda result: (result.revision, result.submitted_at), default=None)
+    if result is None:
+        if claim is None:
+            return Standing(TaskState.OFFERED, holder, order.created_at)
+        beats = [beat.at for beat in of(Heartbeat) if fold(beat.agent) == fold(holder)]
+        return Standing(TaskState.CLAIMED, holder, max(beats, default=claim.claimed_at), holder)
+    for review in of(Review):
+        if review.revision == result.revision:
+            if review.accepted:
+                return Standing(TaskState.ACCEPTED, holder, review.reviewed_at)
+            return Standing(TaskState.CHANGES_REQUESTED, holder, review.reviewed_at, revision=review.revision + 1)
+    if order.requires_review:
+        return Standing(TaskState.AWAITING_REVIEW, holder, result.submitted_at, result.agent, result.revision)
+    return Standing(TaskState.DONE, holder, result.submitted_at)
+
+
+def _answers_to(agent: str, assignee: str) -> bool:
+    return fold(assignee) in (fold(agent), *fold(agent).split("-")[1:])
