@@ -1,0 +1,31 @@
+"""One module a command, each with `arguments(parser)` and `run(args)`. Only the one that is called is imported."""
+
+from importlib import import_module
+from types import ModuleType
+
+# Name: what it does, and an example.
+COMMANDS = {
+    "init": ("Set this project up. Safe to repeat.", "init --agent laptop --channel ~/Sync/my-fleet"),
+    "brief": (
+        "Update your page of the memory. This is also the heartbeat.",
+        'brief --append --decided "CSV first" --next "Review t-05"',
+    ),
+    "take": ("Take the lease.", 'take --note "starting the day"'),
+    "beat": ("A heartbeat with nothing to record.", "beat --busy-for 2h"),
+    "release": ("Let go of the lease, so that the next holder need not wait.", 'release --note "done for today"'),
+    "resume": ("Print the handoff.", "resume --max-chars 8000"),
+    "list": ("List every page: author, age, objective, signature.", "list --channel ~/Sync/my-fleet"),
+    "status": ("Say what state the project is in, why, and when that changes.", "status --check"),
+    "watch": ("Watch the holder, alert, and launch successors.", "watch ~/shop ~/blog"),
+    "run": ("Take the lease and run an orchestrator in this terminal.", "run -- claude"),
+    "pause": ("No launches and no death alerts for a while.", "pause --for 2h"),
+    "unpause": ("End a pause.", "unpause"),
+    "ack": ("Stop the reminders for the open incident.", "ack"),
+    "trust": ("List names and key fingerprints, or accept a new name or a changed key.", "trust desktop"),
+    "test-alert": ("Send a test alert, and report each destination's result.", "test-alert"),
+    "demo": ("Watch a scripted orchestrator die and be replaced, in a temporary folder.", "demo"),
+}
+
+
+def load(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name.replace('-', '_')}")

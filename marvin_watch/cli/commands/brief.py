@@ -1,0 +1,104 @@
+import io
+import json
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from marvin_watch.base.errors import MarvinError, UsageError, describe
+from marvin_watch.base.times import span
+from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.cli import options
+from marvin_watch.memory.pages import read_memory
+from marvin_watch.memory.writer import MAX_PAGE_CHARS, PageSavedAside, keep_unsaved
+from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.locate import find_project, find_root, starting_folder
+from marvin_watch.project.trust import read_membership
+
+MEANINGS = {
+    "objective": "what the fleet is working towards",
+    "deadline": "by when; blank removes it",
+    "constraints": "what must hold, whoever takes over",
+    "in_flight": "work under way, with task ids",
+    "decided": "what was decided, and why",
+    "rejected": "what was ruled out, and why",
+    "waiting_on_human": "what only a person can answer",
+    "next": "what you would do next",
+}
+
+
+def arguments(parser: ArgumentParser) -> None:
+    options.add_agent(parser)
+    sections = parser.add_argument_group(
+        "sections", "A flag replaces its section; the value - reads standard input.\nWith none, your page is shown."
+    )
+    for name in SECTIONS:
+        flag = "--" + name.replace("_", "-")
+        sections.add_argument(
+            flag, metavar="TEXT", action="append", type=options.checked(options.utf8), help=MEANINGS[name]
+        )
+    sections.add_argument("--append", action="store_true", help="add a line to each section given")
+
+
+def run(args: Namespace) -> None:
+    given = {name: values for name in SECTIONS if (values := getattr(args, name))}
+    if not given:
+        return _show(args)
+    if sum(values.count("-") for values in given.values()) > 1:
+        raise UsageError("Only one section can come from standard input. Give the others as text.")
+    changes = {
+        name: "\n".join(_standard_input() if value == "-" else value for value in values)
+        for name, values in given.items()
+    }
+    try:
+        with options.writer_for(args) as writer:
+            writer.brief(changes, append=args.append)
+    except PageSavedAside:
+        raise
+    except MarvinError as error:
+        raise type(error)(f"{error}{_keep(args, changes)}") from None
+    except OSError as error:
+        raise MarvinError(f"{describe(error)}. Mend that and try again.{_keep(args, changes)}") from None
+    for warning in writer.warnings:
+        print(f"marvin-watch: {warning}", file=sys.stderr)
+    print(f"Brief saved ({', '.join(changes)}). {writer.standing}")
+    return None
+
+
+def _standard_input() -> str:
+    try:
+        text = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig").read(MAX_PAGE_CHARS + 2)
+    except UnicodeError:
+        raise MarvinError("Standard input is not UTF-8 text. Convert it first, for example with iconv.") from None
+    if len(text.removesuffix("\n")) > MAX_PAGE_CHARS:
+        raise MarvinError(
+            f"Standard input is over the page's limit of {MAX_PAGE_CHARS:,} characters. The page was left as it was.\n"
+            "Shorten the text, or put the detail in a file and name it in the brief."
+        )
+    return text.rstrip("\n")
+
+
+def _keep(args: Namespace, changes: dict[str, str]) -> str:
+    """An agent that is about to end cannot say its text twice."""
+    with suppress(MarvinError, OSError):
+        if root := find_root(starting_folder(args.folder)):
+            content = json.dumps(changes, indent=2, ensure_ascii=False).encode()
+            return f" Your text is kept in {keep_unsaved(Home(root / HOME), content)}."
+    return ""
+
+
+def _show(args: Namespace) -> None:
+    from marvin_watch.memory.resume.markdown import TITLES, quoted
+
+    project, now = find_project(args.folder), time.time_ns()
+    agent = args.agent or project.agent
+    page = read_memory(project, read_membership(project).keyring, now).pages.get(agent)
+    if page is None:
+        print(f'{agent} has no page yet. Start one: marvin-watch brief --objective "..." --next "..."')
+    elif page.brief is None:
+        raise MarvinError(f"Your page is withheld: {page.withheld}.\nWriting a section starts a sound page.")
+    else:
+        print(f"# The page of {agent}, written {span(now - page.brief.updated_at)} ago")
+        for name, text in page.brief.sections().items():
+            if text.strip():
+                print(f"\n## {TITLES[name]}\n\n{quoted(text)}")

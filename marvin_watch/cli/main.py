@@ -1,0 +1,75 @@
+"""The entry point: pick the command, run it, and turn faults into messages and exit codes."""
+
+import argparse
+import io
+import os
+import sys
+
+from marvin_watch import __version__
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.text import plain
+from marvin_watch.cli import commands
+
+
+def main(argv: list[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    words = sys.argv[1:] if argv is None else argv
+    name = command_in(words)
+    args = build_parser(name).parse_args(words)
+    try:
+        code: int = commands.load(args.command).run(args) or 0
+        sys.stdout.flush()
+    except MarvinError as error:
+        return _fail(str(error), error.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader has what it wanted.
+        return 0
+    except OSError as error:
+        return _fail(f"{describe(error)}. Check the path, its permissions and the free space.", 1)
+    except KeyboardInterrupt:
+        return 130
+    return code
+
+
+def command_in(words: list[str]) -> str | None:
+    while words and words[0].startswith("-C"):
+        words = words[2 if words[0] == "-C" else 1 :]
+    return words[0] if words and words[0] in commands.COMMANDS else None
+
+
+def build_parser(only: str | None = None, *, whole: bool = False) -> argparse.ArgumentParser:
+    """The parser for one command, or the list of all. `whole` imports every command for its arguments."""
+    parser = argparse.ArgumentParser(
+        prog="marvin-watch",
+        description="Keeps an orchestrator agent's memory, sees it die, alerts you and starts a successor.",
+        epilog="Exit codes: 0 done, 1 error, 2 usage, 3 someone else holds Marvin. Try: marvin-watch demo",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"marvin-watch {__version__}")
+    _add_folder(parser, None)
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in [only] if only else commands.COMMANDS:
+        summary, example = commands.COMMANDS[name]
+        command = choices.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  marvin-watch {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        _add_folder(command, argparse.SUPPRESS)
+        if only or whole:
+            commands.load(name).arguments(command)
+    return parser
+
+
+def _add_folder(parser: argparse.ArgumentParser, default: str | None) -> None:
+    parser.add_argument("-C", dest="folder", metavar="DIR", default=default, help="the project's folder")
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"marvin-watch: {plain(message)}", file=sys.stderr)
+    return code

@@ -1,0 +1,39 @@
+"""Printing for people and for programs."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from marvin_watch.channel.fleet import Progress
+
+_PATIENCE = 0.5
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_columns(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+@contextmanager
+def scan_progress() -> Iterator[Progress]:
+    """A line on the terminal while a scan is slow, gone again when it ends."""
+    began, drawn = time.monotonic(), False
+
+    def draw(done: int, total: int) -> None:
+        nonlocal drawn
+        if time.monotonic() - began > _PATIENCE and sys.stderr.isatty():
+            drawn = True
+            print(f"\rVerifying the channel: {done:,} of {total:,}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield draw
+    finally:
+        if drawn:
+            print("\r" + " " * 60, end="\r", file=sys.stderr, flush=True)

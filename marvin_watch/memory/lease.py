@@ -1,0 +1,87 @@
+"""Who holds Marvin. Pure, and from signed dates alone, so that every machine names the same holder."""
+
+from binascii import crc32
+from typing import NamedTuple
+
+from marvin_watch.channel import timestamps
+from marvin_watch.channel.records.marvin import Holding
+from marvin_watch.memory import notes
+from marvin_watch.memory.death import Death
+from marvin_watch.memory.pages import Memory
+
+
+class Lease(NamedTuple):
+    agent: str
+    start: int
+    holding: Holding
+    released_at: int | None
+    starting: bool  # A watcher took it for a successor, which has not spoken yet.
+
+    @property
+    def term(self) -> str:
+        return term_name(self.agent, self.start)
+
+    @property
+    def released(self) -> bool:
+        return self.released_at is not None
+
+    @property
+    def death(self) -> Death | None:
+        return notes.death_in(self.holding.note) if self.released else None
+
+    @property
+    def written_at(self) -> int:
+        return max(self.start, self.released_at or self.holding.touched_at)
+
+
+def term_name(agent: str, start: int) -> str:
+    return f"{agent}@{timestamps.render(start)}"
+
+
+def term_tag(term: str) -> str:
+    """A term's name, short enough to print."""
+    return f"{crc32(term.encode()):08x}"
+
+
+def claims(memory: Memory, now: int) -> list[Lease]:
+    """Each agent's holding, the latest term first."""
+    leases = []
+    for agent, holding in memory.holdings.items():
+        brief = memory.verified(agent)
+        spoke = brief is not None and brief.updated_at > holding.touched_at
+        starting = notes.is_starting(holding.note) and not spoke
+        leases.append(Lease(agent, holding.taken_at, holding, notes.released_at(holding, brief, now), starting))
+    return sorted(leases, key=lambda lease: (lease.start, lease.agent), reverse=True)
+
+
+def current_lease(memory: Memory, quiet_after: int, now: int) -> Lease | None:
+    if not (leases := claims(memory, now)):
+        return None
+    lease = leases.pop(0)
+    # `ferry` never moves taken_at, so an old holder that returns to a free lease still shows its first term.
+    while True:
+        excuse = notes.excuse_in(lease.holding.note)
+        free_from = lease.written_at + (0 if lease.released else max(quiet_after, excuse))
+        returned = next((old for old in leases if _last_held(old, memory) >= free_from), None)
+        if returned is None:
+            return lease
+        leases.remove(returned)
+        lease = returned._replace(start=free_from)
+
+
+def next_stamp(memory: Memory, agent: str, now: int, *, new_term: bool) -> int:
+    """The date for an agent's next record: now, or just after what it has to follow if a clock is off."""
+    earlier = [lease.written_at for lease in claims(memory, now) if new_term or lease.agent == agent]
+    if brief := memory.verified(agent):
+        earlier.append(brief.updated_at)
+    return max(now, max(earlier, default=0) + 1)
+
+
+def _last_held(lease: Lease, memory: Memory) -> int:
+    if lease.starting:
+        return 0
+    if lease.released_at is None:
+        return lease.holding.touched_at
+    # A release alone starts no term, but a brief before it shows that the agent was back.
+    brief = memory.verified(lease.agent)
+    return brief.updated_at if brief else 0

@@ -1,0 +1,78 @@
+"""What a holding's note can say. Ferryman has no other field for a release, a death or an excuse."""
+
+import re
+from contextlib import suppress
+
+from marvin_watch.base.times import MINUTE, SECOND
+from marvin_watch.channel import timestamps
+from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.memory.death import Cause, Death
+
+# Ferryman's own quiet window. A release is dated back by this much, whatever ours is.
+BACKDATE = 30 * MINUTE
+
+_RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
+
+
+def release_note(text: str = "") -> str:
+    return text if _is_plain_release(text) else f"{_RELEASED}: {text}" if text else _RELEASED
+
+
+def death_note(death: Death) -> str:
+    until = f" until {timestamps.render(death.until // SECOND * SECOND)}" if death.until else ""
+    return release_note(death.cause + until + (f" ({death.vendor})" if death.vendor else ""))
+
+
+def busy_note(duration: int) -> str:
+    return f"{_BUSY}{duration / SECOND:.10g}s"
+
+
+def starting_note(duration: int) -> str:
+    return f"{_STARTING}{duration / SECOND:.10g}s"
+
+
+def is_reserved(note: str) -> bool:
+    return note.startswith((_RELEASED, _STARTING))
+
+
+def is_starting(note: str) -> bool:
+    return note.startswith(_STARTING) and excuse_in(note) > 0
+
+
+def excuse_in(note: str) -> int:
+    match = note and re.fullmatch(rf"(?:{_BUSY}|{_STARTING})([0-9]{{1,9}}(?:\.[0-9]+)?)s", note)
+    return round(float(match[1]) * SECOND) if match else 0
+
+
+def death_in(note: str) -> Death | None:
+    match = re.fullmatch(rf"released: ({'|'.join(Cause)})(?: until (\S+))?(?: \((.*)\))?", note)
+    if not match:
+        return None
+    until = None
+    with suppress(ValueError):
+        until = timestamps.parse(match[2] or "")
+    vendor = match[3] if re.fullmatch("[a-z]{1,16}", match[3] or "") else None
+    return Death(Cause(match[1]), until, vendor)
+
+
+def released_at(holding: Holding, brief: Brief | None, now: int) -> int | None:
+    """When the holder let go, if this holding is a release."""
+    # A first take has both dates alike, which a release, dated back, never has.
+    if not holding.note or holding.touched_at == holding.taken_at or excuse_in(holding.note):
+        return None
+    at = holding.touched_at + BACKDATE
+    if brief and brief.updated_at > at:
+        return None  # The holding that came with this brief is still on its way.
+    if _is_plain_release(holding.note):
+        return at
+    # `ferry` allows any note on a release, and then only the dates give it away.
+    dated_back = holding.touched_at < max(holding.taken_at, brief.updated_at if brief else 0)
+    return at if at <= now and (dated_back or holding.note.startswith(_RELEASED)) else None
+
+
+def is_inferred_release(note: str) -> bool:
+    return not note.startswith(_RELEASED)
+
+
+def _is_plain_release(note: str) -> bool:
+    return note == _RELEASED or note.startswith(f"{_RELEASED}:")

@@ -1,0 +1,1 @@
+"""The handoff: what a successor needs, in the order it needs it, within a size budget."""

@@ -1,0 +1,60 @@
+"""The handoff for programs. Withheld text is absent."""
+
+from typing import Any
+
+from marvin_watch.channel.names import shown
+from marvin_watch.channel.timestamps import render
+from marvin_watch.memory.pages import Memory, Page
+from marvin_watch.memory.resume import work
+from marvin_watch.memory.survey import Survey
+
+
+def handoff_data(survey: Survey) -> dict[str, Any]:
+    holder, membership = survey.situation.holder, survey.membership
+    return {
+        "project": survey.project.name,
+        "holder": holder and holder.lease.agent,
+        "live": holder is not None and holder.is_live(survey.now),
+        "pages": [page_data(page) for page in in_order(survey.memory, survey.situation.page)],
+        "roster": [
+            {
+                "name": name,
+                "role": shown(member.role),
+                "has_key": name in membership.pins,
+                "trusted": membership.keyring.trusts(name),
+            }
+            for name, member in membership.roster.items()
+        ],
+        "tasks": [
+            {
+                "id": name,
+                "state": state,
+                "holder": task.standing and task.standing.holder,
+                "verified": task.verified,
+            }
+            | _unless_withheld("title", task.text)
+            for name, (state, task) in work.states(survey).items()
+        ],
+        "questions": [
+            {"asked_by": question.acts[0].actor, "asked_at": render(question.created_at)}
+            | _unless_withheld("text", question.text)
+            for question in survey.fleet.open_questions()
+        ],
+    }
+
+
+def in_order(memory: Memory, first: Page | None = None) -> list[Page]:
+    return sorted(memory.pages.values(), key=lambda page: (page == first, page.claimed_date or 0), reverse=True)
+
+
+def page_data(page: Page) -> dict[str, Any]:
+    return {
+        "agent": shown(page.agent, 128),
+        "signature": page.signature,
+        "trusted": page.trusted,
+        "updated_at": None if page.claimed_date is None else render(page.claimed_date),
+    } | (page.brief.sections() if page.brief else {"withheld": page.withheld})
+
+
+def _unless_withheld(key: str, text: str | None) -> dict[str, Any]:
+    return {} if text is None else {key: text}

@@ -1,0 +1,191 @@
+"""Taking, keeping and letting go of Marvin, and writing the brief."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from marvin_watch.base.errors import MarvinError, Refused
+from marvin_watch.base.times import span
+from marvin_watch.channel import folder
+from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.memory import notes
+from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term_tag
+from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
+from marvin_watch.memory.pages import read_memory
+from marvin_watch.memory.terms import LocalTerm, load_term, save_term
+from marvin_watch.project.home import Home
+from marvin_watch.project.keys import signer_for
+from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import pin_new_names
+from marvin_watch.system.files import read_regular, write_atomic
+
+MAX_PAGE_CHARS = 100_000
+MAX_NOTE_CHARS = 1_000
+
+_STOP = "Stop issuing orders."
+
+
+@contextmanager
+def writing(
+    project: Project, agent: str, token: str | None, clock: Callable[[], int] = time.time_ns
+) -> Iterator["Writer"]:
+    """The memory, locked against this machine's other writers, for one write."""
+    with project.home.lock():
+        yield Writer(project, agent, token, clock())
+
+
+class Writer:
+    def __init__(self, project: Project, agent: str, token: str | None, now: int) -> None:
+        self.project, self.agent, self.token, self.now = project, agent, token, now
+        keyring = pin_new_names(project).keyring
+        self.memory = read_memory(project, keyring._replace(trusted=keyring.trusted | {agent}), now)
+        self.signer = signer_for(project, agent, keyring)
+        self.lease = current_lease(self.memory, project.rules.quiet_after, now)
+        self.local = load_term(project.home).of(self.lease)
+        self.leading = leading_page(self.memory, self.lease, now, self.local.began_from)
+        self.term = self.lease.term if self.lease else ""
+        self.warnings: list[str] = []
+
+    @property
+    def owns_term(self) -> bool:
+        """The latest term is this very run's, released or not."""
+        return self.lease is not None and self.lease.agent == self.agent and self.local.token == self.token
+
+    @property
+    def holds(self) -> bool:
+        return self.owns_term and self.lease is not None and not self.lease.released
+
+    @property
+    def standing(self) -> str:
+        """After a write that held the lease. Hooks know by these words which run took it."""
+        return f"You hold Marvin as {self.agent} (term {term_tag(self.term)})."
+
+    def take(self, note: str = "", *, force: bool = False) -> None:
+        if not force and (holder := self._live_holder()):
+            raise Refused(f"{holder}\nWait until it is released or goes quiet, or use `marvin-watch take --force`.")
+        self._hold(note)
+
+    def take_for_run(self, note: str = "") -> None:
+        """Begin a term for a run that is about to start. This write is not the run's own."""
+        self._hold(note, confirms=False)
+
+    def beat(self, note: str = "") -> None:
+        self._refuse_old_token()
+        if holder := self._live_holder():
+            raise Refused(f"{holder} {_STOP}")
+        self._hold(note)
+
+    def brief(self, changes: dict[str, str], *, append: bool = False) -> None:
+        self._refuse_old_token()
+        own = self.memory.verified(self.agent)
+        if holder := self._live_holder():
+            if self.lease and self.lease.agent == self.agent:
+                raise Refused(f"{holder} {_STOP}")
+            sections = _edited(own.sections() if own else {}, changes, append)
+            self._write_page(sections, next_stamp(self.memory, self.agent, self.now, new_term=False))
+            raise PageSavedAside(f"{holder} {_STOP}\nYour page was saved; the lease was left alone.")
+        continues = self.holds and self.lease is not None and page_of_term(self.memory, self.lease)
+        sections = _edited(
+            own.sections() if own and continues else first_page(self.memory, self.leading), changes, append
+        )
+        self._write_page(sections, self._hold(""))
+
+    def release(self, note: str) -> bool:
+        """False if there was nothing of ours to release."""
+        if not self.owns_term or not self.lease:
+            if holder := self._live_holder():
+                raise Refused(f"{holder} Only the holder can release it; `marvin-watch take --force` replaces it.")
+            if not self.lease or self.lease.agent != self.agent or self.lease.released or self.token:
+                return False
+        stamp = next_stamp(self.memory, self.agent, self.now, new_term=False)
+        self._write_holding(Holding(self.agent, self.lease.start, stamp - notes.BACKDATE, note))
+        if self.local.term:
+            save_term(self.project.home, self.local._replace(released=True))
+        return True
+
+    def _refuse_old_token(self) -> None:
+        if self.token and (self.token != self.local.token or (self.lease and self.lease.released)):
+            since = self._live_holder() or "If you are meant to carry on, run `marvin-watch take` first."
+            raise Refused(f"This run's term has ended. {_STOP} {since}")
+
+    def _live_holder(self) -> str | None:
+        """Says who else holds Marvin, if anyone does."""
+        if not self.lease or self.lease.released or self.holds:
+            return None
+        # The holder never comes this way, so its writes neither import nor scan the fleet.
+        from marvin_watch.memory.survey import Surveyor
+
+        surveyor = Surveyor(self.project, self.now)
+        holder = surveyor.survey(self.now).situation.holder
+        if holder and not holder.is_live(self.now):
+            surveyor.sweep(self.now)
+            holder = surveyor.survey(self.now).situation.holder
+        if not holder or not holder.is_live(self.now):
+            return None
+        who = f"Another run of {self.agent}" if holder.lease.agent == self.agent else holder.lease.agent
+        return f"{who} holds Marvin and was heard {span(self.now - holder.heard)} ago."
+
+    def _hold(self, note: str, *, confirms: bool = True) -> int:
+        stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)
+        holding = Holding(self.agent, self.lease.start if self.lease and self.holds else stamp, stamp, note)
+        self.term = term_name(self.agent, holding.taken_at)
+        if self.holds:
+            local = self.local._replace(confirmed=True) if self.token else self.local
+        else:
+            began_from = self.leading.agent if self.leading else None
+            local = LocalTerm(self.term, began_from, self.token, confirms)
+        # The token first: a term must never be seen without it.
+        if local != self.local:
+            save_term(self.project.home, local)
+        self._write_holding(holding)
+        return stamp
+
+    def _write_holding(self, holding: Holding) -> None:
+        folder.write(self.project.channel, self.signer.sign(holding))
+
+    def _write_page(self, sections: dict[str, str], stamp: int) -> None:
+        deadline = sections.get("deadline", "")
+        text: dict[str, Any] = {
+            "objective": "",
+            **sections,
+            "deadline": deadline if deadline.strip() else None,
+        }
+        brief = Brief(self.agent, updated_at=stamp, **text)
+        self._set_aside_spoiled(brief.path())
+        folder.write(self.project.channel, self.signer.sign(brief))
+
+    def _set_aside_spoiled(self, path: str) -> None:
+        for problem in self.memory.problems:
+            if problem.path == path:
+                kept = ""
+                with suppress(FileNotFoundError, ValueError):
+                    content = read_regular(self.project.channel / path, folder.MAX_RECORD_BYTES)
+                    kept = f" The file as it stood is kept in {keep_unsaved(self.project.home, content)}."
+                self.warnings.append(f"{problem}. None of its text was signed again.{kept}")
+
+
+class PageSavedAside(Refused):
+    """The lease was refused, but the text is in the channel."""
+
+
+def keep_unsaved(home: Home, content: bytes) -> Path:
+    home.create()
+    file = home.unsaved / f"brief.{time.time_ns()}.json"
+    write_atomic(file, content)
+    return file
+
+
+def _edited(sections: dict[str, str], changes: dict[str, str], append: bool) -> dict[str, str]:
+    edited = dict(sections)
+    for name, text in changes.items():
+        before = sections.get(name, "").rstrip("\n") if append else ""
+        edited[name] = f"{before}\n{text}" if before and text else before or text
+    size, size_before = (sum(map(len, page.values())) for page in (edited, sections))
+    if size > max(MAX_PAGE_CHARS, size_before):
+        raise MarvinError(
+            f"The page would be {size:,} characters; the limit is {MAX_PAGE_CHARS:,}. It was left as it was.\n"
+            "Shorten the text, or put the detail in a file and name it in the brief."
+        )
+    return edited

@@ -1,0 +1,53 @@
+"""The commented config file, made from the settings model."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+from marvin_watch.base.times import span
+from marvin_watch.project.settings import Settings, table_of
+
+
+class Key(NamedTuple):
+    table: str
+    name: str
+    meaning: str
+    default: str | None  # As TOML; None if there is none.
+    example: str
+
+
+def keys() -> Iterator[Key]:
+    for top in Settings.model_fields:
+        model = table_of(top)
+        for name, field in (model.model_fields if model else {top: Settings.model_fields[top]}).items():
+            is_duration = "duration" in field.metadata or any(
+                "duration" in get_args(option) for option in get_args(field.annotation)
+            )
+            value = field.default
+            default = None if value in (None, "") else toml(span(value) if is_duration else value)
+            example = toml(field.examples[0]) if field.examples else default
+            yield Key(top if model else "", name, field.description or "", default, example or "")
+
+
+def toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def example(**given: str) -> str:
+    """Every key commented out, but for the top-level ones given."""
+    lines = [
+        "# marvin-watch. Every key is optional: remove the # before those you want, and before their [table].",
+        '# Durations read like "90s", "30m" or "1h30m". MARVIN_WATCH_<TABLE>__<KEY> overrides a key.',
+    ]
+    table = ""
+    for key in keys():
+        if key.table != table:
+            table = key.table
+            header = "# [[successor]]" if table == "successor" else f"# [{table}]"
+            lines += ["", "", f"## {table_of(table).__doc__}", header]
+        chosen = not table and key.name in given
+        setting = f"{key.name} = {toml(given[key.name])}" if chosen else f"# {key.name} = {key.example}"
+        lines += ["", f"## {key.meaning}", setting]
+    return "\n".join(lines) + "\n"

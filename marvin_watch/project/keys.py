@@ -1,0 +1,56 @@
+"""This machine's signing keys."""
+
+from pathlib import Path
+
+from nacl.signing import SigningKey
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel.signatures import Keyring, Signer
+from marvin_watch.project.locate import Project, key_names
+from marvin_watch.system.files import write_atomic
+
+
+def local_keys(project: Project) -> dict[str, Path]:
+    """Key files by name. Ferryman's come first."""
+    return {name: file for folder in reversed(project.key_folders) for name, file in key_names(folder).items()}
+
+
+def read_signer(project: Project, agent: str) -> Signer:
+    keys = local_keys(project)
+    if agent not in keys:
+        others = f"pass --agent with one of {', '.join(sorted(keys))}, or " if keys else ""
+        raise MarvinError(
+            f"No key for {agent}: {project.key_folders[0] / f'{agent}.key'} is missing.\n"
+            f"Restore that file, or {others}make a key with `marvin-watch init --agent NAME`."
+        )
+    try:
+        return Signer(agent, SigningKey(bytes.fromhex(keys[agent].read_text(encoding="utf-8-sig"))))
+    except ValueError:
+        raise MarvinError(
+            f"{keys[agent]} is not a key: it should hold 64 hex digits.\n"
+            "Restore it from a backup, or start under a new name with `marvin-watch init --agent NAME`."
+        ) from None
+
+
+def signer_for(project: Project, agent: str, keyring: Keyring) -> Signer:
+    """A signer whose records the others can verify."""
+    signer = read_signer(project, agent)
+    known = keyring.keys.get(agent)
+    if known is None:
+        raise MarvinError(
+            f"{agent} has no key on the roster in {project.channel / 'agents'}, so nobody could verify it.\n"
+            f"Run `marvin-watch init --agent {agent}`."
+        )
+    if known.lower() != signer.public_key:
+        raise MarvinError(
+            f"{local_keys(project)[agent]} is not the key that {agent} is known by.\n"
+            f"Restore the right key, or run `marvin-watch trust {agent}` if the roster has its new one."
+        )
+    return signer
+
+
+def make_key(project: Project, agent: str) -> Signer:
+    key = SigningKey.generate()
+    project.home.keys.mkdir(mode=0o700, exist_ok=True)
+    write_atomic(project.home.keys / f"{agent}.key", bytes(key).hex().encode(), 0o600)
+    return Signer(agent, key)

@@ -1,0 +1,109 @@
+"""Finding the project, its channel and the name this machine signs with."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.text import one_line
+from marvin_watch.channel import names
+from marvin_watch.channel.discovery import BRIDGE, read_bridge
+from marvin_watch.channel.folder import read
+from marvin_watch.channel.records.fleet import Master
+from marvin_watch.project.config import LeaseRules, read_basics
+from marvin_watch.project.home import HOME, NOWHERE, Home
+from marvin_watch.system import native
+from marvin_watch.system.files import entries
+
+PROJECT_VARIABLE = "MARVIN_WATCH_PROJECT"
+
+
+class Project(NamedTuple):
+    name: str
+    root: Path
+    home: Home
+    channel: Path
+    agent: str
+    rules: LeaseRules
+    ferryman_id: str | None = None
+
+    @property
+    def key_folders(self) -> list[Path]:
+        return [*([ferryman_keys(self.root)] if self.ferryman_id else []), self.home.keys]
+
+
+def starting_folder(named: str | None) -> Path:
+    folder = Path(named or os.environ.get(PROJECT_VARIABLE) or ".").expanduser()
+    if not folder.is_dir():
+        raise MarvinError(f"{folder} is not a folder. Name the project's folder with -C or {PROJECT_VARIABLE}.")
+    return folder.resolve()
+
+
+def find_root(start: Path) -> Path | None:
+    """The nearest project at or above `start`. One planted inside a channel is passed over."""
+    folders = [start, *start.parents]
+    for depth, folder in enumerate(folders):
+        marked = (folder / HOME).is_dir() or (folder / BRIDGE).is_file()
+        if marked and not any(map(_is_channel, folders[depth:])):
+            return folder
+    return None
+
+
+def find_project(named: str | None = None) -> Project:
+    start = starting_folder(named)
+    if root := find_root(start):
+        return open_project(root)
+    raise MarvinError(
+        f"No project at or above {start}: found neither {HOME}/ nor {BRIDGE}.\n"
+        "Run `marvin-watch init` in the project's folder, or name it with -C DIR."
+    )
+
+
+def open_project(root: Path, channel: Path | None = None) -> Project:
+    home = Home(root / HOME)
+    basics = read_basics(home.config)
+    bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
+    if channel is None:
+        usual = bridge.channel if bridge else home.folder / "channel"
+        channel = (root / os.path.expanduser(basics.channel or usual)).resolve()
+    if home.folder.resolve().is_relative_to(channel):
+        raise MarvinError(
+            f"{home.folder} lies inside the channel {channel}, where any peer could read its keys and change its "
+            "commands.\nKeep the project outside the shared folder."
+        )
+    agent = basics.agent or _usual_agent(root if bridge else None)
+    name = bridge.project if bridge else one_line(root.name, 60)
+    return Project(name, root, home, channel, agent, basics.rules, bridge and bridge.project)
+
+
+def bare_channel(named: str) -> Project:
+    channel = Path(named).expanduser().resolve()
+    if not (channel / "agents").is_dir() and not (channel / "marvin").is_dir():
+        raise MarvinError(f"{channel} is not a channel: it holds neither agents/ nor marvin/. Check the path.")
+    name = one_line(channel.name, 60)
+    with suppress(OSError, ValueError):
+        name = names.shown(read(Master, channel / "master.json").project_id)
+    return Project(name, channel, NOWHERE, channel, _usual_agent(None), read_basics(NOWHERE.config).rules)
+
+
+def ferryman_keys(root: Path) -> Path:
+    return root / BRIDGE.parent / "keys"
+
+
+def key_names(folder: Path) -> dict[str, Path]:
+    """The signing keys in a folder. Ferryman keeps encryption keys beside them."""
+    files = sorted(entry.name for entry in entries(folder))
+    signing = [name for name in files if name.endswith(".key") and not name.endswith(".enc.key")]
+    return {names.fold(name.removesuffix(".key")): folder / name for name in signing}
+
+
+def _usual_agent(ferryman_root: Path | None) -> str:
+    keys = list(key_names(ferryman_keys(ferryman_root))) if ferryman_root else []
+    return keys[0] if len(keys) == 1 else names.from_host(native.host_name())
+
+
+def _is_channel(folder: Path) -> bool:
+    return (folder / "agents").is_dir() and (
+        (folder / "master.json").is_file() or any((folder / "marvin").glob("holding.*.json"))
+    )

@@ -1,0 +1,252 @@
+"""Every config key: its type, default and meaning. The example and the docs are made from this."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.text import one_line
+from marvin_watch.base.times import HOUR, MINUTE, parse_duration, span
+from marvin_watch.project import config
+from marvin_watch.project.config import ENV_PREFIX, LeaseRules
+
+
+def _positive_duration(value: object) -> int:
+    if (duration := parse_duration(value)) == 0:
+        raise ValueError("must be longer than zero")
+    return duration
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), "duration"]
+Interval = Annotated[int, BeforeValidator(_positive_duration), "duration"]
+Name = Annotated[str, BeforeValidator(config.agent_name)]
+Signs = Annotated[tuple[str, ...], BeforeValidator(config.signs_of_life)]
+Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
+Preset = Annotated[Literal["claude", "codex", "gemini", "opencode"], BeforeValidator(_lower)]
+Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+
+_RULES = LeaseRules()
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Watch(_Table):
+    """When a holder counts as gone."""
+
+    quiet_after: Interval = _RULES.quiet_after
+    """The quiet window: a holder silent for this long has lost the lease."""
+    grace: Duration = 2 * MINUTE
+    """How long owed work may wait for an answer."""
+    settle: Duration = 2 * MINUTE
+    """After a start, a wake or regained sight: how long the folder may sync before any verdict."""
+    stale_after: Interval = _RULES.stale_after
+    """A brief older than this is stale. Also the longest `--busy-for`."""
+    signs_of_life: Signs = _RULES.signs_of_life
+    """The holder's records that count as life, besides its brief and holding."""
+    sync_delay: Duration = _RULES.sync_delay
+    """How long a record may take to reach another machine."""
+    poll_every: Interval | None = Field(default=None, examples=["30s"])
+    """Also look at the channel this often, for a mount that gives no file events."""
+
+
+class Alerts(_Table):
+    """How the human is told."""
+
+    urls: tuple[SecretStr, ...] = Field(default=(), examples=[["ntfys://ntfy.example.org/my-fleet"]])
+    """Where alerts go: any Apprise URL. With none, they go to the log alone."""
+    remind_every: Interval = HOUR
+    """How often an open incident is repeated, until `ack` or recovery."""
+    escalate_urls: tuple[SecretStr, ...] = Field(default=(), examples=[["mailtos://user:password@example.org"]])
+    """Who else is told of an incident that nobody acknowledges."""
+    escalate_after: Duration = 30 * MINUTE
+    """How long after the first alert that happens."""
+    ping_url: SecretStr | None = Field(default=None, examples=["https://healthchecks.example.org/ping/my-check"])
+    """Fetched while the watcher is really working, so that something watches the watcher."""
+    ping_every: Interval = MINUTE
+    """How often `ping_url` is fetched; never less often than three times in a quiet window."""
+
+    @field_validator("ping_url")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().lower().startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return url
+
+
+class Launch(_Table):
+    """When successors start, and how many."""
+
+    on: tuple[Trigger, ...] = ("gone", "released")
+    """The states in which a successor is launched. May also hold "idle"."""
+    delay: Duration = 0
+    """Time for the human to `pause`, between the alert and the launch."""
+    confirm_within: Interval = 10 * MINUTE
+    """A successor that writes no brief or beat in this time has failed."""
+    backoff: Duration = MINUTE
+    """How long a failed successor rests. Doubles while it keeps failing, up to an hour."""
+    reset_margin: Duration = 3 * MINUTE
+    """How long a successor rests on after its usage limit has reset."""
+    max_per_hour: int = Field(default=4, ge=0)
+    """Launches on this machine in any hour, clean exits included."""
+    max_per_day: int = Field(default=24, ge=0)
+    """Launches on this machine in any 24 hours."""
+    when_alone: bool = False
+    """Launch even when none of the other known watchers is heard. A split can then leave two orchestrators."""
+
+
+class Successor(_Table):
+    """An agent to start when the holder is gone. Repeat the table for more; they are tried in order."""
+
+    name: Name = Field(default="", examples=["claude"])
+    """What logs and alerts call it. By default its preset or its program."""
+    preset: Preset | None = Field(default=None, examples=["claude"])
+    """A ready command: "claude", "codex", "gemini" or "opencode". Give this or `command`."""
+    args: tuple[Argument, ...] = Field(default=(), examples=[["--model", "opus"]])
+    """More arguments for the preset or command."""
+    command: tuple[Argument, ...] = Field(default=(), examples=[["my-agent", "--prompt-file", "{resume_file}"]])
+    """An argument list, never a shell line. The handoff is on standard input, and in `{resume_file}`."""
+    agent: Name | None = Field(default=None, examples=["night-shift"])
+    """The name it signs with. By default this machine's agent."""
+    cwd: Argument | None = Field(default=None, examples=["."])
+    """Its working folder, from the project folder."""
+    env: dict[str, SecretStr] = Field(default={}, examples=[{"LOG_LEVEL": "info"}])
+    """Variables to set for it."""
+    pass_env: tuple[str, ...] = Field(default=(), examples=[["ANTHROPIC_API_KEY"]])
+    """Vendor API keys that it may inherit. All others are dropped, as they change who pays."""
+    max_runtime: Interval | None = Field(default=None, examples=["8h"])
+    """It is stopped after this long, even if the watcher is down."""
+
+    @model_validator(mode="after")
+    def _is_runnable(self) -> Self:
+        if bool(self.preset) == bool(self.command):
+            raise ValueError("give either `preset` or `command` (more arguments for a preset go in `args`)")
+        if not self.name:
+            program = "".join(c for c in Path(self.preset or self.command[0]).stem if c.isascii() and c.isalnum())
+            object.__setattr__(self, "name", program.lower() or "successor")
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX,
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    version: Literal[1] = 1
+    """The format of this file."""
+    agent: Name | None = Field(default=None, examples=["laptop"])
+    """The name this machine signs with. By default Ferryman's only key here, or the host name."""
+    channel: str | None = Field(default=None, examples=["~/Sync/my-fleet"])
+    """The shared folder. By default Ferryman's, or `.marvin-watch/channel`."""
+    watch: Watch = Watch()
+    alerts: Alerts = Alerts()
+    launch: Launch = Launch()
+    successor: tuple[Successor, ...] = ()
+
+    @field_validator("successor")
+    @classmethod
+    def _have_own_names(cls, successors: tuple[Successor, ...]) -> tuple[Successor, ...]:
+        names = [successor.name for successor in successors]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two successors are called {twice[0]}; give each its own `name`")
+        return successors
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @property
+    def rules(self) -> LeaseRules:
+        return LeaseRules(*(getattr(self.watch, name) for name in LeaseRules._fields))
+
+    def doubts(self) -> list[str]:
+        """Values that are each valid but work against each other."""
+        watch, launch = self.watch, self.launch
+        quiet = f"watch.quiet_after ({span(watch.quiet_after)})"
+        checks = {
+            f"watch.stale_after is shorter than {quiet}, so a live holder's brief is called stale": (
+                watch.stale_after < watch.quiet_after
+            ),
+            f"watch.sync_delay is over a third of {quiet}, so a beat may still be on its way at the verdict": (
+                watch.sync_delay * 3 > watch.quiet_after
+            ),
+            f"watch.grace is longer than {quiet}, so it decides when a death is seen": (
+                watch.grace > watch.quiet_after
+            ),
+            f"watch.settle is longer than {quiet}, so each start hides a whole window": (
+                watch.settle > watch.quiet_after
+            ),
+            f"watch.poll_every is longer than {quiet}": (watch.poll_every or 0) > watch.quiet_after,
+            "launch.max_per_hour is above launch.max_per_day": launch.max_per_hour > launch.max_per_day,
+        }
+        for successor in self.successor:
+            short = (successor.max_runtime or launch.confirm_within) < launch.confirm_within
+            checks[f"successor {successor.name}: max_runtime is shorter than launch.confirm_within"] = short
+        return [doubt for doubt, applies in checks.items() if applies]
+
+
+def load_settings(file: Path) -> Settings:
+    document = config.read_config(file)
+    try:
+        return Settings(**document)
+    except SettingsError as error:
+        raise MarvinError(f'A {ENV_PREFIX} variable: {error}. Write a list as JSON: ["a", "b"].') from None
+    except ValidationError as error:
+        raise MarvinError(_explain(file, error.errors()[0])) from None
+
+
+def table_of(name: str) -> Any:
+    """The model behind one of the top-level keys, if it is a table."""
+    hint = Settings.model_fields[name].annotation
+    model = get_args(hint)[0] if name == "successor" else hint
+    return model if isinstance(model, type) and issubclass(model, _Table) else None
+
+
+def _explain(file: Path, error: ErrorDetails) -> str:
+    """Never quotes the value, which may be a secret."""
+    place = [part for part in error["loc"] if isinstance(part, str)]
+    variable = ENV_PREFIX + "__".join(place).upper()
+    source = variable if variable in map(str.upper, os.environ) else file
+    if error["type"] == "extra_forbidden":
+        tables = {name: model.model_fields for name in Settings.model_fields if (model := table_of(name))}
+        for name, keys in {"": Settings.model_fields, **tables}.items():
+            if place[-1] in keys:
+                belongs = f"under [{name}]" if name else "at the top, above the first table"
+                return f"{source}: `{place[-1]}` is under [{place[0]}] but belongs {belongs}."
+        return f"{source}: {config.unknown_key(place[-1], tables[place[0]], f'{place[0]}.')}"
+    why = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "tuple_type":
+        why = "write it as [[successor]]" if place == ["successor"] else 'must be a list, like ["a", "b"]'
+        why += "; in a variable, as JSON" if source == variable else ""
+    key = "".join(f".{part}" if isinstance(part, str) else f" #{part + 1}" for part in error["loc"])
+    return f"{source}: {one_line(key[1:], 80)}: {why}."

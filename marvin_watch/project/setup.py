@@ -1,0 +1,57 @@
+"""`init`: make what is missing, and replace nothing."""
+
+from pathlib import Path
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel import folder
+from marvin_watch.channel.records.fleet import Member
+from marvin_watch.project import keys, trust
+from marvin_watch.project.example import example
+from marvin_watch.project.locate import Project, open_project
+from marvin_watch.system.files import write_atomic
+
+
+def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
+    """The project as this agent, and what was done."""
+    project = open_project(root, channel)
+    home = project.home
+    if channel and (home.config.exists() or project.ferryman_id) and open_project(root).channel != channel:
+        raise MarvinError(
+            f"This project already uses the channel {open_project(root).channel}.\n"
+            f"To change it, set `channel` in {home.config}."
+        )
+    if not agent and project.ferryman_id and project.agent not in (local := keys.local_keys(project)) and local:
+        raise MarvinError(f"Several keys are here: {', '.join(sorted(local))}. Choose one with --agent NAME.")
+    project = project._replace(agent=agent or project.agent)
+    agent = project.agent
+
+    membership = trust.read_membership(project)
+    has_key = agent in keys.local_keys(project)
+    if not has_key and (agent in membership.roster or agent in membership.pins):
+        raise MarvinError(
+            f"The roster already knows {agent}, and its key is not here. A new key would not verify.\n"
+            f"Restore {project.key_folders[0] / f'{agent}.key'}, or choose another name with --agent NAME."
+        )
+    if not project.channel.is_dir() and (project.ferryman_id or home.last_good.exists()):
+        raise MarvinError(f"The channel {project.channel} is missing. Mount or restore it, then try again.")
+
+    done = []
+    with home.lock():
+        if not project.channel.is_dir():
+            project.channel.mkdir(parents=True)
+            done.append(f"Made the channel {project.channel}")
+        signer = keys.read_signer(project, agent) if has_key else keys.make_key(project, agent)
+        if not has_key:
+            done.append(f"Made a key for {agent} in {home.keys}")
+        member = membership.roster.get(agent, Member(agent, "orchestrator"))
+        if not member.public_key:
+            folder.write(project.channel, member._replace(public_key=signer.public_key))
+            done.append(f"Put {agent} on the roster")
+        keys.signer_for(project, agent, trust.pin_new_names(project).keyring)
+        if agent not in trust.read_membership(project).swapped():
+            trust.trust(project, agent)
+        if not home.config.exists():
+            given = {"agent": agent} | ({"channel": str(channel)} if channel and not project.ferryman_id else {})
+            write_atomic(home.config, example(**given).encode(), 0o600)
+            done.append(f"Wrote {home.config}")
+    return project, done

@@ -1,0 +1,100 @@
+"""Whose key is whose, and whose text may reach a prompt.
+
+The roster is unsigned. So a key is pinned on first sight, and only the names present at set-up are trusted unasked.
+"""
+
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel.discovery import state_folder
+from marvin_watch.channel.folder import Problem
+from marvin_watch.channel.records.fleet import Member
+from marvin_watch.channel.roster import ferryman_pin, read_roster
+from marvin_watch.channel.signatures import Keyring
+from marvin_watch.project import home
+from marvin_watch.project.locate import Project
+
+
+class Pin(NamedTuple):
+    key: str
+    trusted: bool
+
+
+class Membership(NamedTuple):
+    roster: dict[str, Member]
+    pins: dict[str, Pin]
+    unpinned: bool  # Some of `pins` are not on disk yet.
+    unreadable: list[Problem]
+
+    @property
+    def keyring(self) -> Keyring:
+        trusted = frozenset(name for name, pin in self.pins.items() if pin.trusted)
+        return Keyring({name: pin.key for name, pin in self.pins.items()}, trusted)
+
+    def swapped(self) -> list[str]:
+        """Names whose key on the roster is not the pinned one."""
+        return [
+            name
+            for name, member in self.roster.items()
+            if member.public_key and member.public_key.lower() != self.pins[name].key
+        ]
+
+    def problems(self) -> list[Problem]:
+        return self.unreadable + [
+            Problem.at(
+                f"agents/{name}.json",
+                f"its key is not the pinned one, which stays in force. To accept it: `marvin-watch trust {name}`",
+            )
+            for name in self.swapped()
+        ]
+
+
+def read_membership(project: Project) -> Membership:
+    roster, unreadable = read_roster(project.channel / "agents")
+    if project.ferryman_id:
+        roster = read_roster(state_folder() / "fleet" / "agents")[0] | roster
+    remedy = "Restore it, or delete it to pin and trust the roster as it stands."
+    saved = home.load(project.home.pins, _pins_from, remedy)
+    new = {
+        name: Pin((ferryman_pin(project.channel, name) or member.public_key).lower(), trusted=saved is None)
+        for name, member in roster.items()
+        if member.public_key and name not in (saved or {})
+    }
+    return Membership(dict(sorted(roster.items())), (saved or {}) | new, bool(new), unreadable)
+
+
+def pin_new_names(project: Project) -> Membership:
+    """Call with the home's lock held."""
+    membership = read_membership(project)
+    if membership.unpinned:
+        _save(project, membership.pins)
+    return membership
+
+
+def trust(project: Project, name: str) -> Pin:
+    """Accept a name, with the key that the roster now gives it. Call with the home's lock held."""
+    membership = read_membership(project)
+    member, pinned = membership.roster.get(name), membership.pins.get(name)
+    key = (member and member.public_key) or (pinned and pinned.key)
+    if not key:
+        raise MarvinError(
+            f"{name} has no key on the roster in {project.channel / 'agents'}.\n"
+            "Let the folder sync, or see the names with `marvin-watch trust`."
+        )
+    pin = Pin(key.lower(), trusted=True)
+    _save(project, membership.pins | {name: pin})
+    return pin
+
+
+def fingerprint(key: str) -> str:
+    digits = sha256(key.lower().encode()).hexdigest()
+    return "-".join(digits[start : start + 4] for start in range(0, 24, 4))
+
+
+def _pins_from(document: dict[str, Any]) -> dict[str, Pin]:
+    return {name: Pin(pin["key"].lower(), pin["trusted"] is True) for name, pin in document["pins"].items()}
+
+
+def _save(project: Project, pins: dict[str, Pin]) -> None:
+    home.save(project.home.pins, {"pins": {name: pin._asdict() for name, pin in pins.items()}})
