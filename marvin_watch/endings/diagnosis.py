@@ -19,9 +19,7 @@ def diagnose(output: str, *, prompt: str, now: int, zone: tzinfo | None = None) 
     `output` is the end of standard output and error together, and may begin mid-line.
     """
     lines = _lines(output)
-    if lines and lines[0].count("}") > lines[0].count(
-        "{"
-    ):  # The end of an event, and perhaps of a quotation.
+    if lines and lines[0].count("}") > lines[0].count("{"):  # The end of an event, and perhaps of a quotation.
         del lines[0]
     events: list[Record] = []
     words: list[str] = []

@@ -136,9 +136,7 @@ def test_a_run_stopped_while_it_retries_was_throttled():
     assert read(sample("claude/stdout-429-retries.jsonl").split("\n")[0]) == THROTTLED
 
 
-@pytest.mark.parametrize(
-    "info", [{"status": "allowed_warning"}, {"status": "rejected", "isUsingOverage": True}]
-)
+@pytest.mark.parametrize("info", [{"status": "allowed_warning"}, {"status": "rejected", "isUsingOverage": True}])
 def test_a_limit_event_that_stops_nothing(info):
     assert read(json.dumps({"type": "rate_limit_event", "rate_limit_info": info})) is None
 
@@ -209,9 +207,7 @@ def test_no_noise_hides_the_error_that_follows_it(noise):
     assert read("\n".join([*noise, sample("codex/stdout-context-overflow.jsonl").split("\n")[-2]])) == CONTEXT
 
 
-@pytest.mark.parametrize(
-    "unit", ["resets ", "1", "{\n ", '{"a":', "\x1b]", " '", " “", "hit your ", "at a:1"]
-)
+@pytest.mark.parametrize("unit", ["resets ", "1", "{\n ", '{"a":', "\x1b]", " '", " “", "hit your ", "at a:1"])
 def test_repetitive_output_is_read_quickly(unit):
     started = time.process_time()
     assert read(unit * (64_000 // len(unit))) is None

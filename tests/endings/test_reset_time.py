@@ -93,9 +93,7 @@ def test_the_local_zone_follows_a_change_of_the_clocks(now, text, expected):
 
 
 @quick
-@given(
-    st.integers(0, 40 * 24 * 60), st.sampled_from(["%b %d, %I:%M%p", "%A %d %B %Y %H:%M", "%Y-%m-%d %H:%M"])
-)
+@given(st.integers(0, 40 * 24 * 60), st.sampled_from(["%b %d, %I:%M%p", "%A %d %B %Y %H:%M", "%Y-%m-%d %H:%M"]))
 def test_a_written_time_reads_back(minutes, form):
     instant = NOW + minutes * MINUTE
     written = datetime.fromtimestamp(instant // SECOND, MADRID).strftime(form)

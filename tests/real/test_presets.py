@@ -53,9 +53,7 @@ class Project:
         argv, more = prepare(agent.cli, extra_args, local / "run", env, self.folder, [local, self.channel])
         # `timeout` ends the whole process group, which `run` would not.
         command = ["timeout", "--kill-after=5", "90", *argv]
-        return run(
-            command, input=HANDOFF, env=env | more, cwd=self.folder, stdout=PIPE, stderr=STDOUT, text=True
-        )
+        return run(command, input=HANDOFF, env=env | more, cwd=self.folder, stdout=PIPE, stderr=STDOUT, text=True)
 
     def calls(self) -> list[list[str]]:
         """The calls that came with all three of our variables."""
@@ -144,9 +142,7 @@ def test_a_usage_limit_is_read_with_its_reset(cli, agent, project, monkeypatch):
 
     deaths = [diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns())]
     if cli != "gemini":
-        [transcript] = successor.home.glob(
-            f".{cli}/{'projects' if cli == 'claude' else 'sessions'}/**/*.jsonl"
-        )
+        [transcript] = successor.home.glob(f".{cli}/{'projects' if cli == 'claude' else 'sessions'}/**/*.jsonl")
         deaths.append(transcript_death(transcript.read_text(), time.time_ns()))
     for death in deaths:
         assert death and death.cause is Cause.USAGE_LIMIT, ended.stdout

@@ -30,9 +30,7 @@ def test_what_is_dropped(name):
 
 def test_pass_env_lets_a_key_through_but_no_alert_url():
     inherited = {"OPENAI_API_KEY": "a", "GEMINI_API_KEY": "b", "NOTIFY": f"--to {URL}", "APPRISE_URLS": "c"}
-    passed = successor_environment(
-        inherited, pass_env=["OPENAI_API_KEY", "NOTIFY", "APPRISE_URLS"], alert_urls=[URL]
-    )
+    passed = successor_environment(inherited, pass_env=["OPENAI_API_KEY", "NOTIFY", "APPRISE_URLS"], alert_urls=[URL])
     assert passed == {"OPENAI_API_KEY": "a"}
 
 

@@ -1,0 +1,74 @@
+"""The whole policy, one step: the ledger, evidence and the time in; a new ledger, alerts and actions out."""
+
+from copy import copy
+
+from marvin_watch.base.times import moment
+from marvin_watch.channel.timestamps import render
+from marvin_watch.memory.situation import Holder
+from marvin_watch.policy import incidents, launching, notices, supervision, turns
+from marvin_watch.policy.evidence import Evidence
+from marvin_watch.policy.ledger import Ledger
+from marvin_watch.policy.plan import Event, Plan
+from marvin_watch.policy.verdict import State, Verdict, judge
+from marvin_watch.project.settings import Settings
+
+
+def decide(ledger: Ledger, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
+    """`fresh_token` is a random value, in case a run begins."""
+    ledger = copy(ledger)
+    if ledger.state is State.BLIND and not evidence.blind:
+        ledger.settled_at = now + settings.watch.settle
+    plan = Plan(evidence, settings, now, verdict_for(ledger, evidence, settings, now), ledger, fresh_token)
+    _follow_pause(plan)
+    supervision.supervise(plan)
+    _follow_state(plan)
+    outlook = launching.consider(plan)
+    incidents.follow(plan, outlook)
+    notices.give(plan, outlook)
+    turns.release_alerts(plan)
+    return plan
+
+
+def verdict_for(ledger: Ledger, evidence: Evidence, settings: Settings, now: int) -> Verdict:
+    run, confirm_by = ledger.run, None
+    if run and run.token == evidence.situation.local.token:
+        confirm_by = (run.spawned or max(run.start_at, now)) + settings.launch.confirm_within
+    return judge(evidence, settings.watch, now, ledger.settled_at, confirm_by)
+
+
+def _follow_pause(plan: Plan) -> None:
+    ledger = plan.ledger
+    if plan.evidence.pause.set_at > ledger.pause.set_at:
+        ledger.pause = plan.evidence.pause
+    paused = not plan.due(ledger.pause.until)
+    if paused and not ledger.paused:
+        plan.log("paused", f"No launches and no death alerts until {moment(ledger.pause.until)}.")
+    elif ledger.paused and not paused:
+        plan.log("unpaused", "The pause is over.")
+    ledger.paused = paused
+
+
+def _follow_state(plan: Plan) -> None:
+    ledger, verdict, holder = plan.ledger, plan.verdict, plan.evidence.situation.holder
+    agent = holder.lease.agent if holder else None
+    if (verdict.state, agent) != (ledger.state, ledger.holder):
+        ledger.state, ledger.holder, ledger.since = verdict.state, agent, plan.now
+        plan.events.append(state_event(plan))
+    if verdict.next_change:
+        plan.due(verdict.next_change)
+
+
+def state_event(plan: Plan) -> Event:
+    verdict, holder = plan.verdict, plan.evidence.situation.holder
+    fields = {
+        "state": verdict.state,
+        "holder": plan.ledger.holder,
+        "reason": verdict.reason,
+        "cause": verdict.cause,
+        "last_heard": last_heard(holder),
+    }
+    return Event("state", verdict.reason, fields)
+
+
+def last_heard(holder: Holder | None) -> str | None:
+    return render(holder.heard) if holder and holder.heard_by else None

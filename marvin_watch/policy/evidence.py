@@ -1,0 +1,62 @@
+"""All that a decision may look at."""
+
+from dataclasses import dataclass, field
+
+from marvin_watch.channel.fleet import Workload
+from marvin_watch.memory.death import Death
+from marvin_watch.memory.situation import Situation
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a successor's process ended."""
+
+    code: int | None  # None if it never ran, or nobody saw it end.
+    detail: str  # In our own words, fit for a prompt.
+    death: Death | None = None  # What its output shows, if anything.
+    misconfigured: bool = False  # It could not be started, or never read the handoff.
+
+
+@dataclass(frozen=True)
+class Process:
+    started: bool = False
+    ending: Ending | None = None
+    release_failed: bool = False
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Another machine's watcher."""
+
+    name: str
+    trusted: bool
+    heard: int
+    every: int  # Between its beacons.
+    signed_off: bool = False
+    incidents: tuple[str, ...] = ()
+    sending: tuple[str, ...] = ()
+    alerted: tuple[str, ...] = ()
+    launched: str = ""  # The term of its last successor.
+
+
+@dataclass(frozen=True)
+class Pause:
+    set_at: int = 0  # The latest word stands, be it a pause or an unpause.
+    until: int = 0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    me: str
+    situation: Situation = field(default_factory=Situation)
+    workload: Workload = field(default_factory=Workload)
+    blind: str | None = None  # Why the channel cannot be read.
+    problems: tuple[str, ...] = ()  # Tampered pages and swapped keys.
+    fault: str | None = None  # Why the watcher's own state cannot be read or saved.
+    process: Process = Process()  # Of the run in the state.
+    strays: tuple[str, ...] = ()  # Living runs that the state does not know.
+    vendors: dict[str, str] = field(default_factory=dict)  # By successor.
+    peers: tuple[Peer, ...] = ()
+    pause: Pause = Pause()
+    acked: frozenset[str] = frozenset()
+    rehearsing: bool = False

@@ -1,0 +1,153 @@
+"""Whether to launch a successor, which one and when. Every answer comes with its reason."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from marvin_watch.base.times import moment, span
+from marvin_watch.memory import notes
+from marvin_watch.memory.situation import Holder
+from marvin_watch.policy import allowance, turns
+from marvin_watch.policy.ledger import Rest, Run, Stop
+from marvin_watch.policy.plan import Plan, StopRun, TakeLease
+from marvin_watch.policy.verdict import State, has_next
+from marvin_watch.project.settings import Successor
+
+
+class Outlook(NamedTuple):
+    """What happens next, for an alert."""
+
+    words: str = ""
+    obstacle: str | None = None  # Names what holds up a wanted launch; the human hears of each once.
+    coming: bool = False  # A launch is under way, or only waits for its time.
+    my_turn: bool = True
+
+
+def consider(plan: Plan) -> Outlook:
+    ledger, holder = plan.ledger, plan.evidence.situation.holder
+    if holder and holder.trusted and holder.released is not None and (death := holder.lease.death):
+        allowance.note_limit(ledger, death, plan.settings.launch, holder.released)
+    if plan.verdict.state is State.STARTING:
+        return Outlook("Waiting for the successor to confirm.", coming=True)
+    if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
+        ledger.wanted = None
+        return Outlook()
+    if unwanted := _why_unwanted(plan, holder):
+        ledger.wanted = None
+        return Outlook(unwanted)
+
+    if not ledger.wanted or ledger.wanted[0] != holder.episode:
+        ledger.wanted = (holder.episode, plan.now)
+    ready_at = _ready_at(plan, holder, ledger.wanted[1])
+    ready = plan.due(ready_at)
+    if blocked := _obstacle(plan):
+        return blocked._replace(my_turn=ready)
+    successor = _choose(plan)
+    if not ready:
+        words = f"Launching {successor.name} in {span(ready_at - plan.now)}, unless you run `marvin-watch pause`."
+        return Outlook(words, coming=True, my_turn=False)
+    if ledger.run or plan.evidence.strays:
+        _make_way(plan)
+        return Outlook("Stopping the last successor, then launching the next.", coming=True)
+    _launch(plan, successor, holder)
+    return Outlook(f"Launching {successor.name}.", coming=True)
+
+
+def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
+    state, launch = plan.verdict.state, plan.settings.launch
+    by_hand = "Start an orchestrator: `marvin-watch resume` prints the handoff."
+    if not plan.settings.successor:
+        return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
+    if state not in launch.on or not (launch.max_per_hour and launch.max_per_day):
+        return f"The config allows no launch when Marvin is {state}. {by_hand}"
+    if plan.ledger.paused:
+        return f"Paused until {moment(plan.ledger.pause.until)}."
+    if plan.settling:
+        return "Letting the folder sync first."
+    if state is State.IDLE and not has_next(plan.evidence):
+        return "The brief names no next step, so nothing is launched."
+    if state is State.RELEASED and not plan.verdict.owed:
+        return "A successor is launched once work is owed."
+    if state is State.RELEASED and not _worth_another_run(plan, holder):
+        return f"The last successor left this work as it was, so no other is launched. {by_hand}"
+    return None
+
+
+def _worth_another_run(plan: Plan, holder: Holder) -> bool:
+    """Without this rule, a successor that does nothing and exits 0 would be launched until the budget is spent."""
+    term, launched = plan.ledger.last_run or ("", 0)
+    was_a_run = holder.lease.term in (term, *(peer.launched for peer in plan.evidence.peers))
+    owed = plan.verdict.owed
+    assert owed
+    if not was_a_run:
+        return owed.newest > launched or holder.began > launched
+    return holder.directed >= holder.began or (not owed.only_next and owed.newest > max(launched, holder.began))
+
+
+def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
+    watch = plan.settings.watch
+    incident = plan.ledger.incidents.get(State.GONE)
+    ready_at = max(wanted, (incident.opened if incident else wanted) + plan.settings.launch.delay)
+    if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
+        # It is known by its dates alone, and the holding that disproves it may be on its way.
+        ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
+    return ready_at + plan.wait_for_turn()
+
+
+def _obstacle(plan: Plan) -> Outlook | None:
+    evidence, launch = plan.evidence, plan.settings.launch
+    if (page := evidence.situation.page) and page.withheld:
+        return Outlook(f"No launch, because the last holder's page is withheld: {page.withheld}.", "withheld")
+    if evidence.fault:
+        return Outlook(f"No launch, because the budget cannot be kept: {evidence.fault}", "fault")
+    if turns.is_alone(plan) and not launch.when_alone:
+        silent = ", ".join(peer.name for peer in plan.peers)
+        words = f"No launch: {evidence.me} hears no other watcher ({silent}), so it may be the one that is cut off."
+        return Outlook(words, "alone")
+
+    rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
+    rested_at = min(rest.until if rest else 0 for rest in rests.values())
+    frees_at = allowance.budget_frees_at(plan.ledger, launch)
+    if plan.due(max(rested_at, frees_at)):
+        return None
+    next_try = f"Next try at {moment(max(rested_at, frees_at))}, in {span(max(rested_at, frees_at) - plan.now)}."
+    if frees_at >= rested_at:
+        spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
+        return Outlook(f"{next_try} The launch budget is spent ({spent}).", "budget")
+    causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
+    return Outlook(f"{next_try} Every successor is resting ({causes}).", f"resting {causes}")
+
+
+def _rest(plan: Plan, successor: Successor) -> Rest | None:
+    rest = allowance.rest_of(plan.ledger, successor.name, plan.evidence.vendors.get(successor.name))
+    return rest if rest and rest.until > plan.now else None
+
+
+def _choose(plan: Plan) -> Successor:
+    """The first that is not resting; but each gets a try before one that failed gets another."""
+    failed = [failure.successor for failure in plan.ledger.failures]
+    awake = (successor for successor in plan.settings.successor if not _rest(plan, successor))
+    return min(awake, key=lambda successor: failed.count(successor.name))
+
+
+def _make_way(plan: Plan) -> None:
+    run = plan.ledger.run
+    if run and not run.stopping and run.last_note is None:
+        plan.ledger.run = replace(run, stopping=Stop.SILENT)
+        plan.log("stopping", f"Stopping {run.successor}: {Stop.SILENT}.", successor=run.successor)
+        plan.actions.append(StopRun(run.id))
+    if not plan.evidence.rehearsing:
+        plan.actions += map(StopRun, plan.evidence.strays)
+
+
+def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
+    agent = successor.agent or plan.evidence.me
+    if plan.evidence.rehearsing:
+        if plan.first_time(f"rehearsed:{holder.episode}"):
+            plan.log("launch", f"Would launch {successor.name} as {agent}.", successor=successor.name, agent=agent)
+        return
+    run = Run(successor.name, agent, plan.now, id=f"{plan.now}-{successor.name[:40]}", token=plan.fresh_token)
+    plan.ledger.run = run
+    allowance.spend(plan.ledger, plan.now)
+    # Its start waits for the lease to travel, and its confirmation has to travel too.
+    travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0
+    plan.actions.append(TakeLease(run, plan.settings.launch.confirm_within + travel))

@@ -1,0 +1,133 @@
+"""What the policy carries from one decision to the next. The watcher saves it before it acts."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from marvin_watch.memory.death import Cause
+from marvin_watch.policy.evidence import Pause
+from marvin_watch.policy.verdict import State
+
+
+class Audience(StrEnum):
+    USUAL = "usual"
+    ESCALATION = "escalation"
+    BOTH = "both"
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: str
+    key: str  # Watchers that mean the same alert use the same key.
+    at: int
+    headline: str
+    reason: str
+    next_step: str = ""
+    audience: Audience = Audience.USUAL
+
+
+@dataclass(frozen=True)
+class Incident:
+    key: str
+    opened: int
+    reminders: int = 0
+    escalated: bool = False
+    recovered: int | None = None  # A flapping holder's all-clear waits.
+    relapses: int = 0
+
+    @property
+    def ack_key(self) -> str:
+        return f"{self.key}#{self.relapses}"
+
+
+class Stop(StrEnum):
+    """Why a run is being stopped."""
+
+    DISPLACED = "someone else holds Marvin"
+    CALLED_OFF = "the launch was called off"
+    YIELDED = "the old holder will not stop"
+    LET_GO = "it released Marvin"
+    UNCONFIRMED = "it wrote no brief or beat in time"
+    SILENT = "it fell silent"
+
+
+@dataclass(frozen=True)
+class Run:
+    successor: str
+    agent: str
+    intended: int
+    id: str
+    token: str
+    term: str | None = None  # Once the lease is taken.
+    start_at: int = 0
+    spawned: int | None = None
+    confirmed: bool = False
+    stopping: Stop | None = None
+    last_note: str | None = None  # Once it has ended: the release still to be written, or "".
+
+
+@dataclass(frozen=True)
+class Rest:
+    until: int
+    cause: Cause
+    strikes: int = 0
+
+
+@dataclass(frozen=True)
+class Failure:
+    successor: str
+    why: str
+    needs_mending: bool = False
+
+
+@dataclass
+class Ledger:
+    """Its members are never changed in place, so a shallow copy is a safe one."""
+
+    state: State | None = None
+    holder: str | None = None
+    since: int = 0
+    settled_at: int = 0
+    pause: Pause = field(default_factory=Pause)
+    paused: bool = False
+
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    told: tuple[str, ...] = ()
+    recent: dict[str, tuple[int, ...]] = field(default_factory=dict)  # When each kind of alert last went out.
+    problems: dict[str, int | None] = field(default_factory=dict)  # Since when; None once told.
+    waiting: tuple[tuple[int, Alert], ...] = ()  # For this watcher's turn.
+
+    launches: tuple[int, ...] = ()  # The budget: those of the last day.
+    wanted: tuple[str, int] | None = None  # For which silence a successor is wanted, and since when.
+    run: Run | None = None
+    last_run: tuple[str, int] | None = None  # Its term and its start.
+    rests: dict[str, Rest] = field(default_factory=dict)  # By successor.
+    limits: dict[str, int] = field(default_factory=dict)  # By vendor.
+    failures: tuple[Failure, ...] = ()  # Since an orchestrator was last at work.
+    rival_since: int | None = None
+
+    def shifted(self, step: int) -> "Ledger":
+        """After the wall clock was set by `step`. Reset times and pauses are dates, and stay."""
+
+        def moved(instant: int | None) -> int | None:
+            return None if instant is None else instant + step
+
+        run = self.run
+        return replace(
+            self,
+            since=self.since + step,
+            settled_at=self.settled_at + step,
+            incidents={
+                kind: replace(incident, opened=incident.opened + step, recovered=moved(incident.recovered))
+                for kind, incident in self.incidents.items()
+            },
+            recent={kind: tuple(at + step for at in times) for kind, times in self.recent.items()},
+            problems={problem: moved(since) for problem, since in self.problems.items()},
+            waiting=tuple((due + step, alert) for due, alert in self.waiting),
+            launches=tuple(at + step for at in self.launches),
+            wanted=self.wanted and (self.wanted[0], self.wanted[1] + step),
+            run=run
+            and replace(run, intended=run.intended + step, start_at=run.start_at + step, spawned=moved(run.spawned)),
+            last_run=self.last_run and (self.last_run[0], self.last_run[1] + step),
+            rests={name: replace(rest, until=rest.until + step) for name, rest in self.rests.items()},
+            rival_since=moved(self.rival_since),
+        )

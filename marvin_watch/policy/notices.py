@@ -1,0 +1,115 @@
+"""What the human is told once, with no reminders and no all-clear."""
+
+from marvin_watch.base.times import span
+from marvin_watch.memory.situation import Holder
+from marvin_watch.policy.incidents import MOMENT, obstacle_key, with_last_failure
+from marvin_watch.policy.launching import Outlook
+from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.verdict import State
+
+# Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
+_MOST_OF_A_KIND = 3
+_PROBLEMS_NAMED = 3
+
+
+def give(plan: Plan, outlook: Outlook) -> None:
+    evidence, state, holder = plan.evidence, plan.verdict.state, plan.evidence.situation.holder
+    if evidence.fault:
+        next_step = "Alerts still go out. Nothing is launched until it is mended."
+        _once(plan, "fault", evidence.fault, "the watcher cannot keep its state", evidence.fault, next_step, local=True)
+    else:
+        plan.ledger.told = tuple(key for key in plan.ledger.told if not key.startswith("fault:"))
+    if state is State.BLIND:
+        return
+    _of_problems(plan)
+    if holder:
+        _of_intruders(plan, holder)
+    if plan.ledger.paused or plan.settling:
+        return
+    if holder:
+        _of_silence(plan, holder, outlook)
+        _of_launches(plan, outlook)
+    elif plan.due(plan.ledger.since + plan.settings.watch.quiet_after):
+        next_step = "Start an orchestrator and have it run `marvin-watch brief`."
+        _once(plan, "vacant", "", "nobody holds Marvin", plan.verdict.reason, next_step)
+
+
+def _of_silence(plan: Plan, holder: Holder, outlook: Outlook) -> None:
+    verdict, agent = plan.verdict, holder.lease.agent
+    if verdict.state is State.IDLE:
+        _once(plan, "idle", holder.episode, f"{agent} is idle", verdict.reason, outlook.words)
+    elif verdict.state is State.RELEASED and not plan.ledger.run and not outlook.obstacle:
+        assert holder.released is not None
+        # A launch that follows a release is routine, unless the human has asked for time to stop it.
+        routine = outlook.coming and not plan.settings.launch.delay
+        if not routine and (verdict.owed or plan.due(holder.released + plan.settings.watch.quiet_after)):
+            key = f"{holder.episode}:{'owed' if verdict.owed else 'quiet'}"
+            _once(plan, "released", key, f"{agent} released Marvin", verdict.reason, outlook.words)
+        if (attention := plan.evidence.workload.attention) and not verdict.owed:
+            plan.due(attention[0])
+    elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now) and plan.due(holder.stale_at):
+        page = plan.evidence.situation.page
+        key = f"{holder.lease.term}:{page and page.claimed_date}"
+        age = span(plan.now - holder.stale_at + plan.settings.watch.stale_after)
+        reason = f"{agent} is alive but has not written its brief for {age}. A successor would start from old news."
+        _once(plan, "stale", key, "the brief is stale", reason, "Ask it to run `marvin-watch brief`.")
+
+
+def _of_launches(plan: Plan, outlook: Outlook) -> None:
+    ledger, incident = plan.ledger, plan.ledger.incidents.get(State.GONE)
+    failure = ledger.failures[-1] if ledger.failures else None
+    # A successor that cannot even start needs mending, whether or not the next one takes over.
+    broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
+    if outlook.obstacle and outlook.my_turn and outlook.obstacle != "fault":
+        reason = f"Successor {failure.successor}: {failure.why}." if failure else with_last_failure(plan)
+        key = obstacle_key(plan, outlook)
+        if plan.first_time(key):
+            plan.tell("exhausted", key, "no successor can be launched", reason, outlook.words, local=True)
+            if broken:
+                plan.first_time(broken)
+    if failure and broken and plan.verdict.state is State.GONE and plan.first_time(broken):
+        reason = f"Successor {failure.successor}: {failure.why}."
+        plan.tell("launch-failed", broken, f"successor {failure.successor} failed", reason, outlook.words, local=True)
+
+
+def _of_intruders(plan: Plan, holder: Holder) -> None:
+    agent, rival = holder.lease.agent, plan.evidence.situation.rival
+    if not holder.trusted and holder.is_live(plan.now):
+        reason = f"{agent} joined the roster after this machine was set up. Its text is withheld from every handoff."
+        next_step = f"If you know it, check its fingerprint and run `marvin-watch trust {agent}`."
+        _once(plan, "untrusted", holder.lease.term, f"{agent} took Marvin", reason, next_step, local=True)
+    if rival and plan.verdict.state is State.CONTESTED:
+        next_step = f"Stop {rival.agent} if it is still running." + ("" if rival.held else " It has been told to stop.")
+        key = f"{holder.lease.term}:{rival.agent}"
+        _once(plan, "contested", key, "two orchestrators may be at work", plan.verdict.reason, next_step)
+
+
+def _of_problems(plan: Plan) -> None:
+    """A problem has to last: a page can arrive before its author's key does."""
+    ledger, watch = plan.ledger, plan.settings.watch
+    ledger.problems = {problem: ledger.problems.get(problem, plan.now) for problem in plan.evidence.problems}
+    lasts = max(min(watch.sync_delay, watch.settle), MOMENT)
+    ripe = [problem for problem, since in ledger.problems.items() if since is not None and plan.due(since + lasts)]
+    if ripe and _has_room(plan, "tampered"):
+        ledger.problems = ledger.problems | dict.fromkeys(ripe)
+        more = f"; and {len(ripe) - _PROBLEMS_NAMED} more" if len(ripe) > _PROBLEMS_NAMED else ""
+        reason = "; ".join(ripe[:_PROBLEMS_NAMED]) + more + "."
+        next_step = "None of it reaches a prompt. Check who can write to the folder; a new brief mends a page."
+        plan.tell(
+            "tampered", f"tampered:{plan.now}", "a record was tampered with or damaged", reason, next_step, local=True
+        )
+
+
+def _once(plan: Plan, kind: str, key: str, headline: str, reason: str, next_step: str, *, local: bool = False) -> None:
+    key = f"{kind}:{key}"
+    if key not in plan.ledger.told and _has_room(plan, kind):
+        plan.first_time(key)
+        plan.tell(kind, key, headline, reason, next_step, local=local)
+
+
+def _has_room(plan: Plan, kind: str) -> bool:
+    recent = plan.ledger.recent.get(kind, ())
+    if len(recent) >= _MOST_OF_A_KIND and not plan.due(recent[0] + plan.settings.alerts.remind_every):
+        return False
+    plan.ledger.recent = plan.ledger.recent | {kind: (*recent, plan.now)[-_MOST_OF_A_KIND:]}
+    return True

@@ -1,0 +1,108 @@
+"""One decision in the making: what the rules read, and what they ask for."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from marvin_watch.base.times import DAY
+from marvin_watch.policy.evidence import Evidence, Peer
+from marvin_watch.policy.ledger import Alert, Audience, Ledger, Run
+from marvin_watch.policy.verdict import Verdict
+from marvin_watch.project.settings import Settings
+
+FORGET_PEER_AFTER = 7 * DAY
+_KEYS_REMEMBERED = 200
+
+
+class TakeLease(NamedTuple):
+    run: Run
+    within: int  # How long other watchers should wait for it to confirm.
+
+
+class Spawn(NamedTuple):
+    """Safe to repeat: a run starts at most once."""
+
+    run: Run
+    failures: tuple[str, ...]
+
+
+class StopRun(NamedTuple):
+    id: str
+
+
+class Release(NamedTuple):
+    run: Run
+    note: str
+
+
+Action = TakeLease | Spawn | StopRun | Release
+
+
+class Event(NamedTuple):
+    name: str
+    text: str
+    fields: dict[str, Any]
+
+
+@dataclass
+class Plan:
+    evidence: Evidence
+    settings: Settings
+    now: int
+    verdict: Verdict
+    ledger: Ledger
+    fresh_token: str
+    actions: list[Action] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    wake_at: int | None = None
+    just_confirmed: bool = False
+
+    @property
+    def settling(self) -> bool:
+        return not self.due(self.ledger.settled_at)
+
+    @property
+    def peers(self) -> list[Peer]:
+        return known_peers(self.evidence, self.now)
+
+    def due(self, instant: int) -> bool:
+        """Whether the time has come. If not, the watcher will wake for it."""
+        if instant > self.now:
+            self.wake_at = min(instant, self.wake_at or instant)
+        return instant <= self.now
+
+    def log(self, event: str, text: str, **fields: Any) -> None:
+        self.events.append(Event(event, text, fields))
+
+    def wait_for_turn(self, *, trusted_only: bool = False) -> int:
+        """Watchers act in the order of their names."""
+        ahead = [peer for peer in self.peers if peer.name < self.evidence.me and (peer.trusted or not trusted_only)]
+        return len(ahead) * self.settings.watch.sync_delay
+
+    def tell(
+        self,
+        kind: str,
+        key: str,
+        headline: str,
+        reason: str,
+        next_step: str = "",
+        *,
+        local: bool = False,
+        audience: Audience = Audience.USUAL,
+    ) -> None:
+        """`local`: it concerns this machine, so no other watcher will say it."""
+        alert = Alert(kind, key, self.now, headline, reason, next_step, audience)
+        if local:
+            self.alerts.append(alert)
+        else:
+            self.ledger.waiting += ((self.now + self.wait_for_turn(trusted_only=True), alert),)
+
+    def first_time(self, key: str) -> bool:
+        if key in self.ledger.told:
+            return False
+        self.ledger.told = (*self.ledger.told[-_KEYS_REMEMBERED:], key)
+        return True
+
+
+def known_peers(evidence: Evidence, now: int) -> list[Peer]:
+    return [peer for peer in evidence.peers if not peer.signed_off and now - peer.heard < FORGET_PEER_AFTER]

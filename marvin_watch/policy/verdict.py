@@ -1,0 +1,134 @@
+"""The verdict: evidence, settings and the time in; a state, its reason and the next deadline out."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from marvin_watch.base.text import count
+from marvin_watch.base.times import moment, span
+from marvin_watch.memory.death import Cause, Death
+from marvin_watch.memory.situation import Holder
+from marvin_watch.policy.evidence import Evidence
+from marvin_watch.project.settings import Watch
+
+
+class State(StrEnum):
+    VACANT = "vacant"
+    STARTING = "starting"
+    ALIVE = "alive"
+    LATE = "late"
+    GONE = "gone"
+    IDLE = "idle"
+    RELEASED = "released"
+    CONTESTED = "contested"
+    BLIND = "blind"
+
+
+class Owed(NamedTuple):
+    """Work that waits for the orchestrator."""
+
+    since: int
+    newest: int
+    what: str
+    only_next: bool = False
+
+
+class Verdict(NamedTuple):
+    state: State
+    reason: str
+    next_change: int | None = None  # If nothing happens.
+    cause: Cause | None = None
+    owed: Owed | None = None
+
+
+def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confirm_by: int | None = None) -> Verdict:
+    """`confirm_by` is set while this machine waits for its own successor."""
+    holder, rival = evidence.situation.holder, evidence.situation.rival
+    if evidence.blind:
+        return Verdict(State.BLIND, evidence.blind)
+    if holder is None:
+        return Verdict(State.VACANT, "Nobody has held Marvin yet.")
+    if rival and (rival.held or holder.is_live(now)):
+        reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {span(now - rival.heard)} ago."
+        quiet_at = (rival.held or rival.heard) + watch.quiet_after
+        return Verdict(State.CONTESTED, reason, quiet_at if rival.held else min(quiet_at, holder.live_until))
+
+    if holder.released is not None:
+        verdict = _after_release(evidence, holder, holder.released, now)
+    elif holder.lease.starting:
+        verdict = _while_starting(holder, confirm_by, now)
+    elif holder.is_live(now):
+        verdict = _while_live(holder, watch, now)
+    else:
+        verdict = _in_silence(evidence, holder, watch, now)
+    if now < settled_at and verdict.state in (State.GONE, State.IDLE):
+        return Verdict(State.LATE, f"{verdict.reason} Letting the folder sync before any verdict.", settled_at)
+    return verdict
+
+
+def _after_release(evidence: Evidence, holder: Holder, released: int, now: int) -> Verdict:
+    agent, ago = holder.lease.agent, span(now - released)
+    if death := holder.lease.death:
+        return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
+    owed = _owed(evidence, now)
+    waiting = f"Work waits: {owed.what}." if owed else "Nothing is owed."
+    return Verdict(State.RELEASED, f"{agent} released Marvin {ago} ago. {waiting}", owed=owed)
+
+
+def _while_starting(holder: Holder, confirm_by: int | None, now: int) -> Verdict:
+    agent = holder.lease.agent
+    if confirm_by is None and now >= holder.excused_until:
+        reason = f"A successor was launched as {agent} {span(now - holder.began)} ago and never confirmed."
+        return Verdict(State.GONE, reason, cause=Cause.LAUNCH_FAILED)
+    reason = f"A successor is starting as {agent} and has not confirmed yet."
+    return Verdict(State.STARTING, reason, confirm_by or holder.excused_until)
+
+
+def _while_live(holder: Holder, watch: Watch, now: int) -> Verdict:
+    heard = f"{holder.lease.agent} was heard {span(now - holder.heard)} ago ({holder.heard_by or 'holding'})"
+    late_at = max(holder.heard + watch.quiet_after * 2 // 3, holder.excused_until)
+    if now >= late_at:
+        return Verdict(State.LATE, f"{heard}; the lease ends in {span(holder.live_until - now)}.", holder.live_until)
+    busy = f" and is busy for {span(holder.excused_until - now)} more" if now < holder.excused_until else ""
+    return Verdict(State.ALIVE, f"{heard}{busy}.", late_at)
+
+
+def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int) -> Verdict:
+    silent = f"{holder.lease.agent} has been silent for {span(now - holder.heard)}"
+    owed, (_, unfinished, attention) = _owed(evidence, now), evidence.workload
+    if owed is None:
+        left = f" {count(unfinished, 'task')} unfinished, with nobody moving." if unfinished else ""
+        return Verdict(State.IDLE, f"{silent}, and nothing is owed.{left}", attention[0] if attention else None)
+    if now < owed.since + watch.grace:
+        return Verdict(State.LATE, f"{silent}, and work has just come: {owed.what}.", owed.since + watch.grace)
+    return Verdict(State.GONE, f"{silent} while work waits: {owed.what}.", owed=owed)
+
+
+def _owed(evidence: Evidence, now: int) -> Owed | None:
+    situation, workload = evidence.situation, evidence.workload
+    debts = []
+    if moved := situation.moved:
+        debts.append(Owed(moved.first, moved.latest, moved.what))
+    if workload.attention and workload.attention[0] <= now:
+        debts.append(Owed(workload.attention[0], *workload.attention))
+    if debts:
+        return Owed(min(debt.since for debt in debts), max(debt.newest for debt in debts), debts[0].what)
+    if not workload.tasks and has_next(evidence) and situation.page_at is not None:
+        return Owed(situation.page_at, situation.page_at, "the brief names a next step", only_next=True)
+    return None
+
+
+def has_next(evidence: Evidence) -> bool:
+    page = evidence.situation.page
+    return bool(page and page.verified and page.verified.next.strip())
+
+
+def in_words(death: Death) -> str:
+    words = {
+        Cause.USAGE_LIMIT: "it hit its usage limit",
+        Cause.THROTTLED: "its vendor throttled it",
+        Cause.CONTEXT: "its context is full",
+        Cause.AUTH: "its credentials were refused",
+        Cause.CRASHED: "it crashed",
+        Cause.LAUNCH_FAILED: "it never took over",
+    }[death.cause]
+    return f"{words} ({death.cause}" + (f" until {moment(death.until)})" if death.until else ")")
