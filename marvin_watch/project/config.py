@@ -47,9 +47,8 @@ def read_config(file: Path) -> dict[str, Any]:
         raise MarvinError(f"{file} is not valid TOML: {error}.\n{hint}") from None
     # Checked for every command: a misspelt `channel` would send the memory to a folder that nobody watches.
     if strays := sorted(document.keys() - TOP_KEYS):
-        raise MarvinError(
-            f"{file}: {unknown_key(strays[0], TOP_KEYS)}\nA key of a table needs the table's line, such as [watch], above it."
-        )
+        hint = "A key of a table needs the table's line, such as [watch], above it."
+        raise MarvinError(f"{file}: {unknown_key(strays[0], TOP_KEYS)}\n{hint}")
     return document
 
 

@@ -1,0 +1,78 @@
+"""A project in a temporary folder, driven through the real command line."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from marvin_watch.project.example import toml
+from marvin_watch.project.locate import open_project
+from marvin_watch.project.setup import set_up
+
+DATA = Path(__file__).parents[1] / "data"
+MARVIN_WATCH = [sys.executable, "-m", "marvin_watch"]
+
+
+def wait_for(condition, what="the condition", patience=40):
+    """The condition's first true value."""
+    give_up = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"Timed out waiting for {what() if callable(what) else what}"
+        time.sleep(0.02)
+    return value
+
+
+def environment(home, **extra):
+    """Nothing of the machine that runs the tests."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
+    return {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", **extra}
+
+
+class Site:
+    def __init__(self, root, agent="alpha", channel=None, init=True):
+        self.root, self.agent = root, agent
+        self.home = root / ".marvin-watch"
+        self.channel = channel or self.home / "channel"
+        self.env = environment(root.parent)
+        root.mkdir(parents=True, exist_ok=True)
+        if init:
+            set_up(root, agent, channel)
+
+    @property
+    def project(self):
+        return open_project(self.root)
+
+    def add_agent(self, name):
+        """Another trusted name with its key on this machine."""
+        set_up(self.root, name)
+
+    def configure(self, successors=(), **tables):
+        lines = [f"agent = {toml(self.agent)}", f"channel = {toml(str(self.channel))}"]
+        for header, keys in [
+            *((f"[{name}]", keys) for name, keys in tables.items()),
+            *(("[[successor]]", keys) for keys in successors),
+        ]:
+            lines += [header, *(f"{key} = {toml(value)}" for key, value in keys.items())]
+        (self.home / "config.toml").write_text("\n".join(lines) + "\n")
+
+    def run(self, *words, code=0, stdin="", **env):
+        """`code=None` takes any exit code."""
+        done = subprocess.run(
+            [*MARVIN_WATCH, *map(str, words)],
+            cwd=self.root,
+            env=self.env | env,
+            input=stdin if isinstance(stdin, bytes) else stdin.encode(),
+            capture_output=True,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback" not in done.stderr, done.stderr
+        assert code in (None, done.returncode), f"exit {done.returncode}: {done.stdout}{done.stderr}"
+        return done
+
+    def json(self, *words):
+        return json.loads(self.run(*words, "--json").stdout)
+
+    def record(self, path):
+        return json.loads((self.channel / path).read_bytes())
