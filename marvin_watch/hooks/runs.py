@@ -1,0 +1,72 @@
+"""The agent runs that have held Marvin on this machine, as their hooks knew them."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.project import home
+from marvin_watch.project.home import Home
+
+_KEPT = 30
+
+
+class Run(NamedTuple):
+    term: str
+    agent: str
+    vendor: str
+    session: str
+    transcript: str = ""
+    pid: int = 0  # The agent's process; 0 if it is not known.
+    token: str = ""
+    supervised: bool = False  # A watcher launched it, and records its end.
+    earlier: tuple[str, ...] = ()  # Its sessions before each /clear.
+    switching: bool = False  # Its session was closed to make way for another.
+    ended: bool = False
+    stopped: str = ""  # The note of the release that was written for it, which it may undo by carrying on.
+    told: str = ""  # The last term that it was told has replaced its own.
+
+    def has(self, session: str) -> bool:
+        return session == self.session or session in self.earlier
+
+    def moved_to(self, session: str) -> "Run":
+        earlier = [known for known in (self.session, *self.earlier) if known != session]
+        return self._replace(session=session, earlier=tuple(earlier[:_KEPT]), switching=False, ended=False)
+
+
+# The run that was bound last comes first. Only that one can hold Marvin.
+Runs = tuple[Run, ...]
+
+
+def run_of(runs: Runs, session: str) -> Run | None:
+    return next((run for run in runs if run.has(session)), None)
+
+
+def with_first(runs: Runs, first: Run) -> Runs:
+    return (first, *(run for run in runs if not first.has(run.session)))[:_KEPT]
+
+
+def with_changed(runs: Runs, before: Run, after: Run) -> Runs:
+    return tuple(after if run == before else run for run in runs)
+
+
+def load_runs(where: Home) -> Runs:
+    with suppress(MarvinError):  # A damaged file is written anew when the holder next calls marvin-watch.
+        return home.load(_file(where), _runs_from, remedy="") or ()
+    return ()
+
+
+def save_runs(where: Home, runs: Runs) -> None:
+    home.save(_file(where), {"runs": [run._asdict() for run in runs]})
+
+
+def _runs_from(document: dict[str, Any]) -> Runs:
+    runs = tuple(Run(**{**run, "earlier": tuple(run["earlier"])}) for run in document["runs"])
+    kinds = list(map(type, Run("", "", "", "")))
+    if any(list(map(type, run)) != kinds for run in runs):
+        raise TypeError
+    return runs
+
+
+def _file(where: Home) -> Path:
+    return where.inbox / "sessions.json"  # The watcher wakes to follow a new transcript.

@@ -1,0 +1,197 @@
+"""Our entries in the agent CLIs' settings files. Everything else in them is kept."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import stat
+import sys
+import sysconfig
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.text import one_line
+from marvin_watch.system.files import read_regular, write_atomic
+
+MAX_SETTINGS_BYTES = 4 * 2**20
+
+Json = dict[str, Any]
+
+
+class _Cli(NamedTuple):
+    file: str
+    events: tuple[str, ...]
+    per_second: int = 1  # The unit of its `timeout`.
+
+
+_SHARED = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd")
+CLIS = {
+    "claude": _Cli("settings.json", (*_SHARED, "PostToolUseFailure", "StopFailure")),
+    "codex": _Cli("hooks.json", (*_SHARED, "Interrupt")),
+    "gemini": _Cli(
+        "settings.json",
+        ("SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "PreCompress", "SessionEnd"),
+        per_second=1000,
+    ),
+}
+_SECONDS = 30
+_CODEX_SECONDS = {"SessionEnd": 3, "Interrupt": 3}  # The most that it allows.
+_MATCHERS = {"PreCompress": "manual"}  # "auto" fires before every call to the model.
+
+
+def project_file(cli: str, root: Path) -> Path:
+    return root / f".{cli}" / CLIS[cli].file
+
+
+def user_file(cli: str) -> Path:
+    if cli == "gemini":
+        return project_file(cli, Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()))
+    folder = os.environ.get("CLAUDE_CONFIG_DIR" if cli == "claude" else "CODEX_HOME")
+    return Path(folder, CLIS[cli].file) if folder else project_file(cli, Path.home())
+
+
+def hook_command() -> str:
+    """By its full path, because an agent's PATH need not be this shell's."""
+    script = shutil.which("marvin-watch", path=sysconfig.get_path("scripts"))
+    words = [script] if script else [sys.executable, "-P", "-m", "marvin_watch"]
+    return shlex.join([Path(words[0]).as_posix(), *words[1:], "hook"])
+
+
+def installed(cli: str, root: Path) -> Path | None:
+    """The settings file that runs our hook in this project: the project's own, or else the user's."""
+    return next((file for file in (project_file(cli, root), user_file(cli)) if installed_command(file)), None)
+
+
+def installed_command(file: Path) -> list[str] | None:
+    """The words of our command as this file has it. None too if the file cannot be read."""
+    with suppress(MarvinError, OSError):
+        groups = (group for groups in _read(file)[0].get("hooks", {}).values() for group in _listed(groups))
+        return next((shlex.split(handler["command"]) for group in groups for handler in _ours_in(group)), None)
+    return None
+
+
+def entries(cli: str) -> dict[str, Json]:
+    """Our group of handlers for each event."""
+    groups = {}
+    for event in CLIS[cli].events:
+        seconds = _CODEX_SECONDS.get(event, _SECONDS) if cli == "codex" else _SECONDS
+        handler = {"type": "command", "command": hook_command(), "timeout": seconds * CLIS[cli].per_second}
+        groups[event] = ({"matcher": _MATCHERS[event]} if event in _MATCHERS else {}) | {"hooks": [handler]}
+    return groups
+
+
+def install(cli: str, file: Path) -> bool:
+    """False if there was nothing to change."""
+    return _rewrite(file, entries(cli))
+
+
+def uninstall(file: Path) -> bool:
+    return _rewrite(file, {})
+
+
+def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
+    settings, text = _read(file)
+    before = settings.get("hooks", {})
+    hooks = dict(before)
+    for event in {**before, **wanted}:
+        groups = before.get(event, [])
+        if event in wanted and not isinstance(groups, list):
+            raise _unusable(file, f"hooks.{event} is not a list")
+        ours = [group for group in _listed(groups) if _ours_in(group)]
+        if ours != ([wanted[event]] if event in wanted else []):
+            hooks[event] = _regrouped(groups, wanted.get(event))
+            if not hooks[event]:
+                del hooks[event]
+    if hooks == before:
+        return False
+    settings["hooks"] = hooks
+    if not hooks:
+        del settings["hooks"]
+    _write(file, settings, like=text)
+    return True
+
+
+def _regrouped(groups: list[Any], wanted: Json | None) -> list[Any]:
+    """Ours keeps its place, because Codex remembers by position which hooks it trusts."""
+    kept, place = [], None
+    for group in groups:
+        if not (ours := _ours_in(group)):
+            kept.append(group)
+        elif others := [handler for handler in group["hooks"] if handler not in ours]:
+            kept.append(group | {"hooks": others})
+        elif place is None:
+            place = len(kept)
+    if wanted:
+        kept.insert(len(kept) if place is None else place, wanted)
+    return kept
+
+
+def _ours_in(group: object) -> list[Json]:
+    handlers = _listed(group.get("hooks")) if isinstance(group, dict) else []
+    return [handler for handler in handlers if isinstance(handler, dict) and _is_ours(handler.get("command"))]
+
+
+def _is_ours(command: object) -> bool:
+    with suppress(ValueError):
+        match shlex.split(command) if isinstance(command, str) else []:
+            case [program, "hook"]:
+                return PureWindowsPath(program).name.lower() in ("marvin-watch", "marvin-watch.exe")
+            case [_, "-P", "-m", "marvin_watch", "hook"]:
+                return True
+    return False
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _read(file: Path) -> tuple[Json, str]:
+    try:
+        text = read_regular(os.path.realpath(file), MAX_SETTINGS_BYTES).decode("utf-8-sig")
+        settings = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
+    except FileNotFoundError:
+        return {}, ""
+    except UnicodeError:
+        raise _unusable(file, "it is not UTF-8 text") from None
+    except json.JSONDecodeError as error:
+        if error.doc.startswith(("//", "/*"), error.pos):
+            raise _unusable(file, f"line {error.lineno} has a comment, which rewriting would lose") from None
+        raise _unusable(file, f"it is not valid JSON ({error})") from None
+    except (ValueError, RecursionError) as error:
+        raise _unusable(file, str(error)) from None
+    if not isinstance(settings, dict):
+        raise _unusable(file, "it does not hold a JSON object")
+    if not isinstance(settings.get("hooks", {}), dict):
+        raise _unusable(file, "`hooks` is not a JSON object")
+    return settings, text
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    unique: Json = {}
+    for key, value in pairs:
+        if key in unique:
+            raise ValueError(f"the key `{one_line(key, 40)}` comes twice, and rewriting would lose one")
+        unique[key] = value
+    return unique
+
+
+def _write(file: Path, settings: Json, like: str) -> None:
+    indent = re.search(r"(?m)^[ \t]+", like)
+    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    content = text.replace("\n", "\r\n" if "\r\n" in like else "\n").encode(errors="backslashreplace")
+    target = file.resolve()  # A link into someone's dotfiles stays a link.
+    if not target.exists():
+        return write_atomic(target, content)
+    mode = stat.S_IMODE(target.stat().st_mode)
+    write_atomic(target, content, mode)
+    return target.chmod(mode)  # Whatever the umask.
+
+
+def _unusable(file: Path, why: str) -> MarvinError:
+    return MarvinError(
+        f"{file} was left as it is: {why}.\n"
+        "Mend it and try again, or edit it by hand: `marvin-watch hooks install CLI --print` shows our entries."
+    )

@@ -1,0 +1,62 @@
+"""The lease as a hook needs it, and where a run stands with it."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from marvin_watch.hooks.runs import Run, Runs
+from marvin_watch.memory import notes
+from marvin_watch.memory.lease import Lease, current_lease
+from marvin_watch.memory.lineage import page_of_term
+from marvin_watch.memory.pages import read_memory
+from marvin_watch.memory.terms import LocalTerm, load_term
+from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import read_membership
+
+
+class Standing(Enum):
+    HOLDING = auto()
+    STOPPED = auto()  # We released its term, at a limit or an exit, and nobody has taken over.
+    RELEASED = auto()  # Its term was let go on purpose.
+    REPLACED = auto()
+
+
+class Tenure(NamedTuple):
+    lease: Lease
+    local: LocalTerm
+    touched: int  # When the holding was written, by our own clock.
+    briefed: int  # The date of this term's page, or else the term's start.
+    excused_until: int
+    live_until: int  # By the holding alone: hooks do not scan the fleet for other signs of life.
+
+    def is_free(self, now: int) -> bool:
+        return self.lease.released or now >= self.live_until
+
+    def standing(self, run: Run, runs: Runs) -> Standing:
+        lease = self.lease
+        if run != runs[0] or run.term != lease.term:
+            return Standing.REPLACED
+        if not lease.released:
+            # `ferry` revives a released term instead of starting one.
+            return Standing.REPLACED if run.stopped else Standing.HOLDING
+        if run.stopped == lease.holding.note:
+            return Standing.STOPPED
+        return Standing.REPLACED if run.supervised and lease.death else Standing.RELEASED
+
+
+def read_tenure(project: Project, now: int) -> Tenure | None:
+    """None if nobody has ever held Marvin."""
+    rules = project.rules
+    memory = read_memory(project, read_membership(project).keyring, now)
+    if not (lease := current_lease(memory, rules.quiet_after, now)):
+        return None
+    touched = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"])
+    page = page_of_term(memory, lease)
+    excuse = min(notes.excuse_in(lease.holding.note), rules.stale_after)
+    return Tenure(
+        lease,
+        load_term(project.home).of(lease),
+        touched,
+        briefed=page.updated_at if page else lease.start,
+        excused_until=touched + excuse if excuse else 0,
+        live_until=touched + max(excuse, rules.quiet_after),
+    )

@@ -1,0 +1,80 @@
+"""Deaths that only a transcript shows. Interactive Codex fires no hook at a usage limit."""
+
+import os
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.times import SECOND
+from marvin_watch.endings.records import record_in, text_at
+from marvin_watch.endings.transcript import transcript_death
+from marvin_watch.hooks.runs import Runs, load_runs, save_runs
+from marvin_watch.hooks.tenure import Standing, Tenure, read_tenure
+from marvin_watch.memory import notes
+from marvin_watch.memory.death import Cause, Death
+from marvin_watch.memory.writer import Writer
+from marvin_watch.project.locate import Project
+from marvin_watch.system import native
+
+_TAIL_BYTES = 256 * 1024
+_PRECISION = SECOND // 1000  # Of a transcript's dates.
+
+
+def followed_transcript(project: Project) -> Path | None:
+    """The holder's transcript, if no hook would tell of its limit."""
+    with suppress(MarvinError, OSError):  # An unreadable channel has a verdict of its own.
+        runs = load_runs(project.home)
+        if _followed_tenure(project, runs, time.time_ns()):
+            return Path(runs[0].transcript)
+    return None
+
+
+def record_if_ended(project: Project, now: int) -> Death | None:
+    """Release the holder's term if its transcript ends in a usage limit. Takes the home's lock."""
+    with project.home.lock():
+        runs = load_runs(project.home)
+        if not (tenure := _followed_tenure(project, runs, now)):
+            return None
+        run = runs[0]
+        death = death_in_transcript(run.transcript, now, since=tenure.touched)
+        if not death or death.cause is not Cause.USAGE_LIMIT:
+            return None
+        note = notes.death_note(death)
+        Writer(project, run.agent, tenure.local.token, now).release(note)
+        save_runs(project.home, (run._replace(stopped=note), *runs[1:]))
+        return death
+
+
+def death_in_transcript(path: str, now: int, since: int = 0) -> Death | None:
+    """The error that the transcript ends in, unless it was written before `since`."""
+    lines = _tail(path).split("\n")
+    first = next((index + 1 for index in reversed(range(len(lines))) if _is_before(lines[index], since)), 0)
+    return transcript_death("\n".join(lines[first:]), now)
+
+
+def _followed_tenure(project: Project, runs: Runs, now: int) -> Tenure | None:
+    if not runs or runs[0].vendor != "codex" or not runs[0].transcript or runs[0].supervised or runs[0].ended:
+        return None
+    tenure = read_tenure(project, now)
+    return tenure if tenure and tenure.standing(runs[0], runs) is Standing.HOLDING else None
+
+
+def _tail(path: str) -> str:
+    """Nothing if the file cannot be read: a run need not keep a transcript."""
+    with suppress(OSError, ValueError), open(os.path.realpath(path), "rb", opener=_without_waiting) as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        return file.read(_TAIL_BYTES).decode(errors="replace")
+    return ""
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, native.CAREFUL_READ)
+
+
+def _is_before(line: str, instant: int) -> bool:
+    with suppress(ValueError, OverflowError, OSError):
+        written = datetime.fromisoformat(text_at(record_in(line), "timestamp"))
+        return written.timestamp() * SECOND + _PRECISION < instant
+    return False
