@@ -1,7 +1,12 @@
 """What a successor inherits of the watcher's environment."""
 
+import os
+import sysconfig
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+
+from marvin_watch.memory.terms import TOKEN_VARIABLE
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 
 # These tell a CLI that it is nested in another run, or tie it to that run's session.
 _AGENT_RUN = (
@@ -41,6 +46,16 @@ def successor_environment(
         if name.upper() not in withheld_keys
         and not _among(name, _WATCHER)
         and not any(url in value for url in alert_urls if url)
+    }
+
+
+def run_variables(project: Project, agent: str, token: str, path: str) -> dict[str, str]:
+    """What lets an orchestrator's own `marvin-watch` calls find the program, the project and its term."""
+    return {
+        "PATH": os.pathsep.join(dict.fromkeys([*filter(None, path.split(os.pathsep)), sysconfig.get_path("scripts")])),
+        PROJECT_VARIABLE: str(project.root),
+        "MARVIN_WATCH_AGENT": agent,
+        TOKEN_VARIABLE: token,
     }
 
 

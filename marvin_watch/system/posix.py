@@ -17,6 +17,7 @@ CAREFUL_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 DETACHED: dict[str, Any] = {"start_new_session": True}
 RELOAD_SIGNAL: signal.Signals | None = signal.SIGHUP
 HAS_FILE_MODES = True
+SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def try_lock(descriptor: int) -> bool:
@@ -47,6 +48,24 @@ def in_group(pid: int, leader: int) -> bool:
     with contextlib.suppress(OSError):
         return os.getpgid(pid) == leader
     return False
+
+
+def came_from_keyboard(number: int) -> bool:
+    """Then the terminal has sent it to our child as well."""
+    if number in (signal.SIGINT, signal.SIGQUIT):
+        with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def notify_service_manager(message: str) -> None:
+    """systemd's sd_notify protocol: one datagram."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        import socket
+
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.setblocking(False)
+            manager.sendto(message.encode(), "\0" + address[1:] if address.startswith("@") else address)
 
 
 def host_name() -> str:

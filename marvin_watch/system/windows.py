@@ -17,6 +17,7 @@ CAREFUL_READ = os.O_RDONLY | os.O_BINARY
 DETACHED: dict[str, Any] = {"creationflags": _NEW_PROCESS_GROUP | _NO_WINDOW}
 RELOAD_SIGNAL: signal.Signals | None = None
 HAS_FILE_MODES = False
+SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGBREAK)
 
 
 def try_lock(descriptor: int) -> bool:
@@ -37,7 +38,16 @@ def elapsed() -> int:
 
 def in_group(pid: int, leader: int) -> bool:
     """Windows cannot list a group; its members are found as descendants and by their environment."""
-    return False
+    return pid == leader
+
+
+def came_from_keyboard(number: int) -> bool:
+    """The console sends both of its signals to every process on it."""
+    return True
+
+
+def notify_service_manager(message: str) -> None:
+    """The task scheduler takes no reports."""
 
 
 def host_name() -> str:

@@ -1,0 +1,40 @@
+"""Sending one letter to one destination."""
+
+import json
+import subprocess
+import sys
+import time
+
+import anyio
+
+from marvin_watch.alerts.destinations import Destination
+from marvin_watch.alerts.wording import Letter
+from marvin_watch.base.errors import describe
+
+SECONDS_TO_SEND = 30
+
+
+async def send(destination: Destination, letter: Letter) -> str | None:
+    """Why it failed, or None once it is delivered."""
+    body = letter.body_at(time.time_ns())
+    return await _ask({"url": destination.url, "title": letter.title, "body": body, "tone": letter.tone})
+
+
+async def check(destination: Destination) -> str | None:
+    """What is wrong with the URL, if anything. Sends nothing."""
+    return await _ask({"url": destination.url})
+
+
+async def _ask(request: dict[str, str]) -> str | None:
+    command = [sys.executable, "-P", "-m", "marvin_watch.alerts.sender"]
+    try:
+        with anyio.fail_after(SECONDS_TO_SEND):
+            done = await anyio.run_process(command, input=json.dumps(request).encode(), stderr=subprocess.DEVNULL)
+        failure: str | None = json.loads(done.stdout.splitlines()[-1])
+    except TimeoutError:
+        return f"no answer within {SECONDS_TO_SEND}s"
+    except OSError as error:
+        return f"the sending process could not be started ({describe(error)})"
+    except (subprocess.CalledProcessError, anyio.BrokenResourceError, ValueError, IndexError):
+        return "the sending process failed"
+    return failure

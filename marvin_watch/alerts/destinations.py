@@ -1,0 +1,36 @@
+"""Where alerts go. A URL is a secret, so a destination is stored and logged under other names."""
+
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from marvin_watch.channel.names import shown
+from marvin_watch.policy.ledger import Audience
+from marvin_watch.project.settings import Alerts
+
+
+@dataclass(frozen=True)
+class Destination:
+    url: str = field(repr=False)
+    label: str
+    audience: Audience
+
+    @property
+    def id(self) -> str:
+        return sha256(self.url.encode()).hexdigest()[:16]
+
+    def takes(self, audience: Audience) -> bool:
+        return Audience.BOTH in (audience, self.audience) or audience is self.audience
+
+
+def destinations(alerts: Alerts) -> list[Destination]:
+    found: dict[str, Destination] = {}
+    for key, audience in (("urls", Audience.USUAL), ("escalate_urls", Audience.ESCALATION)):
+        for number, secret in enumerate(getattr(alerts, key), 1):
+            url = secret.get_secret_value().strip()
+            scheme = shown(url.partition("://")[0], 16) if "://" in url else "no scheme"
+            known = found.get(url)
+            if known is None:
+                found[url] = Destination(url, f"{key} #{number} ({scheme})", audience)
+            elif known.audience is not audience:
+                found[url] = Destination(url, known.label, Audience.BOTH)
+    return list(found.values())

@@ -1,0 +1,72 @@
+"""An alert as the human reads it: one phone screen of plain text."""
+
+from dataclasses import dataclass
+
+from marvin_watch.base.text import one_line
+from marvin_watch.base.times import SECOND, moment, span
+from marvin_watch.memory.survey import Survey
+from marvin_watch.policy.ledger import Alert, Audience
+
+# Within Pushover's 1,024 characters, and within ntfy's 4,096 bytes in any script.
+MAX_BODY_CHARS = 940
+MAX_BODY_BYTES = 2_400
+_LATE_AFTER = 10 * SECOND
+_TONES = {
+    "all-clear": "success",
+    "test": "info",
+    "idle": "warning",
+    "stale": "warning",
+    "released": "warning",
+    "vacant": "warning",
+}
+
+
+@dataclass(frozen=True)
+class Letter:
+    kind: str
+    key: str
+    at: int
+    title: str
+    body: str
+    audience: Audience = Audience.USUAL
+
+    @property
+    def tone(self) -> str:
+        return _TONES.get(self.kind, "failure")
+
+    def body_at(self, now: int) -> str:
+        if now - self.at < _LATE_AFTER:
+            return self.body
+        return f"Delayed by {span(now - self.at)}: this happened at {moment(self.at)}.\n{self.body}"
+
+
+def letter_for(alert: Alert, project: str, survey: Survey | None) -> Letter:
+    """The alert, with what the memory says of the objective and of what waits on the human."""
+    if survey is None:
+        return compose(alert, project)
+    brief = survey.situation.page.brief if survey.situation.page else None
+    questions = [question.text or "(a withheld question)" for question in survey.fleet.open_questions()]
+    waiting = "; ".join(filter(str.strip, [brief.waiting_on_human if brief else "", *questions]))
+    return compose(alert, project, brief.objective if brief else "", waiting)
+
+
+def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") -> Letter:
+    """`objective` and `waiting` are verified, trusted text. They get the room that our own words leave."""
+    reason, next_step = _clip(alert.reason, 360), _clip(alert.next_step, 300)
+    room = MAX_BODY_CHARS - len(reason) - len(next_step) - 60
+    objective = _clip(objective, min(room // 2, 200))
+    lines = {
+        "": reason,
+        "Objective: ": objective,
+        "Waiting on you: ": _clip(waiting, room - len(objective)),
+        "What happens next: ": next_step,
+    }
+    body = "\n".join(label + text for label, text in lines.items() if text)
+    title = f"{_clip(project, 40)}: {_clip(alert.headline, 100)}"
+    return Letter(alert.kind, alert.key, alert.at, title, body, alert.audience)
+
+
+def _clip(text: str, chars: int) -> str:
+    line = one_line(text[: chars * 4], chars)
+    cut = line.encode()[: chars * MAX_BODY_BYTES // MAX_BODY_CHARS].decode(errors="ignore")
+    return line if cut == line else cut[:-1] + "…"

@@ -1,0 +1,50 @@
+"""What a successor runs, where, and with which environment."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.channel.discovery import BRIDGE
+from marvin_watch.project.locate import Project
+from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.successors import presets
+from marvin_watch.successors.environment import run_variables, successor_environment
+from marvin_watch.successors.run_folder import RunFolder
+
+RESUME_FILE = "{resume_file}"
+
+
+class Command(NamedTuple):
+    argv: list[str]
+    cwd: Path
+    env: dict[str, str]
+
+
+def vendors(settings: Settings) -> dict[str, str]:
+    """Whose allowance each successor spends, where that is known."""
+    found = {
+        successor.name: successor.preset or presets.vendor_of(successor.command) for successor in settings.successor
+    }
+    return {name: vendor for name, vendor in found.items() if vendor}
+
+
+def working_folder(project: Project, successor: Successor) -> Path:
+    return project.root / os.path.expanduser(successor.cwd or "")
+
+
+def command_for(
+    project: Project, settings: Settings, successor: Successor, agent: str, token: str, run: RunFolder
+) -> Command:
+    alerts = settings.alerts
+    secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
+    env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets)
+    env |= {name: value.get_secret_value() for name, value in successor.env.items()}
+    env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
+    env["MARVIN_WATCH_SUPERVISED"] = "1"
+    cwd = working_folder(project, successor)
+    words = [word.replace(RESUME_FILE, str(run.handoff)) for word in (*successor.command, *successor.args)]
+    if not successor.preset:
+        return Command([os.path.expanduser(words[0]), *words[1:]], cwd, env)
+    writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]
+    argv, additions = presets.prepare(successor.preset, words, run.path, env, cwd, writable)
+    return Command(argv, cwd, env | additions)

@@ -1,0 +1,85 @@
+"""A small detached parent for one successor. It outlives the watcher, and records how the command ended."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from marvin_watch.base.errors import describe
+from marvin_watch.project import home
+from marvin_watch.successors.run_folder import Exit, RunFolder
+from marvin_watch.system import native
+from marvin_watch.system.files import LockBusy, locked
+
+MAX_LOG_BYTES = 4 * 2**20  # The log before it is kept too.
+_LOOK_FOR_STOP_EVERY = 0.2
+
+
+def main() -> None:
+    spec = json.loads(sys.argv[1])
+    run = RunFolder(home.Home(Path(spec["home"])), spec["run"])
+    with suppress(LockBusy), locked(run.lock, patience=5):
+        if not run.started.exists() and not run.stop.exists():
+            run.started.touch()
+            run.record(_keep(run, spec))
+
+
+def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
+    finish = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: finish.set())
+    # A file and not a pipe: a command that never reads cannot block anyone.
+    with open(run.handoff, "rb", buffering=0) as handoff:
+        try:
+            child = subprocess.Popen(
+                spec["argv"],
+                cwd=spec["cwd"],
+                env=os.environ | spec["mark"],
+                stdin=handoff,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                **native.DETACHED,
+            )
+        except OSError as error:
+            return Exit(error=f"could not be started ({describe(error)})")
+        # Only now, so that the import does not delay the start.
+        from marvin_watch.successors import processes
+
+        with suppress(OSError):
+            home.save(run.process, {"pid": child.pid, "birth": processes.birth(child.pid)})
+        logging = threading.Thread(target=_write_log, args=(child.stdout, run), daemon=True)
+        logging.start()
+        threading.Thread(target=_set_at_exit, args=(child, finish), daemon=True).start()
+
+        limit, overran = spec["max_runtime"] and time.monotonic() + spec["max_runtime"], False
+        while not (overran or finish.wait(_LOOK_FOR_STOP_EVERY) or run.stop.exists()):
+            overran = bool(limit) and time.monotonic() > limit
+        processes.end_all(child.pid, spec["mark"])
+        logging.join(timeout=1)
+        return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)
+
+
+def _set_at_exit(child: subprocess.Popen[bytes], finish: threading.Event) -> None:
+    child.wait()
+    finish.set()
+
+
+def _write_log(output: IO[bytes], run: RunFolder) -> None:
+    while chunk := output.read(2**16):
+        # With a full disk the output is lost, but the successor works on.
+        with suppress(OSError):
+            with open(run.log, "ab") as log:
+                log.write(chunk)
+                full = log.tell() >= MAX_LOG_BYTES
+            if full:
+                run.log.replace(run.older_log)
+
+
+if __name__ == "__main__":
+    main()

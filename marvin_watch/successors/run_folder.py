@@ -1,0 +1,32 @@
+"""The files through which the watcher and a run's keeper speak. No process id passes between them."""
+
+from typing import NamedTuple
+
+from marvin_watch.project import home
+from marvin_watch.project.home import Home
+
+
+class Exit(NamedTuple):
+    code: int | None = None  # Negative for a signal.
+    error: str | None = None  # Why there is no code.
+    read_input: bool = True
+    overran: bool = False
+
+
+class RunFolder:
+    def __init__(self, where: Home, run: str) -> None:
+        self.path = where.runs / run
+        self.lock = self.path / "lock"  # Held by the keeper for as long as anything of the run may live.
+        self.started = self.path / "started"  # Made under the lock, so that a run starts at most once.
+        self.process = self.path / "process.json"
+        self.stop = self.path / "stop"
+        self.handoff = self.path / "handoff.md"
+        self.log = where.logs / f"{run}.log"
+        self.older_log = where.logs / f"{run}.log.1"
+        self._ended = self.path / "ended.json"
+
+    def exit(self) -> Exit | None:
+        return home.load(self._ended, lambda document: Exit(**document), "Delete it.")
+
+    def record(self, how: Exit) -> None:
+        home.save(self._ended, how._asdict())

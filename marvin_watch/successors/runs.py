@@ -1,0 +1,160 @@
+"""The watcher's side of a run: start its keeper, ask it to stop, and learn how it went."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import SECOND
+from marvin_watch.endings.diagnosis import diagnose
+from marvin_watch.memory.terms import TOKEN_VARIABLE
+from marvin_watch.policy.evidence import Ending, Process
+from marvin_watch.policy.ledger import Run
+from marvin_watch.project import home
+from marvin_watch.project.home import Home
+from marvin_watch.successors.command import Command
+from marvin_watch.successors.run_folder import Exit, RunFolder
+from marvin_watch.system import native
+from marvin_watch.system.files import LockBusy, entries, is_locked, locked
+
+RUNS_KEPT = 50
+_TAIL_BYTES = 2**16
+
+
+class Runs:
+    def __init__(self, where: Home) -> None:
+        self._home = where
+        self._keepers: dict[str, subprocess.Popen[bytes]] = {}
+        self._failed: dict[str, Ending] = {}
+        # Only an earlier watcher can have left a run that the ledger does not know.
+        self._inherited = self.names()
+
+    def folder(self, run: str) -> RunFolder:
+        return RunFolder(self._home, run)
+
+    def names(self) -> list[str]:
+        """The oldest first. A name starts with the instant of its launch."""
+        return sorted(entry.name for entry in entries(self._home.runs) if entry.name.partition("-")[0].isdecimal())
+
+    def launch_times(self) -> tuple[int, ...]:
+        return tuple(int(name.partition("-")[0]) for name in self.names())
+
+    def is_starting(self, run: Run) -> bool:
+        return run.id in self._keepers
+
+    def start(self, run: Run, command: Command, handoff: str, max_runtime: int | None) -> None:
+        folder = self.folder(run.id)
+        self._home.logs.mkdir(exist_ok=True)
+        # By rename: the keeper of a watcher that died may be reading an earlier one.
+        draft = folder.handoff.with_suffix(".new")
+        draft.write_bytes(handoff.encode())
+        draft.replace(folder.handoff)
+        spec = {
+            "home": str(self._home.folder),
+            "run": run.id,
+            "argv": command.argv,
+            "cwd": str(command.cwd),
+            "mark": {TOKEN_VARIABLE: run.token},
+            "max_runtime": max_runtime and max_runtime / SECOND,
+        }
+        # The command goes by argument, not by file: a confined agent may write to our folder.
+        self._keepers[run.id] = subprocess.Popen(
+            [sys.executable, "-P", "-m", "marvin_watch.successors.keeper", json.dumps(spec)],
+            env={name: value for name, value in command.env.items() if name != TOKEN_VARIABLE},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            **native.DETACHED,
+        )
+
+    def fail(self, run: Run, error: Exception) -> None:
+        """It could not be brought as far as its keeper."""
+        why = " ".join(describe(error).split())
+        self._failed = {run.id: Ending(None, f"could not be started ({why})", misconfigured=True)}
+
+    def stop(self, run: str) -> None:
+        folder = self.folder(run)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        if not folder.stop.exists():
+            folder.stop.touch()
+
+    def inspect(self, run: Run, now: int) -> Process:
+        if failed := self._failed.get(run.id):
+            return Process(started=True, ending=failed)
+        folder, keeper = self.folder(run.id), self._keepers.get(run.id)
+        gave_up = keeper is not None and keeper.poll() is not None
+        how = _recorded_exit(folder)
+        if how is None and (folder.started.exists() or folder.stop.exists() or gave_up):
+            with suppress(LockBusy), locked(folder.lock, patience=0):
+                how = _recorded_exit(folder) or _without_keeper(folder, run.token)
+        started = folder.started.exists() or (gave_up and not folder.stop.exists())
+        return Process(started, how and _ending(folder, how, now))
+
+    def strays(self, known: Run | None) -> tuple[str, ...]:
+        self._inherited = [name for name in self._inherited if is_locked(self.folder(name).lock)]
+        return tuple(name for name in self._inherited if not known or name != known.id)
+
+    def tidy(self) -> None:
+        """Call between runs."""
+        self._keepers = {name: keeper for name, keeper in self._keepers.items() if keeper.poll() is None}
+        for name in self.names()[:-RUNS_KEPT]:
+            folder = self.folder(name)
+            if not is_locked(folder.lock):
+                folder.log.unlink(missing_ok=True)
+                folder.older_log.unlink(missing_ok=True)
+                shutil.rmtree(folder.path)
+
+
+def _recorded_exit(folder: RunFolder) -> Exit | None:
+    try:
+        return folder.exit()
+    except MarvinError:
+        return None
+
+
+def _without_keeper(folder: RunFolder, token: str) -> Exit:
+    """We hold the lock, so no keeper lives. Nothing of the run may outlive it unwatched."""
+    if not folder.started.exists():
+        return Exit(error="never started")
+    from marvin_watch.successors import processes  # Rarely needed, and not small.
+
+    leader = None
+    with suppress(MarvinError):
+        pid, birth = home.load(folder.process, lambda saved: (saved["pid"], saved["birth"]), "") or (None, None)
+        leader = pid if pid and birth and processes.birth(pid) == birth else None
+    processes.end_all(leader, {TOKEN_VARIABLE: token})
+    how = Exit(error="lost its keeper process, as after a restart of the machine")
+    with suppress(OSError):
+        folder.record(how)
+    return how
+
+
+def _ending(folder: RunFolder, how: Exit, now: int) -> Ending:
+    if how.code is None:
+        detail = how.error or "ended"
+        return Ending(None, detail, misconfigured=detail.startswith("could not"))
+    prompt = _tail(folder.handoff, 4 * _TAIL_BYTES)
+    output = (_tail(folder.older_log, _TAIL_BYTES) + _tail(folder.log, _TAIL_BYTES))[-_TAIL_BYTES:]
+    death = diagnose(output, prompt=prompt, now=now)
+    words = ["ran past its max_runtime" if how.overran else _in_words(how.code)] * (not folder.stop.exists())
+    unread = not how.read_input and death is None
+    words += ["never read its standard input"] * unread
+    return Ending(None if how.overran and how.code == 0 else how.code, " and ".join(words), death, unread)
+
+
+def _in_words(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _tail(file: Path, size: int) -> str:
+    with suppress(OSError), open(file, "rb") as content:
+        content.seek(max(os.fstat(content.fileno()).st_size - size, 0))
+        return content.read(size).decode(errors="replace")
+    return ""
