@@ -1,9 +1,12 @@
 import os
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.servers import Receiver
 from tests.support.site import Site
+from tests.support.watcher import Watcher, end_runs
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -23,3 +26,34 @@ def _no_settings_from_outside(monkeypatch, tmp_path):
 def site(tmp_path):
     """A project that is set up for the agent alpha."""
     return Site(tmp_path / "shop")
+
+
+@pytest.fixture
+def receivers():
+    """Call it for a new HTTP server that takes alerts."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(closing(Receiver()))
+
+
+@pytest.fixture
+def phone(receivers):
+    return receivers()
+
+
+@pytest.fixture
+def watch():
+    """Call it with a site to start a watcher, which is ended with its successors after the test."""
+    watchers = []
+
+    def start(site, *words, ready=True, **options):
+        watchers.append(Watcher(site, *words, **options))
+        if ready:
+            watchers[-1].wait("state")
+        return watchers[-1]
+
+    yield start
+    for watcher in watchers:
+        watcher.kill()
+    for watcher in watchers:
+        end_runs(watcher.site)
+        assert "Traceback" not in watcher.log, watcher.log

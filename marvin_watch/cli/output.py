@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from marvin_watch.base.text import plain
 from marvin_watch.channel.fleet import Progress
 
 _PATIENCE = 0.5
@@ -21,6 +22,11 @@ def print_columns(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def warn_if_local(why: str | None) -> None:
+    if why:
+        print(f"marvin-watch: This holds here, but other machines will not hear of it: {plain(why)}", file=sys.stderr)
+
+
 @contextmanager
 def scan_progress() -> Iterator[Progress]:
     """A line on the terminal while a scan is slow, gone again when it ends."""
@@ -28,12 +34,14 @@ def scan_progress() -> Iterator[Progress]:
 
     def draw(done: int, total: int) -> None:
         nonlocal drawn
-        if time.monotonic() - began > _PATIENCE and sys.stderr.isatty():
+        if done < total and time.monotonic() - began > _PATIENCE and sys.stderr.isatty():
             drawn = True
             print(f"\rVerifying the channel: {done:,} of {total:,}", end="", file=sys.stderr, flush=True)
+        elif drawn:
+            drawn = False
+            print("\r" + " " * 60, end="\r", file=sys.stderr, flush=True)
 
     try:
         yield draw
     finally:
-        if drawn:
-            print("\r" + " " * 60, end="\r", file=sys.stderr, flush=True)
+        draw(0, 0)

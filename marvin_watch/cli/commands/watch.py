@@ -1,0 +1,19 @@
+from argparse import ArgumentParser, Namespace
+
+import anyio
+
+from marvin_watch.cli import options
+from marvin_watch.cli.output import scan_progress
+from marvin_watch.watcher.daemon import Daemon
+from marvin_watch.watcher.journal import Journal
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="*", help="the projects to watch (default: this one)")
+    parser.add_argument("--dry-run", action="store_true", help="say what would happen; write, send and launch nothing")
+    options.add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    with scan_progress() as progress:
+        anyio.run(Daemon(args.folders or [args.folder], Journal(args.json), progress, dry_run=args.dry_run).run)

@@ -1,0 +1,52 @@
+"""Doing what the policy asks for."""
+
+import time
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.times import SECOND
+from marvin_watch.memory import notes
+from marvin_watch.memory.resume.budget import DEFAULT_CHARS
+from marvin_watch.memory.resume.markdown import handoff
+from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.writer import writing
+from marvin_watch.policy.plan import Release, Spawn, TakeLease
+from marvin_watch.project.locate import Project
+from marvin_watch.project.settings import Settings
+from marvin_watch.successors.command import command_for
+from marvin_watch.successors.opening import opening
+from marvin_watch.successors.runs import Runs
+
+# The decision is void if it took longer than this to reach the lease: we were frozen on the way.
+_DECISION_KEEPS = 5 * SECOND
+
+
+def take_lease(action: TakeLease, survey: Survey) -> None:
+    """Does nothing if the holder has written since the survey."""
+    run, seen = action.run, survey.memory
+    with writing(survey.project, run.agent, run.token) as writer:
+        memory = writer.memory
+        unchanged = memory.holdings == seen.holdings and all(
+            memory.verified(a) == seen.verified(a) for a in memory.pages
+        )
+        if unchanged and time.time_ns() - survey.now < _DECISION_KEEPS:
+            writer.take_for_run(notes.starting_note(action.within))
+
+
+def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None:
+    run, project = action.run, survey.project
+    successor = next((each for each in settings.successor if each.name == run.successor), None)
+    if successor is None:
+        raise MarvinError("it is no longer in the config")
+    folder = runs.folder(run.id)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures) + "\n"
+    text = first_lines + handoff(survey, DEFAULT_CHARS - len(first_lines), for_holder=True)
+    runs.start(
+        run, command_for(project, settings, successor, run.agent, run.token, folder), text, successor.max_runtime
+    )
+
+
+def release(action: Release, project: Project) -> None:
+    with writing(project, action.run.agent, action.run.token) as writer:
+        if writer.owns_term:
+            writer.release(action.note)

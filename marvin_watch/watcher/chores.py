@@ -1,0 +1,71 @@
+"""The files that the watcher looks after. A failure is logged once, and never stands in the way of an alert."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from marvin_watch.alerts.outbox import Outbox
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.memory.arrivals import save_arrivals
+from marvin_watch.memory.pages import keep_last_good
+from marvin_watch.policy.plan import Plan
+from marvin_watch.project.cache import save_fleet
+from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import pin_new_names
+from marvin_watch.watcher.beacon import Lighthouse
+from marvin_watch.watcher.observer import Observer
+
+T = TypeVar("T")
+
+
+class Chores:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._failing: dict[str, str] = {}
+        self._lighthouse = Lighthouse()
+
+    @property
+    def due_at(self) -> int:
+        return self._lighthouse.due_at
+
+    def after_step(self, observer: Observer, plan: Plan, outbox: Outbox) -> None:
+        survey = observer.survey
+        assert survey
+        project, keyring = survey.project, survey.membership.keyring
+        self.attempt("tell other watchers of this one", lambda: self._lighthouse.shine(project, keyring, plan, outbox))
+        if survey.membership.unpinned:
+            self.attempt("pin new keys", lambda: _pin(project))
+        self.attempt("keep the last good copies", lambda: keep_last_good(project, survey.memory))
+        self.attempt("save arrival times", lambda: save_arrivals(project.home, observer.surveyor.arrivals))
+        if not plan.actions:
+            save_fleet(project, survey.fleet)
+
+    def follow_transcript(self, project: Project, now: int) -> Path | None:
+        """Some CLIs fire no hook at a usage limit. Returns the file to watch."""
+
+        def follow() -> Path | None:
+            if file := followed_transcript(project):
+                record_if_ended(project, now)
+            return file
+
+        return self.attempt("follow the orchestrator's transcript", follow)
+
+    def sign_off(self, project: Project) -> None:
+        self.attempt("sign off", lambda: self._lighthouse.sign_off(project))
+
+    def attempt(self, what: str, work: Callable[[], T]) -> T | None:
+        try:
+            result = work()
+        except (MarvinError, OSError) as error:
+            if self._failing.get(what) != describe(error):
+                self._failing[what] = describe(error)
+                self._warn(f"Could not {what}: {describe(error)}")
+            return None
+        self._failing.pop(what, None)
+        return result
+
+
+def _pin(project: Project) -> None:
+    with project.home.lock():
+        pin_new_names(project)

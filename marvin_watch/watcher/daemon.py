@@ -1,0 +1,143 @@
+"""The `watch` process: its projects, its signals, its pulse and its service manager."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+from anyio.abc import TaskGroup
+
+from marvin_watch.alerts.courier import Lanes
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel.fleet import Progress
+from marvin_watch.project.locate import find_project
+from marvin_watch.project.settings import load_settings
+from marvin_watch.system import native
+from marvin_watch.system.files import LockBusy, locked
+from marvin_watch.watcher.clock import Clock
+from marvin_watch.watcher.engine import Engine
+from marvin_watch.watcher.file_events import FileEvents
+from marvin_watch.watcher.journal import Journal
+from marvin_watch.watcher.project_loop import ProjectLoop
+
+_SECONDS_TO_CLOSE = 0.5
+_SECONDS_BETWEEN_OPENINGS = 60
+
+
+class Daemon:
+    def __init__(self, folders: list[str | None], journal: Journal, progress: Progress, *, dry_run: bool) -> None:
+        self._journal, self._progress, self._dry_run = journal, progress, dry_run
+        self._clock = Clock()
+        self._locks = ExitStack()
+        self._unopened: dict[str | None, str] = dict.fromkeys(folders, "")
+        self._roots: set[Path] = set()
+        self._loops: list[ProjectLoop] = []
+
+    async def run(self) -> None:
+        with self._locks:
+            engines = self._open_projects()
+            self._events, self._lanes = FileEvents(len(engines), self._warn), Lanes()
+            async with anyio.create_task_group() as tasks:
+                self._start(engines, tasks)
+                tasks.start_soon(self._events.run)
+                tasks.start_soon(self._pulse)
+                tasks.start_soon(self._retry_unopened, tasks)
+                await self._until_stopped(tasks)
+                native.notify_service_manager("STOPPING=1")
+                self._events.close()
+                tasks.cancel_scope.cancel()
+            with anyio.move_on_after(_SECONDS_TO_CLOSE):
+                async with anyio.create_task_group() as closing:
+                    for loop in self._loops:
+                        closing.start_soon(_in_thread, loop.engine.close)
+
+    def _open_projects(self) -> list[Engine]:
+        """A broken project is reported and tried again later, unless there is no other."""
+        engines, errors = [], {}
+        for folder in list(self._unopened):
+            try:
+                engines += self._open(folder)
+                del self._unopened[folder]
+            except (MarvinError, OSError) as error:
+                errors[folder] = error
+        if errors and not engines and not self._loops:
+            raise MarvinError("\n".join(map(describe, errors.values())))
+        for folder, fault in errors.items():
+            if self._unopened[folder] != describe(fault):
+                self._unopened[folder] = describe(fault)
+                self._journal.write(
+                    Path(folder or ".").name, "error", f"Not watched: {describe(fault)}", time.time_ns()
+                )
+        return engines
+
+    def _open(self, folder: str | None) -> list[Engine]:
+        project = find_project(folder)
+        if project.root in self._roots:
+            return []
+        settings = load_settings(project.home.config)
+        with ExitStack() as lock:
+            if not self._dry_run:
+                project.home.create()
+                try:
+                    lock.enter_context(locked(project.home.watcher_lock, patience=0.3))
+                except LockBusy:
+                    raise MarvinError(
+                        f"A watcher is already running for {project.root}. `marvin-watch status` shows what it sees."
+                    ) from None
+            engine = Engine(project, settings, self._clock, self._journal, dry_run=self._dry_run)
+            self._locks.push(lock.pop_all())
+        engine.show_progress = self._progress
+        self._clock.suit(settings.watch.quiet_after)
+        self._roots.add(project.root)
+        return [engine]
+
+    def _start(self, engines: list[Engine], tasks: TaskGroup) -> None:
+        for engine in engines:
+            self._loops.append(ProjectLoop(engine, self._events, self._lanes))
+            tasks.start_soon(self._loops[-1].run)
+
+    async def _retry_unopened(self, tasks: TaskGroup) -> None:
+        while self._unopened:
+            await anyio.sleep(_SECONDS_BETWEEN_OPENINGS)
+            self._start(self._open_projects(), tasks)
+
+    async def _until_stopped(self, tasks: TaskGroup) -> None:
+        if native.RELOAD_SIGNAL is None:  # Windows: Ctrl-C cancels the whole run.
+            await anyio.sleep_forever()
+            return
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, native.RELOAD_SIGNAL) as signals:
+            native.notify_service_manager("READY=1")
+            async for number in signals:
+                if number != native.RELOAD_SIGNAL:
+                    return
+                for loop in self._loops:
+                    loop.reload()
+                self._start(self._open_projects(), tasks)
+
+    async def _pulse(self) -> None:
+        """Keeps the clock read, wakes every project after a sleep, and feeds systemd's watchdog."""
+        watchdog = os.environ.get("WATCHDOG_USEC", "")
+        feed_every = int(watchdog) * 1000 // 3 if watchdog.isdecimal() and int(watchdog) else None
+        reading = self._clock.read()
+        while True:
+            await anyio.sleep(min(self._clock.pulse, feed_every or self._clock.pulse) / SECOND)
+            before, reading = reading, self._clock.read()
+            if reading[1:] != before[1:]:
+                for loop in self._loops:
+                    loop.wake()
+            # A restart for one failing project would disturb the rest; that one has raised its own alarm.
+            if feed_every and not all(loop.failing for loop in self._loops):
+                native.notify_service_manager("WATCHDOG=1")
+
+    def _warn(self, text: str) -> None:
+        for loop in self._loops:
+            loop.engine.log("warning", text)
+
+
+async def _in_thread(work: Callable[[], None]) -> None:
+    await to_thread.run_sync(work, abandon_on_cancel=True)

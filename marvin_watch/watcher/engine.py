@@ -1,0 +1,239 @@
+"""One project's watcher, without the waiting: look, decide, save, act."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from marvin_watch.alerts.destinations import Destination, destinations
+from marvin_watch.alerts.wording import Letter, letter_for
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import SECOND, span
+from marvin_watch.channel.fleet import Progress
+from marvin_watch.memory.terms import new_token
+from marvin_watch.policy.decide import decide, state_event
+from marvin_watch.policy.evidence import Process
+from marvin_watch.policy.ledger import Alert
+from marvin_watch.policy.plan import Action, Plan, Release, Spawn, StopRun, TakeLease
+from marvin_watch.project.locate import Project
+from marvin_watch.project.settings import Settings
+from marvin_watch.successors.command import vendors
+from marvin_watch.successors.runs import Runs
+from marvin_watch.watcher import actions
+from marvin_watch.watcher.chores import Chores
+from marvin_watch.watcher.clock import Clock
+from marvin_watch.watcher.journal import Journal, introduction
+from marvin_watch.watcher.observer import Observer
+from marvin_watch.watcher.saved_state import SavedState
+from marvin_watch.watcher.sweeps import Sweeps, rests_on_silence
+
+# A tick follows its own actions this far; a launch takes three steps.
+_MOST_STEPS = 8
+# The longest wait with no event and no deadline: a lost event costs no more than this.
+_GLANCE, _GLANCE_IN_TROUBLE = 30 * SECOND, 5 * SECOND
+# Events that the history can do without.
+_PASSING = ("sent", "undelivered", "warning", "skipped")
+
+
+@dataclass
+class Hints:
+    """What the file events say. `sweep`: some were lost."""
+
+    files: set[str] = field(default_factory=set)
+    sweep: bool = False
+    all_watched: bool = True
+
+
+def _unseen(done: int, total: int) -> None:
+    """Only the first sweep is slow enough to show."""
+
+
+class Engine:
+    def __init__(self, project: Project, settings: Settings, clock: Clock, journal: Journal, *, dry_run: bool) -> None:
+        self.project, self.settings, self.dry_run = project, settings, dry_run
+        self._clock, self._journal = clock, journal
+        self._reading = clock.read()
+        now = self._reading.now
+        self.observer = Observer(project, now)
+        self.runs = Runs(project.home)
+        self.state = SavedState(project.home, self._destinations(), self.runs.launch_times(), now)
+        if dry_run:  # A run that the real watcher looks after is not ours to end.
+            self.state.ledger = replace(self.state.ledger, run=None, incidents={}, told=(), waiting=(), problems={})
+        self.plan: Plan | None = None
+        self.progress = 0  # Rises while it works.
+        self.show_progress: Progress = _unseen
+        self.transcript: Path | None = None
+        self._sweeps = Sweeps()
+        self._chores = Chores(lambda text: self.log("warning", text))
+        self._unreleased: str | None = None
+
+    def tick(self, hints: Hints) -> int:
+        """Returns when to tick again if nothing happens."""
+        self.progress += 1
+        if self.plan is None:
+            self._sweep(self.show_progress)
+            self._settle()
+        else:
+            self._catch_up(hints)
+        for _ in range(_MOST_STEPS):
+            plan = self._decide()
+            fault = self.state.fault
+            self._commit(plan)
+            acted = [self._act(action) for action in plan.actions]
+            if not self.dry_run and self.observer.survey:
+                self._chores.after_step(self.observer, plan, self.state.outbox)
+            if not any(acted) and fault == self.state.fault:
+                return self._next_tick(plan, hints)
+        return plan.now + SECOND
+
+    def reconfigure(self, project: Project, settings: Settings) -> None:
+        self.project = self.observer.surveyor.project = project
+        self.settings = settings
+        self.state.outbox.destinations = self._destinations()
+        self.log("reloaded", "The config was read again.")
+
+    def log(self, event: str, text: str, **fields: Any) -> None:
+        now = self._clock.read().now
+        entry = self._journal.write(self.project.name, event, text, now, **fields)
+        if event not in _PASSING:
+            self.state.record((now, entry))
+
+    def raise_alarm(self, reason: str) -> None:
+        """For when the ticks themselves fail, so that no policy can say so."""
+        now = self._clock.read().now
+        alert = Alert("fault", f"alarm:{now}", now, "the watcher is not working", reason, "Look at its log.")
+        self._post([letter_for(alert, self.project.name, None)], now)
+
+    def close(self) -> None:
+        self.log("stopped", "The watcher was stopped. A running successor carries on.")
+        if not self.dry_run:
+            self._chores.sign_off(self.project)
+            self.state.save(self._clock.read().now)
+
+    def _destinations(self) -> list[Destination]:
+        return [] if self.dry_run else destinations(self.settings.alerts)
+
+    def _catch_up(self, hints: Hints) -> None:
+        assert self.plan
+        now = self._clock.read().now
+        ahead = self._sweeps.ahead_of_verdict(self.plan)
+        due = min(self._sweeps.next_routine(self.settings.watch, hints.all_watched), ahead or now + 1) <= now
+        if hints.sweep or due or self.plan.evidence.blind or not self.observer.refresh(hints.files, now):
+            self._sweep()
+
+    def _sweep(self, show: Progress = _unseen) -> None:
+        def progress(done: int, total: int) -> None:
+            self.progress += 1
+            show(done, total)
+
+        began = self._clock.read()
+        self.observer.sweep(began.now, progress)
+        ended = self._clock.read()
+        show(0, 0)
+        self._sweeps.ended = ended.now
+        if began[1:] == ended[1:]:
+            self._sweeps.cost = ended.now - began.now
+
+    def _settle(self) -> None:
+        self.state.ledger = replace(self.state.ledger, settled_at=self._clock.read().now + self.settings.watch.settle)
+
+    def _now(self) -> int:
+        """The time, after making up for a sleep or for the wall clock being set."""
+        before, self._reading = self._reading, self._clock.read()
+        if step := self._reading.stepped - before.stepped:
+            self.state.ledger = self.state.ledger.shifted(step)
+            self.observer.surveyor.arrivals.shift(step)
+        if self._reading[1:] != before[1:] and self.plan:
+            what = (
+                f"The clock was set {'forward' if step > 0 else 'back'} by {span(abs(step))}"
+                if step
+                else "Back from a sleep"
+            )
+            self.log("settling", f"{what}. No verdict for {span(self.settings.watch.settle)}, while the folder syncs.")
+            self._sweep()
+            self._settle()
+            return self._clock.read().now
+        return self._reading.now
+
+    def _decide(self) -> Plan:
+        if not self.dry_run and self.observer.survey:
+            self.transcript = self._chores.follow_transcript(self.project, self._clock.read().now)
+        plan = self._weigh(self._now())
+        spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
+        if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
+            self._sweep()
+            plan = self._weigh(self._now())
+        # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
+        return plan if self._clock.read()[1:] == self._reading[1:] else self._weigh(self._now())
+
+    def _weigh(self, now: int) -> Plan:
+        run = self.state.ledger.run
+        # The process before the records: what a run wrote before it ended must not be missed.
+        process = self.runs.inspect(run, now) if run else Process()
+        evidence = replace(
+            self.observer.evidence(now),
+            process=replace(process, release_failed=run is not None and run.id == self._unreleased),
+            strays=() if self.dry_run else self.runs.strays(run),
+            fault=self.state.fault,
+            vendors=vendors(self.settings),
+            rehearsing=self.dry_run,
+        )
+        self.observer.surveyor.arrivals.watching |= not evidence.blind
+        return decide(self.state.ledger, evidence, self.settings, now, new_token())
+
+    def _commit(self, plan: Plan) -> None:
+        events, first = plan.events, self.plan is None
+        self.plan, self.state.ledger = plan, plan.ledger
+        if first:
+            self.log("ready", introduction(self.project, self.settings, self.dry_run), dry_run=self.dry_run)
+            events = [state_event(plan), *(event for event in events if event.name != "state")]
+        for name, text, fields in events:
+            where = {"log": str(self.runs.folder(fields["run"]).log)} if "run" in fields else {}
+            self.log(name, text + (f" Log: {where['log']}" if where and name == "launch" else ""), **fields, **where)
+        self._post([letter_for(alert, self.project.name, self.observer.survey) for alert in plan.alerts], plan.now)
+        if not self.dry_run:
+            self.state.save(plan.now)
+
+    def _post(self, letters: list[Letter], now: int) -> None:
+        self.state.outbox.add(letters, now)
+        for letter in letters:
+            text = f"Would send: {letter.title}" if self.dry_run else letter.title
+            self.log("alert", text, kind=letter.kind, title=letter.title, body=letter.body)
+
+    def _act(self, action: Action) -> bool:
+        """Whether there is something new to decide on at once."""
+        survey = self.observer.survey
+        try:
+            match action:
+                case TakeLease() if survey and not self.state.fault:
+                    actions.take_lease(action, survey)
+                    self._chores.attempt("remove old runs", self.runs.tidy)
+                case Spawn() if survey and not self.runs.is_starting(action.run):
+                    actions.spawn(action, survey, self.settings, self.runs)
+                    return False
+                case Release():
+                    actions.release(action, self.project)
+                case StopRun():
+                    self._chores.attempt("stop the successor", lambda: self.runs.stop(action.id))
+                    return False
+                case _:
+                    return False
+        except (MarvinError, OSError) as error:
+            if isinstance(action, TakeLease | Spawn):
+                self.runs.fail(action.run, error)
+            elif isinstance(action, Release):
+                self._unreleased = action.run.id
+                self.log("warning", f"Could not record the successor's end: {describe(error)}")
+        return True
+
+    def _next_tick(self, plan: Plan, hints: Hints) -> int:
+        watch = self.settings.watch
+        troubled = plan.ledger.run or plan.evidence.blind or plan.evidence.strays or self.state.fault
+        glance = min(_GLANCE_IN_TROUBLE if troubled else _GLANCE, watch.quiet_after // 6)
+        times = (
+            plan.wake_at,
+            plan.now + glance,
+            self._sweeps.next_routine(watch, hints.all_watched),
+            self._sweeps.ahead_of_verdict(plan),
+            None if plan.evidence.blind else self._chores.due_at,
+        )
+        return min(filter(None, times))

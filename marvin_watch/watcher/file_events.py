@@ -1,0 +1,99 @@
+"""One stream of file events for all projects. Events can be lost, so every new start asks for a sweep."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import anyio
+from watchfiles import Change, awatch
+
+# Milliseconds. A shorter step answers sooner and costs more when idle.
+_STEP, _LONGEST_BATCH = 50, 100
+# A batch this large may have overflowed the system's queue, which leaves new folders unwatched.
+_FLOOD = 2_000
+_LONGEST_RETRY = 60
+
+
+class Places(NamedTuple):
+    whole: tuple[str, ...]  # Everything that matters; empty if that is too much to watch.
+    core: tuple[str, ...]  # The few folders that are enough to see the holder.
+    identity: tuple[int, ...] = ()  # Changes when one of them is replaced by another of the same name.
+
+
+class Listener(Protocol):
+    def on_file(self, path: str) -> None: ...
+    def on_gap(self, all_watched: bool) -> None: ...
+
+
+class FileEvents:
+    def __init__(self, expected: int, warn: Callable[[str], None]) -> None:
+        self._expected, self._warn = expected, warn
+        self._places: dict[Listener, Places] = {}
+        self._restart = anyio.Event()
+        self._everyone = anyio.Event()
+        self._closed = False
+
+    def follow(self, listener: Listener, places: Places) -> None:
+        if self._places.get(listener) != places:
+            self._places[listener] = places
+            self._restart.set()
+        if len(self._places) >= self._expected:
+            self._everyone.set()
+
+    def close(self) -> None:
+        """Much quicker than cancelling."""
+        self._closed = True
+        self._restart.set()
+
+    async def run(self) -> None:
+        with anyio.move_on_after(5):
+            await self._everyone.wait()
+        whole, retry = True, 0.1
+        while not self._closed:
+            self._restart, began = anyio.Event(), anyio.current_time()
+            try:
+                await self._listen(whole)
+                continue
+            except FileNotFoundError:
+                pass  # Its project will name other places.
+            except OSError as error:
+                self._warn(f"File events are limited ({error}). The channel is swept more often instead.")
+                if whole:
+                    whole = False
+                    continue
+                retry = _LONGEST_RETRY
+            except Exception:  # watchfiles gives up at a name that is not UTF-8, with an error of its own.
+                retry = 0.1 if anyio.current_time() - began > _LONGEST_RETRY else retry
+            for listener in self._places:
+                listener.on_gap(all_watched=False)
+            with anyio.move_on_after(retry):
+                await self._restart.wait()
+            retry = min(retry * 2, _LONGEST_RETRY)
+
+    async def _listen(self, whole: bool) -> None:
+        owners: dict[str, list[Listener]] = {}
+        for listener, places in self._places.items():
+            for path in (whole and places.whole) or places.core:
+                owners.setdefault(path, []).append(listener)
+            # It runs only once we wait, and by then the watches are in place.
+            listener.on_gap(all_watched=whole and bool(places.whole))
+        if not owners:
+            await self._restart.wait()
+            return
+        async for changes in awatch(
+            *owners,
+            watch_filter=None,
+            step=_STEP,
+            debounce=_LONGEST_BATCH,
+            stop_event=self._restart,
+            force_polling=False,
+            ignore_permission_denied=True,
+        ):
+            if len(changes) >= _FLOOD or any(change is Change.deleted and path in owners for change, path in changes):
+                self._restart.set()
+            for path in {path for _, path in changes}:
+                above = path
+                while above not in owners and above != os.path.dirname(above):
+                    above = os.path.dirname(above)
+                for listener in owners.get(above, ()):
+                    listener.on_file(path)

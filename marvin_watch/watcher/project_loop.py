@@ -1,0 +1,154 @@
+"""One project's waiting: for an event or a deadline, for deliveries, and between pings."""
+
+import time
+import traceback
+
+import anyio
+from anyio import to_thread
+
+from marvin_watch.alerts.courier import Courier, Lanes
+from marvin_watch.alerts.destinations import Destination
+from marvin_watch.alerts.ping import ping
+from marvin_watch.alerts.wording import Letter
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import SECOND, span
+from marvin_watch.project.locate import open_project
+from marvin_watch.project.settings import load_settings
+from marvin_watch.watcher.engine import Engine, Hints
+from marvin_watch.watcher.file_events import FileEvents, Places
+from marvin_watch.watcher.places import matters, places_of
+
+_RETRY_AFTER_BUG = 10 * SECOND
+_STUCK_AFTER = 30 * SECOND
+
+
+class ProjectLoop:
+    """Ticks run in a thread of their own, so that a slow or hung disk holds up no other project."""
+
+    def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes) -> None:
+        self.engine, self._events, self._lanes = engine, events, lanes
+        self.failing = False  # Its ticks hang or raise.
+        self._hints = Hints()
+        self._woken, self._ticked = anyio.Event(), anyio.Event()
+        self._reload = False
+        self._sights = 0
+        self._thread, self._ping_thread = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
+
+    def on_file(self, path: str) -> None:
+        if matters(self.engine.project, path):
+            self._hints.files.add(path)
+            self.wake()
+
+    def on_gap(self, all_watched: bool) -> None:
+        self._hints.sweep, self._hints.all_watched = True, all_watched
+        self.wake()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def reload(self) -> None:
+        self._reload = True
+        self.wake()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            self._courier = Courier(self.engine.state.outbox, self._lanes, tasks, self._report_delivery)
+            self._courier.look()
+            tasks.start_soon(self._ping)
+            checked = None
+            while True:
+                hints, self._hints, self._woken = self._hints, Hints(all_watched=self._hints.all_watched), anyio.Event()
+                wake_at = await self._tick_watchfully(hints)
+                self._courier.look()
+                self._ticked.set()
+                if checked != (checked := self.engine.state.outbox.destinations):
+                    tasks.start_soon(self._check_urls, checked)
+                with anyio.move_on_after((wake_at - time.time_ns()) / SECOND + 0.001):
+                    await self._woken.wait()
+
+    async def _tick_watchfully(self, hints: Hints) -> int:
+        async with anyio.create_task_group() as guard:
+            guard.start_soon(self._notice_hang)
+            try:
+                wake_at, places = await to_thread.run_sync(
+                    self._tick, hints, abandon_on_cancel=True, limiter=self._thread
+                )
+                self._events.follow(self, places)
+                self.failing = False
+            except Exception as error:  # A fault of ours in one project must end neither it nor the others.
+                if not self.failing:
+                    self.engine.log("warning", traceback.format_exc())
+                self._fail(f"It meets an error that it cannot handle: {type(error).__name__}: {describe(error)}")
+                self._hints.sweep, wake_at = True, time.time_ns() + _RETRY_AFTER_BUG
+            guard.cancel_scope.cancel()
+        return wake_at
+
+    def _tick(self, hints: Hints) -> tuple[int, Places]:
+        engine = self.engine
+        if self._reload:
+            self._reload = False
+            self._read_config()
+        was_blind = engine.plan is not None and engine.plan.evidence.blind
+        wake_at = engine.tick(hints)
+        self._sights += bool(was_blind and engine.observer.survey)
+        return wake_at, places_of(engine.project, engine.observer.surveyor.fleet, engine.transcript, self._sights)
+
+    async def _notice_hang(self) -> None:
+        patience = min(_STUCK_AFTER, max(self.engine.settings.watch.quiet_after * 2, _STUCK_AFTER // 2))
+        progress, idle = None, 0
+        while idle < 10:  # In steps, so that a freeze of the whole process counts as one.
+            await anyio.sleep(patience / 10 / SECOND)
+            idle = idle + 1 if progress == self.engine.progress else 0
+            progress = self.engine.progress
+        self._fail(f"Reading {self.engine.project.channel} has hung for {span(patience)}. Is a mount down?")
+
+    def _fail(self, reason: str) -> None:
+        if not self.failing:
+            self.failing = True
+            self.engine.raise_alarm(reason)
+            self._courier.look()
+
+    def _read_config(self) -> None:
+        old = self.engine.project
+        try:
+            project, settings = open_project(old.root), load_settings(old.home.config)
+            if (project.channel, project.agent) != (old.channel, old.agent):
+                raise MarvinError("A new `channel` or `agent` needs a restart.")
+        except (MarvinError, OSError) as error:
+            self.engine.log("warning", f"The old config stays in force. {describe(error)}")
+        else:
+            self.engine.reconfigure(project, settings)
+
+    def _report_delivery(self, letter: Letter, destination: Destination, failure: str | None) -> None:
+        fields = {"kind": letter.kind, "destination": destination.label}
+        if failure:
+            self.engine.log("undelivered", f"{destination.label}: {failure}. It will be tried again.", **fields)
+        else:
+            self.engine.log("sent", f"{destination.label} has the alert.", **fields)
+        self.wake()  # To save the outbox, and to tell the other watchers.
+
+    async def _check_urls(self, destinations: list[Destination]) -> None:
+        for destination in destinations:
+            if fault := await self._lanes.check(destination):
+                self.engine.log("warning", f"alerts.{destination.label} in {self.engine.project.home.config}: {fault}.")
+
+    async def _ping(self) -> None:
+        failure = None
+        while not self.engine.dry_run:
+            # Only straight after a tick: a ping from a timer would prove nothing.
+            self._ticked = anyio.Event()
+            await self._ticked.wait()
+            alerts, watch = self.engine.settings.alerts, self.engine.settings.watch
+            if alerts.ping_url and self._is_working():
+                url, before = alerts.ping_url.get_secret_value(), failure
+                failure = await to_thread.run_sync(ping, url, abandon_on_cancel=True, limiter=self._ping_thread)
+                if failure and failure != before:
+                    self.engine.log("warning", f"ping_url: {failure}.")
+                await anyio.sleep(min(alerts.ping_every, watch.quiet_after // 3) / SECOND)
+                self.wake()
+
+    def _is_working(self) -> bool:
+        """It could see a death now, and tell someone."""
+        plan, state = self.engine.plan, self.engine.state
+        judging = plan is not None and not plan.evidence.blind and plan.now >= plan.ledger.settled_at
+        return judging and not (self.failing or state.fault or state.outbox.is_failing())

@@ -1,0 +1,46 @@
+"""The watcher's state in memory, and on disk for as long as the disk allows."""
+
+from marvin_watch.alerts.destinations import Destination
+from marvin_watch.alerts.outbox import Contents, Outbox
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.policy.ledger import Ledger
+from marvin_watch.project.home import Home
+from marvin_watch.watcher import store
+from marvin_watch.watcher.store import Happening, Saved
+
+_UNSAVED_EVENTS = 1_000
+
+
+class SavedState:
+    def __init__(self, home: Home, destinations: list[Destination], past_launches: tuple[int, ...], now: int) -> None:
+        self._file = home.database
+        self.fault: str | None = None
+        self._saved: Saved | None = None
+        try:
+            self._saved = store.load(self._file)
+        except MarvinError as error:
+            self.fault = str(error)
+        # Writing over a state that we could not read would wipe the budget.
+        self._unread = self.fault is not None
+        self._events: list[Happening] = []
+        at, ledger, outbox = self._saved or Saved(now, Ledger(launches=past_launches), Contents())
+        self.ledger = ledger.shifted(min(now - at, 0))
+        self.outbox = Outbox(outbox, destinations)
+
+    def record(self, event: Happening) -> None:
+        self._events.append(event)
+
+    def save(self, now: int) -> None:
+        """Sets `fault` if it cannot."""
+        state, events = Saved(now, self.ledger, self.outbox.contents), self._events[:]
+        unchanged = self._saved is not None and self._saved[1:] == state[1:] and not events and not self.fault
+        if unchanged:
+            return
+        try:
+            if not (self._unread and self._file.exists()):
+                store.save(self._file, state, events)
+                self._saved, self._unread, self.fault = state, False, None
+                del self._events[: len(events)]
+        except MarvinError as error:
+            self.fault = self.fault or str(error)
+        del self._events[:-_UNSAVED_EVENTS]

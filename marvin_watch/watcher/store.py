@@ -1,0 +1,93 @@
+"""`watcher.db`: the ledger, the outbox and the history, saved in one transaction."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from marvin_watch.alerts.outbox import Contents
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.policy.ledger import Ledger
+from marvin_watch.system.files import write_atomic
+
+VERSION = 1
+EVENTS_KEPT = 20_000
+_SCHEMA = f"""
+    PRAGMA user_version = {VERSION};
+    CREATE TABLE state (only INTEGER PRIMARY KEY CHECK (only = 1), saved_at INTEGER, ledger TEXT, outbox TEXT);
+    CREATE TABLE history (id INTEGER PRIMARY KEY, at INTEGER, event TEXT);
+"""
+_LEDGER, _OUTBOX = TypeAdapter(Ledger), TypeAdapter(Contents)
+
+Happening = tuple[int, dict[str, Any]]
+
+
+class Saved(NamedTuple):
+    at: int
+    ledger: Ledger
+    outbox: Contents
+
+
+class Damaged(MarvinError):
+    pass
+
+
+def load(file: Path) -> Saved | None:
+    if not file.exists():
+        return None
+    with _opened(file) as database:
+        if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise ValueError
+        row = database.execute("SELECT saved_at, ledger, outbox FROM state").fetchone()
+        return row and Saved(row[0], _LEDGER.validate_json(row[1]), _OUTBOX.validate_json(row[2]))
+
+
+def save(file: Path, saved: Saved, events: Sequence[Happening]) -> None:
+    if not file.exists():
+        _create(file)
+    with _opened(file) as database, database:
+        row = (saved.at, _LEDGER.dump_json(saved.ledger).decode(), _OUTBOX.dump_json(saved.outbox).decode())
+        database.execute("REPLACE INTO state VALUES (1, ?, ?, ?)", row)
+        rows = [(at, json.dumps(event)) for at, event in events]
+        database.executemany("INSERT INTO history (at, event) VALUES (?, ?)", rows)
+        database.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (EVENTS_KEPT,))
+
+
+def history(file: Path) -> list[Happening]:
+    """The events as `watch --json` printed them, the oldest first."""
+    if not file.exists():
+        return []
+    with _opened(file) as database:
+        return [(at, json.loads(event)) for at, event in database.execute("SELECT at, event FROM history ORDER BY id")]
+
+
+def _create(file: Path) -> None:
+    """Whole or not at all, so that an empty file is known to be a damaged one."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(_SCHEMA)
+        try:
+            write_atomic(file, database.serialize(), 0o600)
+        except OSError as error:
+            raise MarvinError(f"{describe(error)}. Free some space, or mend its permissions.") from None
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[sqlite3.Connection]:
+    # Opened for each use: a connection that stayed open would not notice the file being damaged or replaced.
+    damaged = Damaged(f"{file} is damaged. Delete it: the budget is then counted again from the runs' folders.")
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True)) as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > VERSION:
+                raise Damaged(f"{file} was written by a newer marvin-watch. Upgrade this one.")
+            if version != VERSION:
+                raise damaged
+            yield database
+    except sqlite3.OperationalError as error:
+        raise MarvinError(f"{file}: {error}. Free some space, or mend its permissions.") from None
+    except (sqlite3.DatabaseError, ValueError):
+        raise damaged from None

@@ -1,0 +1,64 @@
+"""Real servers on loopback that take alerts."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.site import wait_for
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Receiver:
+    """Takes Apprise's JSON posts, and pings. Set `status` to refuse them, or clear `answering` to hang."""
+
+    SECRET = "s3cr3t-t0ken"
+
+    def __init__(self):
+        self.alerts, self.pings, self.requests = [], 0, 0
+        self.status, self.answering = 200, threading.Event()
+        self.answering.set()
+        receiver = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                receiver.pings += 1
+                self.answer()
+
+            def do_POST(self):
+                alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                receiver.requests += 1
+                if not receiver.answering.is_set():
+                    receiver.answering.wait()
+                    return
+                if receiver.status == 200:
+                    receiver.alerts.append(alert)
+                self.answer()
+
+            def answer(self):
+                self.send_response(receiver.status)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        self.url = f"json://127.0.0.1:{self._server.server_port}/{self.SECRET}"
+        self.ping_url = self.url.replace("json:", "http:")
+
+    def titled(self, words):
+        return [alert for alert in self.alerts if words in alert["title"]]
+
+    def wait(self, words, times=1):
+        return wait_for(lambda: self.titled(words)[times - 1 :], lambda: f"{words!r} x{times} in {self.alerts}")[0]
+
+    def close(self):
+        self.answering.set()
+        self._server.shutdown()
+        self._server.server_close()

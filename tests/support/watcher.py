@@ -1,0 +1,85 @@
+"""A real `watch` process, and what it says."""
+
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from marvin_watch.project.home import Home
+from marvin_watch.successors.runs import Runs
+from marvin_watch.system.files import is_locked
+from tests.support.site import MARVIN_WATCH, wait_for
+
+# No waiting but the quiet window, which each test sets.
+AT_ONCE = {"grace": 0, "settle": 0, "sync_delay": 0}
+
+
+def successor(script, name="stand-in", **keys):
+    """A `[[successor]]` table for one of the scripts in `successor.py`."""
+    return {
+        "name": name,
+        "command": [sys.executable, str(Path(__file__).with_name("successor.py")), script, name],
+        **keys,
+    }
+
+
+def starts(site):
+    """What each stand-in successor noted as it started: its name, pid, handoff and environment."""
+    files = sorted(site.root.glob("started-*.json"))
+    return [json.loads(file.read_text()) for file in files]
+
+
+def end_runs(site):
+    runs = Runs(Home(site.home))
+    for name in runs.names():
+        runs.stop(name)
+        wait_for(lambda name=name: not is_locked(runs.folder(name).lock), "a keeper to end")
+
+
+class Watcher:
+    def __init__(self, site, *words, program=MARVIN_WATCH, **env):
+        self.site, self.lines = site, []
+        self.process = subprocess.Popen(
+            [*program, "watch", "--json", *map(str, words)],
+            cwd=site.root,
+            env=site.env | env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self._reader = threading.Thread(target=lambda: self.lines.extend(self.process.stdout), daemon=True)
+        self._reader.start()
+
+    @property
+    def log(self):
+        return "".join(self.lines)
+
+    def events(self, event, **fields):
+        entries = (json.loads(line) for line in self.lines[:] if line.startswith("{") and line.endswith("\n"))
+        return [entry for entry in entries if (fields | {"event": event}).items() <= entry.items()]
+
+    def wait(self, event, times=1, patience=40, **fields):
+        """The event with these fields, once it has come this often."""
+
+        def what():
+            return f"{event} {fields} x{times} in:\n{self.log}"
+
+        return wait_for(lambda: self.events(event, **fields)[times - 1 :], what, patience)[0]
+
+    def states(self):
+        return [entry["state"] for entry in self.events("state")]
+
+    def stop(self):
+        self.process.terminate()
+        return self.ended()
+
+    def kill(self):
+        self.process.kill()
+        self.ended()
+
+    def ended(self):
+        code = self.process.wait(30)
+        self._reader.join(10)
+        return code
