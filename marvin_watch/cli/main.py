@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+from contextlib import suppress
 
 from marvin_watch import __version__
 from marvin_watch.base.errors import MarvinError, describe
@@ -17,7 +18,29 @@ def main(argv: list[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors="replace")
     words = sys.argv[1:] if argv is None else argv
     name = command_in(words)
-    args = build_parser(name).parse_args(words)
+    if name == "hook" or (name is None and "hook" in words):
+        return _hook(words)
+    return _run(build_parser(name).parse_args(words))
+
+
+def _hook(words: list[str]) -> int:
+    """To an agent, exit 2 means "drop the prompt" and any other failure is noise. So nothing gets past here."""
+    try:
+        _run(build_parser("hook").parse_known_args(words)[0])
+    except SystemExit:
+        pass  # argparse has said why.
+    except Exception as error:
+        with suppress(Exception):
+            _fail(f"the hook did nothing: {error!r}", 0)
+    for descriptor, stream in enumerate((sys.stdout, sys.stderr), start=1):
+        try:
+            stream.flush()
+        except Exception:  # Python would try again as it exits, and make that the exit code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    return 0
+
+
+def _run(args: argparse.Namespace) -> int:
     try:
         code: int = commands.load(args.command).run(args) or 0
         sys.stdout.flush()

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
+from marvin_watch.endings.failure import Failure
 from marvin_watch.endings.records import record_in, text_at
 from marvin_watch.endings.transcript import transcript_death
+from marvin_watch.hooks.payloads import Moment, Payload
 from marvin_watch.hooks.runs import Runs, load_runs, save_runs
 from marvin_watch.hooks.tenure import Standing, Tenure, read_tenure
 from marvin_watch.memory import notes
@@ -38,7 +40,7 @@ def record_if_ended(project: Project, now: int) -> Death | None:
         if not (tenure := _followed_tenure(project, runs, now)):
             return None
         run = runs[0]
-        death = death_in_transcript(run.transcript, now, since=tenure.touched)
+        death = _death_at_the_end(run.transcript, now, since=tenure.touched)
         if not death or death.cause is not Cause.USAGE_LIMIT:
             return None
         note = notes.death_note(death)
@@ -47,7 +49,18 @@ def record_if_ended(project: Project, now: int) -> Death | None:
         return death
 
 
-def death_in_transcript(path: str, now: int, since: int = 0) -> Death | None:
+def death_of(payload: Payload, now: int, last_word: int) -> Death | None:
+    """What a failed turn or an ended session died of, if it said."""
+    death = _death_at_the_end(payload.transcript, now, since=last_word)
+    if payload.moment is Moment.FAILURE:  # The transcript has the exact reset, but may not be written yet.
+        death = death or Failure(payload.output, payload.why, 429 if payload.why == "rate_limit" else None).death(now)
+    elif not death:
+        older = _death_at_the_end(payload.transcript, now)
+        death = older if older and older.until and older.until > now else None
+    return death and death._replace(vendor=payload.vendor)
+
+
+def _death_at_the_end(path: str, now: int, since: int = 0) -> Death | None:
     """The error that the transcript ends in, unless it was written before `since`."""
     lines = _tail(path).split("\n")
     first = next((index + 1 for index in reversed(range(len(lines))) if _is_before(lines[index], since)), 0)

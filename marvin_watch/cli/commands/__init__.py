@@ -18,6 +18,8 @@ COMMANDS = {
     "status": ("Say what state the project is in, why, and when that changes.", "status --check"),
     "watch": ("Watch the holder, alert, and launch successors.", "watch ~/shop ~/blog"),
     "run": ("Take the lease and run an orchestrator in this terminal.", "run -- claude"),
+    "hook": ("Answer an agent CLI's hook. Reads its payload, and always exits 0.", "hook < payload.json"),
+    "hooks": ("Add our hooks to an agent CLI's settings, or remove them.", "hooks install claude"),
     "pause": ("No launches and no death alerts for a while.", "pause --for 2h"),
     "unpause": ("End a pause.", "unpause"),
     "ack": ("Stop the reminders for the open incident.", "ack"),

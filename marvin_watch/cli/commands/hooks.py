@@ -1,0 +1,49 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from marvin_watch.base.errors import UsageError
+from marvin_watch.cli.output import print_json
+from marvin_watch.hooks import settings_files
+from marvin_watch.project.locate import find_project
+
+_NEXT_STEP = {
+    "claude": "Start Claude Code afresh to load them.",
+    "codex": "Codex skips hooks until you trust them: start `codex` in the project, trust the folder, "
+    "and accept the hooks when it asks.",
+    "gemini": "Start Gemini CLI afresh. It loads a project's hooks only once you have trusted the folder.",
+}
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=["install", "uninstall"])
+    parser.add_argument("cli", choices=list(settings_files.CLIS), type=str.lower)
+    parser.add_argument("--user", action="store_true", help="the settings in your home folder, for every project")
+    parser.add_argument("--print", action="store_true", help="show what `install` would add, and change nothing")
+
+
+def run(args: Namespace) -> None:
+    if not args.print:
+        print(_install(args) if args.action == "install" else _uninstall(args))
+    elif args.action == "install":
+        print_json({"hooks": {event: [group] for event, group in settings_files.entries(args.cli).items()}})
+    else:
+        raise UsageError("--print goes with `hooks install`. Leave it out to uninstall.")
+
+
+def _install(args: Namespace) -> str:
+    file = _file(args)
+    if settings_files.install(args.cli, file):
+        return f"Added the hooks to {file}.\n{_NEXT_STEP[args.cli]}"
+    return f"The hooks are already in {file}."
+
+
+def _uninstall(args: Namespace) -> str:
+    file, users = _file(args), settings_files.user_file(args.cli)
+    done = f"Removed the hooks from {file}." if settings_files.uninstall(file) else f"No hooks of ours are in {file}."
+    return done + (f"\n{users} has them; --user removes those." if settings_files.installed_command(users) else "")
+
+
+def _file(args: Namespace) -> Path:
+    if args.user:
+        return settings_files.user_file(args.cli)
+    return settings_files.project_file(args.cli, find_project(args.folder).root)

@@ -1,0 +1,67 @@
+"""What the bound run has been doing, and whether its brief has kept up."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.project import home
+from marvin_watch.project.config import LeaseRules
+from marvin_watch.project.home import Home
+
+_BEATS_PER_WINDOW = 30  # Syncthing starves a file that keeps changing.
+_ENOUGH_WORK = 3
+
+
+class Activity(NamedTuple):
+    live_until: int = 0  # By this run's own hooks: a second terminal can keep the holding fresh too.
+    in_turn: bool = False
+    owed_handoff: bool = False
+    briefed: int = 0  # The brief that the fields below speak of.
+    work: int = 0  # Stretches of one beat's length in which it called tools.
+    worked_at: int = 0
+    nudged_at: int = 0
+    pressed: bool = False  # It was kept from stopping once.
+
+    def since(self, briefed: int) -> "Activity":
+        return self if briefed == self.briefed else Activity(self.live_until, self.in_turn, self.owed_handoff, briefed)
+
+    def heard(self, live_until: int, rules: LeaseRules) -> "Activity":
+        near = abs(live_until - self.live_until) < beat_interval(rules)
+        return self if near else self._replace(live_until=live_until)
+
+    def working(self, now: int, rules: LeaseRules) -> "Activity":
+        counted = 0 <= now - self.worked_at < beat_interval(rules)
+        return self if counted else self._replace(work=self.work + 1, worked_at=now)
+
+    def is_behind(self, now: int, rules: LeaseRules) -> bool:
+        age = now - self.briefed
+        return self.work > 0 if age >= rules.stale_after else age >= _patience(rules) and self.work >= _ENOUGH_WORK
+
+    def wants_nudge(self, now: int, rules: LeaseRules) -> bool:
+        return self.is_behind(now, rules) and now - self.nudged_at >= _patience(rules)
+
+
+def beat_interval(rules: LeaseRules) -> int:
+    return rules.quiet_after // _BEATS_PER_WINDOW
+
+
+def load_activity(where: Home) -> Activity:
+    def build(document: dict[str, Any]) -> Activity:
+        return Activity(**{name: type(default)(document[name]) for name, default in Activity._field_defaults.items()})
+
+    with suppress(MarvinError):  # Nothing in it is worth an error.
+        return home.load(_file(where), build, remedy="") or Activity()
+    return Activity()
+
+
+def save_activity(where: Home, activity: Activity) -> None:
+    home.save(_file(where), activity._asdict())
+
+
+def _patience(rules: LeaseRules) -> int:
+    return rules.quiet_after // 2
+
+
+def _file(where: Home) -> Path:
+    return where.folder / "activity.json"  # Not in the inbox: it changes too often to wake the watcher.

@@ -1,0 +1,118 @@
+"""Which run a payload comes from, and whether that run has just become the holder. Pure."""
+
+import re
+
+from marvin_watch.base.times import MINUTE
+from marvin_watch.hooks.activity import Activity
+from marvin_watch.hooks.calls import Call, calls_in
+from marvin_watch.hooks.payloads import Moment
+from marvin_watch.hooks.runs import Run, run_of, with_changed, with_first
+from marvin_watch.hooks.scene import Scene
+from marvin_watch.hooks.tenure import Standing, Tenure
+from marvin_watch.memory.lease import term_tag
+
+_JUST_NOW = 2 * MINUTE
+# How marvin-watch and the shell say that a command did not take the lease.
+_REFUSAL = r"marvin-watch: .{0,200}(?:holds Marvin|term has ended)|usage: marvin-watch|(?:watch|ferry): .{0,8}not found"
+
+
+def followed(scene: Scene) -> Scene:
+    """The scene, with a known run followed into a new session or process."""
+    payload, runs = scene.payload, scene.runs
+    run = run_of(runs, payload.session)
+    if payload.moment is Moment.START:
+        run = run or next((known for known in runs if _made_way(known, scene)), None)
+        if not run or is_a_copy(run, scene):
+            return scene
+        moved = run.moved_to(payload.session)._replace(pid=scene.processes().agent)
+    elif run and payload.moment is Moment.PROMPT and payload.session != run.session:
+        moved = run.moved_to(payload.session)  # Codex can switch back to an earlier session.
+    else:
+        return scene
+    return scene._replace(runs=with_changed(runs, run, moved._replace(transcript=payload.transcript)))
+
+
+def is_a_copy(run: Run, scene: Scene) -> bool:
+    """The bound run's session was opened a second time, as `--continue` does, while the first still runs."""
+    if run != scene.runs[0] or run.ended or not run.pid:
+        return False
+    processes = scene.processes()
+    return processes.bound_lives and processes.agent not in (0, run.pid)
+
+
+def bound(scene: Scene, tenure: Tenure) -> Scene | None:
+    """The scene with this run bound to the current term; None if it has no claim to it."""
+    payload, runs = scene.payload, scene.runs
+    known = run_of(runs, payload.session)
+    if known and tenure.standing(known, runs) is Standing.HOLDING:
+        return None
+    stopped = ""
+    if _is_the_tokens_run(scene, tenure, known):
+        stopped = runs[0].stopped if runs and runs[0].term == tenure.lease.term and tenure.lease.released else ""
+    elif not (calls := holding_calls(scene, tenure)) or not _may_take_over(scene, tenure, calls):
+        return None
+    run = Run(
+        tenure.lease.term,
+        tenure.lease.agent,
+        payload.vendor,
+        payload.session,
+        payload.transcript,
+        scene.processes().agent,
+        token=tenure.local.token or "",
+        supervised=scene.supervised and scene.token == tenure.local.token,
+        earlier=known.moved_to(payload.session).earlier if known else (),
+        stopped=stopped,
+    )
+    return scene._replace(runs=with_first(runs, run), activity=Activity())
+
+
+def holding_calls(scene: Scene, tenure: Tenure) -> list[Call]:
+    """The calls by which the tool call that has just ended wrote the current term's holding."""
+    payload, lease = scene.payload, tenure.lease
+    if payload.moment is not Moment.AFTER_TOOL or lease.released or tenure.local.token not in (None, scene.token):
+        return []
+    calls = [call for call in calls_in(payload.command) if call.holds and call.agent in (None, lease.agent)]
+    if calls and re.search(_REFUSAL, payload.output):
+        calls = [call for call in calls if call.forces]
+    if tenure.local.term and f"You hold Marvin as {lease.agent} (term {term_tag(lease.term)})" in payload.output:
+        return calls
+    # The output was redirected, or is ferry's.
+    just_now = scene.now - tenure.touched <= _JUST_NOW
+    return [call for call in calls if just_now and (call.agent or scene.agent) == lease.agent]
+
+
+def _made_way(run: Run, scene: Scene) -> bool:
+    """This session takes the place of the run's last one, in the same process."""
+    payload = scene.payload
+    if run.ended or run.vendor != payload.vendor or payload.why not in ("clear", "resume"):
+        return False
+    if run.switching:
+        return scene.processes().agent == run.pid
+    # Codex does not close the old session.
+    return run.vendor == "codex" and payload.why == "clear" and run.pid != 0 and scene.processes().agent == run.pid
+
+
+def _is_the_tokens_run(scene: Scene, tenure: Tenure, known: Run | None) -> bool:
+    """A term that was taken for a command belongs to the first session under it. Nested runs come later."""
+    if not scene.token or scene.token != tenure.local.token or scene.payload.moment is Moment.END:
+        return False
+    last = scene.runs[0] if scene.runs else None
+    if last is None or last.token != scene.token:
+        return True
+    if known == last:
+        return last.term != tenure.lease.term
+    # The command is a script that starts one session after another.
+    return scene.payload.moment is Moment.START and (last.ended or not scene.processes().bound_lives)
+
+
+def _may_take_over(scene: Scene, tenure: Tenure, calls: list[Call]) -> bool:
+    """Runs that sign alike share a term, so a write that succeeded does not yet say that this one leads."""
+    last = scene.runs[0] if scene.runs else None
+    if last is None or last.ended or tenure.standing(last, scene.runs) is not Standing.HOLDING:
+        return True
+    processes = scene.processes()
+    if not processes.bound_lives:
+        return True
+    if last.pid in processes.above:
+        return False
+    return any(call.forces for call in calls) or scene.now >= scene.activity.live_until

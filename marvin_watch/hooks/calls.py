@@ -1,0 +1,110 @@
+"""The calls of `marvin-watch` and `ferry` in a shell command. A name that is only mentioned is no call."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from marvin_watch.channel.records.marvin import SECTIONS
+
+_LONGEST_COMMAND = 200_000
+_SEPARATORS = ";&|()`\n"
+_HEREDOC = r"(?ms)(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\1([^\n]*\n).*?(?:^\t*\2\r?$|\Z)"
+_PROGRAMS = {"marvin-watch": "marvin-watch", "marvin_watch": "marvin-watch", "ferry": "ferry"}
+_SHELLS = {"sh", "bash", "dash", "zsh"}
+_KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{"}
+_WRAPPERS = {"env", "exec", "command", "time", "timeout", "nice", "nohup", "sudo", "xargs", "uv", "uvx", "pipx"}
+_WITH_A_FOLDER = ("-C", "--workspace")
+_READING = {"", "help", "list", "log", "resume", "show", "status", "tasks"}
+
+
+class Call(NamedTuple):
+    program: str
+    words: tuple[str, ...]
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """Its subcommands and operands up to the first option, such as ("marvin", "take")."""
+        words = self.words
+        while words and words[0].startswith("-"):
+            words = words[2 if words[0] in _WITH_A_FOLDER else 1 :]
+        return words[: next((index for index, word in enumerate(words) if word.startswith("-")), None)]
+
+    @property
+    def verb(self) -> str:
+        """What it does to Marvin, through either program."""
+        path = self.path if self.program == "marvin-watch" else self.path[1:] if self.path[:1] == ("marvin",) else ()
+        return path[0] if path and not self._asks_for_help else ""
+
+    @property
+    def holds(self) -> bool:
+        """If it succeeds, its caller holds the lease."""
+        flags = (f"--{section.replace('_', '-')}" for section in SECTIONS)
+        return self.verb in ("take", "beat") or (self.verb == "brief" and any(map(self._has, flags)))
+
+    @property
+    def forces(self) -> bool:
+        return self.verb == "take" and self._has("--force")
+
+    @property
+    def directs(self) -> bool:
+        """It may give the fleet orders. We do not know all of `ferry`'s commands, so we list those that only read."""
+        if self.program != "ferry" or self._asks_for_help or self.verb == "take":
+            return False
+        return self.holds or (self.verb != "brief" and not _READING & set(self.path[:2] or [""]))
+
+    @property
+    def agent(self) -> str | None:
+        for word, following in zip(self.words, (*self.words[1:], ""), strict=True):
+            if word.partition("=")[0] == "--agent":
+                return (word.partition("=")[2] or following).lower()
+        return None
+
+    @property
+    def _asks_for_help(self) -> bool:
+        return self._has("--help") or self._has("-h")
+
+    def _has(self, flag: str) -> bool:
+        return any(word.partition("=")[0] == flag for word in self.words)
+
+
+def calls_in(command: str) -> list[Call]:
+    if "marvin" not in command and "ferry" not in command:
+        return []
+    return [call for words in _simple_commands(command[:_LONGEST_COMMAND]) for call in _calls(words)]
+
+
+def _simple_commands(command: str) -> Iterator[list[str]]:
+    if "<<" in command:
+        command = re.sub(_HEREDOC, r"\3", command)
+    command = re.sub(r"(?m)^[ \t]*#[^\n\"]*$", "", command)  # A comment may hold an apostrophe.
+    lexer = shlex.shlex(command.replace("\\\n", ""), posix=True, punctuation_chars=_SEPARATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    words: list[str] = []
+    with suppress(ValueError):  # A quote that never closes.
+        for token in lexer:
+            if token and not token.strip(_SEPARATORS):
+                yield words
+                words = []
+            else:
+                words.append(token)
+    yield words
+
+
+def _calls(words: list[str]) -> list[Call]:
+    wrapped = False
+    for index, word in enumerate(words):
+        name = word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
+        rest = words[index + 1 :]
+        if "=" in word.partition("/")[0] or word in _KEYWORDS:
+            continue
+        if name in _PROGRAMS:
+            return [Call(_PROGRAMS[name], tuple(rest))]
+        if name in _SHELLS and len(rest) > 1 and rest[0].startswith("-") and rest[0].endswith("c"):
+            return calls_in(rest[1])
+        if name in _WRAPPERS or name.startswith("python"):
+            wrapped = True
+        elif not wrapped or not (word.startswith("-") or word[:1].isdigit() or word == "run"):
+            break
+    return []

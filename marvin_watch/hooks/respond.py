@@ -1,0 +1,101 @@
+"""One call of the hook: look, decide, write, answer."""
+
+import os
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.text import plain
+from marvin_watch.hooks.activity import load_activity, save_activity
+from marvin_watch.hooks.answers import answer, trouble
+from marvin_watch.hooks.decide import decide
+from marvin_watch.hooks.payloads import Moment, Payload
+from marvin_watch.hooks.processes import look_at_processes
+from marvin_watch.hooks.runs import load_runs, run_of, save_runs
+from marvin_watch.hooks.scene import Beat, Plan, Release, Retake, Scene
+from marvin_watch.hooks.tenure import read_tenure
+from marvin_watch.memory.terms import own_token
+from marvin_watch.memory.writer import Writer
+from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
+
+SUPERVISED_VARIABLE = "MARVIN_WATCH_SUPERVISED"
+
+
+def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | None:
+    """What to print, if anything."""
+    try:
+        if not (root := _root(payload, folder)):
+            return None
+        project = open_project(root)
+        scene = _look(payload, project)
+        plan = decide(scene)
+        # Most calls change nothing, and need not wait for the lock.
+        if plan.write is not None or (plan.runs, plan.activity) != (scene.runs, scene.activity):
+            with project.home.lock():
+                scene = _look(payload, project)
+                plan = decide(scene)
+                _carry_out(plan, scene, project)
+        return answer(payload, plan.reply, project, time.time_ns())
+    except (MarvinError, OSError) as error:
+        if said := trouble(payload, plain(describe(error))):
+            return said
+        raise
+
+
+def _root(payload: Payload, folder: str | None) -> Path | None:
+    if folder or os.environ.get(PROJECT_VARIABLE):
+        return find_root(starting_folder(folder))
+    # An agent's working folder can wander out of the project that it started in.
+    roots = []
+    for start in dict.fromkeys((payload.cwd or ".", os.environ.get("CLAUDE_PROJECT_DIR") or ".")):
+        with suppress(OSError, ValueError):
+            if root := find_root(Path(start).resolve()):
+                if run_of(load_runs(Home(root / HOME)), payload.session):
+                    return root
+                roots.append(root)
+    return roots[0] if roots else None
+
+
+def _look(payload: Payload, project: Project) -> Scene:
+    now, runs = time.time_ns(), load_runs(project.home)
+    tenure, death = read_tenure(project, now), None
+    if payload.moment in (Moment.FAILURE, Moment.END) and tenure and run_of(runs[:1], payload.session):
+        from marvin_watch.hooks.transcripts import death_of  # Its wordings are slow to load.
+
+        death = death_of(payload, now, tenure.touched)
+    return Scene(
+        payload,
+        now,
+        project.rules,
+        project.agent,
+        token=own_token() or "",
+        supervised=os.environ.get(SUPERVISED_VARIABLE) == "1",
+        tenure=tenure,
+        runs=runs,
+        activity=load_activity(project.home),
+        processes=cache(lambda: look_at_processes(runs[0].pid if runs else 0, payload.cwd)),
+        death=death,
+    )
+
+
+def _carry_out(plan: Plan, scene: Scene, project: Project) -> None:
+    runs = plan.runs
+    if plan.write is not None:
+        run = runs[0]
+        writer = Writer(project, run.agent, run.token or None, scene.now)
+        match plan.write:
+            case Beat(note):
+                writer.beat(note)
+            case Release(note):
+                writer.release(note)
+            case Retake():
+                writer.take()
+                runs = (run._replace(term=writer.term), *runs[1:])
+    if runs != scene.runs:
+        save_runs(project.home, runs)
+    if plan.activity != scene.activity:
+        save_activity(project.home, plan.activity)

@@ -1,0 +1,51 @@
+"""What a hook decides on, and what it decides."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from marvin_watch.hooks.activity import Activity
+from marvin_watch.hooks.payloads import Payload
+from marvin_watch.hooks.processes import Processes
+from marvin_watch.hooks.runs import Runs
+from marvin_watch.hooks.tenure import Tenure
+from marvin_watch.memory.death import Death
+from marvin_watch.project.config import LeaseRules
+
+
+class Scene(NamedTuple):
+    payload: Payload
+    now: int
+    rules: LeaseRules
+    agent: str  # The name that this run signs with unless a command says otherwise.
+    token: str
+    supervised: bool
+    tenure: Tenure | None
+    runs: Runs
+    activity: Activity
+    processes: Callable[[], Processes]  # Costly, and seldom needed.
+    death: Death | None = None  # What a failed turn or an ended session died of.
+
+
+class Reply(NamedTuple):
+    tell: str = ""  # Added to what the model reads.
+    handoff: bool = False  # Follows `tell`.
+    refuse: str = ""  # Stops the tool call, the automatic prompt or the end of the turn.
+
+
+class Beat(NamedTuple):
+    note: str = ""
+
+
+class Release(NamedTuple):
+    note: str
+
+
+class Retake(NamedTuple):
+    """Begin a new term for the run that was bound last."""
+
+
+class Plan(NamedTuple):
+    runs: Runs
+    activity: Activity
+    reply: Reply = Reply()
+    write: Beat | Release | Retake | None = None

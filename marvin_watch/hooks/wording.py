@@ -1,0 +1,46 @@
+"""What hooks say to an agent. Besides the handoff, it holds nothing that another machine wrote but a short name."""
+
+from marvin_watch.base.times import span
+from marvin_watch.channel.names import shown
+from marvin_watch.hooks.tenure import Tenure
+
+FREE = (
+    "marvin-watch: nobody holds Marvin, this project's orchestrator lease. Only if you were asked to orchestrate, "
+    "run `marvin-watch take`, then `marvin-watch resume` for the handoff."
+)
+NOT_FOLLOWED = (
+    "marvin-watch: another Codex session holds Marvin. Only if the human asks you to orchestrate in its place, "
+    "run `marvin-watch take --force`, then `marvin-watch resume` for the handoff."
+)
+SECOND_RUN = (
+    "marvin-watch: another run on this machine signs with the same name and holds Marvin, whatever that command "
+    "printed. Do not issue orders. Only if the human asks you to replace it, run `marvin-watch take --force`."
+)
+RETAKEN = (
+    "marvin-watch: nobody took over while you were stopped, so you hold Marvin again. "
+    "`marvin-watch resume` shows what happened meanwhile."
+)
+HANDOFF = (
+    "marvin-watch: you are this project's orchestrator, and this is its memory. Keep it current with "
+    "`marvin-watch brief`. `marvin-watch resume` prints more of it."
+)
+
+
+def replaced(tenure: Tenure, now: int, own_name: str) -> str:
+    name = tenure.lease.agent
+    if tenure.is_free(now):
+        since, remedy = "Your term has ended", "`marvin-watch take`"
+    else:
+        since = f"{'Another run of ' if name == own_name else ''}{shown(name)} holds Marvin now"
+        remedy = "`marvin-watch take --force`"
+    return (
+        f"marvin-watch: you were replaced as the orchestrator. {since}. Stop issuing orders; other work is fine. "
+        f"Only if the human asks you to take Marvin back, run {remedy}, then `marvin-watch resume`."
+    )
+
+
+def behind(age: int) -> str:
+    return (
+        f"marvin-watch: you have worked for {span(age)} without updating the brief, and a successor would know none "
+        'of it. Record what changed: `marvin-watch brief --in-flight "..." --next "..."`.'
+    )
