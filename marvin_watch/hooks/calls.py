@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from marvin_watch.channel.records.marvin import SECTIONS
@@ -26,10 +27,16 @@ class Call(NamedTuple):
     @property
     def path(self) -> tuple[str, ...]:
         """Its subcommands and operands up to the first option, such as ("marvin", "take")."""
-        words = self.words
-        while words and words[0].startswith("-"):
-            words = words[2 if words[0] in _WITH_A_FOLDER else 1 :]
-        return words[: next((index for index, word in enumerate(words) if word.startswith("-")), None)]
+        path: list[str] = []
+        words = iter(self.words)
+        for word in words:
+            if word in _WITH_A_FOLDER:
+                next(words, None)
+            elif not word.startswith("-"):
+                path.append(word)
+            elif path:
+                break
+        return tuple(path)
 
     @property
     def verb(self) -> str:
@@ -56,7 +63,7 @@ class Call(NamedTuple):
 
     @property
     def agent(self) -> str | None:
-        for word, following in zip(self.words, (*self.words[1:], ""), strict=True):
+        for word, following in pairwise((*self.words, "")):
             if word.partition("=")[0] == "--agent":
                 return (word.partition("=")[2] or following).lower()
         return None

@@ -1,0 +1,151 @@
+"""Limits, exits, and what a run that carries on is told."""
+
+import time
+
+import pytest
+
+from marvin_watch.base.times import HOUR, SECOND
+from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.memory.death import Cause, Death
+from tests.hooks.sessions import context, lease, refusal
+from tests.support.ferry import Ferry
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        ("rate_limit", Cause.USAGE_LIMIT),
+        ("billing_error", Cause.USAGE_LIMIT),
+        ("authentication_failed", Cause.AUTH),
+        ("prompt-too-long", Cause.CONTEXT),
+        ("server_error", None),
+        ("rate_limit-subagent", None),
+        ("compaction-agent", None),
+    ],
+)
+def test_a_failed_turn_is_a_death_if_the_next_would_fail_too(failure, cause, site, holder):
+    holder().hook(f"StopFailure-{failure}")
+    death = lease(site).death
+    assert lease(site).released == bool(cause)
+    assert (death and (death.cause, death.vendor)) == (cause and (cause, "claude"))
+    assert bool(death and death.until) == (failure == "rate_limit")
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+def test_the_end_of_a_session_takes_its_cause_from_the_transcript(cli, site, holder, launched):
+    agent = holder(cli, **launched())
+    resets_at = agent.hit_limit()
+    agent.hook("SessionEnd")
+    assert lease(site).death == Death(Cause.USAGE_LIMIT, pytest.approx(resets_at, abs=2 * SECOND), cli)
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
+@pytest.mark.parametrize("finished", [True, False])
+def test_an_end_in_the_middle_of_a_turn_is_a_crash(cli, finished, site, holder):
+    agent = holder(cli)
+    if finished:
+        agent.hook("Stop")
+    agent.hook("SessionEnd")
+    assert lease(site).released
+    assert lease(site).death == (None if finished else Death(Cause.CRASHED, vendor=cli))
+
+
+def test_leaving_by_hand_is_no_crash_and_a_resumed_session_carries_on(site, session, holder):
+    agent = holder()
+    agent.hook("SessionEnd-exit")
+    agent.kill()
+    assert lease(site).released and not lease(site).death
+
+    resumed = session()
+    resumed.id = agent.id
+    resumed.hook("SessionStart", source="resume")
+    assert lease(site).released
+    assert "you hold Marvin again" in context(resumed.hook("UserPromptSubmit"))
+    assert not lease(site).released
+
+
+@pytest.mark.parametrize("under_run", [False, True])
+def test_a_run_takes_the_lease_again_if_nobody_has(under_run, site, holder, launched):
+    agent = holder(**(launched() if under_run else {}))
+    agent.hook("StopFailure-rate_limit")
+    stopped = lease(site)
+
+    assert "you hold Marvin again" in context(agent.hook("UserPromptSubmit-auto-resume"))
+    assert not lease(site).released and lease(site).start > stopped.start
+    assert agent.shell("marvin-watch beat")[0] == 0
+    assert agent.before("ferry order t-1") == {}
+
+
+def test_a_run_that_let_go_stays_let_go(site, holder):
+    agent = holder(MARVIN_WATCH_WATCH__QUIET_AFTER="0.3s")
+    agent.run("marvin-watch release --note 'done for today'")
+    released = lease(site)
+
+    for event in ("UserPromptSubmit", "PreToolUse", "Stop", "StopFailure-rate_limit", "SessionEnd"):
+        assert agent.hook(event) == {}
+    assert lease(site) == released
+
+
+def test_the_automatic_resume_of_a_replaced_run_is_blocked_even_once_the_lease_is_free(site, holder):
+    agent, successor = holder(), Ferry(site.channel, "desktop")
+    agent.hook("StopFailure-rate_limit")
+    successor.take()
+    assert "desktop holds Marvin now" in refusal(agent.hook("UserPromptSubmit-auto-resume"))
+
+    successor.release()
+    assert "Your term has ended" in refusal(agent.hook("UserPromptSubmit-auto-resume"))
+    assert not refusal(agent.hook("UserPromptSubmit"))
+    assert lease(site).agent == "desktop"
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
+def test_a_replaced_run_is_told_before_it_acts_and_its_terminal_stays_usable(cli, site, holder):
+    agent = holder(cli)
+    Ferry(site.channel, "desktop").take()
+
+    assert "you were replaced" in refusal(agent.before("ls"))
+    assert agent.before("ls") == {}
+    assert refusal(agent.before("ferry order --task x"))
+    assert refusal(agent.before("ferry order --task x", agent_id="a396c3"))
+    assert refusal(agent.before("", tool_name="mcp__ferryman__order"))
+    answer = agent.hook("UserPromptSubmit")
+    assert "you were replaced" in context(answer) and not refusal(answer)
+
+    assert agent.before("marvin-watch take --force") == {}
+    assert agent.run("marvin-watch take --force") == {}
+    assert agent.before("ferry order --task x") == {}
+
+
+def test_the_end_of_a_replaced_run_leaves_its_namesake_alone(site, holder, launched):
+    agent = holder()
+    launched()
+    agent.hook("StopFailure-rate_limit")
+    agent.hook("SessionEnd")
+    assert not lease(site).released
+
+
+def test_the_watcher_finds_a_codex_limit_in_the_transcript(site, holder):
+    assert followed_transcript(site.project) is None
+    agent = holder("codex")
+    assert followed_transcript(site.project) == agent.transcript
+    assert record_if_ended(site.project, time.time_ns()) is None
+
+    agent.hit_limit(ago=HOUR // SECOND)
+    assert record_if_ended(site.project, time.time_ns()) is None
+
+    resets_at = agent.hit_limit()
+    death = record_if_ended(site.project, time.time_ns())
+    assert death == lease(site).death == Death(Cause.USAGE_LIMIT, pytest.approx(resets_at, abs=2 * SECOND), "codex")
+    assert followed_transcript(site.project) is None
+
+    agent.hook("UserPromptSubmit")  # The transcript does not show this prompt yet.
+    assert followed_transcript(site.project) == agent.transcript
+    assert record_if_ended(site.project, time.time_ns()) is None
+
+
+def test_a_replaced_runs_transcript_is_not_followed(site, holder, launched):
+    agent = holder("codex")
+    launched()
+    agent.hit_limit()
+    assert followed_transcript(site.project) is None
+    assert record_if_ended(site.project, time.time_ns()) is None

@@ -1,0 +1,84 @@
+"""Beats and nudges, as timelines on the pure decision."""
+
+from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
+from marvin_watch.channel.records.marvin import Holding
+from marvin_watch.hooks.activity import Activity
+from marvin_watch.hooks.decide import decide
+from marvin_watch.hooks.payloads import Moment, Payload
+from marvin_watch.hooks.runs import Run
+from marvin_watch.hooks.scene import Beat, Scene
+from marvin_watch.hooks.tenure import Tenure
+from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.terms import LocalTerm
+from marvin_watch.project.config import LeaseRules
+
+START = 20_000 * DAY
+
+
+class Timeline:
+    """A holder that wrote its brief at the start."""
+
+    def __init__(self, busy_for=0):
+        lease = Lease("alpha", START, Holding("alpha", START, START), None, False)
+        self.tenure = Tenure(lease, LocalTerm(lease.term), START, START, busy_for and START + busy_for, START + HOUR)
+        self.runs, self.activity = (Run(lease.term, "alpha", "claude", "s"),), Activity()
+
+    def at(self, elapsed, moment=Moment.AFTER_TOOL, **fields):
+        payload, now = Payload("", moment, "claude", "s", **fields), START + elapsed
+        # No way to look at processes: a holder's ordinary calls must not need to.
+        plan = decide(
+            Scene(payload, now, LeaseRules(), "alpha", "", False, self.tenure, self.runs, self.activity, None)
+        )
+        self.runs, self.activity = plan.runs, plan.activity
+        if plan.write is not None:
+            self.tenure = self.tenure._replace(touched=now)
+        return plan
+
+    def brief(self, elapsed):
+        self.tenure = self.tenure._replace(briefed=START + elapsed, touched=START + elapsed)
+
+
+def test_at_most_one_beat_a_minute():
+    timeline = Timeline()
+    assert [second for second in range(200) if timeline.at(second * SECOND).write is not None] == [60, 120, 180]
+
+
+def test_a_clock_that_was_set_back_does_not_stop_the_beats():
+    assert Timeline().at(-HOUR).write == Beat()
+
+
+def test_a_subagents_work_beats_but_gets_no_nudge():
+    timeline = Timeline()
+    plans = [timeline.at(hour * HOUR, subagent=True) for hour in range(1, 9)]
+    assert {(plan.write, plan.reply.tell) for plan in plans} == {(Beat(), "")}
+
+
+def test_a_beat_keeps_what_is_left_of_an_excuse():
+    timeline = Timeline(busy_for=2 * HOUR)
+    assert timeline.at(30 * MINUTE).write == Beat("busy for 5400s")
+    assert timeline.activity.live_until == START + 2 * HOUR
+    assert timeline.at(2 * HOUR).write == Beat("")
+
+
+def test_steady_work_is_nudged_every_quarter_of_an_hour_until_it_is_recorded():
+    timeline = Timeline()
+    assert [minute for minute in range(40) if timeline.at(minute * MINUTE).reply.tell] == [15, 30]
+    timeline.brief(40 * MINUTE)
+    assert [minute for minute in range(40, 60) if timeline.at(minute * MINUTE).reply.tell] == [55]
+
+
+def test_waiting_is_not_work_until_the_brief_is_stale():
+    timeline = Timeline()
+    assert not timeline.at(0).reply.tell
+    assert not timeline.at(2 * HOUR).reply.tell
+    assert not timeline.at(2 * HOUR, Moment.STOP).reply.refuse
+    assert "marvin-watch brief" in timeline.at(5 * HOUR).reply.tell
+
+
+def test_a_turn_is_kept_from_stopping_once_for_each_brief():
+    timeline = Timeline()
+    timeline.at(5 * HOUR)
+    assert not timeline.at(5 * HOUR, Moment.STOP, second_pass=True).reply.refuse
+    assert "marvin-watch brief" in timeline.at(5 * HOUR, Moment.STOP).reply.refuse
+    timeline.at(6 * HOUR)
+    assert not timeline.at(6 * HOUR, Moment.STOP).reply.refuse
