@@ -1,5 +1,6 @@
 """Instants and durations are whole nanoseconds, because signatures cover all nine digits."""
 
+import re
 import time
 
 SECOND = 10**9
@@ -8,17 +9,42 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 LONGEST = 365 * DAY
 
+_UNITS = {
+    word: size
+    for size, words in {
+        SECOND // 1000: "ms msec millisecond milliseconds",
+        SECOND: "s sec secs second seconds",
+        MINUTE: "m min mins minute minutes",
+        HOUR: "h hr hrs hour hours",
+        DAY: "d day days",
+        7 * DAY: "w week weeks",
+    }.items()
+    for word in words.split()
+}
+
 
 def parse_duration(value: object) -> int:
-    """Read "90s", "1h 30m", "30 min" or a number of seconds."""
-    import pytimeparse2  # Not needed by a heartbeat with default settings.
+    """Read "90s", "1h 30m", "30 min" or a number of seconds.
 
-    # "1:30" is left out: people mean hours or minutes by it.
-    readable = isinstance(value, str | int | float) and not isinstance(value, bool) and ":" not in str(value)
-    seconds = pytimeparse2.parse(str(value).strip()) if readable else None
-    if not isinstance(seconds, int | float) or not 0 <= seconds <= LONGEST / SECOND:
+    Not by a library: those we tried read "1.2.3s" as zero or "5mm" as months, and slow a heartbeat down.
+    """
+    try:
+        duration = _nanoseconds(str(value).strip().lower())
+    except (ValueError, KeyError):
+        duration = -1
+    if not 0 <= duration <= LONGEST:
         raise ValueError('not a duration of up to a year; write it like "90s", "30m" or "1h30m"')
-    return round(seconds * SECOND)
+    return round(duration)
+
+
+def _nanoseconds(text: str) -> float:
+    if not text[-1:].isalpha():
+        return float(text) * SECOND
+    # Number, unit, number, unit, ... and an empty end.
+    parts = re.split(r"([a-z]+)(?:,? and |,)?", text)
+    if parts[-1] or "-" in text:
+        raise ValueError
+    return sum(float(number) * _UNITS[unit] for number, unit in zip(parts[:-1:2], parts[1::2], strict=True))
 
 
 def span(duration: int) -> str:

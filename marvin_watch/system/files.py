@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
@@ -30,9 +30,15 @@ def read_regular(path: str | Path, limit: int) -> bytes:
             raise ValueError("it is not a regular file")
         if status.st_size > limit:
             raise ValueError(f"it is larger than the limit of {limit:,} bytes")
-        return os.read(descriptor, status.st_size)
+        with open(descriptor, "rb", closefd=False) as file:
+            return file.read(status.st_size)
     finally:
         os.close(descriptor)
+
+
+def real_path(path: str | Path) -> Path:
+    """Absolute, with `~` and links resolved. Path's own methods raise on an unknown user or a loop of links."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
@@ -56,7 +62,8 @@ def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
             os.fsync(file.fileno())
         os.replace(temporary, path)
     except OSError as error:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None
     native.sync_folder(path.parent)
 
