@@ -4,10 +4,11 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel.names import NAME_RULE, is_safe
+from marvin_watch.system.files import real_path
 
 BRIDGE = Path(".ferryman", "bridge.toml")
 
@@ -19,7 +20,7 @@ class Bridge(NamedTuple):
 
 def read_bridge(file: Path) -> Bridge:
     """Despite its name the file is not TOML: it has no escapes, and Windows paths hold bare backslashes."""
-    remedy = "Correct the file, or attach the project again with `ferry`."
+    remedy = 'Write each line as key = "value", with nothing after it, or attach the project again with `ferry`.'
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeError:
@@ -29,12 +30,12 @@ def read_bridge(file: Path) -> Bridge:
         if line and not line.startswith("#"):
             key, equals, value = line.partition("=")
             if not equals:
-                raise MarvinError(f"{file}, line {number}: expected key = value. {remedy}")
+                raise MarvinError(f"{file}, line {number}: it has no `=`. {remedy}")
             values[key.strip()] = value.strip().strip('"')
     if not is_safe(values.get("project", "")):
         raise MarvinError(f"{file}: `project` must be {NAME_RULE}. {remedy}")
     channel = Path(values.get("communications", ""))
-    if not channel.is_absolute():
+    if not channel.is_absolute() or any(character in str(channel) for character in '"\0'):
         raise MarvinError(f"{file}: `communications` must be the channel's absolute path. {remedy}")
     return Bridge(values["project"], channel)
 
@@ -50,12 +51,18 @@ def state_folder() -> Path:
 def handins_folder(channel: Path) -> Path:
     """The manifest's word if it has one; else the place that the channel's layout implies."""
     for root in _roots(channel):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            for project in json.loads((root / ".ferry").read_text(encoding="utf-8-sig"))["projects"]:
-                if "handins" in project and (root / project["channel"]).resolve() == channel.resolve():
-                    return root / str(project["handins"])
+        for project in _manifest(root):
+            with suppress(ValueError, LookupError, TypeError):
+                if real_path(root / project["channel"]) == real_path(channel):
+                    return real_path(root / project["handins"])
     in_layout_2 = channel.name == "comms" and channel.parent.parent.name == "projects"
     return (channel.parent if in_layout_2 else channel) / "handins"
+
+
+def _manifest(root: Path) -> list[Any]:
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        return list(json.loads((root / ".ferry").read_text(encoding="utf-8-sig"))["projects"])
+    return []
 
 
 def _roots(channel: Path) -> list[Path]:

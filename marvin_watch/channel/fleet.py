@@ -1,6 +1,7 @@
 """The fleet's work, kept current at a cost that follows what changed and not the size of the channel."""
 
 import heapq
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from hashlib import blake2b
@@ -10,20 +11,21 @@ from typing import NamedTuple
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel import folder, strict_json, summaries
 from marvin_watch.channel.discovery import handins_folder
-from marvin_watch.channel.listing import Found, Listing
+from marvin_watch.channel.folder import Problem
+from marvin_watch.channel.listing import AREAS, Found, Listing
 from marvin_watch.channel.names import fold
 from marvin_watch.channel.records.fleet import Master
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.summaries import Context, Summary
-from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, TaskState
-from marvin_watch.system.files import entries, read_regular
+from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, Standing, TaskState
+from marvin_watch.system.files import read_regular
 
 Progress = Callable[[int, int], None]
 
 _SUMMARISERS = {
-    "t": summaries.summarise_task,
-    "m": summaries.summarise_message,
-    "q": summaries.summarise_question,
+    "tasks": summaries.summarise_task,
+    "messages": summaries.summarise_message,
+    "questions": summaries.summarise_question,
 }
 # File times are coarse: a file this young could change again and keep its stamp.
 _TOO_YOUNG_TO_STAMP = 2 * SECOND
@@ -56,9 +58,13 @@ class Fleet:
         self._tasks = self._unfinished = 0
         self._attention: list[tuple[int, str]] = []
         self._questions: dict[str, Summary] = {}
+        self._rechecks: dict[str, int] = {}
+        self._unreported: dict[str, Entry] = {}  # Outlasts a look that fails half way.
+        self._whole = False
 
     def sweep(self, keyring: Keyring, now: int, progress: Progress | None = None) -> dict[str, Entry]:
         """Look at every file, read those that changed, and return the entries that are new to this object."""
+        self._whole = False
         self._listing = Listing(self.channel, self.handins)
         self._context = self._read_context(keyring)
         self._stamps_of_signers.clear()
@@ -68,10 +74,11 @@ class Fleet:
 
     def refresh(self, files: set[str], keyring: Keyring, now: int) -> dict[str, Entry] | None:
         """Like `sweep` for these files alone. None if only a sweep will do."""
-        if not self._listing or not self._context or self._context.keyring != keyring:
+        if not self._whole or not self._listing or not self._context or self._context.keyring != keyring:
             return None
-        keys = self._listing.keys_for(files)
-        return None if keys is None else self._update(keys, now, None)
+        if (keys := self._listing.keys_for(files)) is None:
+            return None
+        return self._update(keys | {key for key, due in self._rechecks.items() if due <= now}, now, None)
 
     def of(self, area: str) -> Iterator[tuple[str, Summary]]:
         """The `tasks` or the `messages`, each with its id."""
@@ -80,7 +87,13 @@ class Fleet:
                 yield key.rpartition("/")[2], entry.summary
 
     def open_questions(self) -> list[Summary]:
-        return sorted(self._questions.values(), key=lambda question: question.created_at)
+        """The oldest first; those whose text is withheld come last."""
+        return sorted(self._questions.values(), key=lambda question: (question.text is None, question.created_at))
+
+    def problems(self) -> list[Problem]:
+        """Every record that does not count, and why."""
+        folders = folder.not_folders(*(self.channel / area for area in AREAS), self.handins)
+        return folders + sorted(problem for entry in self.entries.values() for problem in entry.summary.problems)
 
     def workload(self) -> Workload:
         # The heap keeps outdated items until they surface.
@@ -95,7 +108,7 @@ class Fleet:
 
     def _update(self, keys: Collection[str], now: int, progress: Progress | None) -> dict[str, Entry]:
         assert self._listing and self._context
-        changed = {}
+        self._whole = False
         for done, key in enumerate(keys):
             if progress and done % 256 == 0:
                 progress(done, len(keys))
@@ -108,7 +121,8 @@ class Fleet:
             if entry is not old:
                 self._replace(key, old, entry)
                 if entry:
-                    changed[key] = entry
+                    self._unreported[key] = entry
+        changed, self._unreported, self._whole = self._unreported, {}, True
         return changed
 
     def _is_current(self, entry: Entry, found: Found, now: int) -> bool:
@@ -118,19 +132,12 @@ class Fleet:
     def _read(self, key: str, found: Found, old: Entry | None, now: int) -> Entry:
         assert self._context
         self.rereads += 1
-        summary = _SUMMARISERS[key[0]]([source for source, _ in found], self._context, now)
-        new, before = summary.standing, old and old.summary.standing
-        if (
-            new
-            and before
-            and new.phase == TaskState.CLAIMED
-            and new[:2] == before[:2]
-            and new.since < before.since <= now
-        ):
-            # The heartbeat is absent for a moment while Syncthing replaces it.
-            summary = summary._replace(standing=before)
+        summary = _SUMMARISERS[key.partition("/")[0]]([source for source, _ in found], self._context, now)
         landed = max(status.st_ctime_ns for _, status in found)
-        settled = abs(now - landed) > _TOO_YOUNG_TO_STAMP
+        if summary.standing:
+            summary = summary._replace(standing=_believed(summary.standing, old and old.summary.standing, landed, now))
+        # By the real clock: `now` may be minutes old in a long sweep.
+        settled = abs(time.time_ns() - landed) > _TOO_YOUNG_TO_STAMP
         return Entry(self._stamp(found, summary.signers) if settled else "", landed, summary)
 
     def _stamp(self, found: Found, signers: tuple[str, ...]) -> str:
@@ -149,12 +156,15 @@ class Fleet:
                 self._tasks += sign
                 self._unfinished += sign * (entry.summary.standing.phase not in FINISHED)
         self._questions.pop(key, None)
+        self._rechecks.pop(key, None)
         if new is None:
             del self.entries[key]
             return
         self.entries[key] = new
         if key.startswith("questions/") and new.summary.exists:
             self._questions[key] = new.summary
+        if new.summary.recheck_at is not None:
+            self._rechecks[key] = new.summary.recheck_at
         if (at := _needs_attention_at(new.summary)) is not None:
             heapq.heappush(self._attention, (at, key))
         if len(self._attention) > 2 * len(self.entries) + 64:
@@ -165,7 +175,7 @@ class Fleet:
         master = read_master(self.channel, keyring)
         handing_in = set()
         if not self.handins.is_relative_to(self.channel):
-            for entry in entries(self.channel / "access"):
+            for entry in folder.children(self.channel / "access"):
                 with suppress(OSError, ValueError):
                     access, _ = strict_json.load_object(read_regular(entry.path, folder.MAX_RECORD_BYTES))
                     if folder.is_record_file(entry.name) and access.get("level") == "worker":
@@ -178,6 +188,15 @@ def read_master(channel: Path, keyring: Keyring) -> Master | None:
         master = folder.load(Master, channel / "master.json", "master.json", keyring).record
         return master if master and keyring.trusts(master.master) else None
     return None
+
+
+def _believed(new: Standing, before: Standing | None, landed: int, now: int) -> Standing:
+    if new.since > now:  # A future date buys no time.
+        return new._replace(since=min(new.since, landed))
+    # The heartbeat is absent for a moment while Syncthing replaces it.
+    if before and new.phase == before.phase == TaskState.CLAIMED and new.holder == before.holder:
+        return before if new.since < before.since <= now else new
+    return new
 
 
 def _needs_attention_at(task: Summary) -> int | None:

@@ -1,5 +1,6 @@
 """Reading one record from a channel and judging whether it counts; writing one."""
 
+import os
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -7,7 +8,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel import codec
 from marvin_watch.channel.names import CONFLICT_COPY, fold, is_safe, shown
 from marvin_watch.channel.signatures import Keyring, Signature
-from marvin_watch.system.files import read_regular, write_atomic
+from marvin_watch.system.files import entries, read_regular, write_atomic
 
 MAX_RECORD_BYTES = 4 * 2**20
 
@@ -52,6 +53,25 @@ def is_record_file(name: str) -> bool:
     return name.endswith(".json") and not name.startswith(".") and CONFLICT_COPY not in name
 
 
+def children(directory: str | Path) -> list[os.DirEntry[str]]:
+    """What one of a channel's folders holds, by name. A link is not followed: it could lead anywhere."""
+    return [] if os.path.islink(directory) else sorted(entries(directory), key=lambda entry: entry.name)
+
+
+def not_folders(*directories: Path) -> list[Problem]:
+    """Those in whose place stands something else."""
+    return [
+        Problem.at(directory.name, "it is a link or a file, not a folder, so nothing in it is read")
+        for directory in directories
+        if os.path.islink(directory) or (os.path.lexists(directory) and not os.path.isdir(directory))
+    ]
+
+
+def require(channel: Path) -> None:
+    if not channel.is_dir():
+        raise MarvinError(f"The channel {channel} is missing. Mount or restore it, or correct `channel` in the config.")
+
+
 def load(kind: type[R], file: str | Path, path: str, keyring: Keyring, *, delegable: bool = False) -> Loaded[R]:
     """Read `file`, which stands at `path` within the channel. Raises FileNotFoundError if it is gone."""
     try:
@@ -93,12 +113,13 @@ def write(channel: Path, record: Record) -> Path:
     parts = record.path().split("/")
     if not all(map(is_safe, parts[:-1])) or not is_safe(record.author()):
         raise MarvinError(f"Cannot write {Problem.at(record.path(), 'a name in it is not safe')}.")
-    if not channel.is_dir():
-        raise MarvinError(f"The channel {channel} is missing. Mount or restore it, or correct `channel` in the config.")
+    require(channel)
     for depth in range(1, len(parts)):
-        if (folder := channel.joinpath(*parts[:depth])).is_symlink():
-            raise MarvinError(f"{folder} is a link, which could lead anywhere. Replace it with a real folder.")
+        if not_folders(directory := channel.joinpath(*parts[:depth])):
+            raise MarvinError(f"{directory} is a link or a file. Replace it with a real folder.")
     fields: Any = record
-    file = channel.joinpath(*parts)
-    write_atomic(file, codec.encode(fields))
+    file, content = channel.joinpath(*parts), codec.encode(fields)
+    if len(content) > MAX_RECORD_BYTES:
+        raise MarvinError(f"{file} would be over the limit of {MAX_RECORD_BYTES:,} bytes. Shorten its text.")
+    write_atomic(file, content)
     return file

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from hashlib import sha256
 from typing import Any
 
 MAX_DEPTH = 128
@@ -83,4 +82,6 @@ def indented(value: Any, margin: str = "\n") -> str:
 
 
 def digest(value: Any) -> str:
+    from hashlib import sha256  # Slow to load, and a heartbeat needs no digest.
+
     return sha256(compact(value).encode()).hexdigest()

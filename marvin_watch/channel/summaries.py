@@ -3,6 +3,7 @@
 A summary keeps no text but that of trusted signers, and only as much as a handoff shows.
 """
 
+from collections.abc import Iterable
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -93,11 +94,16 @@ class _Reading:
             self.problems.append(Problem.at(source.path, loaded.objection))
         return loaded
 
+    def best(self, kind: type[R], sources: Iterable[Source]) -> Loaded[R] | None:
+        """Of the copies in the channel and the hand-in folders, the first that counts; else the first."""
+        copies = [loaded for source in sources if (loaded := self.load(kind, source))]
+        return min(copies, key=lambda copy: (copy.record is None, copy.parsed is None), default=None)
+
     def did(self, kind: str, record: Any, at: int) -> None:
         self.acts.append(Act(intern(kind), intern(shown(_actor(record), 128)), at))
 
     def quote(self, record: Any, text: str, limit: int) -> str | None:
-        return one_line(text[: limit * 4], limit) if self.context.keyring.trusts(record.signed_by) else None
+        return one_line(text.lstrip()[: limit * 4], limit) if self.context.keyring.trusts(record.signed_by) else None
 
     def summary(self, **fields: Any) -> Summary:
         return Summary(tuple(self.acts), tuple(self.problems), tuple(sorted(self.signers)), **fields)
@@ -105,17 +111,16 @@ class _Reading:
 
 def summarise_task(sources: list[Source], context: Context, now: int) -> Summary:
     reading = _Reading(context)
-    by_kind = [(source.path.rpartition("/")[2].partition(".")[0], source) for source in sources]
-    orders = (reading.load(tasks.Order, source) for _, source in by_kind if source.path.endswith("/order.json"))
-    loaded = next(filter(None, orders), None)
+    loaded = reading.best(tasks.Order, (source for source in sources if source.path.endswith("/order.json")))
     if not loaded or not (order := loaded.parsed) or order.path() not in (source.path for source in sources):
         return reading.summary()
 
     verified = loaded.record is not None
     if verified:
         reading.did("order", order, order.created_at)
-    records, recheck_at = [], None
-    for prefix, source in by_kind:
+    records, offers_due = [], []
+    for source in sources:
+        prefix = source.path.rpartition("/")[2].partition(".")[0]
         kind, dated_by = TASK_FILES[prefix]
         if kind is tasks.Order or not (other := reading.load(kind, source)) or not (record := other.record):
             continue
@@ -124,7 +129,7 @@ def summarise_task(sources: list[Source], context: Context, now: int) -> Summary
                 reading.problems.append(Problem.at(source.path, "only the issuer or the master may offer a task"))
                 continue
             if record.at - _OFFER_MAY_LEAD_BY > now:
-                recheck_at = record.at - _OFFER_MAY_LEAD_BY
+                offers_due.append(record.at - _OFFER_MAY_LEAD_BY)
                 continue
         records.append(record)
         # Anyone can make up an order and a claim for it, and that must not look like a fleet at work.
@@ -138,29 +143,31 @@ def summarise_task(sources: list[Source], context: Context, now: int) -> Summary
         text=reading.quote(order, _first_line(order.payload, "task"), 120) if verified else None,
         created_at=order.created_at,
         standing=stands._replace(holder=_name(stands.holder), by=_name(stands.by)),
-        recheck_at=recheck_at,
+        recheck_at=min(offers_due, default=None),
     )
 
 
 def summarise_message(sources: list[Source], context: Context, now: int) -> Summary:
     reading = _Reading(context)
-    for source in sources:
-        if (loaded := reading.load(fleet.Message, source)) and (message := loaded.record):
-            reading.did("message", message, message.created_at)
-            words = f"to {shown(message.recipient)}: {_text_of(message.payload, 'text')}"
-            text = reading.quote(message, words, 240)
-            return reading.summary(exists=True, verified=True, text=text, created_at=message.created_at)
-    return reading.summary()
+    if not (loaded := reading.best(fleet.Message, sources)) or not (message := loaded.record):
+        return reading.summary()
+    reading.did("message", message, message.created_at)
+    text = reading.quote(message, f"to {shown(message.recipient)}: {_text_of(message.payload, 'text')}", 240)
+    return reading.summary(exists=True, verified=True, text=text, created_at=message.created_at)
 
 
 def summarise_question(sources: list[Source], context: Context, now: int) -> Summary:
     reading = _Reading(context)
-    question, answered = None, False
-    for source in sources:
-        if not source.path.endswith(".answer.json"):
-            question = reading.load(fleet.Question, source) or question
-        elif (loaded := reading.load(fleet.Answer, source)) and (answer := loaded.record):
-            answered |= context.master in (None, fold(answer.by))
+    answers = [source for source in sources if source.path.endswith(".answer.json")]
+    question = reading.best(fleet.Question, (source for source in sources if source not in answers))
+    answered = False
+    for source in answers:
+        if (loaded := reading.load(fleet.Answer, source)) and (answer := loaded.record):
+            # Anyone can join the roster, and must not thereby hide a question from the human.
+            if context.keyring.trusts(answer.signed_by) and context.master in (None, fold(answer.by)):
+                answered = True
+            else:
+                reading.problems.append(Problem.at(source.path, "it is not from the master or a trusted delegate"))
     if answered or not question or not (asked := question.record):
         return reading.summary()
     reading.did("question", asked, asked.asked_at)

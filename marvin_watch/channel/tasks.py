@@ -57,10 +57,11 @@ def standing(order: Order, records: list[Any]) -> Standing:
     assignee = order.assigned_to
     if offers := of(Offer):
         assignee = max(offers, key=lambda offer: (offer.at, offer.offered_by)).to
+    released_at = {fold(release.released): release.at for release in sorted(of(Release), key=lambda r: r.at)}
     claims = [
         claim
         for claim in of(Claim)
-        if not any(fold(r.released) == fold(claim.agent) and r.at >= claim.claimed_at for r in of(Release))
+        if (fold(claim.agent) not in released_at or released_at[fold(claim.agent)] < claim.claimed_at)
         and (assignee is None or _answers_to(claim.agent, assignee))
     ]
     claim = min(claims, key=lambda claim: (claim.claimed_at, claim.agent), default=None)
