@@ -4,15 +4,31 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.times import MINUTE
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
+
+# How far a clock that was put right may still be ahead of ours.
+_STILL_AHEAD = 5 * MINUTE
 
 
 class Mark(NamedTuple):
     at: int  # By our clock.
-    signed: int  # The latest date the writer has used.
+    signed: int  # The date on the record.
     first: int  # The earliest arrival that the holder has not answered.
     about: str = ""
+    peak: int = 0  # The latest date the writer has used, if its clock was put back since.
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """Records that arrive together are put in order by their signed dates."""
+        return self.at, self.signed
+
+    def is_older_than(self, signed: int, now: int) -> bool:
+        """A date from a fast clock must not hide what the writer sends once its clock is put right."""
+        if self.peak:
+            return signed > self.peak or self.signed < signed < min(self.peak, now + _STILL_AHEAD)
+        return signed > self.signed or self.at < signed < now + _STILL_AHEAD < self.signed
 
 
 class Arrivals:
@@ -32,22 +48,27 @@ class Arrivals:
         now: int,
         about: str = "",
         answered: int | None = None,
-    ) -> None:
+    ) -> Mark | None:
+        """The new mark, if the record is news. `answered` is when the holder was last heard."""
         mark = self.marks.get((actor, kind))
-        # A date from a fast clock must not hide what the writer sends once its clock is put right.
-        if mark and signed <= mark.signed and not mark.at < signed <= now < mark.signed:
-            return
-        at = now
-        if not self.watching:
-            believed = max(signed, signed + mark.at - mark.signed) if mark else signed
-            at = min(now, max(min(believed, landed), mark.at if mark else 0))
-        unanswered = mark is not None and answered is not None and mark.first > answered
-        first = mark.first if mark and unanswered else at
-        self.marks[actor, kind] = Mark(at, max(signed, mark.signed if mark else signed), first, about)
+        if mark and (signed == mark.signed or not mark.is_older_than(signed, now)):
+            return None
+        at = now if self.watching else min(now, _likely_arrival(mark, signed, landed))
+        first = mark.first if mark and answered is not None and mark.first > answered else at
+        peak = max(mark.peak, mark.signed) if mark else 0
+        return self.put(actor, kind, Mark(at, signed, first, about, peak if peak > signed else 0))
+
+    def put(self, actor: str, kind: str, mark: Mark) -> Mark:
+        self.marks[actor, kind] = mark
         self.changed = True
+        return mark
 
     def get(self, actor: str, kind: str) -> Mark | None:
         return self.marks.get((actor, kind))
+
+    def latest(self, actor: str, *kinds: str) -> int:
+        """When the last record of these kinds arrived, or 0."""
+        return max(mark.at if (mark := self.marks.get((actor, kind))) else 0 for kind in kinds)
 
     def shift(self, step: int) -> None:
         """The wall clock was set: no time has passed."""
@@ -57,12 +78,19 @@ class Arrivals:
         self.changed = True
 
 
+def _likely_arrival(before: Mark | None, signed: int, landed: int) -> int:
+    """For a record that came unseen: its date, made up for a clock known to be slow, but no later than its file."""
+    if before is None:
+        return min(signed, landed)
+    return max(before.at, min(signed + max(before.at - before.signed, 0), landed))
+
+
 def load_arrivals(where: Home, now: int) -> Arrivals:
     def build(document: dict[str, Any]) -> Arrivals:
         return Arrivals(
             {
-                (actor, kind): Mark(min(at, now), int(signed), min(first, now), about)
-                for actor, kind, at, signed, first, about in document["marks"]
+                (actor, kind): Mark(min(at, now), int(signed), min(first, now), about, int(peak))
+                for actor, kind, at, signed, first, about, peak in document["marks"]
             }
         )
 

@@ -26,6 +26,10 @@ class Lease(NamedTuple):
         return self.released_at is not None
 
     @property
+    def shows_life(self) -> bool:
+        return not self.released and notes.is_sign_of_life(self.holding.note)
+
+    @property
     def death(self) -> Death | None:
         return notes.death_in(self.holding.note) if self.released else None
 
@@ -55,9 +59,13 @@ def claims(memory: Memory, now: int) -> list[Lease]:
 
 
 def current_lease(memory: Memory, quiet_after: int, now: int) -> Lease | None:
-    if not (leases := claims(memory, now)):
+    return leading_claim(memory, claims(memory, now), quiet_after)
+
+
+def leading_claim(memory: Memory, ranked: list[Lease], quiet_after: int) -> Lease | None:
+    if not ranked:
         return None
-    lease = leases.pop(0)
+    lease, *leases = ranked
     # `ferry` never moves taken_at, so an old holder that returns to a free lease still shows its first term.
     while True:
         excuse = notes.excuse_in(lease.holding.note)

@@ -70,6 +70,11 @@ def released_at(holding: Holding, brief: Brief | None, now: int) -> int | None:
     return at if at <= now and (dated_back or holding.note.startswith(_RELEASED)) else None
 
 
+def is_sign_of_life(note: str) -> bool:
+    """Neither a release nor what a watcher wrote is one."""
+    return not (_is_plain_release(note) or is_starting(note))
+
+
 def is_inferred_release(note: str) -> bool:
     return not note.startswith(_RELEASED)
 

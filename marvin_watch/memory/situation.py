@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals, Mark
-from marvin_watch.memory.lease import Lease, claims, current_lease
+from marvin_watch.memory.lease import Lease, claims, leading_claim
 from marvin_watch.memory.lineage import leading_page
 from marvin_watch.memory.pages import Memory, Page
 from marvin_watch.memory.terms import LocalTerm
@@ -76,8 +76,9 @@ def assess(
     rules: LeaseRules,
     now: int,
 ) -> Situation:
-    lease = current_lease(memory, rules.quiet_after, now)
-    _note_memory(memory, lease, arrivals, now)
+    ranked = claims(memory, now)
+    lease = leading_claim(memory, ranked, rules.quiet_after)
+    _note_memory(memory, ranked, lease, arrivals, now)
     local = local.of(lease)
     page = leading_page(memory, lease, now, local.began_from)
     page_mark = arrivals.get(page.agent, "brief") if page and page.verified else None
@@ -85,100 +86,113 @@ def assess(
 
     # The holder's own records first: they decide which of the others it has left unanswered.
     sightings = sorted(sightings)
-    for signed, kind, actor, landed, about in sightings:
-        if lease and actor == lease.agent and kind not in _WORKERS_MOVES:
-            arrivals.note(actor, kind, signed, landed, now, about)
-    heard, heard_by = _last_heard(lease, arrivals, rules) if lease else (None, None)
-    for signed, kind, actor, landed, about in sightings:
-        arrivals.note(actor, kind, signed, landed, now, about, answered=heard.at if heard else None)
+    own = [seen for seen in sightings if lease and seen.actor == lease.agent and seen.kind not in _WORKERS_MOVES]
+    _note_fleet(own, ranked, arrivals, rules, now, None)
+    heard, heard_by = _last_heard(lease, arrivals) if lease else (None, None)
+    _note_fleet(sightings, ranked, arrivals, rules, now, heard.at if heard else None)
     if not lease or not heard:
         return Situation(None, page, page_at)
 
-    def at(kind: str) -> int:
-        mark = arrivals.get(lease.agent, kind)
-        return mark.at if mark else 0
-
-    excuse = notes.excuse_in(lease.holding.note)
-    if notes.is_starting(lease.holding.note):
-        excused_until = at("starting") + excuse if lease.starting else 0
-    else:
-        excused_until = at("holding") + min(excuse, rules.stale_after) if excuse else 0
+    agent = lease.agent
+    excused_until = _excused_until(lease, arrivals, rules)
     holder = Holder(
         lease=lease,
-        trusted=lease.agent not in memory.untrusted,
-        began=at("term"),
+        trusted=agent not in memory.untrusted,
+        began=arrivals.latest(agent, "term"),
         heard=heard.at,
         heard_by=heard_by,
-        stale_at=_stale_at(lease, arrivals, rules),
+        stale_at=arrivals.latest(agent, "brief", "term") + rules.stale_after,
         excused_until=excused_until,
         live_until=max(heard.at + rules.quiet_after, excused_until),
-        released=at("letting go") if lease.released else None,
+        released=arrivals.latest(agent, "letting go") if lease.released else None,
         episode=f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}",
-        directed=max(at("order"), at("review")),
+        directed=arrivals.latest(agent, "order", "review"),
     )
-    moved = _movement(lease.agent, heard, arrivals)
-    return Situation(holder, page, page_at, local, moved, _rival(memory, holder, arrivals, rules, now))
+    rivals = (_as_rival(claim, memory, holder, arrivals, rules, now) for claim in ranked if claim.agent != agent)
+    rival = max(filter(None, rivals), key=lambda rival: (rival.held or 0, rival.heard), default=None)
+    return Situation(holder, page, page_at, local, _movement(agent, heard, arrivals), rival)
 
 
-def _note_memory(memory: Memory, lease: Lease | None, arrivals: Arrivals, now: int) -> None:
+def _note_memory(memory: Memory, ranked: list[Lease], lease: Lease | None, arrivals: Arrivals, now: int) -> None:
     for agent, page in memory.pages.items():
         if page.verified:
             arrivals.note(agent, "brief", page.verified.updated_at, memory.landed[agent, "brief"], now)
-    for claim in claims(memory, now):
-        # Neither a release nor what a watcher wrote is a sign of life.
-        kind = "letting go" if claim.released else "starting" if notes.is_starting(claim.holding.note) else "holding"
+    for claim in ranked:
+        kind = "holding" if claim.shows_life else "letting go" if claim.released else "starting"
         signed = claim.released_at or claim.holding.touched_at
         arrivals.note(claim.agent, kind, signed, memory.landed[claim.agent, "holding"], now)
     if lease:
         arrivals.note(lease.agent, "term", lease.start, memory.landed[lease.agent, "holding"], now)
 
 
-def _stale_at(lease: Lease, arrivals: Arrivals, rules: LeaseRules) -> int:
-    marks = (arrivals.get(lease.agent, kind) for kind in ("brief", "term"))
-    return max(mark.at for mark in marks if mark) + rules.stale_after
+def _note_fleet(
+    sightings: list[Sighting], ranked: list[Lease], arrivals: Arrivals, rules: LeaseRules, now: int, heard: int | None
+) -> None:
+    for signed, kind, actor, landed, about in sightings:
+        mark = arrivals.note(actor, kind, signed, landed, now, about, answered=heard)
+        if not mark or kind not in rules.signs_of_life:
+            continue
+        claim = next((claim for claim in ranked if claim.agent == actor), None)
+        if claim and arrivals.latest(actor, "sign") <= mark.at <= _signs_count_until(claim, arrivals, rules):
+            arrivals.put(actor, "sign", mark._replace(about=kind))
 
 
-def _last_heard(lease: Lease, arrivals: Arrivals, rules: LeaseRules) -> tuple[Mark, str | None]:
-    """The holder's latest word; with none this term, the term's start."""
+def _signs_count_until(claim: Lease, arrivals: Arrivals, rules: LeaseRules) -> int:
+    """A daemon may sign with the same name, so its fleet records speak for a holder only while its brief is fresh."""
+    stale_at = arrivals.latest(claim.agent, "brief", "term") + rules.stale_after
+    if claim.released:
+        return min(stale_at, arrivals.latest(claim.agent, "letting go"))
+    return 0 if claim.starting else stale_at
+
+
+def _last_heard(lease: Lease, arrivals: Arrivals) -> tuple[Mark, str | None]:
+    """The holder's latest word and its kind; with none this term, the term's start."""
     began = arrivals.marks[lease.agent, "term"]
-    words = [(mark, kind) for kind in ("holding", "brief") if (mark := arrivals.get(lease.agent, kind))]
-    # A daemon may sign with the same name, so these count only up to the moment the brief went stale.
-    stale_at = _stale_at(lease, arrivals, rules)
-    for kind in () if lease.starting else rules.signs_of_life:
-        if mark := arrivals.get(lease.agent, kind):
-            words.append((mark if mark.at <= stale_at else Mark(stale_at, began.signed, stale_at), kind))
-    latest = max(words, key=lambda word: (word[0][:2], word[1] == "brief"), default=None)
-    return latest if latest and latest[0].at >= began.at and not lease.starting else (began, None)
+    words = [
+        (mark, mark.about or kind)
+        for kind in ("brief", "holding", "sign")
+        if (mark := arrivals.get(lease.agent, kind)) and mark.at >= began.at and not lease.starting
+    ]
+    return max(words, key=lambda word: word[0].order) if words else (began, None)
+
+
+def _excused_until(lease: Lease, arrivals: Arrivals, rules: LeaseRules) -> int:
+    excuse = min(notes.excuse_in(lease.holding.note), rules.stale_after)
+    if not excuse or not (lease.starting or lease.shows_life):
+        return 0
+    return arrivals.latest(lease.agent, "starting" if lease.starting else "holding") + excuse
 
 
 def _movement(holder: str, heard: Mark, arrivals: Arrivals) -> Move | None:
     moves = [
         (mark.first if mark.first > heard.at else mark.at, mark, kind, actor)
         for (actor, kind), mark in arrivals.marks.items()
-        # Records that arrive together are put in order by their signed dates.
-        if mark[:2] > heard[:2] and (kind in _WORKERS_MOVES or (kind in _OTHERS_MOVES and actor != holder))
+        if (kind in _WORKERS_MOVES or (kind in _OTHERS_MOVES and actor != holder)) and mark.order > heard.order
     ]
     if not moves:
         return None
-    _, latest, kind, actor = max(moves, key=lambda move: move[1][:2])
+    _, latest, kind, actor = max(moves, key=lambda move: move[1].order)
     what = f"{'an' if kind == 'order' else 'a'} {kind} from {actor}" + (f" on {latest.about}" if latest.about else "")
     return Move(min(move[0] for move in moves), latest.at, what)
 
 
-def _rival(memory: Memory, holder: Holder, arrivals: Arrivals, rules: LeaseRules, now: int) -> Rival | None:
-    def heard(agent: str, kind: str, signed: int) -> int | None:
-        mark = arrivals.get(agent, kind)
+def _as_rival(
+    claim: Lease, memory: Memory, holder: Holder, arrivals: Arrivals, rules: LeaseRules, now: int
+) -> Rival | None:
+    def heard_again(kind: str) -> int:
+        mark = arrivals.get(claim.agent, kind)
         if not mark or now >= mark.at + rules.quiet_after:
-            return None
+            return 0
         # By its date, or by its arrival if the rival's clock is slow.
-        return mark.at if signed > holder.lease.start or mark.at > holder.began + rules.sync_delay else None
+        later = mark.signed > holder.lease.start or mark.at > holder.began + rules.sync_delay
+        # It crossed a watcher's take on the way, so the silence that the watcher acted on was none.
+        fresh = mark.at > holder.began - crossing and mark.signed > holder.lease.start - rules.quiet_after
+        return mark.at if later or (fresh and claim.shows_life and not holder.heard_by) else 0
 
-    rivals = []
-    for claim in claims(memory, now):
-        if claim.agent != holder.lease.agent:
-            brief = memory.verified(claim.agent)
-            held = None if claim.released or claim.starting else heard(claim.agent, "holding", claim.written_at)
-            wrote = brief and brief.updated_at > claim.written_at and heard(claim.agent, "brief", brief.updated_at)
-            if held or wrote:
-                rivals.append(Rival(claim.agent, max(held or 0, wrote or 0), held))
-    return max(rivals, key=lambda rival: (rival.held or 0, rival.heard), default=None)
+    crossing = min(2 * rules.sync_delay, rules.quiet_after // 2)
+    brief = memory.verified(claim.agent)
+    held = heard_again("holding") if claim.shows_life else 0
+    directed = heard_again("sign") if claim.shows_life else 0
+    wrote = heard_again("brief") if brief and brief.updated_at > claim.written_at else 0
+    heard = max(held, directed, wrote)
+    return Rival(claim.agent, heard, held or None) if heard else None

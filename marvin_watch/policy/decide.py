@@ -1,6 +1,7 @@
 """The whole policy, one step: the ledger, evidence and the time in; a new ledger, alerts and actions out."""
 
 from copy import copy
+from dataclasses import replace
 
 from marvin_watch.base.times import moment
 from marvin_watch.channel.timestamps import render
@@ -16,10 +17,13 @@ from marvin_watch.project.settings import Settings
 def decide(ledger: Ledger, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
     """`fresh_token` is a random value, in case a run begins."""
     ledger = copy(ledger)
+    if (step := now - ledger.latest) < 0:  # The clock was set back while no watcher ran.
+        ledger = replace(ledger.shifted(step), settled_at=ledger.settled_at)
     if ledger.state is State.BLIND and not evidence.blind:
         ledger.settled_at = now + settings.watch.settle
     plan = Plan(evidence, settings, now, verdict_for(ledger, evidence, settings, now), ledger, fresh_token)
     _follow_pause(plan)
+    turns.follow_link(plan)
     supervision.supervise(plan)
     _follow_state(plan)
     outlook = launching.consider(plan)

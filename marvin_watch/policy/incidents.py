@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from marvin_watch.base.times import SECOND, span
+from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.launching import Outlook
 from marvin_watch.policy.ledger import Audience, Incident
 from marvin_watch.policy.plan import Plan
@@ -16,62 +17,96 @@ _BLIND_NEXT = "Nothing is launched until the channel can be read again."
 
 def follow(plan: Plan, outlook: Outlook) -> None:
     _follow_sight(plan)
-    if plan.verdict.state is not State.BLIND:
-        _follow_holder(plan, outlook)
+    if plan.verdict.state is not State.BLIND and (holder := plan.evidence.situation.holder):
+        _follow_holder(plan, holder, outlook)
 
 
 def _follow_sight(plan: Plan) -> None:
-    headline, reason = "the channel cannot be read", plan.verdict.reason
+    ledger, watch = plan.ledger, plan.settings.watch
     if plan.verdict.state is not State.BLIND:
+        if not plan.settling:
+            ledger.unsighted = None
         _recover(plan, State.BLIND, "the channel can be read again")
-    elif plan.due(plan.ledger.since + max(plan.settings.watch.settle, MOMENT)):
-        _raise(plan, State.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, reason, _BLIND_NEXT)
+        return
+    # Sight that comes and goes would put off every verdict, so it counts as none.
+    ledger.unsighted = ledger.unsighted or plan.now
+    patience = max(watch.settle, MOMENT)
+    if plan.due(min(ledger.since + patience, ledger.unsighted + max(watch.quiet_after, 2 * patience))):
+        headline = "the channel cannot be read"
+        _raise(plan, State.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.verdict.reason, _BLIND_NEXT)
         _remind(plan, State.BLIND, headline, _BLIND_NEXT)
 
 
-def _follow_holder(plan: Plan, outlook: Outlook) -> None:
-    ledger, state, holder = plan.ledger, plan.verdict.state, plan.evidence.situation.holder
-    incident = ledger.incidents.get(State.GONE)
-    if holder is None:
-        return
-    headline = f"{holder.lease.agent} is gone"
-    if state is State.GONE:
-        if not ledger.paused:
-            # A peer's successor that failed belongs to the incident that the peer has open.
-            shared = (
-                key.partition("#")[0]
-                for peer in plan.peers
-                if peer.launched == holder.lease.term and not holder.heard_by
-                for key in peer.incidents
-                if key.startswith("gone:")
-            )
-            key = next(shared, f"gone:{holder.episode}")
-            if _raise(plan, State.GONE, key, headline, with_last_failure(plan), outlook.words):
-                _mark_told(plan, outlook)
-    elif incident:
-        spoke = holder.heard_by is not None and holder.heard > incident.opened and not holder.lease.death
-        if plan.just_confirmed or spoke or incident.recovered:
-            ledger.failures = ()
-            _recover(plan, State.GONE, f"{holder.lease.agent} is at work")
-        elif state in (State.IDLE, State.RELEASED) and not (
-            outlook.coming or outlook.obstacle or ledger.run or plan.settling
-        ):
-            _recover(plan, State.GONE, "no work is waiting any more")
-    if not ledger.paused and not plan.settling:
+def _follow_holder(plan: Plan, holder: Holder, outlook: Outlook) -> None:
+    incident = plan.ledger.incidents.get(State.GONE)
+    if plan.verdict.state is State.GONE:
+        if not plan.ledger.paused:
+            _follow_death(plan, holder, outlook)
+    elif incident and (news := _good_news(plan, holder, incident, outlook)):
+        _recover(plan, State.GONE, news)
+    if not plan.ledger.paused and not plan.settling:
         _remind(plan, State.GONE, "no orchestrator is at work", outlook.words)
+
+
+def _follow_death(plan: Plan, holder: Holder, outlook: Outlook) -> None:
+    incident = plan.ledger.incidents.get(State.GONE)
+    if incident and incident.episode != holder.episode and _spoke_during(incident, holder):
+        # It came back and died again, unseen. An all-clear would be false by now.
+        if _is_flapping(plan, State.GONE):
+            _update(plan, State.GONE, replace(incident, recovered=plan.now))
+        else:
+            _close(plan, State.GONE)
+    headline = f"{holder.lease.agent} is gone"
+    if _raise(plan, State.GONE, _key_for(plan, holder), headline, with_last_failure(plan), outlook.words):
+        _mark_told(plan, outlook)
+    _update(plan, State.GONE, replace(plan.ledger.incidents[State.GONE], episode=holder.episode))
+
+
+def _key_for(plan: Plan, holder: Holder) -> str:
+    peers = [peer for peer in plan.peers if peer.trusted]
+    # A peer's successor that failed belongs to the incident that the peer has open.
+    shared = (
+        key.partition("#")[0]
+        for peer in peers
+        if peer.launched == holder.lease.term and not holder.heard_by
+        for key in peer.incidents
+        if key.startswith("gone:")
+    )
+    key = next(shared, f"gone:{holder.episode}")
+    # One silence can be an incident twice, and the second must not pass for sent or acknowledged.
+    while key in plan.ledger.told or any(f"{key}:all-clear" in peer.alerted for peer in peers):
+        key += "+"
+    return key
+
+
+def _good_news(plan: Plan, holder: Holder, incident: Incident, outlook: Outlook) -> str | None:
+    state, agent = plan.verdict.state, holder.lease.agent
+    if holder.heard_by and holder.is_live(plan.now):
+        return f"{agent} is at work"
+    if plan.just_confirmed or (state is State.RELEASED and _spoke_during(incident, holder)):
+        return f"{agent} has been at work"
+    pending = plan.verdict.owed or outlook.coming or outlook.obstacle or plan.ledger.run or plan.settling
+    return "no work is waiting any more" if state in (State.IDLE, State.RELEASED) and not pending else None
+
+
+def _spoke_during(incident: Incident, holder: Holder) -> bool:
+    return holder.heard_by is not None and holder.heard > incident.raised
 
 
 def with_last_failure(plan: Plan) -> str:
     """The verdict's reason, with the particulars if it was our own successor that failed."""
-    holder, last_run, failures = plan.evidence.situation.holder, plan.ledger.last_run, plan.ledger.failures
-    if failures and holder and holder.lease.death and last_run and last_run[0] == holder.lease.term:
+    holder, failures = plan.evidence.situation.holder, plan.ledger.failures
+    if failures and holder and holder.lease.death and plan.ledger.last_ran(holder.lease.term):
         return f"Successor {failures[-1].successor}: {failures[-1].why}."
     return plan.verdict.reason
 
 
 def obstacle_key(plan: Plan, outlook: Outlook) -> str:
+    """The human hears of each obstacle once in an incident, and once more if it returns after an `ack`."""
     incident, holder = plan.ledger.incidents.get(State.GONE), plan.evidence.situation.holder
-    return f"{outlook.obstacle}:{incident.key if incident else holder and holder.episode}"
+    if incident is None:
+        return f"{outlook.obstacle}:{holder and holder.episode}"
+    return f"{outlook.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
 
 
 def _mark_told(plan: Plan, outlook: Outlook) -> None:
@@ -82,10 +117,12 @@ def _mark_told(plan: Plan, outlook: Outlook) -> None:
 
 def _raise(plan: Plan, kind: State, key: str, headline: str, reason: str, next_step: str) -> bool:
     """Open the incident if it is not open. True if that alerted."""
-    ledger = plan.ledger
-    if incident := ledger.incidents.get(kind):
-        if incident.recovered:
-            _update(plan, kind, replace(incident, recovered=None, relapses=incident.relapses + 1))
+    ledger, incident = plan.ledger, plan.ledger.incidents.get(kind)
+    if incident and not incident.recovered:
+        return False
+    # A relapse needs no alert while the last one still stands; after an `ack` it does not.
+    if incident and incident.ack_key not in plan.evidence.acked:
+        _update(plan, kind, replace(incident, recovered=None, relapses=incident.relapses + 1, raised=plan.now))
         return False
     window = max(plan.settings.alerts.remind_every, 6 * plan.settings.watch.quiet_after)
     ledger.recent = ledger.recent | {
@@ -93,24 +130,30 @@ def _raise(plan: Plan, kind: State, key: str, headline: str, reason: str, next_s
     }
     if _is_flapping(plan, kind):
         next_step += f" This keeps happening, so the all-clear will wait for {span(_calm(plan))} without trouble."
-    _update(plan, kind, Incident(key, plan.now))
+    _update(plan, kind, Incident(key, plan.now, raised=plan.now))
+    plan.first_time(key)
     plan.tell(kind, key, headline, reason, next_step, local=kind is State.BLIND)
     return True
 
 
 def _remind(plan: Plan, kind: State, headline: str, next_step: str) -> None:
     incident, alerts = plan.ledger.incidents.get(kind), plan.settings.alerts
-    if not incident or incident.recovered or incident.ack_key in plan.evidence.acked:
+    if not incident or incident.recovered:
+        return
+    if incident.ack_key in plan.evidence.acked:
+        if plan.verdict.state is State.STARTING:
+            _update(plan, kind, replace(incident, tried_after_ack=True))
         return
     headline = f"{headline}, for {span(plan.now - incident.opened)} now"
     reason, next_step = plan.verdict.reason, f"{next_step} `marvin-watch ack` stops these reminders.".strip()
     local = kind is State.BLIND
-    if plan.due(incident.opened + (incident.reminders + 1) * alerts.remind_every):
-        # Numbered by the clock, so that every watcher means the same reminder.
-        incident = replace(incident, reminders=(plan.now - incident.opened) // alerts.remind_every)
-        key = f"{incident.key}:reminder {incident.reminders}"
+    # Numbered by the clock, so that every watcher means the same reminder.
+    number = max(plan.now - incident.opened, 0) // alerts.remind_every
+    plan.due(incident.opened + (number + 1) * alerts.remind_every)
+    if number not in (0, incident.reminders):
+        incident = replace(incident, reminders=number)
+        key = f"{incident.key}:reminder {number}"
         plan.tell("reminder", key, headline, reason, next_step, local=local, audience=_audience(incident))
-        plan.due(incident.opened + (incident.reminders + 1) * alerts.remind_every)
     if alerts.escalate_urls and not incident.escalated and plan.due(incident.opened + alerts.escalate_after):
         incident = replace(incident, escalated=True)
         key = f"{incident.key}:escalation"
@@ -126,7 +169,7 @@ def _recover(plan: Plan, kind: State, news: str) -> None:
     if _is_flapping(plan, kind) and not plan.due(recovered + _calm(plan)):
         _update(plan, kind, replace(incident, recovered=recovered))
         return
-    plan.ledger.incidents = {other: open_ for other, open_ in plan.ledger.incidents.items() if other != kind}
+    _close(plan, kind)
     reason = f"Recovered {span(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
     key = f"{incident.key}:all-clear"
     plan.tell("all-clear", key, f"all clear, {news}", reason, local=kind is State.BLIND, audience=_audience(incident))
@@ -142,6 +185,10 @@ def _calm(plan: Plan) -> int:
 
 def _audience(incident: Incident) -> Audience:
     return Audience.BOTH if incident.escalated else Audience.USUAL
+
+
+def _close(plan: Plan, kind: State) -> None:
+    plan.ledger.incidents = {other: open_ for other, open_ in plan.ledger.incidents.items() if other != kind}
 
 
 def _update(plan: Plan, kind: State, incident: Incident) -> None:

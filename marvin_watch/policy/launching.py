@@ -6,7 +6,7 @@ from typing import NamedTuple
 from marvin_watch.base.times import moment, span
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import allowance, turns
+from marvin_watch.policy import allowance
 from marvin_watch.policy.ledger import Rest, Run, Stop
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.verdict import State, has_next
@@ -26,6 +26,8 @@ def consider(plan: Plan) -> Outlook:
     ledger, holder = plan.ledger, plan.evidence.situation.holder
     if holder and holder.trusted and holder.released is not None and (death := holder.lease.death):
         allowance.note_limit(ledger, death, plan.settings.launch, holder.released)
+    if holder and holder.heard_by and holder.is_live(plan.now) and not ledger.last_ran(holder.lease.term):
+        ledger.failures = ()  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
         return Outlook("Waiting for the successor to confirm.", coming=True)
     if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
@@ -86,7 +88,9 @@ def _worth_another_run(plan: Plan, holder: Holder) -> bool:
 def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     watch = plan.settings.watch
     incident = plan.ledger.incidents.get(State.GONE)
-    ready_at = max(wanted, (incident.opened if incident else wanted) + plan.settings.launch.delay)
+    alerted = incident.raised if incident and not incident.recovered else wanted
+    # When a link returns, a beacon can overtake the records that show the holder to be alive.
+    ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.ledger.rejoined + watch.settle)
     if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
@@ -99,7 +103,7 @@ def _obstacle(plan: Plan) -> Outlook | None:
         return Outlook(f"No launch, because the last holder's page is withheld: {page.withheld}.", "withheld")
     if evidence.fault:
         return Outlook(f"No launch, because the budget cannot be kept: {evidence.fault}", "fault")
-    if turns.is_alone(plan) and not launch.when_alone:
+    if plan.ledger.alone and not launch.when_alone:
         silent = ", ".join(peer.name for peer in plan.peers)
         words = f"No launch: {evidence.me} hears no other watcher ({silent}), so it may be the one that is cut off."
         return Outlook(words, "alone")
@@ -124,7 +128,7 @@ def _rest(plan: Plan, successor: Successor) -> Rest | None:
 
 def _choose(plan: Plan) -> Successor:
     """The first that is not resting; but each gets a try before one that failed gets another."""
-    failed = [failure.successor for failure in plan.ledger.failures]
+    failed = [failure.successor for failure in plan.ledger.failures if not failure.excused]
     awake = (successor for successor in plan.settings.successor if not _rest(plan, successor))
     return min(awake, key=lambda successor: failed.count(successor.name))
 

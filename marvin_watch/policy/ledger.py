@@ -33,6 +33,9 @@ class Incident:
     escalated: bool = False
     recovered: int | None = None  # A flapping holder's all-clear waits.
     relapses: int = 0
+    raised: int = 0  # When it opened or last relapsed.
+    episode: str = ""  # The silence that it was last seen in.
+    tried_after_ack: bool = False
 
     @property
     def ack_key(self) -> str:
@@ -77,6 +80,7 @@ class Failure:
     successor: str
     why: str
     needs_mending: bool = False
+    excused: bool = False  # It keeps its place in the chain.
 
 
 @dataclass
@@ -89,6 +93,9 @@ class Ledger:
     settled_at: int = 0
     pause: Pause = field(default_factory=Pause)
     paused: bool = False
+    unsighted: int | None = None  # When the channel was lost, until the folder has settled again.
+    alone: bool = False
+    rejoined: int = 0  # When another watcher was heard again, after none was.
 
     incidents: dict[str, Incident] = field(default_factory=dict)
     told: tuple[str, ...] = ()
@@ -105,6 +112,15 @@ class Ledger:
     failures: tuple[Failure, ...] = ()  # Since an orchestrator was last at work.
     rival_since: int | None = None
 
+    @property
+    def latest(self) -> int:
+        """The last instant that it knows to have passed."""
+        alerted = (times[-1] for times in self.recent.values())
+        return max(self.since, self.rejoined, self.wanted[1] if self.wanted else 0, *self.launches[-1:], *alerted)
+
+    def last_ran(self, term: str) -> bool:
+        return self.last_run is not None and self.last_run[0] == term
+
     def shifted(self, step: int) -> "Ledger":
         """After the wall clock was set by `step`. Reset times and pauses are dates, and stay."""
 
@@ -116,9 +132,11 @@ class Ledger:
             self,
             since=self.since + step,
             settled_at=self.settled_at + step,
+            unsighted=moved(self.unsighted),
+            rejoined=self.rejoined and self.rejoined + step,
             incidents={
-                kind: replace(incident, opened=incident.opened + step, recovered=moved(incident.recovered))
-                for kind, incident in self.incidents.items()
+                kind: replace(one, opened=one.opened + step, raised=one.raised + step, recovered=moved(one.recovered))
+                for kind, one in self.incidents.items()
             },
             recent={kind: tuple(at + step for at in times) for kind, times in self.recent.items()},
             problems={problem: moved(since) for problem, since in self.problems.items()},
@@ -128,6 +146,9 @@ class Ledger:
             run=run
             and replace(run, intended=run.intended + step, start_at=run.start_at + step, spawned=moved(run.spawned)),
             last_run=self.last_run and (self.last_run[0], self.last_run[1] + step),
-            rests={name: replace(rest, until=rest.until + step) for name, rest in self.rests.items()},
+            rests={
+                name: rest if rest.cause is Cause.USAGE_LIMIT else replace(rest, until=rest.until + step)
+                for name, rest in self.rests.items()
+            },
             rival_since=moved(self.rival_since),
         )

@@ -2,7 +2,7 @@
 
 from marvin_watch.base.times import span
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy.incidents import MOMENT, obstacle_key, with_last_failure
+from marvin_watch.policy.incidents import MOMENT, obstacle_key
 from marvin_watch.policy.launching import Outlook
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.verdict import State
@@ -38,15 +38,13 @@ def _of_silence(plan: Plan, holder: Holder, outlook: Outlook) -> None:
     verdict, agent = plan.verdict, holder.lease.agent
     if verdict.state is State.IDLE:
         _once(plan, "idle", holder.episode, f"{agent} is idle", verdict.reason, outlook.words)
-    elif verdict.state is State.RELEASED and not plan.ledger.run and not outlook.obstacle:
+    elif verdict.state is State.RELEASED and not plan.ledger.run and outlook.obstacle in (None, "fault"):
         assert holder.released is not None
         # A launch that follows a release is routine, unless the human has asked for time to stop it.
         routine = outlook.coming and not plan.settings.launch.delay
         if not routine and (verdict.owed or plan.due(holder.released + plan.settings.watch.quiet_after)):
             key = f"{holder.episode}:{'owed' if verdict.owed else 'quiet'}"
             _once(plan, "released", key, f"{agent} released Marvin", verdict.reason, outlook.words)
-        if (attention := plan.evidence.workload.attention) and not verdict.owed:
-            plan.due(attention[0])
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now) and plan.due(holder.stale_at):
         page = plan.evidence.situation.page
         key = f"{holder.lease.term}:{page and page.claimed_date}"
@@ -61,7 +59,7 @@ def _of_launches(plan: Plan, outlook: Outlook) -> None:
     # A successor that cannot even start needs mending, whether or not the next one takes over.
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
     if outlook.obstacle and outlook.my_turn and outlook.obstacle != "fault":
-        reason = f"Successor {failure.successor}: {failure.why}." if failure else with_last_failure(plan)
+        reason = f"Successor {failure.successor}: {failure.why}." if failure else plan.verdict.reason
         key = obstacle_key(plan, outlook)
         if plan.first_time(key):
             plan.tell("exhausted", key, "no successor can be launched", reason, outlook.words, local=True)
@@ -79,7 +77,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
         next_step = f"If you know it, check its fingerprint and run `marvin-watch trust {agent}`."
         _once(plan, "untrusted", holder.lease.term, f"{agent} took Marvin", reason, next_step, local=True)
     if rival and plan.verdict.state is State.CONTESTED:
-        next_step = f"Stop {rival.agent} if it is still running." + ("" if rival.held else " It has been told to stop.")
+        next_step = f"Check that only one of {agent} and {rival.agent} is running."
         key = f"{holder.lease.term}:{rival.agent}"
         _once(plan, "contested", key, "two orchestrators may be at work", plan.verdict.reason, next_step)
 

@@ -11,6 +11,8 @@ from marvin_watch.project.settings import Settings
 
 FORGET_PEER_AFTER = 7 * DAY
 _KEYS_REMEMBERED = 200
+# Anyone can add a watcher's record, and a thousand of them must not put our turn off for hours.
+_MOST_TURNS = 10
 
 
 class TakeLease(NamedTuple):
@@ -77,7 +79,7 @@ class Plan:
     def wait_for_turn(self, *, trusted_only: bool = False) -> int:
         """Watchers act in the order of their names."""
         ahead = [peer for peer in self.peers if peer.name < self.evidence.me and (peer.trusted or not trusted_only)]
-        return len(ahead) * self.settings.watch.sync_delay
+        return min(len(ahead), _MOST_TURNS) * self.settings.watch.sync_delay
 
     def tell(
         self,

@@ -36,7 +36,7 @@ def supervise(plan: Plan) -> None:
 
     if lease and process.started and not run.confirmed and _has_spoken(plan, lease):
         run = replace(run, confirmed=True)
-        plan.just_confirmed = True
+        plan.just_confirmed, plan.ledger.failures = True, ()
         plan.log(
             "confirmed", f"{run.successor} has taken over as {run.agent}.", successor=run.successor, agent=run.agent
         )
@@ -74,12 +74,12 @@ def _reason_to_stop(plan: Plan, run: Run, lease: Lease | None) -> Stop | None:
         if not lease.starting:
             return Stop.DISPLACED  # Plain `ferry` is at work under the same name.
         withheld = situation.page and situation.page.withheld
-        return Stop.CALLED_OFF if ledger.paused or held_by_rival or withheld else None
-    if (
-        held_by_rival
-        and ledger.rival_since
-        and held_by_rival - ledger.rival_since >= max(2 * plan.settings.watch.sync_delay, 1)
-    ):
+        if ledger.paused or situation.rival or withheld:
+            return Stop.CALLED_OFF
+        if run.spawned is None or run.spawned < ledger.settled_at:
+            return None
+    rival_for = held_by_rival - ledger.rival_since if held_by_rival and ledger.rival_since else 0
+    if rival_for >= max(2 * plan.settings.watch.sync_delay, 1):
         return Stop.YIELDED
     confirm_by = (run.spawned or run.start_at) + plan.settings.launch.confirm_within
     if not run.confirmed and plan.due(confirm_by) and not plan.settling:
@@ -96,7 +96,9 @@ def _spawn(plan: Plan, run: Run) -> Run:
     # The budget counts from the start of the process, however long the lease had to wait.
     plan.ledger.launches = (*plan.ledger.launches[:-1], plan.now)
     failures = tuple(f"{failure.successor}: {failure.why}" for failure in plan.ledger.failures[-_FAILURES_TOLD:])
-    run = replace(run, spawned=plan.now)
+    # Its time to confirm starts afresh after a restart, but not each time that the start is asked for again.
+    if run.spawned is None or run.spawned < plan.ledger.settled_at:
+        run = replace(run, spawned=plan.now)
     plan.actions.append(Spawn(run, failures))
     return run
 
@@ -132,7 +134,11 @@ def _account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> s
         return {Stop.DISPLACED: "", Stop.CALLED_OFF: calling_off, Stop.YIELDED: notes.release_note()}[stop]
 
     own_word = lease.death if lease else None
-    if run.confirmed and not own_word and (stop is Stop.LET_GO or (stop is None and ending.code == 0)):
+    if (
+        run.confirmed
+        and not own_word
+        and (stop is Stop.LET_GO or (stop is None and ending.code == 0 and not ending.death))
+    ):
         allowance.forgive(ledger, run.successor)
         plan.log("ended", f"{run.successor} finished and released Marvin.", cause=None, confirmed=True, **fields)
         return "" if stop else notes.release_note()
@@ -143,13 +149,14 @@ def _account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> s
     how = f"{how}, and {ending.detail}" if run.stopping and ending.misconfigured else how
     why = f"{in_words(death)}. It {how}" + (f" (it ran for {span(ran_for)})" if ending.code is not None else "")
     plan.log("ended", f"{run.successor}: {why}.", cause=death.cause, confirmed=run.confirmed, **fields)
-    needs_mending = not run.confirmed and ending.misconfigured
-    ledger.failures = (*ledger.failures[-_FAILURES_REMEMBERED:], Failure(run.successor, why, needs_mending))
 
     # After a good long run its past failures are forgotten, and a full context is mended by a fresh start.
     proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
+    excused = proved_itself and death.cause is Cause.CONTEXT
+    failure = Failure(run.successor, why, not run.confirmed and ending.misconfigured, excused)
+    ledger.failures = (*ledger.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
         allowance.forgive(ledger, run.successor)
-    if not (proved_itself and death.cause is Cause.CONTEXT):
+    if not excused:
         allowance.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now)
     return notes.death_note(death)

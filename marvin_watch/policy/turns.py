@@ -2,7 +2,7 @@
 
 from marvin_watch.base.times import MINUTE
 from marvin_watch.policy.evidence import Peer
-from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, Plan
 from marvin_watch.project.settings import Watch
 
 # How long another watcher may be "sending" an alert before we send it ourselves.
@@ -15,22 +15,33 @@ def beacon_interval(watch: Watch) -> int:
 
 
 def is_heard(peer: Peer, watch: Watch, now: int) -> bool:
-    return now - peer.heard <= 2 * min(peer.every, watch.quiet_after // 2) + watch.sync_delay
+    return now < _missed_at(peer, watch)
 
 
-def is_alone(plan: Plan) -> bool:
-    """It knows of other watchers and hears none: their machines are dead, or the link is."""
-    return bool(plan.peers) and not any(is_heard(peer, plan.settings.watch, plan.now) for peer in plan.peers)
+def _missed_at(peer: Peer, watch: Watch) -> int:
+    return peer.heard + 2 * min(peer.every, watch.quiet_after // 2) + watch.sync_delay
+
+
+def follow_link(plan: Plan) -> None:
+    """A watcher is alone if it knows of others and hears none: their machines are dead, or the link is."""
+    ledger, peers = plan.ledger, plan.peers
+    alone = bool(peers) and plan.due(max(_missed_at(peer, plan.settings.watch) for peer in peers))
+    if alone:
+        plan.due(max(peer.heard for peer in peers) + FORGET_PEER_AFTER)
+    elif ledger.alone:
+        ledger.rejoined = plan.now
+    ledger.alone = alone
 
 
 def release_alerts(plan: Plan) -> None:
+    """Send those whose turn has come, and those whose turn a step of the clock has put out of reach."""
     peers = [peer for peer in plan.evidence.peers if peer.trusted]
     patience = min(_SENDING_PATIENCE, plan.settings.watch.quiet_after * 2)
     waiting = []
     for due, alert in plan.ledger.waiting:
         if sender := next((peer for peer in peers if alert.key in peer.alerted), None):
             plan.log("skipped", f"The watcher {sender.name} has sent this alert: {alert.headline}", kind=alert.kind)
-        elif plan.due(due + patience * any(alert.key in peer.sending for peer in peers)):
+        elif alert.at > plan.now or plan.due(due + patience * any(alert.key in peer.sending for peer in peers)):
             plan.alerts.append(alert)
         else:
             waiting.append((due, alert))

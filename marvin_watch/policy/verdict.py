@@ -71,7 +71,8 @@ def _after_release(evidence: Evidence, holder: Holder, released: int, now: int) 
         return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
     owed = _owed(evidence, now)
     waiting = f"Work waits: {owed.what}." if owed else "Nothing is owed."
-    return Verdict(State.RELEASED, f"{agent} released Marvin {ago} ago. {waiting}", owed=owed)
+    owed_from = attention[0] if (attention := evidence.workload.attention) and not owed else None
+    return Verdict(State.RELEASED, f"{agent} released Marvin {ago} ago. {waiting}", owed_from, owed=owed)
 
 
 def _while_starting(holder: Holder, confirm_by: int | None, now: int) -> Verdict:

@@ -1,0 +1,264 @@
+"""Plays one timeline in the simulated world. `timelines/README.md` describes the format."""
+
+import re
+import shlex
+import tomllib
+from functools import cache
+
+from marvin_watch.base.errors import Refused
+from marvin_watch.base.times import SECOND, parse_duration, span
+from marvin_watch.memory import notes
+from marvin_watch.memory.death import Cause, Death
+from marvin_watch.policy.ledger import Audience
+from marvin_watch.project.settings import Settings
+from tests.simulation.disk import FORGED
+from tests.simulation.watcher import Watcher
+from tests.simulation.witness import Witness
+from tests.simulation.world import EPOCH, Machine, World
+from tests.simulation.writers import Cli, Ferry
+
+_PRESETS = ("claude", "codex", "gemini")
+_FLEET = ("order", "claim", "result", "review", "heartbeat", "message", "interrupt", "offer", "recommendation")
+
+
+def timelines_in(file):
+    """Each title, with its numbered lines."""
+    found = {}
+    for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+        if line.startswith("=="):
+            lines = found[line.strip("= ")] = []
+        elif words := shlex.split(line, comments=True):
+            lines.append((f"{file.name}:{number}", words))
+    return found
+
+
+@cache
+def _duration(text):
+    return -parse_duration(text[1:]) if text.startswith("-") else parse_duration(text.lstrip("+"))
+
+
+class Timeline(Witness):
+    def __init__(self):
+        self.delay = SECOND
+        self.world = World(self, lambda: self.delay)
+        self.config, self.watchers = {"watch": {}, "alerts": {}, "launch": {}}, ["home"]
+        self.chains, self.places, self.ferries, self.habits = {}, {}, set(), {}
+        self.children, self.kept, self.news = {}, {}, []
+
+    def play(self, lines):
+        at, expected = 0, False
+        for step, (place, words) in enumerate(lines, 1):
+            try:
+                if not re.match(r"[0-9+]", words[0]):
+                    self._set_up(*words)
+                    continue
+                if not self.world.machines:
+                    self._begin()
+                at = _duration(words[0]) + (at if words[0].startswith("+") else 0)
+                assert EPOCH + at + SECOND > self.world.now, "time runs backwards"
+                # Lines with the same time follow each other closely.
+                self.world.run_until(EPOCH + at + step * SECOND // 1000)
+                expected = words[1] == "expect"
+                self._expect(words[2:]) if expected else self._happen(*words[1:])
+            except Exception as error:
+                error.add_note(f"at {place}: {' '.join(words)}")
+                raise
+        assert expected, "a timeline ends with an expectation"
+
+    def _set_up(self, *words):
+        match words:
+            case "set", key, value:
+                table, name = key.split(".")
+                self.config[table][name] = tomllib.loads(f"x={value}")["x"] if value[0] == "[" else value
+            case "watchers", *names:
+                self.watchers = names
+            case "successors", *names:
+                self.chains[None] = names
+            case machine, "has", "successors", *names:
+                self.chains[machine] = names
+            case name, "is", "on", machine:
+                self.places[name] = machine
+            case name, "uses", "ferry":
+                self.ferries.add(name)
+            case name, "is", "untrusted":
+                self.world.untrusted.add(name)
+            case name, "always", habit:
+                self.habits[name] = habit
+            case _:
+                raise ValueError("not understood")
+
+    def _begin(self):
+        for name in dict.fromkeys([*self.watchers, *self.places.values()]):
+            Machine(self.world, name)
+        for name in self.watchers:
+            chain = [
+                {"name": name} | ({"preset": vendor} if vendor in _PRESETS else {"command": [name]})
+                for name in self.chains.get(name, self.chains.get(None, ()))
+                for vendor in [name.partition("-")[0]]
+            ]
+            settings = Settings(**self.config, successor=chain)
+            self.rules = settings.rules
+            Watcher(self.world.machines[name], settings, self._act_out).start()
+
+    def _act_out(self, child):
+        match self.habits.get(child.successor):
+            case "fails":
+                child.machine.after(SECOND, child.end, 1)
+            case "missing":
+                child.end(None, misconfigured=True)
+            case "confirms":
+                child.machine.after(SECOND, child.writer.beat)
+            case "finishes":
+                child.machine.after(SECOND, lambda: child.writer.brief(next="more"))
+                child.machine.after(2 * SECOND, child.end, 0)
+
+    def started(self, child):
+        self.children[child.successor] = child
+        self._report(f"launch:{child.successor}", child.machine)
+
+    def ended(self, child):
+        if child.ending.code == -15:
+            self._report(f"stop:{child.successor}", child.machine)
+
+    def alerted(self, machine, alert):
+        self.last_alert = alert
+        self._report(f"alert:{alert.kind}" + "+escalated" * (alert.audience is Audience.BOTH), machine)
+
+    def _report(self, what, machine):
+        self.news.append((f"{what}@{machine.name}" if len(self.watchers) > 1 else what, self.world.now - EPOCH))
+
+    def _expect(self, words):
+        watchers = [self.world.machines[name].watcher for name in self.watchers]
+        for word in (word for word in words if ":" not in word):
+            word, _, only = word.partition("@")
+            for watcher in (watcher for watcher in watchers if only in ("", watcher.machine.name)):
+                key, _, value = word.rpartition("=")
+                assert self._fact(key, watcher) == value, f"{watcher.machine.name}: {watcher.verdict.reason}"
+        wanted = [
+            what
+            for word in words
+            if ":" in word
+            for what, _, times in [word.partition("*")]
+            for _ in range(int(times or 1))
+        ]
+        news, self.news = self.news, []
+        assert sorted(what for what, _ in news) == sorted(wanted), [f"{what} at {span(at)}" for what, at in news]
+
+    def _fact(self, key, watcher):
+        situation, verdict = watcher.situation, watcher.verdict
+        match key:
+            case "":
+                return verdict.state
+            case "holder":
+                return situation.holder.lease.agent
+            case "cause":
+                return verdict.cause
+            case "page":
+                return situation.page.agent
+            case "objective":
+                return situation.page.brief.objective
+            case "changes":
+                return span(verdict.next_change - watcher.machine.skew - EPOCH).replace(" ", "")
+            case "told":
+                latest = max(watcher.children.values(), key=lambda child: child.situation.holder.began)
+                return ",".join(failure.partition(":")[0] for failure in latest.failures)
+            case "next-try":
+                return re.search(r", in ([^.]+)\.", self.last_alert.next_step)[1].split()[0]
+        raise ValueError(f"no such fact: {key}")
+
+    def _happen(self, who, *words):
+        if who == "link":
+            self.delay = _duration(words[1])
+        elif who == "someone":
+            self._meddle(*words)
+        elif who in self.world.machines:
+            self._befall(self.world.machines[who], *words)
+        elif words[-1] == "refused":
+            try:
+                self._do(who, *words[:-1])
+            except Refused:
+                return
+            raise AssertionError("it was not refused")
+        else:
+            self._do(who, *words)
+
+    def _do(self, who, *words):
+        child = self.children.get(who)
+        machine = self.world.machines[self.places.get(who, self.watchers[0])]
+        kind = Ferry if who in self.ferries else Cli
+        writer = child.writer if child else kind(machine, who.partition("/")[0], self.rules)
+        match words:
+            case "briefs", *sections:
+                writer.brief(**dict(section.split("=") for section in sections))
+            case ("beats",):
+                writer.beat()
+            case "beats", "every", interval, "until", end:
+                writer.beat()
+                if self.world.now + _duration(interval) < EPOCH + _duration(end) + SECOND:
+                    writer.machine.after(_duration(interval), self._do, who, *words)
+            case "is", "busy", length:
+                writer.beat(notes.busy_note(_duration(length)))
+            case "takes", *note:
+                writer.take(*note)
+            case ("forces",):
+                writer.take(force=True)
+            case "releases", *note:
+                writer.release(*note)
+            case "dies", *how:
+                writer.release(notes.death_note(self._death(writer.machine, *how)))
+            case "exits", code, *how:
+                child.end(int(code), self._death(child.machine, *how) if how else None)
+            case "writes", kind, *task if kind in _FLEET:
+                writer.act(kind, *task)
+            case _:
+                raise ValueError("not understood")
+
+    def _death(self, machine, cause, resets_in=None, vendor=None):
+        return Death(Cause(cause), resets_in and machine.clock + _duration(resets_in), vendor)
+
+    def _befall(self, machine, *words):
+        watcher = machine.watcher
+        match words:
+            case ("sleeps" | "wakes" as what,):
+                machine.sleep() if what == "sleeps" else machine.wake()
+            case ("splits" | "rejoins" as what,):
+                machine.cut(what == "splits")
+            case "clock", step:
+                machine.step_clock(_duration(step))
+            case ("stops" | "signs-off" as what,):
+                watcher.stop(sign_off=what == "signs-off")
+            case "stops", "after", steps, "steps":
+                watcher.dies_in = int(steps)
+            case ("starts",):
+                watcher.start()
+            case ("blind" | "sees" as what,):
+                watcher.blind = "The channel is missing." if what == "blind" else None
+                watcher.poke()
+            case "disk", ("full" | "mended") as what:
+                watcher.fault = "The disk is full." if what == "full" else None
+                watcher.poke()
+            case "pauses", length:
+                watcher.set_pause(_duration(length))
+            case ("unpauses",):
+                watcher.set_pause(0)
+            case ("acks",):
+                watcher.ack()
+            case "hears", "from", other:
+                path = ("watch", other)
+                machine.receive(self.world.machines[other], path, self.world.machines[other].files[path])
+            case _:
+                raise ValueError("not understood")
+
+    def _meddle(self, verb, kind, agent):
+        machine, path = self.world.machines[self.watchers[0]], (kind, agent)
+        match verb:
+            case "copies":
+                self.kept[path] = machine.files[path].record
+            case "replays":
+                machine.write(path, self.kept[path])
+            case "deletes":
+                machine.write(path, None)
+            case "forges":
+                machine.write(path, machine.files[path].record._replace(signature=FORGED))
+            case _:
+                raise ValueError("not understood")
