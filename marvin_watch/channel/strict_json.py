@@ -34,7 +34,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
+    raise ValueError(name)
 
 
 _decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=Number, parse_constant=_refuse_constant).decode
@@ -54,6 +54,8 @@ def load_object(content: bytes) -> tuple[dict[str, Any], set[str]]:
         raise ValueError("it is not valid UTF-8 text") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON (line {error.lineno}: {error.msg})") from None
+    except ValueError:
+        raise ValueError("it is not JSON (a number is not finite, or has thousands of digits)") from None
     if not isinstance(value, dict):
         raise ValueError("it is not a JSON object")
     return value, value.repeated if isinstance(value, _Repeats) else set()

@@ -7,6 +7,7 @@ import json
 import os
 import tomllib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from marvin_watch.channel.names import NAME_RULE, canonical, is_safe
 ENV_PREFIX = "MARVIN_WATCH_"
 MAX_CONFIG_BYTES = 2**20
 TOP_KEYS = {"version", "agent", "channel", "watch", "alerts", "launch", "successor"}
+_TABLES = ("watch", "alerts", "launch")
 
 
 class LeaseRules(NamedTuple):
@@ -42,41 +44,61 @@ def read_config(file: Path) -> dict[str, Any]:
         return {}
     except UnicodeError:
         raise MarvinError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         hint = """Name each table once, and quote text and durations: "30m", or 'C:\\folder' with backslashes."""
         raise MarvinError(f"{file} is not valid TOML: {error}.\n{hint}") from None
     # Checked for every command: a misspelt `channel` would send the memory to a folder that nobody watches.
     if strays := sorted(document.keys() - TOP_KEYS):
         hint = "A key of a table needs the table's line, such as [watch], above it."
         raise MarvinError(f"{file}: {unknown_key(strays[0], TOP_KEYS)}\n{hint}")
+    if document.get("version", 1) != 1:
+        raise MarvinError(f"{file}: version: this marvin-watch reads version 1. Upgrade it, or remove the line.")
     return document
 
 
-def read_basics(file: Path) -> Basics:
-    document = read_config(file)
-    overrides = {name.upper(): value for name, value in os.environ.items() if value}
+def overrides() -> dict[str, str]:
+    """Our environment variables, by upper-case name."""
+    found = {name.upper(): value for name, value in os.environ.items() if name.upper().startswith(ENV_PREFIX) and value}
+    for name in found:
+        table, nested, _ = name.removeprefix(ENV_PREFIX).lower().partition("__")
+        if bool(nested) != (table in _TABLES):
+            raise MarvinError(
+                f"{one_line(name, 80)} names no key. Write {ENV_PREFIX}<TABLE>__<KEY>, for one of {', '.join(_TABLES)}."
+            )
+    return found
 
-    def get(key: str, read: Callable[[Any], Any], default: Any = None) -> Any:
+
+def read_basics(file: Path) -> Basics:
+    document, variables = read_config(file), overrides()
+    watch = document.get("watch", {})
+    if not isinstance(watch, dict):
+        raise MarvinError(f"{file}: watch: must be a table, written [watch].")
+
+    def get(key: str, read: Callable[[Any], Any], written: Any, default: Any = None) -> Any:
         variable = ENV_PREFIX + key.replace(".", "__").upper()
-        table, _, name = key.rpartition(".")
-        values = document.get(table, {}) if table else document
-        if not isinstance(values, dict):
-            raise MarvinError(f"{file}: {table}: must be a table, written [{table}].")
-        if variable not in overrides and name not in values:
-            return default
+        value = variables.get(variable, written)
         try:
-            return read(overrides.get(variable, values.get(name)))
+            return default if value is None else read(value)
         except ValueError as error:
-            source = variable if variable in overrides else file
-            raise MarvinError(f"{source}: {key}: {error}.") from None
+            raise MarvinError(f"{variable if variable in variables else file}: {key}: {error}.") from None
+
+    def rule(name: str, read: Callable[[Any], Any]) -> Any:
+        return get(f"watch.{name}", read, watch.get(name), LeaseRules._field_defaults[name])
 
     rules = LeaseRules(
-        *(
-            get(f"watch.{name}", signs_of_life if name == "signs_of_life" else parse_duration, default)
-            for name, default in LeaseRules._field_defaults.items()
-        )
+        rule("quiet_after", positive_duration),
+        rule("stale_after", positive_duration),
+        rule("sync_delay", parse_duration),
+        rule("signs_of_life", signs_of_life),
     )
-    return Basics(get("agent", agent_name), get("channel", _path), rules)
+    agent = get("agent", agent_name, document.get("agent"))
+    return Basics(agent, get("channel", folder_path, document.get("channel")), rules)
+
+
+def positive_duration(value: object) -> int:
+    if (duration := parse_duration(value)) == 0:
+        raise ValueError("must be longer than zero")
+    return duration
 
 
 def agent_name(value: Any) -> str:
@@ -87,10 +109,12 @@ def agent_name(value: Any) -> str:
 
 def signs_of_life(value: Any) -> tuple[str, ...]:
     known = LeaseRules().signs_of_life
-    signs = json.loads(value) if isinstance(value, str) and value.startswith("[") else value
-    if not isinstance(signs, list | tuple) or not all(str(sign).lower() in known for sign in signs):
-        raise ValueError(f"must be a list of any of {', '.join(known)}")
-    return tuple(sign.lower() for sign in signs)
+    signs = value
+    with suppress(ValueError, TypeError):
+        signs = json.loads(value)  # From a variable.
+    if not isinstance(signs, list | tuple) or not all(str(sign).strip().lower() in known for sign in signs):
+        raise ValueError(f"must be a list of any of {json.dumps(known)}")
+    return tuple(sign.strip().lower() for sign in signs)
 
 
 def unknown_key(key: str, known: Iterable[str], table: str = "") -> str:
@@ -102,7 +126,7 @@ def unknown_key(key: str, known: Iterable[str], table: str = "") -> str:
     return f"unknown key `{table}{one_line(key, 40)}`. {remedy}"
 
 
-def _path(value: Any) -> str:
+def folder_path(value: Any) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("must be a folder's path, in quotes")
     return value

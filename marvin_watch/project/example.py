@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
 from marvin_watch.base.times import span
-from marvin_watch.project.settings import Settings, table_of
+from marvin_watch.project.settings import Settings, header, table_of
 
 
 class Key(NamedTuple):
@@ -45,8 +45,7 @@ def example(**given: str) -> str:
     for key in keys():
         if key.table != table:
             table = key.table
-            header = "# [[successor]]" if table == "successor" else f"# [{table}]"
-            lines += ["", "", f"## {table_of(table).__doc__}", header]
+            lines += ["", "", f"## {table_of(table).__doc__}", f"# {header(table)}"]
         chosen = not table and key.name in given
         setting = f"{key.name} = {toml(given[key.name])}" if chosen else f"# {key.name} = {key.example}"
         lines += ["", f"## {key.meaning}", setting]

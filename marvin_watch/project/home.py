@@ -25,7 +25,7 @@ class Home:
         self.unsaved = folder / "unsaved"
         self.logs = folder / "logs"
         self.arrivals = folder / "arrivals.json"
-        self.cache = folder / "cache.json"
+        self.cache = folder / "cache.jsonl"
         self.database = folder / "watcher.db"
         self.watcher_lock = folder / "watcher.lock"
         # What other processes write for the watcher, which wakes on any change in here.
@@ -63,7 +63,7 @@ def load(file: Path, build: Callable[[dict[str, Any]], T], remedy: str) -> T | N
         return build(document)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise MarvinError(f"{file} is damaged. {remedy}") from None
 
 

@@ -11,10 +11,11 @@ from marvin_watch.channel import names
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.channel.folder import read
 from marvin_watch.channel.records.fleet import Master
+from marvin_watch.channel.roster import read_roster
 from marvin_watch.project.config import LeaseRules, read_basics
 from marvin_watch.project.home import HOME, NOWHERE, Home
 from marvin_watch.system import native
-from marvin_watch.system.files import entries
+from marvin_watch.system.files import entries, real_path
 
 PROJECT_VARIABLE = "MARVIN_WATCH_PROJECT"
 
@@ -34,26 +35,35 @@ class Project(NamedTuple):
 
 
 def starting_folder(named: str | None) -> Path:
-    folder = Path(named or os.environ.get(PROJECT_VARIABLE) or ".").expanduser()
+    folder = real_path(named or os.environ.get(PROJECT_VARIABLE) or ".")
     if not folder.is_dir():
         raise MarvinError(f"{folder} is not a folder. Name the project's folder with -C or {PROJECT_VARIABLE}.")
-    return folder.resolve()
+    return folder
 
 
 def find_root(start: Path) -> Path | None:
     """The nearest project at or above `start`. One planted inside a channel is passed over."""
-    folders = [start, *start.parents]
-    for depth, folder in enumerate(folders):
-        marked = (folder / HOME).is_dir() or (folder / BRIDGE).is_file()
-        if marked and not any(map(_is_channel, folders[depth:])):
-            return folder
-    return None
+    marked = (folder for folder in (start, *start.parents) if (folder / HOME).is_dir() or (folder / BRIDGE).is_file())
+    return next((folder for folder in marked if not channel_around(folder)), None)
+
+
+def channel_around(folder: Path) -> Path | None:
+    return next(filter(_is_channel, (folder, *folder.parents)), None)
+
+
+def refuse_inside_channel(folder: Path) -> None:
+    if channel := channel_around(folder):
+        raise MarvinError(
+            f"{folder} lies inside the channel {channel}, where any peer could plant a config or read a key.\n"
+            "Keep the project outside the shared folder, and name it with -C DIR."
+        )
 
 
 def find_project(named: str | None = None) -> Project:
     start = starting_folder(named)
     if root := find_root(start):
         return open_project(root)
+    refuse_inside_channel(start)
     raise MarvinError(
         f"No project at or above {start}: found neither {HOME}/ nor {BRIDGE}.\n"
         "Run `marvin-watch init` in the project's folder, or name it with -C DIR."
@@ -66,8 +76,8 @@ def open_project(root: Path, channel: Path | None = None) -> Project:
     bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
     if channel is None:
         usual = bridge.channel if bridge else home.folder / "channel"
-        channel = (root / os.path.expanduser(basics.channel or usual)).resolve()
-    if home.folder.resolve().is_relative_to(channel):
+        channel = real_path(root / os.path.expanduser(basics.channel or usual))
+    if real_path(home.folder).is_relative_to(channel):
         raise MarvinError(
             f"{home.folder} lies inside the channel {channel}, where any peer could read its keys and change its "
             "commands.\nKeep the project outside the shared folder."
@@ -78,7 +88,7 @@ def open_project(root: Path, channel: Path | None = None) -> Project:
 
 
 def bare_channel(named: str) -> Project:
-    channel = Path(named).expanduser().resolve()
+    channel = real_path(named)
     if not (channel / "agents").is_dir() and not (channel / "marvin").is_dir():
         raise MarvinError(f"{channel} is not a channel: it holds neither agents/ nor marvin/. Check the path.")
     name = one_line(channel.name, 60)
@@ -104,6 +114,11 @@ def _usual_agent(ferryman_root: Path | None) -> str:
 
 
 def _is_channel(folder: Path) -> bool:
-    return (folder / "agents").is_dir() and (
-        (folder / "master.json").is_file() or any((folder / "marvin").glob("holding.*.json"))
-    )
+    if (folder.parent.name, folder.name) in ((HOME, "channel"), (BRIDGE.parent.name, "ferryman")):
+        return True
+    # Other folders are called agents too, so it takes a key on the roster or a holding.
+    with suppress(OSError):
+        return any(member.public_key for member in read_roster(folder / "agents")[0].values()) or any(
+            entry.name.startswith("holding.") and entry.name.endswith(".json") for entry in entries(folder / "marvin")
+        )
+    return False

@@ -1,6 +1,6 @@
 """Every config key: its type, default and meaning. The example and the docs are made from this."""
 
-import os
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -24,25 +24,28 @@ from marvin_watch.project import config
 from marvin_watch.project.config import ENV_PREFIX, LeaseRules
 
 
-def _positive_duration(value: object) -> int:
-    if (duration := parse_duration(value)) == 0:
-        raise ValueError("must be longer than zero")
-    return duration
-
-
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
 Duration = Annotated[int, BeforeValidator(parse_duration), "duration"]
-Interval = Annotated[int, BeforeValidator(_positive_duration), "duration"]
+Interval = Annotated[int, BeforeValidator(config.positive_duration), "duration"]
 Name = Annotated[str, BeforeValidator(config.agent_name)]
+Folder = Annotated[str, BeforeValidator(config.folder_path)]
 Signs = Annotated[tuple[str, ...], BeforeValidator(config.signs_of_life)]
 Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
 Preset = Annotated[Literal["claude", "codex", "gemini", "opencode"], BeforeValidator(_lower)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 _RULES = LeaseRules()
+_REMEDIES = {
+    "tuple_type": 'must be a list, like ["a", "b"]',
+    "model_type": "must be a table, with its [name] on a line above its keys",
+    "dict_type": 'must be a table, like {NAME = "value"}',
+    "string_type": "must be text, in quotes",
+    "string_pattern_mismatch": "must not hold a NUL character",
+    "bool_parsing": "must be true or false",
+}
 
 
 class _Table(BaseModel):
@@ -159,7 +162,7 @@ class Settings(BaseSettings):
     """The format of this file."""
     agent: Name | None = Field(default=None, examples=["laptop"])
     """The name this machine signs with. By default Ferryman's only key here, or the host name."""
-    channel: str | None = Field(default=None, examples=["~/Sync/my-fleet"])
+    channel: Folder | None = Field(default=None, examples=["~/Sync/my-fleet"])
     """The shared folder. By default Ferryman's, or `.marvin-watch/channel`."""
     watch: Watch = Watch()
     alerts: Alerts = Alerts()
@@ -216,13 +219,14 @@ class Settings(BaseSettings):
 
 
 def load_settings(file: Path) -> Settings:
-    document = config.read_config(file)
+    document, variables = config.read_config(file), config.overrides()
     try:
         return Settings(**document)
-    except SettingsError as error:
-        raise MarvinError(f'A {ENV_PREFIX} variable: {error}. Write a list as JSON: ["a", "b"].') from None
+    except SettingsError:  # The library does not say which.
+        names = ", ".join(name for name, value in variables.items() if _wants_list(name) and not _is_json(value))
+        raise MarvinError(f'{names or ENV_PREFIX}: must be a list, like ["a", "b"], as JSON.') from None
     except ValidationError as error:
-        raise MarvinError(_explain(file, error.errors()[0])) from None
+        raise MarvinError(_explain(file, variables, error.errors()[0])) from None
 
 
 def table_of(name: str) -> Any:
@@ -232,21 +236,40 @@ def table_of(name: str) -> Any:
     return model if isinstance(model, type) and issubclass(model, _Table) else None
 
 
-def _explain(file: Path, error: ErrorDetails) -> str:
+def header(table: str) -> str:
+    return "[[successor]]" if table == "successor" else f"[{table}]"
+
+
+def _wants_list(variable: str) -> bool:
+    table, _, key = variable.removeprefix(ENV_PREFIX).lower().rpartition("__")
+    field = (table_of(table) if table else Settings).model_fields.get(key)
+    return field is not None and isinstance(field.default, tuple)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _explain(file: Path, variables: dict[str, str], error: ErrorDetails) -> str:
     """Never quotes the value, which may be a secret."""
     place = [part for part in error["loc"] if isinstance(part, str)]
     variable = ENV_PREFIX + "__".join(place).upper()
-    source = variable if variable in map(str.upper, os.environ) else file
+    source = variable if variable in variables else file
     if error["type"] == "extra_forbidden":
         tables = {name: model.model_fields for name in Settings.model_fields if (model := table_of(name))}
         for name, keys in {"": Settings.model_fields, **tables}.items():
             if place[-1] in keys:
-                belongs = f"under [{name}]" if name else "at the top, above the first table"
-                return f"{source}: `{place[-1]}` is under [{place[0]}] but belongs {belongs}."
+                belongs = f"under {header(name)}" if name else "at the top, above the first table"
+                return f"{source}: `{place[-1]}` is under {header(place[0])} but belongs {belongs}."
         return f"{source}: {config.unknown_key(place[-1], tables[place[0]], f'{place[0]}.')}"
-    why = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "tuple_type":
-        why = "write it as [[successor]]" if place == ["successor"] else 'must be a list, like ["a", "b"]'
-        why += "; in a variable, as JSON" if source == variable else ""
+    why = _REMEDIES.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if error["type"] == "tuple_type" and source == variable:
+        why += ", as JSON"
+    elif error["type"] == "tuple_type" and place == ["successor"]:
+        why = "write it as [[successor]]"
     key = "".join(f".{part}" if isinstance(part, str) else f" #{part + 1}" for part in error["loc"])
     return f"{source}: {one_line(key[1:], 80)}: {why}."

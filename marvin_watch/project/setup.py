@@ -1,18 +1,21 @@
 """`init`: make what is missing, and replace nothing."""
 
+import os
 from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel import folder
 from marvin_watch.channel.records.fleet import Member
+from marvin_watch.channel.roster import ferryman_pin
 from marvin_watch.project import keys, trust
 from marvin_watch.project.example import example
-from marvin_watch.project.locate import Project, open_project
+from marvin_watch.project.locate import Project, open_project, refuse_inside_channel
 from marvin_watch.system.files import write_atomic
 
 
 def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
     """The project as this agent, and what was done."""
+    refuse_inside_channel(root)
     project = open_project(root, channel)
     home = project.home
     if channel and (home.config.exists() or project.ferryman_id) and open_project(root).channel != channel:
@@ -27,7 +30,7 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
 
     membership = trust.read_membership(project)
     has_key = agent in keys.local_keys(project)
-    if not has_key and (agent in membership.roster or agent in membership.pins):
+    if not has_key and _is_known(project, membership):
         raise MarvinError(
             f"The roster already knows {agent}, and its key is not here. A new key would not verify.\n"
             f"Restore {project.key_folders[0] / f'{agent}.key'}, or choose another name with --agent NAME."
@@ -55,3 +58,10 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
             write_atomic(home.config, example(**given).encode(), 0o600)
             done.append(f"Wrote {home.config}")
     return project, done
+
+
+def _is_known(project: Project, membership: trust.Membership) -> bool:
+    """An entry that cannot be read still holds someone's name."""
+    agent, channel = project.agent, project.channel
+    listed = agent in membership.roster or os.path.lexists(channel / "agents" / f"{agent}.json")
+    return listed or agent in membership.pins or ferryman_pin(channel, agent) is not None

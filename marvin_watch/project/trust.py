@@ -3,7 +3,6 @@
 The roster is unsigned. So a key is pinned on first sight, and only the names present at set-up are trusted unasked.
 """
 
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -88,6 +87,8 @@ def trust(project: Project, name: str) -> Pin:
 
 
 def fingerprint(key: str) -> str:
+    from hashlib import sha256  # Slow to load, and a heartbeat shows no fingerprint.
+
     digits = sha256(key.lower().encode()).hexdigest()
     return "-".join(digits[start : start + 4] for start in range(0, 24, 4))
 

@@ -1,10 +1,11 @@
+import os
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from marvin_watch.cli import options
-from marvin_watch.project.locate import find_root, open_project, starting_folder
+from marvin_watch.project.locate import PROJECT_VARIABLE, find_root, open_project, starting_folder
 from marvin_watch.project.setup import set_up
 from marvin_watch.project.trust import read_membership
+from marvin_watch.system.files import real_path
 
 NEXT_STEPS = """
 Next:
@@ -22,8 +23,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     start = starting_folder(args.folder)
-    root = start if args.folder else find_root(start) or start
-    channel = Path(args.channel).expanduser().resolve() if args.channel else None
+    root = start if args.folder or os.environ.get(PROJECT_VARIABLE) else find_root(start) or start
+    channel = real_path(args.channel) if args.channel else None
     project, done = set_up(root, args.agent, channel)
     for step in done:
         print(f"{step}.")
