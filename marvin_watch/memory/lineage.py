@@ -5,7 +5,7 @@ from marvin_watch.memory.lease import Lease, claims
 from marvin_watch.memory.pages import Memory, Page
 
 # What stays true from one term to the next, even where a holder left it out.
-_LASTING = ("objective", "constraints", "decided", "rejected")
+LASTING = ("objective", "constraints", "decided", "rejected")
 
 
 def page_of_term(memory: Memory, lease: Lease) -> Brief | None:
@@ -36,7 +36,7 @@ def first_page(memory: Memory, leading: Page | None) -> dict[str, str]:
     """The sections that a term's first page starts with."""
     sections = leading.brief.sections() if leading and leading.brief else {}
     for brief in newest_first(memory):
-        for name in _LASTING:
+        for name in LASTING:
             if not sections.get(name, "").strip():
                 sections[name] = getattr(brief, name)
     return sections

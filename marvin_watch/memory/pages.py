@@ -1,11 +1,10 @@
 """The memory as it can be believed: every page and holding under `marvin/`, backed by the last good copies."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.times import DAY, MINUTE
 from marvin_watch.channel import codec, folder
 from marvin_watch.channel.folder import Loaded, Problem
 from marvin_watch.channel.names import fold, shown
@@ -13,10 +12,14 @@ from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.channel.signatures import Keyring, Signature
 from marvin_watch.memory import notes
 from marvin_watch.project.locate import Project
-from marvin_watch.system.files import entries, write_atomic
+from marvin_watch.system.files import write_atomic
 
 # A "noted" copy is an agent's last holding that had a note and was no release.
 _KINDS: dict[str, Any] = {"brief": Brief, "holding": Holding, "noted": Holding}
+
+# A new term must be dated after the latest, so no record may sit at the end of the calendar.
+_HORIZON = 100 * 365 * DAY
+_CLOCKS_DIFFER_BY = MINUTE
 
 Key = tuple[str, str]  # Agent and kind.
 
@@ -61,17 +64,16 @@ class _Found(NamedTuple):
 
 
 def read_memory(project: Project, keyring: Keyring, now: int) -> Memory:
-    if not project.channel.is_dir():
-        raise MarvinError(
-            f"The channel {project.channel} is missing. Mount or restore it, or correct `channel` in the config."
-        )
+    folder.require(project.channel)
     # The copies first: they must never look newer than the channel only because they were read later.
-    kept = {key: found for key, found in _read_all(project.home.last_good, keyring).items() if found.loaded.record}
-    present = _read_all(project.channel / "marvin", keyring, ("brief", "holding"))
+    copies = _read_all(project.home.last_good, ("brief", "holding", "noted"), keyring, now)
+    kept = {key: found for key, found in copies.items() if found.loaded.record}
+    present = _read_all(project.channel / "marvin", ("brief", "holding"), keyring, now)
 
     pages: dict[str, Page] = {}
     holdings: dict[str, Holding] = {}
-    landed, problems, unkept = {}, [], []
+    landed, unkept = {}, []
+    problems = folder.not_folders(project.channel / "marvin")
     for key in sorted(present.keys() | {key for key in kept if key[1] != "noted"}):
         agent, kind = key
         found, copy = present.get(key), kept.get(key)
@@ -79,7 +81,7 @@ def read_memory(project: Project, keyring: Keyring, now: int) -> Memory:
         objection = found.loaded.objection if found else "it is gone"
         if found and copy and not objection:
             noted = kept.get((agent, "noted"))
-            objection = _against(found.loaded.record, copy.loaded.record, noted and noted.loaded.record, brief, now)
+            objection = _against(found.loaded.record, copy, noted and noted.loaded.record, brief, now)
         # A holding that is missing or old costs nothing while we have the copy.
         if objection and (kind == "brief" or (found and found.loaded.objection)):
             fallback = "; the last good copy is used" if copy else ""
@@ -107,14 +109,16 @@ def keep_last_good(project: Project, memory: Memory) -> None:
         write_atomic(project.home.last_good / f"{kind}.{agent}.json", codec.encode(record))
 
 
-def _read_all(directory: Path, keyring: Keyring, kinds: tuple[str, ...] = tuple(_KINDS)) -> dict[Key, _Found]:
+def _read_all(directory: Path, kinds: tuple[str, ...], keyring: Keyring, now: int) -> dict[Key, _Found]:
     found: dict[Key, _Found] = {}
-    for entry in [] if os.path.islink(directory) else sorted(entries(directory), key=lambda entry: entry.name):
+    for entry in folder.children(directory):
         kind, _, agent = entry.name.removesuffix(".json").partition(".")
         if kind in kinds and agent and folder.is_record_file(entry.name):
             with suppress(FileNotFoundError):
                 path = f"marvin/{'brief' if kind == 'brief' else 'holding'}.{agent}.json"
                 loaded = folder.load(_KINDS[kind], entry.path, path, keyring)
+                if loaded.record and _latest_date(loaded.record) > now + _HORIZON:
+                    loaded = loaded._replace(objection="it is dated over a century ahead")
                 key = (fold(agent), kind)
                 # Of two spellings of one name, the lower-case one comes last and stands if it counts.
                 if loaded.record or key not in found:
@@ -122,8 +126,13 @@ def _read_all(directory: Path, keyring: Keyring, kinds: tuple[str, ...] = tuple(
     return found
 
 
-def _against(record: Any, copy: Any, noted: Holding | None, brief: Brief | None, now: int) -> str | None:
+def _latest_date(record: Brief | Holding) -> int:
+    return record.updated_at if isinstance(record, Brief) else max(record.taken_at, record.touched_at)
+
+
+def _against(record: Any, kept: _Found, noted: Holding | None, brief: Brief | None, now: int) -> str | None:
     """Why a record that verifies must still give way to the last good copy."""
+    copy: Any = kept.loaded.record
     if record.signed_text() == copy.signed_text():
         # Lines are signed without their section's name, so they can be moved and still verify.
         moved = isinstance(record, Brief) and record.sections() != copy.sections()
@@ -135,5 +144,6 @@ def _against(record: Any, copy: Any, noted: Holding | None, brief: Brief | None,
         was_no_release = noted is not None and noted.signed_text() == record.signed_text()
         written = (not was_no_release and notes.released_at(record, brief, now)) or record.touched_at
         copy_written = notes.released_at(copy, None, now) or notes.released_at(copy, brief, now) or copy.touched_at
-    # A copy dated in the future has no say: its writer's clock may have been put right since.
-    return "an older version was put back" if written < copy_written <= now else None
+    # A copy from a fast clock gives way to what its writer sends once that clock is put right, and to nothing else.
+    put_right = min(kept.landed, now) - _CLOCKS_DIFFER_BY <= written <= now + _CLOCKS_DIFFER_BY < copy_written
+    return "an older version was put back" if written < copy_written and not put_right else None

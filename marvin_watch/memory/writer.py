@@ -85,11 +85,11 @@ class Writer:
                 raise Refused(f"{holder} {_STOP}")
             sections = _edited(own.sections() if own else {}, changes, append)
             self._write_page(sections, next_stamp(self.memory, self.agent, self.now, new_term=False))
-            raise PageSavedAside(f"{holder} {_STOP}\nYour page was saved; the lease was left alone.")
+            saved = "Your page was saved; the lease was left alone."
+            raise PageSavedAside("\n".join([f"{holder} {_STOP}", saved, *self.warnings]))
         continues = self.holds and self.lease is not None and page_of_term(self.memory, self.lease)
-        sections = _edited(
-            own.sections() if own and continues else first_page(self.memory, self.leading), changes, append
-        )
+        before = own.sections() if own and continues else first_page(self.memory, self.leading)
+        sections = _edited(before, changes, append)  # Before the lease is touched: it may refuse.
         self._write_page(sections, self._hold(""))
 
     def release(self, note: str) -> bool:
@@ -99,8 +99,10 @@ class Writer:
                 raise Refused(f"{holder} Only the holder can release it; `marvin-watch take --force` replaces it.")
             if not self.lease or self.lease.agent != self.agent or self.lease.released or self.token:
                 return False
-        stamp = next_stamp(self.memory, self.agent, self.now, new_term=False)
-        self._write_holding(Holding(self.agent, self.lease.start, stamp - notes.BACKDATE, note))
+        dated = next_stamp(self.memory, self.agent, self.now, new_term=False) - notes.BACKDATE
+        if dated == self.lease.start:  # Equal dates mark a first take.
+            dated += 1
+        self._write_holding(Holding(self.agent, self.lease.start, dated, note))
         if self.local.term:
             save_term(self.project.home, self.local._replace(released=True))
         return True

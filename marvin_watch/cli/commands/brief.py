@@ -11,7 +11,7 @@ from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.cli import options
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.writer import MAX_PAGE_CHARS, PageSavedAside, keep_unsaved
-from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.home import FORMAT_VERSION, HOME, Home
 from marvin_watch.project.locate import find_project, find_root, starting_folder
 from marvin_watch.project.trust import read_membership
 
@@ -42,6 +42,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     given = {name: values for name in SECTIONS if (values := getattr(args, name))}
+    if not given and args.append:
+        raise UsageError('--append needs a section to add to, such as --decided "...".')
     if not given:
         return _show(args)
     if sum(values.count("-") for values in given.values()) > 1:
@@ -67,7 +69,7 @@ def run(args: Namespace) -> None:
 
 def _standard_input() -> str:
     try:
-        text = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig").read(MAX_PAGE_CHARS + 2)
+        text = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig").read(MAX_PAGE_CHARS + 2) if sys.stdin else ""
     except UnicodeError:
         raise MarvinError("Standard input is not UTF-8 text. Convert it first, for example with iconv.") from None
     if len(text.removesuffix("\n")) > MAX_PAGE_CHARS:
@@ -75,6 +77,8 @@ def _standard_input() -> str:
             f"Standard input is over the page's limit of {MAX_PAGE_CHARS:,} characters. The page was left as it was.\n"
             "Shorten the text, or put the detail in a file and name it in the brief."
         )
+    if not text.strip():  # More likely a pipe that failed than a wish to lose the section.
+        raise MarvinError('Standard input is empty, so the page was left as it was. To clear a section, give it "".')
     return text.rstrip("\n")
 
 
@@ -82,7 +86,7 @@ def _keep(args: Namespace, changes: dict[str, str]) -> str:
     """An agent that is about to end cannot say its text twice."""
     with suppress(MarvinError, OSError):
         if root := find_root(starting_folder(args.folder)):
-            content = json.dumps(changes, indent=2, ensure_ascii=False).encode()
+            content = json.dumps({"version": FORMAT_VERSION, **changes}, indent=2, ensure_ascii=False).encode()
             return f" Your text is kept in {keep_unsaved(Home(root / HOME), content)}."
     return ""
 
@@ -96,7 +100,8 @@ def _show(args: Namespace) -> None:
     if page is None:
         print(f'{agent} has no page yet. Start one: marvin-watch brief --objective "..." --next "..."')
     elif page.brief is None:
-        raise MarvinError(f"Your page is withheld: {page.withheld}.\nWriting a section starts a sound page.")
+        remedy = "\nWriting a section starts a sound page." if page.objection else ""
+        raise MarvinError(f"Your page is withheld: {page.withheld}.{remedy}")
     else:
         print(f"# The page of {agent}, written {span(now - page.brief.updated_at)} ago")
         for name, text in page.brief.sections().items():

@@ -40,6 +40,9 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
             | _unless_withheld("text", question.text)
             for question in survey.fleet.open_questions()
         ],
+        "problems": [
+            problem._asdict() for problem in (*survey.memory.problems, *membership.problems(), *survey.fleet.problems())
+        ],
     }
 
 

@@ -2,9 +2,9 @@
 
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from marvin_watch.base.text import count
+from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import span
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.records.marvin import Brief
@@ -37,36 +37,43 @@ def blocks(survey: Survey) -> Iterator[Block]:
     tasks = states(survey)
     unfinished = [name for name, (state, _) in tasks.items() if state not in FINISHED]
     unfinished.sort(key=lambda name: (not tasks[name][1].verified, _URGENCY.index(tasks[name][0])))
-    tally = f"{count(len(tasks), 'task')} in the channel, {len(unfinished):,} unfinished."
+    tally = f"{count(len(tasks), 'task')}, {len(unfinished):,} unfinished."
+    if unfinished:
+        where = one_line(str(survey.project.channel / "tasks"), 300)
+        tally += f" The most urgent first, as id (state, worker): title. Each has a folder in {where}."
     lines = "\n".join(_task_line(name, *tasks[name], survey.now) for name in unfinished)
-    yield Block("## Work in flight, read from the channel", f"{tally}\n\n{lines}".strip(), Need.LISTS)
+    yield Block("## Work in flight, read from the channel", f"{tally}\n\n{lines}".strip(), Need.CONTEXT)
 
-    page = survey.situation.page
-    if page and page.brief:
-        if events := _since(survey, page.brief):
+    page, arrived = survey.situation.page, survey.situation.page_at
+    if page and page.brief and arrived is not None:
+        # The earlier of the two, so that a writer's fast clock hides nothing.
+        if events := _since(survey, min(page.brief.updated_at, arrived)):
             yield Block("## Since the brief was written", events, Need.CONTEXT)
         if gaps := _disagreements(page.brief, tasks, unfinished):
             yield Block("## Where the brief and the channel disagree", gaps, Need.CONTEXT)
-    if faults := sorted(fault for entry in survey.fleet.entries.values() for fault in entry.summary.problems):
-        listed = _listed([f"- {fault}" for fault in faults[:_LONGEST_LIST]], len(faults), "\n")
-        yield Block("## Records that do not count", listed, Need.OLD_PAGES)
+    if faults := survey.fleet.problems():
+        yield Block("## Records that do not count", bullets(faults), Need.OLD_PAGES)
+
+
+def bullets(items: Sequence[object]) -> str:
+    return _listed([f"- {item}" for item in items[:_LONGEST_LIST]], len(items), "\n")
 
 
 def _task_line(name: str, state: TaskState, task: Summary, now: int) -> str:
     assert task.standing
     holder = f", {task.standing.holder}" if task.standing.holder else ""
     silent = f", silent for {span(now - task.standing.since)}" if state is TaskState.STALE else ""
-    why = "its signer is not trusted" if task.verified else "the order does not verify"
+    why = "its signer is not trusted" if task.verified else "the order does not verify and no worker will act on it"
     title = f'"{task.text}"' if task.text is not None else f"title withheld, {why}"
     return f"- {shown(name)} ({state}{holder}{silent}): {title}"
 
 
-def _since(survey: Survey, brief: Brief) -> str:
+def _since(survey: Survey, written: int) -> str:
     events = [
         (act.at, key, act, entry.summary.text)
         for key, entry in survey.fleet.entries.items()
         for act in entry.summary.acts
-        if act.at > brief.updated_at
+        if act.at > written
     ]
     lines = []
     for at, key, act, text in heapq.nlargest(_LONGEST_LIST, events, key=lambda event: event[:3]):
