@@ -1,9 +1,14 @@
 """A project's status: the watcher's own verdict, reached from the disk whether or not one runs."""
 
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
-from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.text import count
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
@@ -15,13 +20,24 @@ from marvin_watch.policy.ledger import Ledger
 from marvin_watch.policy.plan import FORGET_PEER_AFTER
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.project.cache import save_fleet
+from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
-from marvin_watch.project.settings import Settings
+from marvin_watch.project.settings import Settings, load_settings
+from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
-from marvin_watch.watcher import store
+from marvin_watch.watcher import records, store
 from marvin_watch.watcher.observer import Observer
+
+
+class Health(IntEnum):
+    """As a Nagios plugin's exit code."""
+
+    OK = 0
+    WARNING = 1
+    CRITICAL = 2
+    UNKNOWN = 3
 
 
 class SuccessorStatus(NamedTuple):
@@ -51,6 +67,27 @@ class Status:
     fault: str | None
 
     @property
+    def name(self) -> str:
+        return self.project.name
+
+    @property
+    def state(self) -> str:
+        return self.verdict.state
+
+    @property
+    def reason(self) -> str:
+        return self.verdict.reason
+
+    @property
+    def holder(self) -> str | None:
+        holder = self.evidence.situation.holder
+        return holder.lease.agent if holder else None
+
+    @property
+    def problems(self) -> list[str]:
+        return [*filter(None, [self.fault]), *self.evidence.problems]
+
+    @property
     def paused_until(self) -> int | None:
         until = max(self.evidence.pause, self.ledger.pause, key=lambda pause: pause.set_at).until
         return until if until > self.now else None
@@ -70,30 +107,43 @@ class Status:
         return rows
 
     def watchers(self) -> list[WatcherStatus]:
-        rows = [WatcherStatus(self.project.agent, self.now, "this machine", True)] * self.watcher_running
+        own = [WatcherStatus(self.project.agent, self.now, "this machine", True)] * self.watcher_running
+        return sorted(own + self.peers())
+
+    def peers(self) -> list[WatcherStatus]:
+        rows = []
         for peer in self.evidence.peers:
             if self.now - peer.heard < FORGET_PEER_AFTER:
                 heard = "heard" if turns.is_heard(peer, self.settings.watch, self.now) else "silent"
                 rows.append(
                     WatcherStatus(peer.name, peer.heard, "signed off" if peer.signed_off else heard, peer.trusted)
                 )
-        return sorted(rows)
+        return rows
 
-    def health(self) -> int:
-        """As a Nagios plugin's exit code: OK, WARNING, CRITICAL, UNKNOWN."""
+    def remarks(self) -> list[str]:
+        """What the verdict's reason leaves out, in a few words each."""
+        remarks = {
+            "The brief is stale.": self.brief_is_stale,
+            "Paused.": self.paused_until,
+            f"{count(self.undelivered, 'alert')} undelivered.": self.undelivered,
+            f"{count(len(self.problems), 'problem')}.": self.problems,
+        }
+        return [remark for remark, applies in remarks.items() if applies]
+
+    def health(self) -> Health:
         state = self.verdict.state
         if state in (State.GONE, State.CONTESTED):
-            return 2
+            return Health.CRITICAL
         if state is State.BLIND:
-            return 3
+            return Health.UNKNOWN
         well = (state is State.ALIVE and not self.brief_is_stale) or (state is State.RELEASED and not self.verdict.owed)
-        return 0 if well and not self.fault else 1
+        return Health.OK if well and not self.problems and not self.undelivered else Health.WARNING
 
     def as_json(self) -> dict[str, Any]:
         holder, page = self.evidence.situation.holder, self.evidence.situation.page
         brief = page and {
             "agent": shown(page.agent, 128),
-            "updated_at": _time(page.claimed_date),
+            "updated_at": rfc_3339(page.claimed_date),
             "stale": self.brief_is_stale,
             "withheld": page.withheld,
         }
@@ -101,19 +151,59 @@ class Status:
             "project": self.project.name,
             "state": self.verdict.state,
             "reason": self.verdict.reason,
-            "holder": holder and holder.lease.agent,
+            "holder": self.holder,
             "cause": self.verdict.cause,
             "last_heard": last_heard(holder),
-            "next_change": _time(self.verdict.next_change),
+            "next_change": rfc_3339(self.verdict.next_change),
             "paused": self.paused_until is not None,
-            "paused_until": _time(self.paused_until),
+            "paused_until": rfc_3339(self.paused_until),
             "watcher_running": self.watcher_running,
             "brief": brief,
-            "successors": [row._asdict() | {"resting_until": _time(row.resting_until)} for row in self.successors()],
-            "watchers": [row._asdict() | {"heard": _time(row.heard)} for row in self.watchers()],
+            "successors": [row._asdict() | {"resting_until": rfc_3339(row.resting_until)} for row in self.successors()],
+            "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
             "undelivered_alerts": self.undelivered,
-            "problems": [*filter(None, [self.fault]), *self.evidence.problems],
+            "problems": self.problems,
         }
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A project that could not be opened."""
+
+    name: str
+    reason: str
+    state = "error"
+
+    def remarks(self) -> list[str]:
+        return []
+
+    def health(self) -> Health:
+        return Health.UNKNOWN
+
+    def as_json(self) -> dict[str, Any]:
+        return {"project": self.name, "state": self.state, "reason": self.reason}
+
+
+Report = Status | Broken
+
+
+class Reporter:
+    """Looks at one project again and again. It follows the config, and reads only the records that changed."""
+
+    def __init__(self, name: str, find: Callable[[], Project]) -> None:
+        self._name, self._find = name, find
+        self._observer: Observer | None = None
+        self._subject: object = None
+
+    def look(self, progress: Progress | None = None) -> Report:
+        try:
+            project, now = self._find(), time.time_ns()
+            subject = (project.root, project.channel, project.agent, project.rules)
+            if self._observer is None or subject != self._subject:
+                self._observer, self._subject = Observer(project, now), subject
+            return read_status(project, load_settings(project.home.config), self._observer, now, progress)
+        except (MarvinError, OSError) as error:
+            return Broken(self._name, describe(error))
 
 
 def read_status(
@@ -128,7 +218,7 @@ def read_status(
         saved = store.load(project.home.database)
     except MarvinError as error:
         fault = str(error)
-    running = project.home.exists() and is_locked(project.home.watcher_lock)
+    running = is_watched(project.home)
     ledger = saved.ledger if saved else Ledger()
     # Only a running watcher settles, or waits for its successor.
     verdict = verdict_for(ledger if running else Ledger(), evidence, settings, now)
@@ -136,5 +226,18 @@ def read_status(
     return Status(project, settings, now, evidence, ledger, verdict, running, undelivered, fault)
 
 
-def _time(instant: int | None) -> str | None:
+def is_watched(home: Home) -> bool:
+    return home.exists() and is_locked(home.watcher_lock)
+
+
+def last_watched(project: Project, now: int) -> int:
+    """When this machine's watcher is last known to have run. One that was killed has left only its beacon."""
+    if is_watched(project.home):
+        return now
+    with suppress(MarvinError, OSError, KeyError):
+        return records.read_all(records.Beacon, project, read_membership(project).keyring)[project.agent][0].at
+    return 0
+
+
+def rfc_3339(instant: int | None) -> str | None:
     return None if instant is None else render(instant)

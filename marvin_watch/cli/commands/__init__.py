@@ -24,6 +24,10 @@ COMMANDS = {
     "unpause": ("End a pause.", "unpause"),
     "ack": ("Stop the reminders for the open incident.", "ack"),
     "trust": ("List names and key fingerprints, or accept a new name or a changed key.", "trust desktop"),
+    "history": ("Show who held Marvin, and the deaths, alerts and launches.", "history --since 12h"),
+    "doctor": ("Check all that would otherwise fail in the night, and give the remedies.", "doctor"),
+    "service": ("Run the watcher as a service of your user, or remove that service.", "service install --print"),
+    "completion": ("Print the completion script for a shell.", "completion bash"),
     "test-alert": ("Send a test alert, and report each destination's result.", "test-alert"),
     "demo": ("Watch a scripted orchestrator die and be replaced, in a temporary folder.", "demo"),
 }

@@ -1,0 +1,32 @@
+from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Iterator
+
+import shtab
+
+from marvin_watch.cli.main import build_parser
+
+_WHERE = """
+  bash  marvin-watch completion bash > ~/.local/share/bash-completion/completions/marvin-watch
+  zsh   marvin-watch completion zsh > ~/.zfunc/_marvin-watch   (a folder on your fpath)
+  fish  marvin-watch completion fish > ~/.config/fish/completions/marvin-watch.fish"""
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.description = f"{parser.description}\n{_WHERE}"
+    parser.add_argument("shell", choices=["bash", "zsh", "fish"], type=str.lower)
+
+
+def run(args: Namespace) -> None:
+    parser = build_parser(whole=True)
+    for action in _actions(parser):
+        if action.metavar == "DIR":
+            vars(action)["complete"] = shtab.DIRECTORY
+    print(shtab.complete(parser, args.shell))
+
+
+def _actions(parser: ArgumentParser) -> Iterator[Action]:
+    for action in parser._actions:
+        yield action
+        if isinstance(action, _SubParsersAction):
+            for command in action.choices.values():
+                yield from _actions(command)

@@ -1,0 +1,56 @@
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from marvin_watch.base.errors import UsageError
+from marvin_watch.base.text import plain
+from marvin_watch.project.locate import PROJECT_VARIABLE, find_project, find_root
+from marvin_watch.project.settings import load_settings
+from marvin_watch.service import installation
+from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
+from marvin_watch.service.spec import left_behind, service_for, service_name
+from marvin_watch.system.files import real_path
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=["install", "uninstall"])
+    parser.add_argument("--print", action="store_true", help="show what `install` would write, and change nothing")
+    parser.add_argument("--for", dest="form", choices=list(FORMS), type=str.lower, help="with --print: another form")
+
+
+def run(args: Namespace) -> None:
+    if args.action == "uninstall" and (args.print or args.form):
+        raise UsageError("--print and --for go with `service install`. Leave them out to uninstall.")
+    if args.form not in (None, NATIVE) and not args.print:
+        raise UsageError(f"This system takes the {NATIVE} form. Add --print to see the {args.form} one.")
+    if args.action == "install":
+        _install(args)
+    else:
+        _uninstall(args)
+
+
+def _install(args: Namespace) -> None:
+    project = find_project(args.folder)
+    settings = load_settings(project.home.config)  # A service with a bad config would only restart for ever.
+    service = service_for(project.root, os.environ)
+    text = FORMS[args.form or NATIVE](service)
+    if names := left_behind(settings, os.environ):
+        print(
+            f"marvin-watch: The service will not have these variables of your shell: {plain(', '.join(names))}.\n"
+            f"Put what it needs in {plain(str(project.home.config))}; a successor's variables go in its `env`.",
+            file=sys.stderr,
+        )
+    if args.print:
+        print(text, end="")
+        return
+    project.home.create()
+    for step in installation.install(MANAGERS[NATIVE](service.name), text):
+        print(plain(step), flush=True)
+
+
+def _uninstall(args: Namespace) -> None:
+    # The path is enough, so that the service of a broken or deleted project can go too.
+    folder = real_path(args.folder or os.environ.get(PROJECT_VARIABLE) or ".")
+    root = (folder.is_dir() and find_root(folder)) or folder
+    for step in installation.uninstall(MANAGERS[NATIVE](service_name(root))):
+        print(plain(step), flush=True)

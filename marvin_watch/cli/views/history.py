@@ -1,0 +1,97 @@
+"""A timeline for people, and for programs."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from marvin_watch.base.times import SECOND, span
+from marvin_watch.channel.timestamps import render
+from marvin_watch.cli.views.bar import bar
+from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, is_colourful, local, print_line, print_rows
+from marvin_watch.cli.views.timeline import Outage, Timeline
+from marvin_watch.policy.verdict import State
+from marvin_watch.watcher.report import rfc_3339
+from marvin_watch.watcher.store import Happening
+
+_PLAIN_WIDTH, _WIDEST = 80, 120
+_STYLES = {"alert": "yellow", "launch": "cyan", "confirmed": "green", "ended": "magenta", "paused": "yellow"}
+
+
+def show_history(project: str, past: Timeline) -> None:
+    if past.first_record is None:
+        print_line(Cell(f"{project} has no history yet. `marvin-watch watch` records it."))
+        return
+    start, blocks = max(past.since, past.first_record), is_colourful()
+    dates = f"{local(start, '%a %d %b %H:%M')} to {local(past.until, '%a %d %b %H:%M %Z')}"
+    print_line(
+        Cell(project, "bold"), Cell(f": {dates}"), Cell(" (all that is on record)" * (start > past.since), "dim")
+    )
+    print_line()
+    width = min(shutil.get_terminal_size().columns, _WIDEST) if blocks else _PLAIN_WIDTH
+    for lane in bar(past, start, width, blocks=blocks):
+        print_line(*lane)
+    print_line()
+    print_line(Cell("Deaths" if past.outages else "No deaths were seen.", "bold"))
+    if past.outages:
+        print_rows([_outage(outage, past.until) for outage in past.outages])
+    rows = list(_events(past.events))
+    for day in dict.fromkeys(day for day, _ in rows):
+        print_line()
+        print_line(Cell(day, "bold"))
+        print_rows([row for its_day, row in rows if its_day == day])
+
+
+def as_json(project: str, past: Timeline) -> dict[str, Any]:
+    return {
+        "project": project,
+        "since": render(past.since),
+        "until": render(past.until),
+        "spans": [each._asdict() | {"start": render(each.start), "end": render(each.end)} for each in past.spans],
+        "deaths": [
+            outage._asdict()
+            | {name: rfc_3339(getattr(outage, name)) for name in ("last_heard", "gone_at", "recovered_at")}
+            | {"seconds_to_recovery": outage.recovered_at and (outage.recovered_at - outage.gone_at) / SECOND}
+            for outage in past.outages
+        ],
+        "events": [event for _, event in past.events],
+    }
+
+
+def _outage(outage: Outage, now: int) -> Row:
+    heard = outage.last_heard
+    cause = outage.cause or (f"silent for {span(outage.gone_at - heard)}" if heard else "silent")
+    if outage.recovered_at is not None:
+        took = f"{'after' if outage.watched else 'within'} {span(outage.recovered_at - outage.gone_at)}"
+        outcome = Cell(f"recovered {took}, by {outage.recovered_by}", "green")
+    else:
+        verb = "not recovered after" if outage.watched else "no recovery seen in"
+        outcome = Cell(f"{verb} {span(now - outage.gone_at)}", "bold red")
+    when = Cell(clock(outage.gone_at, now), "dim")
+    return when, Cell(outage.holder or "-"), Cell(cause, "red"), outcome
+
+
+def _events(events: list[Happening]) -> Iterator[tuple[str, Row]]:
+    """Each with its day. A holder that is late and comes back is left to the bar."""
+    told, logs = None, set()
+    for at, event in events:
+        kind, text, log = event["event"], event["text"], event.get("log")
+        label = Cell(kind, _STYLES.get(kind, "dim"))
+        if kind == "state":
+            if event["state"] == State.LATE or told == (told := (event["state"], event["holder"])):
+                continue
+            label = Cell(event["state"].upper(), f"bold {COLOURS[event['state']]}")
+        elif kind == "ready":
+            told, text = None, "The watcher started."
+        elif kind == "alert":
+            text = text.removeprefix(f"{event['project']}: ")
+        day = local(at, "%A %d %B %Y")
+        yield day, (Cell(local(at, "%H:%M:%S"), "dim"), label, Cell(text.removesuffix(f" Log: {log}")))
+        if log and log not in logs:
+            logs.add(log)
+            yield day, (Cell(""), Cell("log", "dim"), Cell(_where(Path(log)), "dim"))
+
+
+def _where(log: Path) -> str:
+    near = log.relative_to(Path.cwd()) if log.is_relative_to(Path.cwd()) else log
+    return str(near) if log.exists() else f"{near} (empty or removed)"

@@ -1,0 +1,148 @@
+"""A status in words: the lines of one project's panel, and the rows of the table of several."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from marvin_watch.base.text import count, one_line
+from marvin_watch.base.times import span
+from marvin_watch.channel.names import shown
+from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, print_line, print_rows
+from marvin_watch.watcher.report import Broken, Report, Status, SuccessorStatus
+
+_PROBLEMS_SHOWN = 5
+_HEADINGS = ("PROJECT", "STATE", "HOLDER", "WATCHER", "WHY")
+
+
+def print_plain(reports: Sequence[Report], *, as_table: bool) -> None:
+    if as_table:
+        print_rows(table(reports))
+    else:
+        report = reports[0]
+        print_line(Cell(f"{report.name}: {state(report).text}. {report.reason}"))
+        if isinstance(report, Status):
+            print_rows(facts(report))
+    sys.stdout.flush()
+
+
+def state(report: Report) -> Cell:
+    return Cell(report.state, f"bold {colour(report)}")
+
+
+def colour(report: Report) -> str:
+    return COLOURS.get(report.state, "red")
+
+
+def news(report: Report) -> object:
+    """What counts as a change: all but the passing of time."""
+    if isinstance(report, Broken):
+        return report
+    watchers = [(watcher.name, watcher.state) for watcher in report.watchers()]
+    return report.as_json() | {"reason": None, "next_change": None, "watchers": watchers}
+
+
+def facts(status: Status) -> list[Row]:
+    groups = {
+        "Holder": _holder(status),
+        "Changes": _changes(status),
+        "Brief": _brief(status),
+        "Paused": _pause(status),
+        "Watchers" if status.evidence.peers else "Watcher": _watchers(status),
+        "Successors": _successors(status),
+        "Alerts": _alerts(status),
+        "Problems": _problems(status),
+    }
+    return [
+        (Cell("" if number else label, "dim"), cell)
+        for label, cells in groups.items()
+        for number, cell in enumerate(cells)
+    ]
+
+
+def table(reports: Sequence[Report]) -> list[Row]:
+    rows: list[Row] = [[Cell(heading, "dim") for heading in _HEADINGS]]
+    for report in reports:
+        holder, watcher, why = Cell("-"), Cell("-"), report.reason
+        if isinstance(report, Status):
+            holder = Cell(report.holder or "-")
+            watcher = Cell("running") if report.watcher_running else Cell("none", "yellow")
+            why = " ".join([why, *report.remarks()])
+        rows.append([Cell(report.name, "bold"), state(report), holder, watcher, Cell(why)])
+    return rows
+
+
+def _holder(status: Status) -> Iterator[Cell]:
+    if holder := status.evidence.situation.holder:
+        name = holder.lease.agent
+        if holder.released is not None:
+            yield Cell(f"nobody; {name} held it until {clock(holder.released, status.now)}")
+        else:
+            yield Cell(f"{name}, since {clock(holder.began, status.now)}")
+        if not holder.trusted:
+            yield Cell(f"not trusted here: marvin-watch trust {name}", "yellow")
+
+
+def _changes(status: Status) -> Iterator[Cell]:
+    if at := status.verdict.next_change:
+        yield Cell(f"{_ahead(at, status.now)}, if nothing happens")
+
+
+def _brief(status: Status) -> Iterator[Cell]:
+    page, written = status.evidence.situation.page, status.evidence.situation.page_at
+    if page is None:
+        if not status.evidence.blind:
+            yield Cell("none yet", "dim")
+        return
+    age = "" if written is None else f", {span(status.now - written)} old"
+    stale = status.brief_is_stale
+    yield Cell(f"by {shown(page.agent)}{age}{': stale' * stale}", "yellow" * stale)
+    if page.withheld:
+        yield Cell(f"withheld: {page.withheld}", "red")
+    elif page.brief and page.brief.objective.strip():
+        yield Cell(one_line(page.brief.objective, 120), "italic")
+
+
+def _pause(status: Status) -> Iterator[Cell]:
+    if until := status.paused_until:
+        yield Cell(f"no launches or death alerts; ends {_ahead(until, status.now)}", "yellow")
+
+
+def _watchers(status: Status) -> Iterator[Cell]:
+    if status.watcher_running:
+        yield Cell(f"{status.project.agent}: running here")
+    elif status.project.home.exists():
+        yield Cell("not running here; start it with `marvin-watch watch`", "yellow")
+    for watcher in status.peers():
+        ago = f"{span(status.now - watcher.heard)} ago"
+        words = f"silent, last heard {ago}" if watcher.state == "silent" else f"{watcher.state} {ago}"
+        doubtful = watcher.state == "silent" or not watcher.trusted
+        yield Cell(f"{watcher.name}: {words}{', not trusted' * (not watcher.trusted)}", "yellow" * doubtful)
+
+
+def _successors(status: Status) -> Iterator[Cell]:
+    yield from (_successor(successor, status.now) for successor in status.successors())
+    if not status.settings.successor and status.project.home.exists():
+        yield Cell("none set up", "dim")
+
+
+def _successor(successor: SuccessorStatus, now: int) -> Cell:
+    name, running, cause, resting_until = successor
+    if running:
+        return Cell(f"{name}: running", "green")
+    if resting_until:
+        return Cell(f"{name}: resting ({cause}); ready {_ahead(resting_until, now)}", "yellow")
+    return Cell(f"{name}: ready" + (f" (last failure: {cause})" if cause else ""))
+
+
+def _alerts(status: Status) -> Iterator[Cell]:
+    if status.undelivered:
+        yield Cell(f"{count(status.undelivered, 'alert')} undelivered; try `marvin-watch test-alert`", "red")
+
+
+def _problems(status: Status) -> Iterator[Cell]:
+    yield from (Cell(problem, "red") for problem in status.problems[:_PROBLEMS_SHOWN])
+    if more := status.problems[_PROBLEMS_SHOWN:]:
+        yield Cell(f"and {len(more)} more, which --json lists", "red")
+
+
+def _ahead(instant: int, now: int) -> str:
+    return f"in {span(instant - now)} ({clock(instant, now)})"

@@ -1,0 +1,104 @@
+"""What the watcher's events come to: who held Marvin when, and how long each death lasted. Pure."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from marvin_watch.channel.timestamps import parse
+from marvin_watch.policy.verdict import State
+from marvin_watch.watcher.store import Happening
+
+UNKNOWN = "unknown"
+# Logged after a kill, a sleep or a change of the clock, none of which says when it began.
+_BACK = ("ready", "settling")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    state: str
+    holder: str | None = None
+    cause: str | None = None
+
+
+class Outage(NamedTuple):
+    holder: str | None
+    cause: str | None  # None if it only fell silent.
+    last_heard: int | None
+    gone_at: int
+    recovered_at: int | None = None
+    recovered_by: str | None = None
+    watched: bool = True  # All the way. If not, the recovery may have come sooner than it was seen.
+
+
+class Timeline(NamedTuple):
+    since: int
+    until: int
+    first_record: int | None
+    spans: list[Span]
+    outages: list[Outage]
+    events: list[Happening]
+
+
+def timeline(events: Sequence[Happening], since: int, now: int, watched_until: int) -> Timeline:
+    """`watched_until` is the last instant at which a watcher is known to have run."""
+    # Where the clock was set back, the later reading is the better one.
+    times = list(accumulate((at for at, _ in reversed(events)), min, initial=now))[:0:-1]
+    events = [(at, event) for at, (_, event) in zip(times, events, strict=True)]
+    spans = _joined(_spans(events, min(watched_until, now), now))
+    outages = [
+        outage._replace(watched=not _has_unknown(spans, outage.gone_at, outage.recovered_at or now))
+        for outage in _outages(events)
+        if (outage.recovered_at or now) >= since
+    ]
+    within = [span._replace(start=max(span.start, since)) for span in spans if span.end > since]
+    recent = [(at, event) for at, event in events if at >= since]
+    return Timeline(since, now, times[0] if times else None, within, outages, recent)
+
+
+def _spans(events: Sequence[Happening], watched_until: int, now: int) -> Iterator[Span]:
+    current, before = Span(0, 0, UNKNOWN), None
+    for at, event in events:
+        kind = event["event"]
+        if (before, kind) == ("ready", "state"):  # One tick logs both.
+            at = current.start
+        before = kind
+        yield Span(current.start, at, UNKNOWN) if kind in _BACK else current._replace(end=at)
+        if kind == "state":
+            current = Span(at, at, event["state"], event["holder"], event["cause"])
+        elif kind in ("ready", "stopped"):
+            current = Span(at, at, UNKNOWN)
+        else:
+            current = current._replace(start=at)
+    last = max(current.start, watched_until)
+    yield current._replace(end=last)
+    yield Span(last, now, UNKNOWN)
+
+
+def _joined(spans: Iterator[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in (span for span in spans if span.end > span.start):
+        if joined and joined[-1][2:] == span[2:]:
+            joined[-1] = joined[-1]._replace(end=span.end)
+        else:
+            joined.append(span)
+    return joined
+
+
+def _outages(events: Sequence[Happening]) -> Iterator[Outage]:
+    """Failed launches and restarts of the watcher are part of one outage. Only a holder's own word ends it."""
+    outage = None
+    for at, event in events:
+        state = event["state"] if event["event"] == "state" else None
+        if outage is None and state == State.GONE:
+            heard = event["last_heard"]
+            outage = Outage(event["holder"], event["cause"], parse(heard) if heard else None, at)
+        elif outage and (state in (State.ALIVE, State.RELEASED) or event["event"] == "confirmed"):
+            yield outage._replace(recovered_at=at, recovered_by=event.get("successor") or event["holder"])
+            outage = None
+    if outage:
+        yield outage
+
+
+def _has_unknown(spans: Sequence[Span], start: int, end: int) -> bool:
+    return any(span.state in (UNKNOWN, State.BLIND) and span.start < end and span.end > start for span in spans)

@@ -1,0 +1,95 @@
+"""Whether each successor could be started, and whether the agent CLIs' hooks reach us."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
+from marvin_watch.hooks import settings_files
+from marvin_watch.project.home import Home
+from marvin_watch.project.locate import Project
+from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.successors.command import Command, command_for
+from marvin_watch.successors.run_folder import RunFolder
+
+_THEN_REINSTALL = "A service keeps the PATH it was installed with: run `marvin-watch service install` again."
+
+
+def check_successors(project: Project, settings: Settings) -> Iterator[Finding]:
+    launch = settings.launch
+    if not settings.successor:
+        remedy = 'To have one launched, add [[successor]] with preset = "claude" or a command.'
+        yield warning("No successor is set up, so a death is only reported.", remedy)
+    elif not (launch.on and launch.max_per_hour and launch.max_per_day):
+        remedy = "Give `on` a state, and raise max_per_hour and max_per_day above 0."
+        yield warning("[launch] allows no launch at all.", remedy)
+    for successor in settings.successor:
+        for finding in _check_successor(project, settings, successor):
+            yield finding._replace(text=f"{successor.name}: {finding.text}")
+
+
+def _check_successor(project: Project, settings: Settings, successor: Successor) -> Iterator[Finding]:
+    try:
+        with TemporaryDirectory() as scratch:  # Presets write their policy files as the command is made.
+            run = RunFolder(Home(Path(scratch)), "doctor")
+            command = command_for(project, settings, successor, successor.agent or project.agent, "", run)
+    except MarvinError as error:
+        yield fault_from(error)
+        return
+    yield _judge(command)
+    for number, name in enumerate(successor.pass_env, 1):
+        # By its place: people paste the key itself there.
+        if name.upper() not in map(str.upper, command.env):
+            remedy = "Give it in the successor's `env`; a service does not see your shell's variables."
+            yield warning(f"the variable that pass_env #{number} names is not set.", remedy)
+
+
+def _judge(command: Command) -> Finding:
+    """Names the program only: its arguments may hold a secret."""
+    name, path = command.argv[0], command.env["PATH"]
+    if not command.cwd.is_dir():
+        return fault(f"its working folder {command.cwd} is missing.", "Make it, or correct `cwd`.")
+    file = command.cwd / name if os.path.dirname(name) else None
+    program = shutil.which(file or name, path=path)
+    if program is None:
+        if file and file.is_file():
+            return fault(f"{file} is not executable.", "Make it so with `chmod +x`, or name its interpreter first.")
+        if re.search(r"[\s=]", name):
+            return fault("no such program; its command looks like a shell line.", 'Write a list: ["prog", "--flag"].')
+        where = "is missing" if file else "is not on PATH"
+        return fault(f"{file or name} {where}.", f"Install it, or give its full path. {_THEN_REINSTALL}")
+    if (interpreter := _interpreter(program)) and not shutil.which(interpreter, path=path):
+        remedy = f"Install it, or save the script with Unix line ends. {_THEN_REINSTALL}"
+        return fault(f"{program} needs {interpreter!r}, which is not found.", remedy)
+    return ok(f"would run {program}.")
+
+
+def _interpreter(program: str) -> str | None:
+    """What a script's first line asks for. The agent CLIs from npm ask for `node`."""
+    with suppress(OSError), open(program, "rb") as script:
+        if found := re.match(
+            rb"#![ \t]*(?:\S*/env[ \t]+(?:(?:-\S+|\S+=\S*)[ \t]+)*)?([^ \t\n]+)", script.readline(256)
+        ):
+            return os.fsdecode(found[1])
+    return None
+
+
+def check_hooks(root: Path) -> Iterator[Finding]:
+    files = {cli: file for cli in settings_files.CLIS if (file := settings_files.installed(cli, root))}
+    for cli, file in files.items():
+        program = (settings_files.installed_command(file) or [""])[0]
+        user = " --user" * (file != settings_files.project_file(cli, root))
+        if shutil.which(program):
+            yield ok(f"{cli}: installed in {file}.")
+        else:
+            yield fault(f"{cli}: {file} runs {program}, which is gone.", f"marvin-watch hooks install {cli}{user}")
+    if not files:
+        yield warning(
+            "No agent CLI has our hooks, so an orchestrator's end shows only as silence.",
+            f"marvin-watch hooks install {'|'.join(settings_files.CLIS)}, or start it with `marvin-watch run`.",
+        )

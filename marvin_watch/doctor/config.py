@@ -1,0 +1,51 @@
+"""The config, and as much of a broken one as the other checks can use."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel.discovery import BRIDGE, read_bridge
+from marvin_watch.doctor.finding import Finding, ok, warning
+from marvin_watch.project.config import LeaseRules, agent_name, folder_path, read_config
+from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.locate import Project, open_project
+from marvin_watch.project.settings import Settings, load_settings
+from marvin_watch.system.files import real_path
+
+
+def check_config(root: Path) -> Iterator[Finding]:
+    file = Home(root / HOME).config
+    doubts = load_settings(file).doubts()
+    open_project(root)
+    for doubt in doubts:
+        yield warning(f"{doubt}.", f"Change one of the two in {file}.")
+    if not doubts:
+        yield ok(f"{file} is valid." if file.exists() else "There is no config file, so the defaults hold.")
+
+
+def usable_settings(home: Home) -> tuple[Settings, set[str]]:
+    """Each top-level part that is valid, with defaults for the rest; and the names of the rest."""
+    parts: dict[str, Any] = {}
+    with suppress(MarvinError, OSError):
+        document = read_config(home.config)
+        for name in Settings.model_fields:
+            with suppress(ValueError):
+                parts[name] = getattr(Settings(**({name: document[name]} if name in document else {})), name)
+    return Settings.model_construct(**parts), Settings.model_fields.keys() - parts.keys()
+
+
+def usable_project(root: Path) -> Project | None:
+    """A bad duration keeps the project from opening, though the config still names its agent and channel."""
+    with suppress(MarvinError, OSError):
+        return open_project(root)
+    with suppress(MarvinError, OSError, ValueError):
+        home = Home(root / HOME)
+        document = read_config(home.config)
+        bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
+        named = folder_path(document.get("channel", str(bridge.channel if bridge else home.folder / "channel")))
+        channel, agent = real_path(root / os.path.expanduser(named)), agent_name(document.get("agent"))
+        return Project(root.name, root, home, channel, agent, LeaseRules(), bridge and bridge.project)
+    return None

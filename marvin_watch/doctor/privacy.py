@@ -1,0 +1,98 @@
+"""Who else can read the keys and the config, or change them."""
+
+import os
+import shlex
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from marvin_watch.doctor.finding import Finding, fault, ok, warning
+from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.locate import Project, ferryman_keys, key_names
+from marvin_watch.system import native
+from marvin_watch.system.files import read_regular, real_path
+
+_NEW_SECRETS = "Peers may have it already: start under a new name with `init --agent NAME`, and change the alert URLs."
+
+
+def check_modes(root: Path) -> Iterator[Finding]:
+    if not native.HAS_FILE_MODES:
+        yield ok("This system has no file modes: the folder's access list decides.")
+        return
+    home = Home(root / HOME)
+    found = [
+        fault(f"Other users can read or change the key {key} (mode {_mode(key):o}).", _chmod("600", key))
+        for key in _keys(root)
+        if _mode(key) & 0o077
+    ]
+    # A private folder shields what is in it.
+    if home.config.exists() and _mode(home.folder) & 0o011:
+        if _mode(home.config) & 0o022:
+            found.append(fault("Other users can change the config, and so run commands.", _chmod("600", home.config)))
+        elif _mode(home.config) & 0o044:
+            found.append(warning("Other users can read the config, alert URLs included.", _chmod("600", home.config)))
+    if home.exists() and _mode(home.folder) & 0o022:
+        found.append(fault(f"Other users can replace the files in {home.folder}.", _chmod("700", home.folder)))
+    yield from found or [ok("Only you can read the keys and the config.")]
+
+
+def check_syncing(project: Project) -> Iterator[Finding]:
+    secrets = [file for file in (project.home.config, *_keys(project.root)) if file.exists()]
+    found = []
+    for file in secrets:
+        if real_path(file).is_relative_to(project.channel):
+            found.append(fault(f"{file} lies in the channel.", f"Move it out. {_NEW_SECRETS}"))
+        elif shared := _synced_folder(real_path(file)):
+            remedy = f"Move the project out, or name the file's folder in {shared / '.stignore'}. {_NEW_SECRETS}"
+            found.append(fault(f"{file} lies in the Syncthing folder {shared}.", remedy))
+    found = found or list(_copies_in(project.channel, secrets))
+    yield from found or [ok("No key or config is in the synced folder.")]
+
+
+def _copies_in(channel: Path, secrets: list[Path]) -> Iterator[Finding]:
+    contents = {content: file for file in secrets if (content := file.read_bytes().strip())}
+    for folder, folders, files in os.walk(channel):
+        if HOME in folders:
+            yield warning(
+                f"The channel holds {Path(folder, HOME)}. It is never read, but any keys in it are exposed.",
+                "Delete it, and keep each project outside the shared folder.",
+            )
+        for name in files:
+            with suppress(OSError, ValueError):
+                if ".key" in name or ".toml" in name:
+                    copy = Path(folder, name)
+                    if original := contents.get(read_regular(copy, max(map(len, contents)) + 16).strip()):
+                        yield fault(
+                            f"The channel holds a copy of {original.name}: {copy}", f"Delete it. {_NEW_SECRETS}"
+                        )
+
+
+def _synced_folder(file: Path) -> Path | None:
+    shared = (folder for folder in file.parents if (folder / ".stfolder").exists())
+    return next((folder for folder in shared if not _is_ignored(file.relative_to(folder), folder)), None)
+
+
+def _is_ignored(file: Path, shared: Path) -> bool:
+    """Of Syncthing's patterns we know the plain ones. The first that matches decides."""
+    with suppress(FileNotFoundError):
+        for line in (shared / ".stignore").read_text(encoding="utf-8-sig", errors="replace").splitlines():
+            pattern = line.strip().replace("(?d)", "").replace("(?i)", "")
+            bare = pattern.removeprefix("!").removeprefix("**/").rstrip("/")
+            anchored = bare if bare.startswith("/") else f"*/{bare}"
+            if bare and fnmatchcase(f"/{file.as_posix()}/", f"{anchored}/*"):
+                return not pattern.startswith("!")
+    return False
+
+
+def _keys(root: Path) -> list[Path]:
+    return [key for folder in (ferryman_keys(root), Home(root / HOME).keys) for key in key_names(folder).values()]
+
+
+def _mode(file: Path) -> int:
+    return stat.S_IMODE(file.stat().st_mode)
+
+
+def _chmod(mode: str, file: Path) -> str:
+    return f"chmod {mode} {shlex.quote(str(file))}"

@@ -1,0 +1,25 @@
+"""Whether a watcher runs, and whether its saved state is sound."""
+
+from collections.abc import Iterator
+
+from marvin_watch.base.text import count
+from marvin_watch.base.times import MINUTE, span
+from marvin_watch.doctor.finding import Finding, fault, ok, warning
+from marvin_watch.project.home import Home
+from marvin_watch.watcher import store
+from marvin_watch.watcher.report import is_watched
+
+_OVERDUE_AFTER = MINUTE
+
+
+def check_watcher(home: Home, now: int) -> Iterator[Finding]:
+    if is_watched(home):
+        yield ok("A watcher is running.")
+    else:
+        remedy = "marvin-watch service install, or `marvin-watch watch` in a terminal."
+        yield warning("No watcher is running on this machine, so it will not notice a death.", remedy)
+    saved = store.load(home.database)
+    ages = [now - item.letter.at for item in saved.outbox.items] if saved else []
+    if overdue := [age for age in ages if age > _OVERDUE_AFTER]:
+        text = f"{count(len(overdue), 'alert')} undelivered, for up to {span(max(overdue))}."
+        yield fault(text, "`marvin-watch test-alert` shows which destination fails. A running watcher keeps trying.")

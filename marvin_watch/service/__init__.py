@@ -1,0 +1,1 @@
+"""Running the watcher under the system's own service manager."""
