@@ -4,13 +4,16 @@ import re
 
 # Control characters other than tab and newline, direction overrides, lone surrogates and invisible tags.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+# Common in a tool's output that is piped into a brief.
+_COLOUR = r"\x1b\[[0-9;]*m"
 
 
 def plain(text: str) -> str:
     """The text with one kind of line break, and nothing that a terminal would obey."""
     if text.isprintable():
         return text
-    return re.sub(_UNSAFE, "\ufffd", "\n".join(text.splitlines()))
+    uncoloured = re.sub(_COLOUR, "", text)
+    return re.sub(_UNSAFE, "\ufffd", "\n".join(uncoloured.splitlines()))
 
 
 def one_line(text: str, limit: int = 200) -> str:

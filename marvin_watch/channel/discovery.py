@@ -52,7 +52,7 @@ def handins_folder(channel: Path) -> Path:
     """The manifest's word if it has one; else the place that the channel's layout implies."""
     for root in _roots(channel):
         for project in _manifest(root):
-            with suppress(ValueError, LookupError, TypeError):
+            with suppress(MarvinError, ValueError, LookupError, TypeError):
                 if real_path(root / project["channel"]) == real_path(channel):
                     return real_path(root / project["handins"])
     in_layout_2 = channel.name == "comms" and channel.parent.parent.name == "projects"

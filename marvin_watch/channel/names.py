@@ -3,7 +3,7 @@
 import re
 
 _SAFE = re.compile(r"[A-Za-z0-9._-]{1,128}")
-NAME_RULE = "up to 128 letters, digits, dots, dashes and underscores"
+NAME_RULE = "up to 128 ASCII letters, digits, dots, dashes and underscores"
 CONFLICT_COPY = ".sync-conflict-"
 
 

@@ -38,7 +38,10 @@ def read_regular(path: str | Path, limit: int) -> bytes:
 
 def real_path(path: str | Path) -> Path:
     """Absolute, with `~` and links resolved. Path's own methods raise on an unknown user or a loop of links."""
-    return Path(os.path.realpath(os.path.expanduser(path)))
+    try:
+        return Path(os.path.realpath(os.path.expanduser(path)))
+    except UnicodeError:
+        raise MarvinError(f"The path {path} cannot be spelled in this locale. Set LC_ALL=C.UTF-8.") from None
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:

@@ -40,7 +40,7 @@ def test_calls_at_once_lose_no_update(site):
     assert sorted(page(site)["decided"].split("\n")) == lines
 
 
-@pytest.mark.parametrize("content", ["One é\n\nTwo", "\ufeffOne é\r\n\r\nTwo\r\n"])
+@pytest.mark.parametrize("content", ["One é\n\nTwo", "\ufeffOne é\r\n\r\nTwo\r\n  \r\n"])
 def test_a_dash_reads_standard_input(site, content):
     site.run("brief", "--next", "-", stdin=content)
     assert page(site)["next"] == "One é\n\nTwo"

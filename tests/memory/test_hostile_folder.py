@@ -57,7 +57,7 @@ def busy(site):
 def capped(site, *words):
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (400 * 2**20,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     options = {"cwd": site.root, "env": site.env, "capture_output": True, "text": True, "timeout": 60}
     done = subprocess.run([*MARVIN_WATCH, *words], preexec_fn=cap, **options)

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from marvin_watch.base.errors import MarvinError
@@ -22,6 +24,12 @@ def test_with_no_project_the_remedy_is_named(tmp_path):
         find_project(str(tmp_path))
     with pytest.raises(MarvinError, match="not a folder"):
         find_project("~no-such-user/shop")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere paths are always Unicode")
+def test_a_path_that_the_locale_cannot_spell_is_explained(tmp_path):
+    site = Site(tmp_path / "shop", channel=tmp_path / "Zürich")
+    assert "LC_ALL=C.UTF-8" in site.run("beat", code=1, LC_ALL="C", PYTHONUTF8="0").stderr
 
 
 def plant(folder, marker):

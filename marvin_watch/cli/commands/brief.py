@@ -79,7 +79,7 @@ def _standard_input() -> str:
         )
     if not text.strip():  # More likely a pipe that failed than a wish to lose the section.
         raise MarvinError('Standard input is empty, so the page was left as it was. To clear a section, give it "".')
-    return text.rstrip("\n")
+    return text.rstrip()
 
 
 def _keep(args: Namespace, changes: dict[str, str]) -> str:
