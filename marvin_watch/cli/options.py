@@ -1,5 +1,6 @@
 """Options that several commands share, and what they lead to."""
 
+import gc
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -66,5 +67,6 @@ def project_to_read(args: Namespace) -> Project:
 
 
 def writer_for(args: Namespace) -> AbstractContextManager[Writer]:
+    gc.freeze()  # Python's last collection, over everything imported, would cost a heartbeat a tenth of its time.
     project = find_project(args.folder)
     return writing(project, args.agent or project.agent, own_token())
