@@ -162,8 +162,11 @@ class Engine:
         if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
             plan = self._weigh(self._now())
+        if any(isinstance(action, TakeLease) for action in plan.actions):
+            self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
-        return plan if self._clock.read()[1:] == self._reading[1:] else self._weigh(self._now())
+        holds = self.state.fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
+        return plan if holds else self._weigh(self._now())
 
     def _weigh(self, now: int) -> Plan:
         run = self.state.ledger.run

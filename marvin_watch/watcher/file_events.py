@@ -7,11 +7,13 @@ from typing import NamedTuple, Protocol
 import anyio
 from watchfiles import Change, awatch
 
+from marvin_watch.base.text import one_line
+
 # Milliseconds. A shorter step answers sooner and costs more when idle.
 _STEP, _LONGEST_BATCH = 50, 100
 # A batch this large may have overflowed the system's queue, which leaves new folders unwatched.
 _FLOOD = 2_000
-_LONGEST_RETRY = 60
+_FIRST_RETRY, _LONGEST_RETRY = 0.125, 60
 
 
 class Places(NamedTuple):
@@ -48,29 +50,30 @@ class FileEvents:
     async def run(self) -> None:
         with anyio.move_on_after(5):
             await self._everyone.wait()
-        whole, retry = True, 0.1
+        whole, lenient, retry = True, False, _FIRST_RETRY
         while not self._closed:
             self._restart, began = anyio.Event(), anyio.current_time()
             try:
-                await self._listen(whole)
+                await self._listen(whole, lenient)
                 continue
+            except PermissionError:
+                # Not from the start, because it makes watchfiles keep quiet about the watch limit too.
+                lenient = True
             except FileNotFoundError:
                 pass  # Its project will name other places.
-            except OSError as error:
-                self._warn(f"File events are limited ({error}). The channel is swept more often instead.")
-                if whole:
-                    whole = False
-                    continue
-                retry = _LONGEST_RETRY
-            except Exception:  # watchfiles gives up at a name that is not UTF-8, with an error of its own.
-                retry = 0.1 if anyio.current_time() - began > _LONGEST_RETRY else retry
+            except Exception as error:  # watchfiles has an error of its own, as for a name that is not UTF-8.
+                if anyio.current_time() - began > _LONGEST_RETRY:
+                    retry = _FIRST_RETRY
+                if (isinstance(error, OSError) and whole) or retry == _FIRST_RETRY * 8:
+                    self._warn(f"File events are limited ({one_line(str(error))}). Looking more often instead.")
+                whole = whole and not isinstance(error, OSError)
             for listener in self._places:
                 listener.on_gap(all_watched=False)
             with anyio.move_on_after(retry):
                 await self._restart.wait()
             retry = min(retry * 2, _LONGEST_RETRY)
 
-    async def _listen(self, whole: bool) -> None:
+    async def _listen(self, whole: bool, lenient: bool) -> None:
         owners: dict[str, list[Listener]] = {}
         for listener, places in self._places.items():
             for path in (whole and places.whole) or places.core:
@@ -87,7 +90,7 @@ class FileEvents:
             debounce=_LONGEST_BATCH,
             stop_event=self._restart,
             force_polling=False,
-            ignore_permission_denied=True,
+            ignore_permission_denied=lenient,
         ):
             if len(changes) >= _FLOOD or any(change is Change.deleted and path in owners for change, path in changes):
                 self._restart.set()

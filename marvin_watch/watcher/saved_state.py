@@ -30,11 +30,11 @@ class SavedState:
     def record(self, event: Happening) -> None:
         self._events.append(event)
 
-    def save(self, now: int) -> None:
+    def save(self, now: int, *, always: bool = False) -> None:
         """Sets `fault` if it cannot."""
         state, events = Saved(now, self.ledger, self.outbox.contents), self._events[:]
         unchanged = self._saved is not None and self._saved[1:] == state[1:] and not events and not self.fault
-        if unchanged:
+        if unchanged and not always:
             return
         try:
             if not (self._unread and self._file.exists()):

@@ -4,15 +4,22 @@ import json
 import subprocess
 import sys
 import threading
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
+from marvin_watch.base.times import HOUR
 from marvin_watch.project.home import Home
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import is_locked
+from tests.support.ferry import Ferry
 from tests.support.site import MARVIN_WATCH, wait_for
 
 # No waiting but the quiet window, which each test sets.
 AT_ONCE = {"grace": 0, "settle": 0, "sync_delay": 0}
+RIGGED = [sys.executable, str(Path(__file__).with_name("rigged.py"))]
 
 
 def successor(script, name="stand-in", **keys):
@@ -83,3 +90,32 @@ class Watcher:
         code = self.process.wait(30)
         self._reader.join(10)
         return code
+
+
+def died_long_ago(site):
+    """A holder that has been silent for an hour, with a next step owed."""
+    Ferry.of(site).brief(at=time.time_ns() - HOUR, objective="Ship the export", next="Review the work.")
+
+
+@contextmanager
+def beating(holder):
+    """Keep a holder alive."""
+    done = threading.Event()
+
+    def beat():
+        while not done.wait(0.2):
+            holder.take()
+
+    thread = threading.Thread(target=beat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False

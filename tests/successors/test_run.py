@@ -1,0 +1,88 @@
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.watcher import AT_ONCE, starts, successor
+
+
+def note(site):
+    return site.record("marvin/holding.alpha.json")["note"]
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "expected"),
+    [
+        ("exit 0", 0, "released"),
+        ("exit 7", 7, "released: crashed"),
+        ("kill -9 $$", 137, "released: crashed"),
+        ("kill -INT $$", 130, "released"),
+        ("marvin-watch release --note auth; exit 1", 1, "released: auth"),
+    ],
+)
+def test_it_keeps_the_exit_code_and_records_the_end(site, script, code, expected):
+    site.run("run", "--", "sh", "-c", script, code=code)
+    assert note(site) == expected
+
+
+def test_only_the_command_itself_writes_during_its_term(site):
+    script = "marvin-watch beat && env -u MARVIN_WATCH_TERM marvin-watch beat; echo outsider $?; cat"
+    assert site.run("run", "--", "sh", "-c", script, stdin="typed").stdout.endswith("outsider 3\ntyped")
+
+
+def test_it_is_refused_while_another_holder_is_live(site):
+    site.run("beat")
+    site.run("run", "--", "touch", "ran", code=3)
+    assert not (site.root / "ran").exists()
+    site.run("run", "--force", "--", "touch", "ran")
+
+
+def test_a_replaced_command_does_not_release_its_successor(site):
+    site.run("run", "--", "env", "-u", "MARVIN_WATCH_TERM", "marvin-watch", "take", "--force")
+    assert site.json("status")["state"] == "alive"
+
+
+def test_a_missing_program_takes_no_lease(site):
+    assert "no-such-agent" in site.run("run", "--", "no-such-agent", code=1).stderr
+    assert site.json("status")["state"] == "vacant"
+
+
+def test_the_terminal_is_the_commands_and_ctrl_c_reaches_it_once(site):
+    agent = """
+import os, signal, sys
+presses = []
+signal.signal(signal.SIGINT, lambda *_: (presses.append(1), os.write(1, b"pressed")))
+print("ready", sys.stdin.isatty(), os.tcgetpgrp(0) == os.getpgrp(), flush=True)
+input()
+sys.exit(40 + len(presses))
+"""
+    terminal, its_end = pty.openpty()
+    process = subprocess.Popen(
+        [*MARVIN_WATCH, "run", "--", sys.executable, "-c", agent],
+        cwd=site.root,
+        env=site.env,
+        preexec_fn=lambda: os.login_tty(its_end),
+    )
+    screen = bytearray()
+    wait_for(lambda: screen.extend(os.read(terminal, 999)) or b"ready True True" in screen)
+    os.write(terminal, b"\x03")
+    wait_for(lambda: screen.extend(os.read(terminal, 999)) or b"pressed" in screen)
+    os.write(terminal, b"\n")
+    assert process.wait() == 41
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_is_passed_on_and_the_successor_starts_without_a_quiet_window(site, watch, number):
+    site.configure([successor("works")], watch=AT_ONCE)
+    watcher = watch(site)
+    script = "marvin-watch brief --objective Ship && touch ready && exec sleep 60"
+    process = subprocess.Popen([*MARVIN_WATCH, "run", "--", "sh", "-c", script], cwd=site.root, env=site.env)
+    wait_for((site.root / "ready").exists)
+    process.send_signal(number)
+    assert process.wait() == 128 + number
+    watcher.wait("state", state="gone", cause="crashed")
+    assert "> Ship" in wait_for(lambda: starts(site))[0]["handoff"]

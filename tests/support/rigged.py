@@ -1,0 +1,65 @@
+"""The real command line, with a fault rigged in from outside.
+
+KILL_AT=step:when:n   SIGKILL itself `before` or `after` the nth time it takes that step.
+CLOCK_FILE=path       Add the seconds in that file to the wall clock.
+DEAF=1                Lose every file event.
+"""
+
+import inspect
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from marvin_watch.alerts import delivery
+from marvin_watch.cli.main import main
+from marvin_watch.memory import writer
+from marvin_watch.successors.runs import Runs
+from marvin_watch.watcher import actions, engine, project_loop, store
+
+STEPS = {
+    "verdict": (engine, "decide"),
+    "save": (store, "save"),
+    "token": (writer, "save_term"),
+    "lease": (actions, "take_lease"),
+    "spawn": (Runs, "start"),
+    "release": (actions, "release"),
+    "delivery": (delivery, "send"),
+}
+
+
+def rig_kill(step, when, times):
+    owner, name = STEPS[step]
+    real, calls = getattr(owner, name), []
+
+    def point(now):
+        if now == when:
+            calls.append(now)
+            if len(calls) == int(times):
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    def rigged(*args):
+        point("before")
+        result = real(*args)
+        point("after")
+        return result
+
+    async def rigged_async(*args):
+        point("before")
+        result = await real(*args)
+        point("after")
+        return result
+
+    setattr(owner, name, rigged_async if inspect.iscoroutinefunction(real) else rigged)
+
+
+if __name__ == "__main__":
+    if point := os.environ.get("KILL_AT"):
+        rig_kill(*point.split(":"))
+    if file := os.environ.get("CLOCK_FILE"):
+        true_time = time.time_ns
+        time.time_ns = lambda: true_time() + int(Path(file).read_text()) * 10**9
+    if os.environ.get("DEAF"):
+        project_loop.ProjectLoop.on_file = lambda self, path: None
+    sys.exit(main())

@@ -1,0 +1,43 @@
+import ast
+from pathlib import Path
+
+import marvin_watch
+
+# Imports point down this list.
+LAYERS = "cli demo doctor service watcher alerts successors hooks endings policy memory project channel system base"
+SOURCE = Path(marvin_watch.__file__).parent
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_package_is_a_layer():
+    assert {init.parent.name for init in SOURCE.glob("*/__init__.py")} == set(LAYERS.split())
+
+
+def test_imports_point_down():
+    layers = LAYERS.split()
+    upward = [
+        f"{file.relative_to(SOURCE)} imports {name}"
+        for depth, layer in enumerate(layers)
+        for file in (SOURCE / layer).rglob("*.py")
+        for name in imports(file)
+        if name.startswith(tuple(f"marvin_watch.{above}" for above in layers[:depth]))
+    ]
+    assert not upward
+
+
+def test_the_policy_has_no_way_to_a_clock_or_a_disk():
+    used = {name.split(".")[0] for file in (SOURCE / "policy").glob("*.py") for name in imports(file)}
+    assert used <= {"marvin_watch", "collections", "copy", "dataclasses", "enum", "typing"}
+
+
+def test_what_is_posix_only_stays_behind_the_seam():
+    users = {file.name for file in SOURCE.rglob("*.py") if {"fcntl", "msvcrt", "pty", "resource"} & set(imports(file))}
+    assert users == {"posix.py", "windows.py"}

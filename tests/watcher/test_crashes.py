@@ -1,0 +1,120 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.crash import restart_and_check, set_scene
+from tests.support.site import wait_for
+from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, is_running, starts, successor
+
+POINTS = [
+    *(f"{step}:{when}:1" for step in ("lease", "spawn", "release", "delivery") for when in ("before", "after")),
+    *("verdict:after:1", "token:after:1", "token:after:2", "spawn:before:2", "spawn:after:2", "delivery:before:2"),
+    *("save:before:1", "save:before:2", "save:after:3", "save:after:4"),
+]
+
+
+@pytest.mark.parametrize("point", POINTS)
+def test_killed_at_any_step_it_loses_no_alert_and_starts_no_twin(site, phone, watch, point):
+    set_scene(site, phone)
+    assert watch(site, ready=False, program=RIGGED, KILL_AT=point).ended() == -signal.SIGKILL
+    restart_and_check(site, phone, watch)
+
+
+def test_a_restart_neither_harms_the_successor_nor_loses_its_exit(site, watch):
+    died_long_ago(site)
+    site.configure([successor("works")], watch=AT_ONCE)
+    first = watch(site)
+    first.wait("confirmed")
+    assert first.stop() == 0
+    pid = starts(site)[0]["pid"]
+    assert is_running(pid)
+    (site.root / "exit-with").write_text("9")
+    wait_for(lambda: not is_running(pid))
+    assert watch(site).wait("ended", cause="crashed")["exit_code"] == 9
+
+
+def test_a_successor_that_lost_its_keeper_is_ended_before_the_next_starts(site, watch):
+    died_long_ago(site)
+    site.configure([successor("works", "first"), successor("works", "second")], watch=AT_ONCE)
+    watcher = watch(site)
+    watcher.wait("confirmed")
+    orphan = starts(site)[0]["pid"]
+    psutil.Process(orphan).parent().kill()
+    watcher.wait("launch", successor="second")
+    assert not is_running(orphan)
+
+
+def test_a_recycled_process_id_is_not_taken_for_the_successor(site, watch):
+    died_long_ago(site)
+    site.configure([successor("works")], watch=AT_ONCE)
+    first = watch(site)
+    first.wait("confirmed")
+    first.kill()
+    child = psutil.Process(starts(site)[0]["pid"])
+    child.parent().kill()
+    child.kill()
+    bystander = subprocess.Popen(["sleep", "60"], start_new_session=True)
+    try:
+        (record,) = site.home.glob("inbox/runs/*/process.json")
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"pid": bystander.pid}))
+        watch(site).wait("ended", cause="crashed")
+        assert bystander.poll() is None
+    finally:
+        bystander.kill()
+        bystander.wait()
+
+
+@pytest.mark.parametrize("damage", [b"", b"not a database " * 400, None], ids=["emptied", "overwritten", "cut short"])
+def test_with_a_damaged_state_it_says_so_and_alerts_but_does_not_launch(site, phone, watch, damage):
+    site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [phone.url]})
+    watch(site).stop()
+    database = site.home / "watcher.db"
+    database.write_bytes(damage := database.read_bytes()[:5000] if damage is None else damage)
+    died_long_ago(site)
+    watcher = watch(site)
+    assert "watcher.db is damaged" in phone.wait("cannot keep its state")["message"]
+    assert "No launch" in phone.wait("is gone")["message"]
+    assert not starts(site)
+    assert database.read_bytes() == damage
+
+    database.unlink()
+    watcher.wait("confirmed")
+
+
+def test_deleting_the_state_resets_no_budget_and_starts_no_twin(site, watch):
+    died_long_ago(site)
+    site.configure([successor("works")], watch=AT_ONCE, launch={"max_per_hour": 1})
+    first = watch(site)
+    first.wait("confirmed")
+    first.stop()
+    (site.home / "watcher.db").unlink()
+    site.run("take", "--force")
+    site.run("release", "--note", "crashed")
+    second = watch(site)
+    assert "budget is spent" in second.wait("alert", kind="gone")["body"]
+
+    site.configure([successor("works")], watch=AT_ONCE)
+    second.stop()
+    watch(site).wait("launch")
+    assert not is_running(starts(site)[0]["pid"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_when_nothing_can_be_written_it_alerts_and_launches_only_once_it_can_save(site, phone, watch):
+    site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [phone.url]})
+    site.run("brief", "--next", "Go on.")
+    watcher = watch(site)
+    resource.prlimit(watcher.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    site.run("release", "--note", "crashed")
+    phone.wait("is gone")
+    assert "watcher.db" in phone.wait("cannot keep its state")["message"]
+    assert not starts(site)
+
+    resource.prlimit(watcher.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    watcher.wait("confirmed")
+    assert len(starts(site)) == 1

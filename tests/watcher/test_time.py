@@ -1,0 +1,77 @@
+"""A frozen process and a wall clock that is set. The rules themselves are in tests/policy."""
+
+import signal
+import time
+
+import pytest
+
+from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
+from marvin_watch.channel.timestamps import parse
+from tests.support.ferry import Ferry
+from tests.support.site import wait_for
+from tests.support.watcher import AT_ONCE, RIGGED, beating, successor
+
+
+def test_after_a_freeze_it_settles_before_it_judges(site, watch):
+    lead = Ferry.of(site)
+    lead.brief(next="Go on.")
+    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 3, "settle": 4})
+    with beating(lead):
+        watcher = watch(site)
+        settled = time.time_ns() + 4 * SECOND
+        wait_for(lambda: time.time_ns() > settled)
+        watcher.process.send_signal(signal.SIGSTOP)
+    # The folder stands still for longer than the window, as it does while a laptop sleeps.
+    wait_for(lambda: site.json("status")["state"] == "gone")
+    watcher.process.send_signal(signal.SIGCONT)
+    watcher.wait("settling")
+    watcher.wait("state", state="late")
+    with beating(lead):
+        wait_for(lambda: watcher.states()[-1] == "alive")
+    assert "gone" not in watcher.states()
+    watcher.wait("state", state="gone")
+
+
+@pytest.mark.parametrize("step", [DAY, -DAY])
+def test_setting_the_wall_clock_neither_kills_the_holder_nor_hides_its_death(site, watch, tmp_path, step):
+    lead, offset = Ferry.of(site), tmp_path / "offset"
+    offset.write_text("0")
+    lead.brief(next="Go on.")
+    site.configure(watch=AT_ONCE | {"quiet_after": 6})
+    with beating(lead):
+        watcher = watch(site, program=RIGGED, CLOCK_FILE=str(offset))
+    (tmp_path / "next").write_text(str(step // SECOND))
+    (tmp_path / "next").rename(offset)
+    watcher.wait("settling")
+    assert "silent for 6" in watcher.wait("state", state="gone")["reason"]
+
+
+@pytest.mark.parametrize("skew", [-HOUR, DAY])
+def test_a_skewed_holder_is_timed_by_arrival_across_a_restart(site, watch, skew):
+    site.configure(watch=AT_ONCE)
+    first = watch(site)
+    Ferry.of(site).brief(at=time.time_ns() + skew, next="Go on.")
+    first.wait("state", state="alive")
+    first.stop()
+    stopped = time.time_ns()
+    again = watch(site).wait("state")
+    assert again["state"] == "alive"
+    assert stopped - MINUTE < parse(again["last_heard"]) < stopped
+    site.add_agent("bravo")
+    site.run("take", "--agent", "bravo", code=3)
+
+
+def test_an_old_record_put_back_over_and_over_keeps_nobody_alive(site, watch):
+    lead = Ferry.of(site)
+    holding = lead.take()
+    old = holding.read_bytes()
+    lead.brief(next="Go on.")
+    new = holding.read_bytes()
+    site.configure(watch=AT_ONCE | {"quiet_after": 3})
+    watcher = watch(site)
+
+    def replay():
+        holding.write_bytes(old if holding.read_bytes() == new else new)
+        return "gone" in watcher.states()
+
+    wait_for(replay)
