@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 TOOLS := .tools
+NEWEST := 3.15
 
-.PHONY: demo test test-real lint bench soak clean
+.PHONY: demo test test-real test-install test-newest lint bench soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -15,6 +16,15 @@ test: $(VENV)/.dev
 test-real: $(VENV)/.dev $(TOOLS)/servers $(TOOLS)/agents/.installed
 	tests/real/isolated $(BIN)/pytest -q tests/real
 
+test-install: $(VENV)/.dev
+	$(BIN)/pytest -q tests/install
+
+test-newest: $(TOOLS)/python-$(NEWEST)
+	$(MAKE) test PYTHON=$</bin/python VENV=.venv-$(NEWEST)
+
+bench: $(VENV)/.dev $(TOOLS)/baselines
+	$(BIN)/python -m tests.bench $(PARTS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,7 +33,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy --platform win32
 
 clean:
-	rm -rf $(VENV) $(TOOLS)
+	rm -rf $(VENV) .venv-$(NEWEST) $(TOOLS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -38,6 +48,14 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 
 $(TOOLS)/servers:
 	micromamba create -q -y -p $(abspath $@) --override-channels -c conda-forge ntfy mailpit syncthing
+
+$(TOOLS)/python-%:
+	micromamba create -q -y -p $(abspath $@) --override-channels -c conda-forge python=$*
+
+# Debian's own builds, unpacked and not installed: that would start them as services.
+$(TOOLS)/baselines:
+	mkdir -p $@.new && cd $@.new && apt-get download monit supervisor python3-pkg-resources
+	for package in $@.new/*.deb; do dpkg -x $$package $@.new; done && mv $@.new $@
 
 # Install scripts start the agents, so they run apart: with no network and none of this environment.
 $(TOOLS)/agents/.installed: tests/real/agents/package.json

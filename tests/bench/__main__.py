@@ -1,0 +1,33 @@
+"""`make bench`: every speed and memory target, as ratios measured in one run. Linux only.
+
+python -m tests.bench [commands] [handover] [idle] [memory] [scale]
+"""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.bench import latency, size
+from tests.bench.rig import Rig
+
+PARTS = {
+    "commands": latency.commands,
+    "handover": latency.handover,
+    "idle": size.idle,
+    "memory": size.memory,
+    "scale": size.scale,
+}
+
+if unknown := set(sys.argv[1:]) - PARTS.keys():
+    sys.exit(f"No such part: {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
+print(
+    f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}"
+)
+with tempfile.TemporaryDirectory(prefix="marvin-watch-bench-") as folder:
+    rig = Rig(Path(folder))
+    for part in sys.argv[1:] or PARTS:
+        with rig.processes:
+            PARTS[part](rig)
+sys.exit(f"Missed: {'; '.join(rig.missed)}" if rig.missed else 0)

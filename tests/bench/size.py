@@ -1,0 +1,161 @@
+"""What the watcher costs when idle, and how its time and memory grow."""
+
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel.timestamps import parse
+from tests.bench.latency import PROGRAM
+from tests.bench.rig import seconds
+from tests.support.ferry import Ferry
+from tests.support.servers import Receiver
+from tests.support.site import wait_for
+from tests.support.watcher import AT_ONCE, beating
+
+IDLE_SECONDS, CHANGES = 60, 40
+
+
+def cpu_seconds(process):
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / SECOND
+
+
+def until_idle(watcher):
+    def is_idle():
+        before = cpu_seconds(watcher.process)
+        time.sleep(1)
+        busy = cpu_seconds(watcher.process) - before > 0.1
+        return not busy and not psutil.Process(watcher.process.pid).children()
+
+    wait_for(is_idle, patience=300)
+
+
+def megabytes(watcher):
+    until_idle(watcher)
+    return psutil.Process(watcher.process.pid).memory_info().rss / 1e6
+
+
+def _with_phone(rig, *sites, **watch):
+    phone = rig.processes.enter_context(closing(Receiver()))
+    for site in sites:
+        site.configure(watch=AT_ONCE | watch, alerts={"urls": [phone.url]})
+    return phone
+
+
+def idle(rig):
+    site = rig.site(100)
+    _with_phone(rig, site)
+    watcher = rig.watch(site)
+    holding = site.channel / "marvin/holding.alpha.json"
+    monit = rig.monit(f'check file holding with path {holding}\n  if timestamp > 30 minutes then exec "/bin/true"')
+    until_idle(watcher)
+    before = [cpu_seconds(process) for process in (watcher.process, monit)]
+    time.sleep(IDLE_SECONDS)
+    ours, theirs = (
+        (cpu_seconds(process) - start) / IDLE_SECONDS * 100
+        for process, start in zip((watcher.process, monit), before, strict=True)
+    )
+    rig.report("idle CPU, 100 tasks", ours, "%", times=1 / 5, baseline=("monit", theirs))
+
+
+def memory(rig):
+    def after_an_alert(*sites):
+        phone = _with_phone(rig, *sites)
+        watcher = rig.watch(sites[0], *(site.root for site in sites))
+        sites[0].run("take", "--force")
+        sites[0].run("release", "--note", "crashed")
+        phone.wait("is gone")
+        used = megabytes(watcher)
+        watcher.stop()
+        return used
+
+    small = [rig.site(10, f"small-{number}") for number in range(101)]
+    one = after_an_alert(rig.site(100))
+    rig.report("memory, one project", one, "MB", at_most=70)
+    rig.report("memory, each of 100 more projects", (after_an_alert(*small) - one) / 100, "MB", at_most=1)
+    rig.report("memory, 10,000 tasks", after_an_alert(rig.site(10_000)), "MB", at_most=130)
+
+
+def scale(rig):
+    _scans(rig)
+    small, large = (_one_change(rig, rig.site(tasks)) for tasks in (100, 10_000))
+    rig.report("one changed file at 10,000 tasks, CPU", large, "ms", times=2, baseline=("at 100", small))
+    _growth(rig)
+
+
+def _start(rig, site, *, cached):
+    if not cached:
+        (site.home / "cache.json").unlink(missing_ok=True)
+    began = time.perf_counter()
+    watcher = rig.watch(site)
+    return watcher, time.perf_counter() - began
+
+
+def _scans(rig):
+    site = rig.site(10_000)
+    _with_phone(rig, site)
+
+    def resume(cached):
+        if not cached:
+            (site.home / "cache.json").unlink(missing_ok=True)
+        return seconds(site, [PROGRAM, "resume"])
+
+    def start(cached):
+        watcher, took = _start(rig, site, cached=cached)
+        until_idle(watcher)
+        watcher.stop()
+        return took
+
+    plain_loop = [sys.executable, Path(__file__).with_name("plain_loop.py"), site.channel]
+    rounds = [(seconds(site, plain_loop), resume(False), resume(True), start(False), start(True)) for _ in range(3)]
+    plain, *ours = map(median, zip(*rounds, strict=True))
+    names = [
+        (f"{what}, 10,000 tasks, {when}", times)
+        for what in ("resume", "start")
+        for when, times in (("first time", 2), ("again", 1 / 3))
+    ]
+    for (what, times), took in zip(names, ours, strict=True):
+        rig.report(what, took, "s", times=times, baseline=("plain loop", plain))
+
+
+def _one_change(rig, site):
+    _with_phone(rig, site)
+    site.run("take", "--force")
+    watcher, worker = rig.watch(site), Ferry.of(site, "worker")
+    until_idle(watcher)
+    before = cpu_seconds(watcher.process)
+    for _ in range(CHANGES):
+        worker.result("t-000001")
+        time.sleep(0.3)
+    used = cpu_seconds(watcher.process) - before
+    watcher.stop()
+    return used / CHANGES * 1000
+
+
+def _growth(rig, window=30):
+    before = None
+    for tasks in (1_000, 10_000, 100_000):
+        site = rig.site(tasks)
+        _with_phone(rig, site, quiet_after=window)
+        site.run("take", "--force")
+        lead = Ferry.of(site)
+        with beating(lead):
+            watcher, took = _start(rig, site, cached=False)
+            used = psutil.Process(watcher.process.pid).memory_info().rss / 1e6
+            time.sleep(took / 3)
+        last_beat = parse(site.record("marvin/holding.alpha.json")["touched_at"])
+        time.sleep(1)
+        Ferry.of(site, "worker").result("t-000001")
+        late = parse(watcher.wait("alert", kind="gone", patience=300)["at"]) - last_beat - window * SECOND
+        used = max(used, psutil.Process(watcher.process.pid).memory_info().rss / 1e6)
+        watcher.stop()
+        for what, ours, unit, index in (("first start", took, "s", 0), ("memory", used, "MB", 1)):
+            baseline = before and ("a tenth of the tasks", before[index])
+            rig.report(f"{what}, {tasks:,} tasks", ours, unit, times=10, baseline=baseline)
+        rig.report(f"alert after the end of the window, {tasks:,} tasks", late / SECOND, "s", at_most=1)
+        before = (took, used)
