@@ -1,15 +1,19 @@
 """The entry point: pick the command, run it, and turn faults into messages and exit codes."""
 
-import argparse
 import io
 import os
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 from marvin_watch import __version__
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import plain
 from marvin_watch.cli import commands
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -26,7 +30,8 @@ def main(argv: list[str] | None = None) -> int:
 def _hook(words: list[str]) -> int:
     """To an agent, exit 2 means "drop the prompt" and any other failure is noise. So nothing gets past here."""
     try:
-        _run(build_parser("hook").parse_known_args(words)[0])
+        usual = SimpleNamespace(command="hook", folder=None)  # Every tool call waits for this: spare it a parser.
+        _run(usual if words == ["hook"] else build_parser("hook").parse_known_args(words)[0])
     except SystemExit:
         pass  # argparse has said why.
     except Exception as error:
@@ -40,7 +45,7 @@ def _hook(words: list[str]) -> int:
     return 0
 
 
-def _run(args: argparse.Namespace) -> int:
+def _run(args: "Namespace | SimpleNamespace") -> int:
     try:
         code: int = commands.load(args.command).run(args) or 0
         sys.stdout.flush()
@@ -62,8 +67,10 @@ def command_in(words: list[str]) -> str | None:
     return words[0] if words and words[0] in commands.COMMANDS else None
 
 
-def build_parser(only: str | None = None, *, whole: bool = False) -> argparse.ArgumentParser:
+def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentParser":
     """The parser for one command, or the list of all. `whole` imports every command for its arguments."""
+    import argparse
+
     parser = argparse.ArgumentParser(
         prog="marvin-watch",
         description="Keeps an orchestrator agent's memory, sees it die, alerts you and starts a successor.",
@@ -89,7 +96,7 @@ def build_parser(only: str | None = None, *, whole: bool = False) -> argparse.Ar
     return parser
 
 
-def _add_folder(parser: argparse.ArgumentParser, default: str | None) -> None:
+def _add_folder(parser: "ArgumentParser", default: str | None) -> None:
     parser.add_argument("-C", dest="folder", metavar="DIR", default=default, help="the project's folder")
 
 

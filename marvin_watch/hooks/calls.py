@@ -1,7 +1,6 @@
 """The calls of `marvin-watch` and `ferry` in a shell command. A name that is only mentioned is no call."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
@@ -83,6 +82,8 @@ def calls_in(command: str) -> list[Call]:
 
 
 def _simple_commands(command: str) -> Iterator[list[str]]:
+    import shlex  # Most tool calls never come this far.
+
     if "<<" in command:
         command = re.sub(_HEREDOC, r"\3", command)
     command = re.sub(r"(?m)^[ \t]*#[^\n\"]*$", "", command)  # A comment may hold an apostrophe.

@@ -18,7 +18,6 @@ from marvin_watch.hooks.runs import load_runs, run_of, save_runs
 from marvin_watch.hooks.scene import Beat, Plan, Release, Retake, Scene
 from marvin_watch.hooks.tenure import read_tenure
 from marvin_watch.memory.terms import own_token
-from marvin_watch.memory.writer import Writer
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
 
@@ -85,6 +84,8 @@ def _look(payload: Payload, project: Project) -> Scene:
 def _carry_out(plan: Plan, scene: Scene, project: Project) -> None:
     runs = plan.runs
     if plan.write is not None:
+        from marvin_watch.memory.writer import Writer  # Once a minute, not at every tool call.
+
         run = runs[0]
         writer = Writer(project, run.agent, run.token or None, scene.now)
         match plan.write:

@@ -1,17 +1,22 @@
+import gc
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.hooks.payloads import MAX_PAYLOAD_BYTES, read_payload
 from marvin_watch.hooks.respond import respond
 
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
 
-def arguments(parser: ArgumentParser) -> None:
+
+def arguments(parser: "ArgumentParser") -> None:
     """It has none: the payload says which CLI is calling, and why."""
 
 
-def run(args: Namespace) -> None:
+def run(args: "Namespace") -> None:
+    gc.freeze()  # Spares the last collection, as a heartbeat does.
     if sys.stdin.isatty():
         raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install claude`.")
     content = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
