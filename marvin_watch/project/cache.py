@@ -23,7 +23,7 @@ def open_fleet(project: Project) -> Fleet:
     remembered = None
     # Without it we are only slower.
     with suppress(OSError, ValueError, TypeError), project.home.cache.open("rb") as file:
-        header, rows = file.readline(), file.read()
+        header, rows = file.readline(), file.read().removesuffix(b"}")
         if header == _header(rows):
             remembered = _entries_from(json.loads(rows))
     return Fleet(project.channel, project.ferryman_id, remembered)
@@ -34,13 +34,13 @@ def save_fleet(project: Project, fleet: Fleet) -> None:
         fleet.rereads = 0
         rows = json.dumps(fleet.entries, separators=(",", ":")).encode()
         with suppress(OSError):
-            write_atomic(project.home.cache, _header(rows) + rows, 0o600)
+            write_atomic(project.home.cache, _header(rows) + rows + b"}", 0o600)
 
 
 def _header(rows: bytes) -> bytes:
-    """With a checksum, because damage that leaves valid JSON would pass for a verified record."""
+    """The first line. With a checksum, because damage that leaves valid JSON would pass for a verified record."""
     header = {"version": FORMAT_VERSION, "made_by": __version__, "blake2b": blake2b(rows, digest_size=16).hexdigest()}
-    return json.dumps(header).encode() + b"\n"
+    return json.dumps(header).encode().removesuffix(b"}") + b', "entries":\n'
 
 
 def _entries_from(rows: dict[str, Any]) -> dict[str, Entry]:

@@ -25,7 +25,7 @@ class Home:
         self.unsaved = folder / "unsaved"
         self.logs = folder / "logs"
         self.arrivals = folder / "arrivals.json"
-        self.cache = folder / "cache.jsonl"
+        self.cache = folder / "cache.json"
         self.database = folder / "watcher.db"
         self.watcher_lock = folder / "watcher.lock"
         # What other processes write for the watcher, which wakes on any change in here.
