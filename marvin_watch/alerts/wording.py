@@ -7,9 +7,10 @@ from marvin_watch.base.times import SECOND, moment, span
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.ledger import Alert, Audience
 
-# Within Pushover's 1,024 characters, and within ntfy's 4,096 bytes in any script.
+# Within Pushover's 1,024 characters. For ntfy, Apprise sends a file in place of the message once title and body
+# pass 8,000 bytes as JSON, whose escapes take up to three times the bytes of the text.
 MAX_BODY_CHARS = 940
-MAX_BODY_BYTES = 2_400
+MAX_BODY_BYTES = 2_200
 _LATE_AFTER = 10 * SECOND
 _TONES = {
     "all-clear": "success",
@@ -53,17 +54,22 @@ def letter_for(alert: Alert, project: str, survey: Survey | None) -> Letter:
 def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") -> Letter:
     """`objective` and `waiting` are verified, trusted text. They get the room that our own words leave."""
     reason, next_step = _clip(alert.reason, 360), _clip(alert.next_step, 300)
-    room = MAX_BODY_CHARS - len(reason) - len(next_step) - 60
+    room = MAX_BODY_CHARS - _size(reason) - _size(next_step) - 60
     objective = _clip(objective, min(room // 2, 200))
     lines = {
         "": reason,
         "Objective: ": objective,
-        "Waiting on you: ": _clip(waiting, room - len(objective)),
+        "Waiting on you: ": _clip(waiting, room - _size(objective)),
         "What happens next: ": next_step,
     }
     body = "\n".join(label + text for label, text in lines.items() if text)
     title = f"{_clip(project, 40)}: {_clip(alert.headline, 100)}"
     return Letter(alert.kind, alert.key, alert.at, title, body, alert.audience)
+
+
+def _size(text: str) -> int:
+    """The room that it takes, in characters or in their share of the bytes."""
+    return max(len(text), len(text.encode()) * MAX_BODY_CHARS // MAX_BODY_BYTES)
 
 
 def _clip(text: str, chars: int) -> str:
