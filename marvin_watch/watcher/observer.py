@@ -4,7 +4,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.memory.survey import Survey, Surveyor
-from marvin_watch.policy.evidence import Evidence, Peer
+from marvin_watch.policy.evidence import Evidence, Pause, Peer
 from marvin_watch.project.locate import Project
 from marvin_watch.watcher import controls, records
 from marvin_watch.watcher.records import Beacon
@@ -18,6 +18,7 @@ class Observer:
         self.survey: Survey | None = None  # None while blind.
         self._unswept: str | None = "The channel has not been read yet."
         self._beacons: dict[str, Beacon] = {}
+        self._acked: frozenset[str] = frozenset()
 
     def sweep(self, now: int, progress: Progress | None = None) -> None:
         try:
@@ -38,7 +39,7 @@ class Observer:
         try:
             evidence = self._with_sight(now)
         except (MarvinError, OSError) as error:
-            pause, acked = controls.in_force(project, None)
+            pause, acked = self._controls(None)
             evidence = Evidence(project.agent, blind=" ".join(describe(error).split()), pause=pause, acked=acked)
         return evidence
 
@@ -52,7 +53,7 @@ class Observer:
                 f"delete {project.home.last_good}."
             )
         keyring = survey.membership.keyring
-        pause, acked = controls.in_force(project, keyring)
+        pause, acked = self._controls(keyring)
         problems = (*survey.membership.problems(), *survey.memory.problems)
         evidence = Evidence(
             me=project.agent,
@@ -65,6 +66,12 @@ class Observer:
         )
         self.survey = survey
         return evidence
+
+    def _controls(self, keyring: Keyring | None) -> tuple[Pause, frozenset[str]]:
+        pause, acked = controls.in_force(self.surveyor.project, keyring)
+        # An ack is never taken back, but its record is absent while Syncthing replaces it. The ledger keeps a pause.
+        self._acked |= acked
+        return pause, self._acked
 
     def _peers(self, keyring: Keyring, now: int) -> tuple[Peer, ...]:
         project, arrivals = self.surveyor.project, self.surveyor.arrivals

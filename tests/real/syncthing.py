@@ -1,0 +1,81 @@
+"""Real Syncthing instances that share one folder over loopback."""
+
+import json
+import subprocess
+from copy import deepcopy
+from xml.etree import ElementTree
+
+from tests.real.daemons import PROGRAMS, ask, serve
+from tests.support.servers import free_port
+from tests.support.site import environment
+
+_SWITCHED_OFF = (
+    *("globalAnnounceEnabled", "localAnnounceEnabled", "relaysEnabled", "natEnabled", "announceLANAddresses"),
+    *("crashReportingEnabled", "startBrowser", "setLowPriority"),
+)
+_OPTIONS = dict.fromkeys(_SWITCHED_OFF, "false") | {
+    "stunKeepaliveStartS": "0",
+    "autoUpgradeIntervalH": "0",
+    "urAccepted": "-1",
+    "reconnectionIntervalS": "5",
+}
+
+
+class Syncthing:
+    def __init__(self, home, folder):
+        self.home, self.folder = home, folder
+        self._port, self._api_port, self._daemon = free_port(), free_port(), None
+        (folder / ".stfolder").mkdir(parents=True)
+        generate = [PROGRAMS / "syncthing", "generate", f"--home={home}", "--no-port-probing"]
+        subprocess.run(generate, env=environment(home), check=True, capture_output=True)
+        self._config = ElementTree.parse(home / "config.xml")
+        self.id = self._config.find("device").get("id")
+
+    def share_with(self, others):
+        config = self._config.getroot()
+        for name, value in (_OPTIONS | {"listenAddress": f"tcp://127.0.0.1:{self._port}"}).items():
+            config.find(f"options/{name}").text = value
+        config.find("gui/address").text = f"127.0.0.1:{self._api_port}"
+        folder = deepcopy(config.find("defaults/folder"))
+        folder.attrib |= {"id": "channel", "path": str(self.folder), "fsWatcherDelayS": "0.1"}
+        folder.find("pullerDelayS").text = "0"
+        folder.find("minDiskFree").text = "0"
+        config.append(folder)
+        for other in others:
+            ElementTree.SubElement(folder, "device", id=other.id)
+            device = ElementTree.SubElement(config, "device", id=other.id)
+            ElementTree.SubElement(device, "address").text = f"tcp://127.0.0.1:{other._port}"
+        self._config.write(self.home / "config.xml")
+
+    def start(self):
+        flags = ["--no-browser", "--no-restart", "--no-upgrade", "--audit", f"--auditfile={self.home / 'audit'}"]
+        self._daemon = serve("syncthing", "serve", f"--home={self.home}", *flags, home=self.home, port=self._api_port)
+
+    def kill(self):
+        if self._daemon:
+            self._daemon.kill()
+
+    def cut_off(self):
+        """It runs on, with no link to any other."""
+        self._ask("POST", "system/pause")
+
+    def reconnect(self):
+        self._ask("POST", "system/resume")
+
+    def links(self):
+        [answer] = self._ask("GET", "system/connections")
+        return sum(link["connected"] for link in answer["connections"].values())
+
+    def names_ever_synced(self):
+        """All that it ever offered to the others or took from them, even if deleted since."""
+        lines = (self.home / "audit").read_text().splitlines(keepends=True)
+        events = (json.loads(line) for line in lines if '"LocalIndexUpdated"' in line and line.endswith("}\n"))
+        return {name for event in events for name in event["data"]["filenames"]}
+
+    def litter(self):
+        """Conflict copies, and temporary files that were synced."""
+        names = self.names_ever_synced() | {file.name for file in self.folder.rglob("*.sync-conflict-*")}
+        return {name for name in names if ".sync-conflict-" in name or ".tmp" in name}
+
+    def _ask(self, method, path):
+        return ask(self._api_port, f"/rest/{path}", method, {"X-API-Key": self._config.find("gui/apikey").text})
