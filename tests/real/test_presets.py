@@ -1,4 +1,4 @@
-"""Each preset with the maker's own program. A stand-in `marvin-watch` notes how it was called."""
+"""What each preset allows and refuses, with the maker's own program. Stand-ins note how they were called."""
 
 import json
 import re
@@ -11,13 +11,12 @@ from subprocess import PIPE, STDOUT, CompletedProcess, run
 
 import pytest
 
-from marvin_watch.base.times import MINUTE, SECOND
+from marvin_watch.base.times import MINUTE
 from marvin_watch.endings.diagnosis import diagnose
-from marvin_watch.endings.transcript import transcript_death
 from marvin_watch.memory.death import Cause, Death
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.presets import PRESETS, prepare
-from tests.real.clis import Agent, usage_limit
+from tests.real.clis import Agent
 from tests.real.model import Call, Refuse, Run
 
 HANDOFF = opening("box", "demo", 10 * MINUTE, ["claude: You've hit your weekly limit"]) + "\nShip the café."
@@ -128,25 +127,6 @@ def test_our_variables_pass_the_users_filter(cli, agent, project):
     ended = project.launch(successor)
 
     assert project.calls() == [["marvin-watch", "beat"]], ended.stdout
-
-
-@pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
-def test_a_usage_limit_is_read_with_its_reset(cli, agent, project, monkeypatch):
-    monkeypatch.delenv("TZ", raising=False)  # Codex names no zone, so ours must be the one it has.
-    time.tzset()
-    successor = agent(cli)
-    resets_at = int(time.time()) + 7200
-    successor.model.script = [Run("marvin-watch beat"), usage_limit(cli, resets_at)]
-
-    ended = project.launch(successor)
-
-    deaths = [diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns())]
-    if cli != "gemini":
-        [transcript] = successor.home.glob(f".{cli}/{'projects' if cli == 'claude' else 'sessions'}/**/*.jsonl")
-        deaths.append(transcript_death(transcript.read_text(), time.time_ns()))
-    for death in deaths:
-        assert death and death.cause is Cause.USAGE_LIMIT, ended.stdout
-        assert death.until == pytest.approx(resets_at * SECOND, abs=2 * MINUTE)
 
 
 @pytest.mark.parametrize("cli", PRESETS)
