@@ -25,6 +25,9 @@ test-newest: $(TOOLS)/python-$(NEWEST)
 bench: $(VENV)/.dev $(TOOLS)/baselines
 	$(BIN)/python -m tests.bench $(PARTS)
 
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.soak.simulate
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
