@@ -1,6 +1,7 @@
 """Who holds Marvin. Pure, and from signed dates alone, so that every machine names the same holder."""
 
 from binascii import crc32
+from functools import lru_cache
 from typing import NamedTuple
 
 from marvin_watch.channel import timestamps
@@ -38,6 +39,7 @@ class Lease(NamedTuple):
         return max(self.start, self.released_at or self.holding.touched_at)
 
 
+@lru_cache(maxsize=64)
 def term_name(agent: str, start: int) -> str:
     return f"{agent}@{timestamps.render(start)}"
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.channel import timestamps
@@ -40,10 +41,13 @@ def is_starting(note: str) -> bool:
 
 
 def excuse_in(note: str) -> int:
-    match = note and re.fullmatch(rf"(?:{_BUSY}|{_STARTING})([0-9]{{1,9}}(?:\.[0-9]+)?)s", note)
+    match = note.startswith((_BUSY, _STARTING)) and re.fullmatch(
+        rf"(?:{_BUSY}|{_STARTING})([0-9]{{1,9}}(?:\.[0-9]+)?)s", note
+    )
     return round(float(match[1]) * SECOND) if match else 0
 
 
+@lru_cache(maxsize=16)
 def death_in(note: str) -> Death | None:
     match = re.fullmatch(rf"released: ({'|'.join(Cause)})(?: until (\S+))?(?: \((.*)\))?", note)
     if not match:

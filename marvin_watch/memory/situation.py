@@ -40,6 +40,7 @@ class Holder(NamedTuple):
     released: int | None
     episode: str  # Names this silence, alike on every machine.
     directed: int  # Its latest order or review.
+    last_word: int = 0  # Its own, or a later one from a holder that it replaced.
 
     def is_live(self, now: int) -> bool:
         return self.released is None and now < self.live_until
@@ -57,6 +58,7 @@ class Rival(NamedTuple):
     agent: str
     heard: int
     held: int | None  # When it last rewrote its holding, as only `ferry` or a split does.
+    at_work: int | None = None  # That, or a sign of life. A page saved aside is neither: its writer was refused.
 
 
 class Situation(NamedTuple):
@@ -95,6 +97,10 @@ def assess(
 
     agent = lease.agent
     excused_until = _excused_until(lease, arrivals, rules)
+    episode = f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}"
+    last_word = heard.at if heard_by else 0
+    if (other := _last_of_others(ranked, agent, arrivals)) and other.order > heard.order:
+        episode, last_word = f"{episode}:{other.signed}", other.at  # Its silence is a new one.
     holder = Holder(
         lease=lease,
         trusted=agent not in memory.untrusted,
@@ -105,11 +111,14 @@ def assess(
         excused_until=excused_until,
         live_until=max(heard.at + rules.quiet_after, excused_until),
         released=arrivals.latest(agent, "letting go") if lease.released else None,
-        episode=f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}",
+        episode=episode,
         directed=arrivals.latest(agent, "order", "review"),
+        last_word=last_word,
     )
     rivals = (_as_rival(claim, memory, holder, arrivals, rules, now) for claim in ranked if claim.agent != agent)
-    rival = max(filter(None, rivals), key=lambda rival: (rival.held or 0, rival.heard), default=None)
+    rival = max(
+        filter(None, rivals), key=lambda rival: (rival.held or 0, rival.at_work or 0, rival.heard), default=None
+    )
     return Situation(holder, page, page_at, local, _movement(agent, heard, arrivals), rival)
 
 
@@ -156,6 +165,12 @@ def _last_heard(lease: Lease, arrivals: Arrivals) -> tuple[Mark, str | None]:
     return max(words, key=lambda word: word[0].order) if words else (began, None)
 
 
+def _last_of_others(ranked: list[Lease], holder: str, arrivals: Arrivals) -> Mark | None:
+    others = (claim.agent for claim in ranked if claim.agent != holder)
+    marks = (arrivals.get(agent, kind) for agent in others for kind in ("holding", "sign"))
+    return max(filter(None, marks), default=None)
+
+
 def _excused_until(lease: Lease, arrivals: Arrivals, rules: LeaseRules) -> int:
     excuse = min(notes.excuse_in(lease.holding.note), rules.stale_after)
     if not excuse or not (lease.starting or lease.shows_life):
@@ -195,4 +210,4 @@ def _as_rival(
     directed = heard_again("sign") if claim.shows_life else 0
     wrote = heard_again("brief") if brief and brief.updated_at > claim.written_at else 0
     heard = max(held, directed, wrote)
-    return Rival(claim.agent, heard, held or None) if heard else None
+    return Rival(claim.agent, heard, held or None, max(held, directed) or None) if heard else None

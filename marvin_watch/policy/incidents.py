@@ -83,6 +83,8 @@ def _good_news(plan: Plan, holder: Holder, incident: Incident, outlook: Outlook)
     state, agent = plan.verdict.state, holder.lease.agent
     if holder.heard_by and holder.is_live(plan.now):
         return f"{agent} is at work"
+    if (rival := plan.evidence.situation.rival) and rival.at_work and not plan.ledger.run:
+        return f"{rival.agent} is at work"
     if plan.just_confirmed or (state is State.RELEASED and _spoke_during(incident, holder)):
         return f"{agent} has been at work"
     pending = plan.verdict.owed or outlook.coming or outlook.obstacle or plan.ledger.run or plan.settling
@@ -90,7 +92,7 @@ def _good_news(plan: Plan, holder: Holder, incident: Incident, outlook: Outlook)
 
 
 def _spoke_during(incident: Incident, holder: Holder) -> bool:
-    return holder.heard_by is not None and holder.heard > incident.raised
+    return holder.last_word > incident.raised
 
 
 def with_last_failure(plan: Plan) -> str:

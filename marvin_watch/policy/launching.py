@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from marvin_watch.base.times import moment, span
+from marvin_watch.base.times import SECOND, moment, span
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy import allowance
@@ -89,8 +89,7 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     watch = plan.settings.watch
     incident = plan.ledger.incidents.get(State.GONE)
     alerted = incident.raised if incident and not incident.recovered else wanted
-    # When a link returns, a beacon can overtake the records that show the holder to be alive.
-    ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.ledger.rejoined + watch.settle)
+    ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.ledger.doubted + max(watch.settle, SECOND))
     if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))

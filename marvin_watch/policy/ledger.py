@@ -95,7 +95,7 @@ class Ledger:
     paused: bool = False
     unsighted: int | None = None  # When the channel was lost, until the folder has settled again.
     alone: bool = False
-    rejoined: int = 0  # When another watcher was heard again, after none was.
+    doubted: int = 0  # When a link returned or a launch was called off. Launches then wait for the folder to settle.
 
     incidents: dict[str, Incident] = field(default_factory=dict)
     told: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class Ledger:
     def latest(self) -> int:
         """The last instant that it knows to have passed."""
         alerted = (times[-1] for times in self.recent.values())
-        return max(self.since, self.rejoined, self.wanted[1] if self.wanted else 0, *self.launches[-1:], *alerted)
+        return max(self.since, self.doubted, self.wanted[1] if self.wanted else 0, *self.launches[-1:], *alerted)
 
     def last_ran(self, term: str) -> bool:
         return self.last_run is not None and self.last_run[0] == term
@@ -133,7 +133,7 @@ class Ledger:
             since=self.since + step,
             settled_at=self.settled_at + step,
             unsighted=moved(self.unsighted),
-            rejoined=self.rejoined and self.rejoined + step,
+            doubted=self.doubted and self.doubted + step,
             incidents={
                 kind: replace(one, opened=one.opened + step, raised=one.raised + step, recovered=moved(one.recovered))
                 for kind, one in self.incidents.items()

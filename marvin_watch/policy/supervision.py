@@ -74,7 +74,7 @@ def _reason_to_stop(plan: Plan, run: Run, lease: Lease | None) -> Stop | None:
         if not lease.starting:
             return Stop.DISPLACED  # Plain `ferry` is at work under the same name.
         withheld = situation.page and situation.page.withheld
-        if ledger.paused or situation.rival or withheld:
+        if ledger.paused or (situation.rival and situation.rival.at_work) or withheld:
             return Stop.CALLED_OFF
         if run.spawned is None or run.spawned < ledger.settled_at:
             return None
@@ -127,6 +127,7 @@ def _account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> s
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
         if not started:
             allowance.refund(ledger)
+            ledger.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
         elif run.stopping:
             headline = f"successor {run.successor} was stopped"
             plan.tell("stopped", run.id, headline, f"It {how}.", "Check that one orchestrator is at work.", local=True)

@@ -29,7 +29,7 @@ def follow_link(plan: Plan) -> None:
     if alone:
         plan.due(max(peer.heard for peer in peers) + FORGET_PEER_AFTER)
     elif ledger.alone:
-        ledger.rejoined = plan.now
+        ledger.doubted = plan.now  # A beacon can overtake the records that show the holder to be alive.
     ledger.alone = alone
 
 

@@ -47,10 +47,10 @@ def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confi
         return Verdict(State.BLIND, evidence.blind)
     if holder is None:
         return Verdict(State.VACANT, "Nobody has held Marvin yet.")
-    if rival and (rival.held or holder.is_live(now)):
+    if rival and (rival.at_work or holder.is_live(now)):
         reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {span(now - rival.heard)} ago."
-        quiet_at = (rival.held or rival.heard) + watch.quiet_after
-        return Verdict(State.CONTESTED, reason, quiet_at if rival.held else min(quiet_at, holder.live_until))
+        quiet_at = (rival.at_work or rival.heard) + watch.quiet_after
+        return Verdict(State.CONTESTED, reason, quiet_at if rival.at_work else min(quiet_at, holder.live_until))
 
     if holder.released is not None:
         verdict = _after_release(evidence, holder, holder.released, now)

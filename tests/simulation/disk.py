@@ -29,7 +29,7 @@ class Disk:
         self.present, self.last_good = {}, {}  # Record and time of landing, by agent and kind.
         self.tasks, self.unfinished = {}, {}  # Each task's sightings, by kind.
         self.sightings = []
-        self._memory = None
+        self._memory, self._hangs_on_the_time = None, False
 
     def put(self, path, record, now):
         if path[0] in ("brief", "holding"):
@@ -63,7 +63,8 @@ class Disk:
         return Workload(len(self.tasks), len(self.unfinished), min(needs, default=None))
 
     def memory(self, now):
-        if self._memory is None or self._memory.problems:
+        if self._memory is None or self._hangs_on_the_time:
+            self._hangs_on_the_time = False
             self._memory = self._read(now)
         return self._memory
 
@@ -71,9 +72,6 @@ class Disk:
         if memory.unkept:
             self.last_good |= {key: (record, now) for key, record in memory.unkept}
             self._memory = memory._replace(unkept=())
-
-    def forget_verdicts(self):
-        self._memory = None
 
     def _read(self, now):
         pages, holdings, landed, problems, unkept = {}, {}, {}, [], []
@@ -86,6 +84,7 @@ class Disk:
                 noted = self.last_good.get((agent, "noted"))
                 kept = _Found(Loaded(copy[0], Signature.VALID, None), copy[1])
                 objection = _against(found[0], kept, noted and noted[0], brief, now)
+                self._hangs_on_the_time |= bool(objection)
             if objection and (kind == "brief" or (found and found[0].signature == FORGED)):
                 problems.append(Problem.at(f"marvin/{kind}.{agent}.json", objection))
             record, landed[key] = copy if objection and copy else found

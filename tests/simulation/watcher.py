@@ -59,6 +59,7 @@ class Watcher:
         self.machine, self.world, self.settings, self.on_start = machine, machine.world, settings, on_start
         self.rules = settings.rules
         self.vendors = {successor.name: successor.preset for successor in settings.successor if successor.preset}
+        self.ledger = Ledger()
         # What is on disk.
         self.saved, self.arrivals, self.outbox, self.sent = Ledger(), Arrivals(), [], {}
         self.pause, self.acked, self.children = Pause(), frozenset(), {}
@@ -113,19 +114,24 @@ class Watcher:
         if path[0] != "watch":
             self.poke()
         elif path[1] != self.machine.name:
+            before, silent_since = self._heard.get(path[1], (Beacon(), 1))
             self._heard[path[1]] = (record, None)
-            self.note_silences()
+            # For speed: a peer's progress with its alerts is only looked at while one of ours waits.
+            only_alerts = not silent_since and before[3:] == record[3:]
+            self.note_silences(look=not only_alerts or bool(self.ledger.waiting))
 
     def links_changed(self):
         self.beacon = None  # The next one is news to whoever could not hear the last.
         self.note_silences()
 
-    def note_silences(self):
+    def note_silences(self, look=True):
         for name, (beacon, silent_since) in self._heard.items():
             other = self.world.machines[name]
             if silent_since is None and not (other.watcher.running and other.reaches(self.machine)):
                 self._heard[name] = (beacon, self.machine.clock)
-        self.poke()
+                look = True
+        if look:
+            self.poke()
 
     def poke(self):
         if self.running and not self._poked:

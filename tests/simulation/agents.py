@@ -1,0 +1,111 @@
+"""Orchestrators and workers that behave at random."""
+
+from marvin_watch.base.errors import Refused
+from marvin_watch.base.times import HOUR, MINUTE, SECOND
+from marvin_watch.memory import notes
+from marvin_watch.memory.death import Cause, Death
+from tests.simulation.disk import POISON
+from tests.simulation.writers import Cli
+
+
+class Orchestrator:
+    """Works until its time is up or it is refused. `child` is its process, if a watcher started it."""
+
+    def __init__(self, story, writer, child=None):
+        self.story, self.writer, self.child = story, writer, child
+        self.machine, self.random, self.referee = writer.machine, story.random, story.referee
+        self.ends_at = story.world.now + story.between(MINUTE, self.random.choice((20 * MINUTE, 2 * HOUR, 8 * HOUR)))
+        self.machine.after(story.between(SECOND, 3 * MINUTE), self._step, self._brief)
+
+    def _step(self, deed=None):
+        if self.child and self.child.ending:
+            return
+        if not deed and self.story.world.now >= self.ends_at:
+            deed = self.random.choice((self._vanish, self._vanish, self._release, self._die))
+        deeds = (self._brief, self._beat, self._direct, self._be_busy, self._stall)
+        try:
+            pause = (deed or self.random.choices(deeds, (30, 30, 35, 2, 3))[0])()
+        except Refused:
+            self.referee.left(self.writer)
+            if self.child:
+                self.machine.after(MINUTE, self.child.end, 0)
+            return
+        if pause:
+            self.machine.after(pause, self._step)
+
+    def _worked(self, excuse=0):
+        self.referee.worked(self.writer, excuse)
+        return self.story.between(max(excuse // 2, MINUTE), max(excuse, 29 * MINUTE))
+
+    def _brief(self):
+        text = POISON if self.writer.agent in self.story.world.untrusted else "honest work"
+        sections = self.random.choice((("objective", "next"), ("constraints",), ("decided",)))
+        self.writer.brief(**dict.fromkeys(sections, text))
+        return self._worked()
+
+    def _beat(self):
+        self.writer.beat()
+        return self._worked()
+
+    def _be_busy(self):
+        length = self.random.randint(1, 3) * HOUR
+        self.writer.beat(notes.busy_note(length))
+        return self._worked(length)
+
+    def _stall(self):
+        """Silent for too long, and then back as if nothing had happened."""
+        return self.story.between(28 * MINUTE, 2 * HOUR)
+
+    def _direct(self):
+        waiting = [name for name, task in self.machine.disk.unfinished.items() if task.keys() & {"result", "heartbeat"}]
+        for name in waiting:
+            self.writer.act("review", name)
+        if not waiting:
+            self.writer.act("order", name := f"t{next(self.story.world.serial)}")
+            self.story.machine().after(self.story.between(MINUTE, 5 * MINUTE), work_on, self.story, name)
+        return self._worked()
+
+    def _vanish(self):
+        self.referee.left(self.writer)
+        if self.child and self.random.random() < 0.7:  # Otherwise it hangs.
+            self.child.end(1)
+
+    def _release(self):
+        self.referee.left(self.writer, on_purpose=True)
+        if self.child and self.random.random() < 0.7:
+            self.child.end(0)
+        else:
+            self.writer.release("released" if isinstance(self.writer, Cli) else self.random.choice(("released", "bye")))
+
+    def _die(self):
+        self.referee.left(self.writer)
+        if self.child and self.random.random() < 0.7:
+            self.child.end(1, some_death(self.story, self.machine))
+        elif isinstance(self.writer, Cli):
+            self.writer.release(notes.death_note(some_death(self.story, self.machine)))
+
+
+def some_death(story, machine):
+    cause = story.random.choice((Cause.USAGE_LIMIT, Cause.USAGE_LIMIT, Cause.CONTEXT, Cause.AUTH, Cause.CRASHED))
+    known = cause is Cause.USAGE_LIMIT and story.random.random() < 0.8
+    return Death(cause, machine.clock + story.between(MINUTE, 9 * HOUR) if known else None)
+
+
+def act_out(story, child):
+    """A successor works, hangs, fails at once or cannot be started, with the odds of its story."""
+    match story.random.choices(("work", "hang", "fail", "missing"), story.odds)[0]:
+        case "work":
+            Orchestrator(story, child.writer, child)
+        case "fail":
+            death = some_death(story, child.machine) if story.random.random() < 0.5 else None
+            child.machine.after(story.between(SECOND, MINUTE), child.end, story.random.choice((0, 1)), death)
+        case "missing":
+            child.end(None, misconfigured=True)
+
+
+def work_on(story, task):
+    worker = Cli(story.machine(), "worker", None)
+    end = "result" if story.random.random() < 0.85 else "heartbeat"
+    if story.random.random() < 0.3:  # A worker need not claim what was assigned to it.
+        worker.machine.after(0, worker.act, "claim", task)
+    worker.machine.after(story.between(MINUTE, HOUR), worker.act, end, task)

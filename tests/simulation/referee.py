@@ -1,0 +1,253 @@
+"""The four promises, judged by what really happened and not by what a watcher believes."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+
+from marvin_watch.base.times import DAY, HOUR, MINUTE, span
+from marvin_watch.channel.fleet import Fleet
+from marvin_watch.memory.lease import current_lease
+from marvin_watch.memory.resume.markdown import handoff
+from marvin_watch.memory.survey import Survey
+from marvin_watch.project.config import LeaseRules
+from marvin_watch.project.trust import Membership
+from tests.simulation.disk import POISON
+from tests.simulation.witness import Witness
+from tests.simulation.world import EPOCH
+
+RULES = LeaseRules()
+# The quiet window, grace, settle, one successor's time to confirm, and six minutes for turns and travel.
+TOLD_WITHIN = (30 + 2 + 2 + 10 + 6) * MINUTE
+# How long after the last mishap the folder has synced and every watcher has settled.
+CALM_AFTER = 5 * MINUTE
+_SILENCE_TOLD = ("gone", "idle", "released", "exhausted", "vacant", "reminder", "escalation", "blind")
+_NO_FLEET = Fleet(Path("channel"), None)
+
+
+@dataclass
+class Tally:
+    counts: Counter = field(default_factory=Counter)
+    worst_wait: int = 0
+    violations: list = field(default_factory=list)
+
+    def __getitem__(self, name):
+        return self.counts[name]
+
+    def __setitem__(self, name, value):
+        self.counts[name] = value
+
+    def __add__(self, other):
+        worst = max(self.worst_wait, other.worst_wait)
+        return Tally(self.counts + other.counts, worst, self.violations + other.violations)
+
+
+class Referee(Witness):
+    def __init__(self, seed):
+        self.seed, self.world, self.tally = seed, None, Tally()
+        self.present = {}  # Orchestrators that have not ended or been told to stop, and since when they work.
+        self.last_work = self.quiet_from = self.last_write = EPOCH
+        self.told_at, self.alarmed = 0, False  # Of a silence; by an alert that still stands.
+        self.words = {}  # When each plain holding was written, by version.
+        self.last_word = defaultdict(lambda: EPOCH)  # The latest of them on each machine.
+        self.heard = defaultdict(dict)  # By machine and orchestrator: when its last holding landed.
+        self.newest = Counter()  # The latest date that each name has signed a holding with.
+        self.undated = set()  # Holdings that no reader could tell from a replay.
+        self.disturbed = defaultdict(lambda: EPOCH)  # By machine.
+        self.tampered = set()
+        self.children, self.starts = set(), defaultdict(list)
+        self.pairs, self.contest_told = {}, 0
+
+    def _violated(self, promise, what):
+        self.tally.violations.append((promise, f"seed {self.seed}, at {span(self.world.now - EPOCH)}: {what}"))
+
+    # What the story tells.
+
+    def arrived(self, writer):
+        self.present[writer] = None
+
+    def is_running(self, name):
+        return any(writer.agent == name and not writer.token for writer in self.present)
+
+    def left(self, writer, on_purpose=False):
+        if on_purpose:  # Letting go is its last piece of work.
+            self._note_wait()
+            self.last_work = self.world.now
+        self.tally["deaths"] += self.present.pop(writer, None) is not None
+
+    def worked(self, writer, excuse):
+        now = self.world.now
+        self._note_wait()
+        self.last_work, self.quiet_from = now, max(self.quiet_from, now + excuse)
+        self.present[writer] = self.present.get(writer) or now
+        self._no_lasting_pair(writer)
+
+    def acked(self):
+        self.alarmed = False
+
+    # What the world tells.
+
+    def relinked(self, machine):
+        for other in self.world.machines.values():
+            self.disturbed[other] = self.world.now
+
+    def watcher_changed(self, machine):
+        self.relinked(machine)
+
+    def clock_stepped(self, machine, step):
+        self.relinked(machine)
+        if step > 0 and machine.watcher and not machine.watcher.running:
+            self.starts[machine].clear()  # Nothing on disk can tell this step from time that passed.
+
+    def landed(self, machine, path, file):
+        if path[0] not in ("brief", "holding"):
+            return
+        self.last_write = self.world.now
+        if file.author is None:
+            self.tampered.add(path)
+            self.relinked(machine)
+        elif path[0] == "holding":
+            if file.author.machine is machine:
+                self.tampered.discard(path)
+                if file.record.touched_at <= self.newest[path]:
+                    self.undated.add(file.version)
+                elif file.author in self.present and not file.record.note:
+                    self._note_wait()
+                    self.last_work = self.words[file.version] = self.world.now
+                self.newest[path] = max(self.newest[path], file.record.touched_at)
+            self.last_word[machine] = max(self.last_word[machine], self.words.get(file.version, 0))
+            # What came while no watcher looked is timed by its date, and that may be wrong.
+            watched = machine.watcher and machine.watcher.running and not machine.watcher.blind
+            if file.version not in self.undated and (watched or file.author.machine.skew == machine.skew):
+                self.heard[machine][file.author] = self.world.now
+
+    def alerted(self, machine, alert):
+        self.tally["alerts"] += 1
+        if alert.kind in _SILENCE_TOLD:
+            self._note_wait()
+            self.told_at = self.world.now
+        if alert.kind in ("gone", "reminder", "all-clear") and not alert.key.startswith("blind"):
+            self.alarmed = alert.kind != "all-clear"
+        if alert.kind in ("contested", "stopped"):
+            self.contest_told = self.world.now
+
+    def taking(self, machine):
+        for writer, at in self.heard[machine].items():
+            if self.present.get(writer) and self.world.now - at < RULES.quiet_after:
+                self._violated(2, f"{machine.name} launches over {writer.agent}, heard {span(self.world.now - at)} ago")
+
+    def started(self, child):
+        self.tally["launches"] += 1
+        self._no_twin(child)
+        self._only_trusted_text(child)
+        self._within_budget(child.machine)
+        self.children.add(child)
+        self.arrived(child.writer)
+
+    def ended(self, child):
+        self.children.discard(child)
+        self.left(child.writer)
+
+    def patrol(self):
+        if self._wait() > TOLD_WITHIN:
+            self._violated(1, f"no work for {span(self.world.now - self.last_work)}, and nobody was told")
+            self.told_at = self.world.now
+        self._one_holder()
+        self.world.after(30 * MINUTE, self.patrol)
+
+    # 1. No silent stall.
+
+    def _wait(self):
+        """How long this silence has gone untold, under a watcher that nothing has disturbed."""
+        if self.alarmed:
+            return 0
+        now, watchers = self.world.now, [m.watcher for m in self.world.machines.values() if m.watcher]
+        for watcher in watchers:
+            if watcher.ledger.paused:
+                self.disturbed[watcher.machine] = now
+        # A watcher can only know of a silence that follows a word which reached it.
+        on_duty = [
+            self.disturbed[w.machine]
+            for w in watchers
+            if w.running and not w.machine.asleep and not w.blind and self.last_word[w.machine] > self.told_at
+        ]
+        return now - max(self.quiet_from - RULES.quiet_after, self.last_work, min(on_duty, default=now))
+
+    def _note_wait(self):
+        wait = self._wait()
+        self.tally.worst_wait = max(self.tally.worst_wait, wait)
+        if wait > TOLD_WITHIN:
+            self._violated(1, f"a silence went untold for {span(wait)}")
+
+    # 2. No second orchestrator.
+
+    def _is_calm(self, since):
+        """All machines have been in touch, and all watchers at work, since a while before then."""
+        return all(
+            self.disturbed[machine] < since - CALM_AFTER
+            and not (machine.asleep or machine.cut_off)
+            and (not machine.watcher or (machine.watcher.running and not machine.watcher.blind))
+            for machine in self.world.machines.values()
+        )
+
+    def _no_twin(self, child):
+        for other in self.children:
+            if other.machine is child.machine or self._is_calm(self.world.now):
+                self._violated(2, f"a successor starts on {child.machine.name} while one runs on {other.machine.name}")
+
+    def _no_lasting_pair(self, writer):
+        """Two overlap when each has worked since the other began. Then one must be stopped, or the human told."""
+        now = self.world.now
+        for other, began in self.present.items():
+            if other is not writer and began and began > self.present[writer]:
+                pair = self.pairs.get((writer, other))
+                if not pair:
+                    pair = self.pairs[writer, other] = SimpleNamespace(since=now, calm=None, told=False)
+                    self.tally["overlaps"] += 1
+                pair.told |= self.contest_told > began
+                if not self._is_calm(pair.calm or now):
+                    pair.calm = None
+                elif not pair.calm:
+                    pair.calm = now
+                elif not pair.told and now - pair.calm > CALM_AFTER and self._both_heard(writer, other, pair.calm):
+                    pair.told = True
+                    self._violated(2, f"{writer.agent} and {other.agent} both work, and nobody was told")
+
+    def _both_heard(self, one, other, since):
+        """Both wrote their holdings in the same window, long enough ago for the news to be out."""
+        times = [self.heard[m].get(writer, 0) for m in self.heard if m.watcher for writer in (one, other)]
+        return (
+            since < min(times)
+            and max(times) - min(times) < RULES.quiet_after
+            and max(times) < self.world.now - CALM_AFTER
+        )
+
+    def _one_holder(self):
+        now = self.world.now
+        if len(self.world.machines) > 1 and not self.tampered and self._is_calm(now) and now - self.last_write > MINUTE:
+            leases = (
+                current_lease(machine.disk.memory(machine.clock), RULES.quiet_after, machine.clock)
+                for machine in self.world.machines.values()
+            )
+            if len(holders := {lease and lease.agent for lease in leases}) > 1:
+                self._violated(2, f"the folder has synced, and machines name different holders: {holders}")
+
+    # 3. Only verified, trusted text reaches a prompt.
+
+    def _only_trusted_text(self, child):
+        project, roster = SimpleNamespace(name="shop", rules=RULES), Membership({}, {}, False, [])
+        survey = Survey(project, child.machine.clock, roster, child.memory, _NO_FLEET, child.situation)
+        prompt = "\n".join((*child.failures, handoff(survey, for_holder=True)))
+        if POISON in prompt:
+            self._violated(3, "forged or untrusted text is in a prompt")
+        if child.memory.pages and "honest work" not in prompt:
+            self._violated(3, "a successor starts with every page withheld")
+
+    # 4. No runaway spending.
+
+    def _within_budget(self, machine):
+        settings, starts = machine.watcher.settings, self.starts[machine]
+        starts.append(self.world.now)
+        for most, window in ((settings.launch.max_per_hour, HOUR), (settings.launch.max_per_day, DAY)):
+            if len(starts) > most and self.world.now - starts[-most - 1] < window:
+                self._violated(4, f"{machine.name} launched more than {most} in {span(window)}")

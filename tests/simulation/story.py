@@ -1,0 +1,168 @@
+"""One seeded story: machines with their own configs, people who start orchestrators, and every kind of mishap."""
+
+from functools import cache, partial
+from random import Random
+
+from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
+from marvin_watch.channel.records.marvin import Brief
+from marvin_watch.project.settings import Settings
+from tests.simulation.agents import Orchestrator, act_out
+from tests.simulation.disk import FORGED, POISON
+from tests.simulation.referee import Referee
+from tests.simulation.watcher import Watcher
+from tests.simulation.world import Machine, World
+from tests.simulation.writers import Cli, Ferry
+
+DAYS = 5
+_SKEWS = (0, 0, 0, 20 * SECOND, -20 * SECOND, -HOUR, DAY)
+_CHAIN = ({"preset": "claude"}, {"preset": "codex"}, {"name": "spare", "preset": "claude"})
+
+
+def tell(seed, days=DAYS):
+    """The referee's tally after one story, which ends early if a promise is broken."""
+    story = Story(seed)
+    end = story.world.now + days * DAY
+    while story.world.now < end and not story.referee.tally.violations:
+        story.world.run_until(story.world.now + HOUR)
+    return story.referee.tally
+
+
+@cache
+def _settings(successors, per_hour, when_alone, delay, on_idle):
+    on = ["gone", "released", *["idle"] * on_idle]
+    launch = {"max_per_hour": per_hour, "max_per_day": 4 * per_hour, "when_alone": when_alone, "delay": delay, "on": on}
+    return Settings(launch=launch, successor=_CHAIN[:successors])
+
+
+class Story:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.referee = Referee(seed)
+        # Up to `sync_delay`, and mostly far less.
+        self.world = self.referee.world = World(self.referee, lambda: int(random.random() ** 3 * 29 * SECOND) + 1)
+        self.world.untrusted.add("mallory")
+        self.odds = random.choice(((8, 1, 1, 0.2), (3, 1, 3, 1), (1, 1, 8, 1)))
+        watchers = random.choice((1, 1, 2, 3))
+        shared = (random.choice((2, 4)), random.random() < 0.25, random.choice((0, 0, 0, 300)), random.random() < 0.2)
+        self.machines = [Machine(self.world, name) for name in "abcd"[: watchers + random.randint(0, 1)]]
+        self.watchers = [
+            Watcher(machine, _settings(random.choice((0, 1, 2, 3)), *shared), partial(act_out, self))
+            for machine in self.machines[:watchers]
+        ]
+        self.rules = self.watchers[0].rules
+        namesake = self.machine()  # It signs as its machine's successors do.
+        self.cast = [(Cli, namesake.name, namesake)]
+        self.cast += [
+            (kind, name, self.machine()) for kind, name in ((Cli, "alpha"), (Ferry, "ferry"), (Cli, "mallory"))
+        ]
+        for machine in self.machines:
+            machine.skew = random.choice(_SKEWS)
+        for watcher in self.watchers:
+            watcher.start()
+        for mean, event in (
+            (12 * HOUR, self._start_orchestrator),
+            (12 * HOUR, self._send_message),
+            (8 * HOUR, self._ack),
+            (4 * DAY, self._pause),
+            (12 * HOUR, self._kill_watcher),
+            (DAY, self._sleep),
+            (DAY, self._split),
+            (2 * DAY, self._step_clock),
+            (DAY, self._tamper),
+            (4 * DAY, partial(self._trouble, "blind")),
+            (8 * DAY, partial(self._trouble, "fault")),
+        ):
+            self._recur(mean, event)
+        self.world.after(MINUTE, self._start_orchestrator)
+        self.world.after(0, self.referee.patrol)
+
+    def between(self, least, most):
+        return least + int(self.random.random() * (most - least))
+
+    def machine(self):
+        return self.random.choice(self.machines)
+
+    def _a_while(self):
+        return self.between(SECOND, self.random.choice((MINUTE, HOUR, 8 * HOUR)))
+
+    def _recur(self, mean, event, happen=False):
+        if happen:
+            event()
+        self.world.after(int(self.random.expovariate(1) * mean), self._recur, mean, event, True)
+
+    def _start_orchestrator(self):
+        kind, name, machine = self.random.choices(self.cast, (3, 3, 3, 1))[0]
+        # Two runs under one name with no token cannot be told apart, and nothing is promised for them.
+        if not self.referee.is_running(name):
+            self.referee.arrived(writer := kind(machine, name, self.rules))
+            Orchestrator(self, writer)
+
+    def _send_message(self):
+        machine = self.machine()
+        machine.after(0, Cli(machine, "human", None).act, "message")
+
+    def _ack(self):
+        watcher = self.random.choice(self.watchers)
+        if not watcher.machine.asleep:
+            watcher.ack()
+            self.referee.acked()
+
+    def _pause(self):
+        watcher = self.random.choice(self.watchers)
+        if watcher.running and not watcher.machine.asleep:
+            watcher.set_pause(self._a_while())
+
+    def _kill_watcher(self):
+        watcher = self.random.choice(self.watchers)
+        if not watcher.running or watcher.dies_in is not None:
+            return
+        self.referee.tally["restarts"] += 1
+        watcher.on_stop = lambda: watcher.machine.after(self._a_while(), watcher.start)
+        match self.random.randrange(4):
+            case 0:
+                watcher.stop(sign_off=self.random.random() < 0.5 and not watcher.machine.asleep)
+            case 1:
+                watcher.dies_in = self.random.randrange(20)
+            case _:
+                watcher.dies_in, watcher.dies_when_acting = self.random.randrange(12), True
+
+    def _sleep(self):
+        if not (machine := self.machine()).asleep:
+            machine.sleep()
+            self.world.after(self._a_while(), machine.wake)
+
+    def _split(self):
+        if len(self.machines) > 1 and not (machine := self.machine()).cut_off:
+            machine.cut()
+            self.referee.tally["splits"] += 1
+            self.world.after(self._a_while(), machine.cut, False)
+
+    def _step_clock(self):
+        machine = self.machine()
+        if step := self.random.choice(_SKEWS) - machine.skew:
+            machine.step_clock(step)
+
+    def _tamper(self):
+        machine = self.machine()
+        paths = [path for path, file in machine.files.items() if path[0] in ("brief", "holding") and file.record]
+        if not paths or machine.asleep:
+            return
+        record = machine.files[path := self.random.choice(paths)].record
+        match self.random.choice(("forge", "delete", "replay")):
+            case "forge":
+                text = {"objective" if isinstance(record, Brief) else "note": POISON}
+                machine.write(path, record._replace(signature=FORGED, **text))
+            case "delete":
+                machine.write(path, None)
+            case "replay":
+                machine.after(self._a_while(), machine.write, path, record)
+
+    def _trouble(self, kind):
+        def set_to(why):
+            setattr(watcher, kind, why)
+            self.referee.watcher_changed(watcher.machine)
+            watcher.poke()
+
+        watcher = self.random.choice(self.watchers)
+        set_to(f"Trouble at {self.world.now}.")
+        self.world.after(self._a_while(), set_to, None)

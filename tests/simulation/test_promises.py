@@ -1,0 +1,42 @@
+"""A short run of the simulation, and proof that it notices a broken rule. `make soak` runs it at length."""
+
+import pytest
+
+from marvin_watch.memory import situation
+from marvin_watch.memory.pages import Page
+from marvin_watch.policy import allowance, incidents, launching, notices
+from tests.simulation.referee import Tally
+from tests.simulation.story import tell
+
+
+def test_the_promises_hold():
+    tally = sum((tell(seed, days=2) for seed in range(15)), Tally())
+    assert tally.violations == []
+    assert all(tally[what] for what in ("deaths", "launches", "alerts", "splits", "restarts", "overlaps"))
+
+
+def test_a_seed_tells_the_same_story_again():
+    assert tell(3, days=1) == tell(3, days=1)
+
+
+BROKEN_RULES = {
+    "a death opens no incident": (1, incidents, "_follow_death", lambda *_: None),
+    "idleness is not told": (1, notices, "_of_silence", lambda *_: None),
+    "the holder's silence counts too soon": (2, situation.Holder, "is_live", lambda self, now: now < self.heard + 1),
+    "a successor that should stop is left running": (
+        2,
+        launching,
+        "_make_way",
+        lambda p: setattr(p.ledger, "run", None),
+    ),
+    "a rival goes unseen": (2, situation, "_as_rival", lambda *_: None),
+    "an untrusted page is shown": (3, Page, "brief", property(lambda page: page.verified)),
+    "there is no budget": (4, allowance, "budget_frees_at", lambda *_: 0),
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN_RULES)
+def test_a_broken_rule_is_caught(rule, monkeypatch):
+    promise, *patch = BROKEN_RULES[rule]
+    monkeypatch.setattr(*patch)
+    assert any(broken == promise for seed in range(100) for broken, _ in tell(seed, days=1).violations)
