@@ -38,6 +38,8 @@ class Syncthing:
         config.find("gui/address").text = f"127.0.0.1:{self._api_port}"
         folder = deepcopy(config.find("defaults/folder"))
         folder.attrib |= {"id": "channel", "path": str(self.folder), "fsWatcherDelayS": "0.1"}
+        # Now and then it misses a file written just after its folder was made, and only a full scan finds that.
+        folder.set("rescanIntervalS", "2")
         folder.find("pullerDelayS").text = "0"
         folder.find("minDiskFree").text = "0"
         config.append(folder)
