@@ -38,7 +38,7 @@ _STEPS = [
     *(count * DAY for count in (1, 2, 7, 14, 30, 90, 365)),
 ]
 _WIDEST_NAME = 14
-_COLUMNS_PER_TICK = 10
+_COLUMNS_PER_TICK = 8
 
 
 def bar(past: Timeline, start: int, width: int, *, blocks: bool) -> Iterator[Row]:

@@ -85,6 +85,7 @@ def _events(events: list[Happening]) -> Iterator[tuple[str, Row]]:
             told, text = None, "The watcher started."
         elif kind == "alert":
             text = text.removeprefix(f"{event['project']}: ")
+        label = label._replace(text=label.text.ljust(len(State.CONTESTED)))  # Alike on every day.
         day = local(at, "%A %d %B %Y")
         yield day, (Cell(local(at, "%H:%M:%S"), "dim"), label, Cell(text.removesuffix(f" Log: {log}")))
         if log and log not in logs:
@@ -94,4 +95,4 @@ def _events(events: list[Happening]) -> Iterator[tuple[str, Row]]:
 
 def _where(log: Path) -> str:
     near = log.relative_to(Path.cwd()) if log.is_relative_to(Path.cwd()) else log
-    return str(near) if log.exists() else f"{near} (empty or removed)"
+    return str(near) if log.exists() else f"{near} (no file)"

@@ -1,0 +1,42 @@
+import shlex
+import subprocess
+from itertools import takewhile
+
+import pytest
+
+from marvin_watch import __version__
+from marvin_watch.cli.commands import COMMANDS
+from marvin_watch.cli.main import build_parser
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_help_ends_in_an_example_that_parses(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        build_parser(name).parse_args([name, "--help"])
+    program, *words = shlex.split(capsys.readouterr().out.partition("example:")[2])
+    arguments = list(takewhile(lambda word: word not in ("<", ">", "|"), words))
+    assert (program, build_parser(name).parse_args(arguments).command) == ("marvin-watch", name)
+
+
+def test_version(site):
+    assert site.run("--version").stdout == f"marvin-watch {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("hi", "history"), ("status --fo", "--follow"), ("service un", "uninstall"), ("status -C sh", "shop")],
+)
+def test_bash_completes(site, typed, offered):
+    ask = f"""
+        COMP_WORDS=(marvin-watch {typed}); COMP_CWORD={len(typed.split())}
+        $(complete -p marvin-watch | sed 's/.*-F \\([^ ]*\\).*/\\1/'); echo "${{COMPREPLY[@]}}"
+    """
+    script = site.run("completion", "bash").stdout + ask
+    done = subprocess.run(["bash"], input=script, cwd=site.root.parent, env=site.env, capture_output=True, text=True)
+    assert done.stdout.split() == [offered], done.stderr
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_the_other_shells_scripts_name_every_command(site, shell):
+    script = site.run("completion", shell).stdout
+    assert [name for name in (*COMMANDS, "waiting-on-human") if name not in script] == []

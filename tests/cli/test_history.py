@@ -1,0 +1,47 @@
+from pathlib import Path
+
+from marvin_watch.watcher import store
+from tests.cli.terminal import on_terminal
+from tests.support.site import Site, wait_for
+from tests.support.watcher import AT_ONCE, died_long_ago, successor
+
+
+def test_it_tells_what_a_real_watcher_saw(tmp_path, watch):
+    site = Site(tmp_path / "[bold]shop")
+    site.configure([successor("limit", "first"), successor("works", "second")], watch=AT_ONCE)
+    died_long_ago(site)
+    watcher = watch(site)
+    wait_for(lambda: "all clear" in str(store.history(site.home / "watcher.db")), "the saved all-clear")
+    watcher.stop()
+
+    past = site.json("history")
+    states = [span["state"] for span in past["spans"]]
+    assert states[:2] == ["unknown", "gone"] and states[-3:] == ["starting", "alive", "unknown"]
+    (death,) = past["deaths"]
+    assert (death["holder"], death["recovered_by"], death["watched"]) == ("alpha", "second", True)
+    assert death["seconds_to_recovery"] > 0
+    log = Path(next(event["log"] for event in past["events"] if event["event"] == "launch"))
+    assert "usage limit" in log.read_text()
+
+    screen = on_terminal(site, "history")
+    assert "█" in screen.text and max(map(len, screen.text.splitlines())) <= 80
+    for text in (screen.text, site.run("history").stdout):
+        for words in ("[bold]shop", "silent for 1h", "recovered after", "usage-limit", "alpha is gone", "(unknown)"):
+            assert words in text
+        assert text.count(str(log.relative_to(site.root))) == 1
+
+    assert site.json("history", "--since", "1ms")["events"] == []
+
+
+def test_after_a_kill_the_present_is_unknown(site, watch):
+    watcher = watch(site)
+    wait_for(lambda: site.json("history")["spans"][-1]["state"] == "vacant", "the saved state")
+    watcher.kill()
+    assert site.json("history")["spans"][-1]["state"] == "unknown"
+
+
+def test_no_history_a_damaged_one_and_a_bad_window(site):
+    assert "no history yet" in site.run("history").stdout
+    assert "not a duration" in site.run("history", "--since", "last night", code=2).stderr
+    (site.home / "watcher.db").write_text("not a database")
+    assert "is damaged" in site.run("history", code=1).stderr

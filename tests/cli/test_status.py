@@ -1,0 +1,152 @@
+import json
+import signal
+import time
+
+import pytest
+
+from marvin_watch.base.times import HOUR, MINUTE
+from marvin_watch.watcher import store
+from tests.cli.terminal import is_plain, on_terminal, running
+from tests.support.ferry import Ferry
+from tests.support.site import Site, wait_for
+from tests.support.watcher import AT_ONCE, died_long_ago, successor
+
+MARKUP = "[bold red]ship[/] :smile: [/nope]"
+
+
+@pytest.fixture
+def several(site, tmp_path):
+    """Alive, gone, with a bad config, and missing."""
+    Ferry.of(site).brief(objective="Ship")
+    died_long_ago(Site(tmp_path / "[red]blog"))
+    Site(tmp_path / "wiki").configure(watch={"quiet": 1})
+    return [tmp_path / name for name in ("shop", "[red]blog", "wiki", "nowhere")]
+
+
+def test_a_terminal_gets_a_coloured_panel_in_which_text_stays_text(site):
+    Ferry.of(site).brief(objective=f"{MARKUP} \x1b[2J")
+    screen = on_terminal(site, "status")
+    assert "╭─ shop: ALIVE" in screen.text and "\x1b[32m" in screen.raw
+    assert MARKUP in screen.text and "\x1b[2J" not in screen.raw
+    assert max(map(len, screen.text.splitlines())) == 80
+
+
+@pytest.mark.parametrize("command", ["status", "status .", "history", "doctor"])
+def test_piped_or_without_colour_it_is_plain(site, watch, command):
+    Ferry.of(site).brief(objective=MARKUP)
+    watch(site)
+    wait_for(lambda: store.history(site.home / "watcher.db"), "the saved history")
+    for text in (
+        site.run(*command.split(), FORCE_COLOR="1").stdout,
+        on_terminal(site, *command.split(), NO_COLOR="1").raw,
+    ):
+        assert "alpha" in text and is_plain(text)
+
+
+def test_json_does_not_load_rich(site):
+    imports = site.run("status", "--json", PYTHONPROFILEIMPORTTIME="1").stderr
+    modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "marvin_watch.watcher.report" in modules and "rich" not in modules
+
+
+def test_it_shows_the_successors_the_pause_the_watchers_and_what_is_undelivered(site, watch, phone, tmp_path):
+    phone.status = 500
+    site.configure(
+        [successor("limit", "first"), successor("works", "second")], watch=AT_ONCE, alerts={"urls": [phone.url]}
+    )
+    died_long_ago(site)
+    watch(site).wait("confirmed")
+    watch(Site(tmp_path / "other", "bravo", site.channel))
+    wait_for((site.channel / "marvin/watch/watcher.bravo.json").exists, "the other watcher's beacon")
+    site.run("pause", "--for", "2h")
+    (site.channel / "agents/junk.json").write_text("{")
+    shown = site.run("status").stdout
+    for words in (
+        "shop: alive.",
+        "Changes     in ",
+        "by alpha, ",
+        "ends in 1h 59m",
+        "alpha: running here",
+        "bravo: heard",
+        "not trusted",
+        "first: resting (usage-limit); ready in 3h",
+        "second: running",
+        "undelivered",
+        "Problems    agents/junk.json",
+    ):
+        assert words in shown
+
+
+def test_several_projects_make_one_table_and_a_broken_one_is_a_row(site, several):
+    expected = [["shop", "alive"], ["[red]blog", "gone"], ["wiki", "error"], ["nowhere", "error"]]
+    rows = site.run("status", *several).stdout.splitlines()
+    assert [row.split()[:2] for row in rows[1:]] == expected
+    assert "unknown key `watch.quiet`" in rows[3]
+    assert [[each["project"], each["state"]] for each in site.json("status", *several)] == expected
+    assert "[red]blog" in on_terminal(site, "status", *several).text
+    assert [each["project"] for each in site.json("status", ".")] == ["shop"]
+
+
+def test_one_broken_project_is_an_error(site):
+    site.configure(watch={"quiet": 1})
+    assert "unknown key" in site.run("status", code=1).stderr
+
+
+def test_a_bare_channel_is_read_and_nothing_is_written(site, tmp_path):
+    Ferry.of(site).brief(objective="Ship")
+    before = set(tmp_path.rglob("*"))
+    shown = site.run("status", "--channel", site.channel).stdout
+    assert "alive" in shown and "Watcher" not in shown
+    assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("arrange", "code", "words"),
+    [
+        (lambda site, alpha: alpha.brief(), 0, "OK - shop: alive"),
+        (lambda site, alpha: (alpha.brief(), site.run("release")), 0, "OK - shop: released"),
+        (lambda site, alpha: None, 1, "WARNING - shop: vacant"),
+        (lambda site, alpha: alpha.brief(at=time.time_ns() - 25 * MINUTE), 1, "WARNING - shop: late"),
+        (lambda site, alpha: (alpha.brief(at=time.time_ns() - 5 * HOUR), alpha.take()), 1, "The brief is stale"),
+        (lambda site, alpha: (alpha.brief(), (site.home / "watcher.db").write_text("x")), 1, "1 problem"),
+        (lambda site, alpha: died_long_ago(site), 2, "CRITICAL - shop: gone"),
+        (lambda site, alpha: site.channel.rename(site.root / "away"), 3, "UNKNOWN - shop: blind"),
+        (lambda site, alpha: site.configure(watch={'"a|b"': 1}), 3, "`watch.a/b`"),
+        (lambda site, alpha: site.home.rename(site.root / "away"), 3, "No project"),
+    ],
+)
+def test_check_is_a_nagios_plugin(site, arrange, code, words):
+    arrange(site, Ferry.of(site))
+    (line,) = site.run("status", "--check", code=code).stdout.splitlines()
+    assert words in line
+
+
+def test_check_of_several_gives_the_worst(site, several):
+    line = site.run("status", "--check", *several, code=2).stdout
+    assert line.startswith("MARVIN CRITICAL - [red]blog: gone.") and line.endswith("1 of 4 projects OK.\n")
+    site.run("status", "--check", several[0], several[2], code=3)
+    site.run("status", "--check", "--follow", code=3)
+
+
+def test_follow_redraws_survives_a_bad_config_and_gives_the_cursor_back(site):
+    with running(site, "status", "--follow") as screen:
+        screen.wait("VACANT")
+        site.configure(watch={"quiet": 1})
+        screen.wait("ERROR")
+        site.configure()
+        Ferry.of(site).brief()
+        screen.wait("ALIVE")
+        screen.process.send_signal(signal.SIGINT)
+        assert screen.process.wait(30) == 130
+    assert screen.raw.rindex("\x1b[?25h") > screen.raw.rindex("\x1b[?25l")
+
+
+def test_follow_on_a_pipe_prints_each_change_once(site):
+    site.configure(watch={"quiet_after": "6s"})
+    with running(site, "status", "--follow", "--json", terminal=False) as screen:
+        screen.wait("vacant")
+        Ferry.of(site).take()
+        wait_for(lambda: '"idle"' in screen.text and screen.text.endswith("\n"), "the holder to be idle")
+    states = [json.loads(line)["state"] for line in screen.text.splitlines()]
+    assert (states[0], states[-1]) == ("vacant", "idle")
+    assert len(states) == len(set(states))
