@@ -200,14 +200,19 @@ def _as_rival(
             return 0
         # By its date, or by its arrival if the rival's clock is slow.
         later = mark.signed > holder.lease.start or mark.at > holder.began + rules.sync_delay
-        # It crossed a watcher's take on the way, so the silence that the watcher acted on was none.
-        fresh = mark.at > holder.began - crossing and mark.signed > holder.lease.start - rules.quiet_after
-        return mark.at if later or (fresh and claim.shows_life and not holder.heard_by) else 0
+        return mark.at if later or _crossed_the_take(mark, claim, holder, rules) else 0
 
-    crossing = min(2 * rules.sync_delay, rules.quiet_after // 2)
     brief = memory.verified(claim.agent)
     held = heard_again("holding") if claim.shows_life else 0
-    directed = heard_again("sign") if claim.shows_life else 0
+    at_work = max(held, heard_again("sign")) if claim.shows_life else 0
     wrote = heard_again("brief") if brief and brief.updated_at > claim.written_at else 0
-    heard = max(held, directed, wrote)
-    return Rival(claim.agent, heard, held or None, max(held, directed) or None) if heard else None
+    return Rival(claim.agent, max(at_work, wrote), held or None, at_work or None) if at_work or wrote else None
+
+
+def _crossed_the_take(mark: Mark, claim: Lease, holder: Holder, rules: LeaseRules) -> bool:
+    """The record was on its way when a watcher took the lease, so the silence that it acted on was none."""
+    if holder.heard_by or not claim.shows_life:
+        return False
+    close = mark.at > holder.began - min(2 * rules.sync_delay, rules.quiet_after // 2)
+    # After a sleep, a dead holder's last beat arrives together with the take too, but its date is old.
+    return close and (mark.signed > holder.lease.start - rules.quiet_after or mark.signed == claim.start)

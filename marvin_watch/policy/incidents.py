@@ -83,7 +83,7 @@ def _good_news(plan: Plan, holder: Holder, incident: Incident, outlook: Outlook)
     state, agent = plan.verdict.state, holder.lease.agent
     if holder.heard_by and holder.is_live(plan.now):
         return f"{agent} is at work"
-    if (rival := plan.evidence.situation.rival) and rival.at_work and not plan.ledger.run:
+    if (rival := plan.evidence.situation.rival) and (rival.at_work or 0) > incident.raised and not plan.ledger.run:
         return f"{rival.agent} is at work"
     if plan.just_confirmed or (state is State.RELEASED and _spoke_during(incident, holder)):
         return f"{agent} has been at work"

@@ -11,13 +11,28 @@ TIMELINES = [
 ]
 
 
+def play(*lines):
+    Timeline().play([("here", line.split()) for line in lines])
+
+
 @pytest.mark.parametrize("lines", TIMELINES)
 def test_timeline(lines):
     Timeline().play(lines)
 
 
+@pytest.mark.parametrize("steps", range(9))
+def test_a_watcher_killed_at_any_step_of_a_launch_loses_no_alert_and_starts_no_twin(steps):
+    play(
+        "successors claude",
+        "claude always confirms",
+        "0 alpha briefs next=plan",
+        f"29m home stops after {steps} steps",
+        "35m home starts",
+        "50m expect alive alert:gone launch:claude alert:all-clear",
+    )
+
+
 @pytest.mark.parametrize("expectation", ["alive alert:idle", "idle", "idle alert:idle*2", "holder=bravo alert:idle"])
 def test_a_wrong_or_incomplete_expectation_fails(expectation):
-    lines = ["0 alpha briefs", f"31m expect {expectation}"]
     with pytest.raises(AssertionError):
-        Timeline().play([("here", line.split()) for line in lines])
+        play("0 alpha briefs", f"31m expect {expectation}")

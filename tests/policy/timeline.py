@@ -229,6 +229,8 @@ class Timeline(Witness):
                 watcher.stop(sign_off=what == "signs-off")
             case "stops", "after", steps, "steps":
                 watcher.dies_in = int(steps)
+            case "cannot", "spawn":
+                watcher.spawns = False
             case ("starts",):
                 watcher.start()
             case ("blind" | "sees" as what,):

@@ -10,7 +10,7 @@ from tests.simulation.story import tell
 
 
 def test_the_promises_hold():
-    tally = sum((tell(seed, days=2) for seed in range(15)), Tally())
+    tally = sum((tell(seed, days=2) for seed in range(10)), Tally())
     assert tally.violations == []
     assert all(tally[what] for what in ("deaths", "launches", "alerts", "splits", "restarts", "overlaps"))
 

@@ -66,7 +66,7 @@ class Watcher:
         # What goes wrong.
         self.blind = self.fault = None
         self.dies_in, self.dies_when_acting = None, False  # In so many steps; counted from its next action.
-        self.on_stop = lambda: None
+        self.spawns, self.on_stop = True, lambda: None
         self.running, self.beacon, self.verdict, self.situation = False, None, None, Situation()
         self._heard = {}  # Each peer's beacon, and when it was last heard; None while its beacons keep coming.
         self._alarm = self._poked = None
@@ -225,7 +225,7 @@ class Watcher:
             case TakeLease(run, within) if not self.fault:
                 self.world.witness.taking(self.machine)
                 Cli(self.machine, run.agent, self.rules, run.token).take_for_run(notes.starting_note(within))
-            case Spawn(run, failures) if run.id not in self.children:
+            case Spawn(run, failures) if run.id not in self.children and self.spawns:
                 self.children[run.id] = Child(self, run, failures)
                 self.machine.after(START_TAKES, self._begin, self.children[run.id])
             case StopRun(id) if id in self.children:
