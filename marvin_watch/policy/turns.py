@@ -19,7 +19,8 @@ def is_heard(peer: Peer, watch: Watch, now: int) -> bool:
 
 
 def _missed_at(peer: Peer, watch: Watch) -> int:
-    return peer.heard + 2 * min(peer.every, watch.quiet_after // 2) + watch.sync_delay
+    # However slow its beacon, it is missed before a holder that was cut off with it counts as gone.
+    return peer.heard + 2 * min(peer.every, watch.quiet_after // 4) + watch.sync_delay
 
 
 def follow_link(plan: Plan) -> None:
