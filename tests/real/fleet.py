@@ -2,9 +2,10 @@
 
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import datetime
 
+from marvin_watch.base.times import MINUTE
 from tests.real.daemons import Daemon
 from tests.real.syncthing import Syncthing
 from tests.support.site import MARVIN_WATCH, Site, wait_for
@@ -44,12 +45,17 @@ class Machine(Site):
         until, beacon = time.time() + duration, f"marvin/watch/watcher.{self.agent}.json"
         wait_for(lambda: seconds(self.record(beacon)["at"]) > until, "a later beacon")
 
+    def hears(self, other):
+        """Whether the other's beacon is here, at the pace of a watcher that knows it has company."""
+        with suppress(FileNotFoundError):
+            return self.record(f"marvin/watch/watcher.{other.agent}.json")["every_ns"] < MINUTE
+        return False
+
     def has(self, other, path):
         """Whether the other's copy of this file is here."""
-        try:
+        with suppress(FileNotFoundError):
             return (self.channel / path).read_bytes() == (other.channel / path).read_bytes()
-        except FileNotFoundError:
-            return False
+        return False
 
 
 class Fleet(ExitStack):
@@ -83,8 +89,7 @@ class Fleet(ExitStack):
             self.start_watcher(machine)
         for machine in self.machines:
             machine.watcher.wait("state")
-            for other in self.machines:
-                wait_for((other.channel / f"marvin/watch/watcher.{machine.agent}.json").exists, "a beacon")
+            wait_for(lambda machine=machine: all(map(machine.hears, self.machines)), "the others' beacons")
 
     def start_watcher(self, machine):
         # Linux shares the processor out by session, so a busy neighbour cannot starve this machine.

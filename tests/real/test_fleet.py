@@ -106,7 +106,7 @@ def test_the_old_holder_returns_as_plain_ferry_and_the_successor_yields(fleet):
     ferry = Ferry.of(alpha)
     ferry.brief(objective=OBJECTIVE, next="Carry on")
     fleet.watch(bravo=[WORKS], charlie=[WORKS])
-    bravo.watcher.wait("confirmed")
+    fleet.dealt_with("all-clear")
 
     with every_second(ferry.brief):
         fleet.phone.wait("successor works was stopped")
