@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .tools
 NEWEST := 3.15
 
-.PHONY: demo test test-real test-install test-newest lint bench soak clean
+.PHONY: demo test test-real test-install test-newest generated lint bench soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -27,6 +27,12 @@ bench: $(VENV)/.dev $(TOOLS)/baselines
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.soak.simulate
+	$(BIN)/pytest -q -n 3 tests/soak/test_kills.py
+
+# What is made from the code. Tests fail when one of these is out of date.
+generated: $(VENV)/.dev
+	$(BIN)/python -m tests.support.generated
+	$(BIN)/python -m marvin_watch.service.samples deploy
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

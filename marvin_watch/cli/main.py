@@ -24,7 +24,13 @@ def main(argv: list[str] | None = None) -> int:
     name = command_in(words)
     if name == "hook" or (name is None and "hook" in words):
         return _hook(words)
-    return _run(build_parser(name).parse_args(words))
+    try:
+        args = build_parser(name).parse_args(words)
+    except SystemExit as usage:
+        if usage.code and "--check" in words and name == "status":
+            return 3  # Nagios would read 2 as a verdict on the project.
+        raise
+    return _run(args)
 
 
 def _hook(words: list[str]) -> int:

@@ -1,6 +1,7 @@
 """The files that the watcher looks after. A failure is logged once, and never stands in the way of an alert."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from marvin_watch.memory.arrivals import save_arrivals
 from marvin_watch.memory.pages import keep_last_good
 from marvin_watch.policy.plan import Plan
 from marvin_watch.project.cache import save_fleet
+from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.watcher.beacon import Lighthouse
@@ -29,7 +31,7 @@ class Chores:
     def due_at(self) -> int:
         return self._lighthouse.due_at
 
-    def after_step(self, observer: Observer, plan: Plan, outbox: Outbox) -> None:
+    def after_tick(self, observer: Observer, plan: Plan, outbox: Outbox) -> None:
         survey = observer.survey
         assert survey
         project, keyring = survey.project, survey.membership.keyring
@@ -38,6 +40,7 @@ class Chores:
             self.attempt("pin new keys", lambda: _pin(project))
         self.attempt("keep the last good copies", lambda: keep_last_good(project, survey.memory))
         self.attempt("save arrival times", lambda: save_arrivals(project.home, observer.surveyor.arrivals))
+        self.attempt("note the time", project.home.watcher_lock.touch)
         if not plan.actions:
             save_fleet(project, survey.fleet)
 
@@ -64,6 +67,13 @@ class Chores:
             return None
         self._failing.pop(what, None)
         return result
+
+
+def last_watched(home: Home) -> int | None:
+    """When a watcher last ticked here, even one that was killed."""
+    with suppress(OSError):
+        return home.watcher_lock.stat().st_mtime_ns
+    return None
 
 
 def _pin(project: Project) -> None:

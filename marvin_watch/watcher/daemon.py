@@ -25,7 +25,7 @@ from marvin_watch.watcher.file_events import FileEvents
 from marvin_watch.watcher.journal import Journal
 from marvin_watch.watcher.project_loop import ProjectLoop
 
-_SECONDS_TO_CLOSE = 0.5
+_SECONDS_TO_CLOSE = 0.6
 _SECONDS_BETWEEN_OPENINGS = 60
 
 

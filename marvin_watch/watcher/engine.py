@@ -1,5 +1,7 @@
 """One project's watcher, without the waiting: look, decide, save, act."""
 
+import threading
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from marvin_watch.alerts.wording import Letter, letter_for
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, span
 from marvin_watch.channel.fleet import Progress
+from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.terms import new_token
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
@@ -19,7 +22,7 @@ from marvin_watch.project.settings import Settings
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.runs import Runs
 from marvin_watch.watcher import actions
-from marvin_watch.watcher.chores import Chores
+from marvin_watch.watcher.chores import Chores, last_watched
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.journal import Journal, introduction
 from marvin_watch.watcher.observer import Observer
@@ -41,6 +44,10 @@ class Hints:
     files: set[str] = field(default_factory=set)
     sweep: bool = False
     all_watched: bool = True
+
+
+class _Closing(Exception):
+    pass
 
 
 def _unseen(done: int, total: int) -> None:
@@ -65,25 +72,36 @@ class Engine:
         self._sweeps = Sweeps()
         self._chores = Chores(lambda text: self.log("warning", text))
         self._unreleased: str | None = None
+        self._ticking, self._closing = threading.Lock(), False
+        self._last_watched = last_watched(project.home)
 
     def tick(self, hints: Hints) -> int:
         """Returns when to tick again if nothing happens."""
         self.progress += 1
-        if self.plan is None:
-            self._sweep(self.show_progress)
-            self._settle()
-        else:
-            self._catch_up(hints)
-        for _ in range(_MOST_STEPS):
-            plan = self._decide()
-            fault = self.state.fault
-            self._commit(plan)
-            acted = [self._act(action) for action in plan.actions]
+        with self._ticking, suppress(_Closing):
+            if self.plan is None:
+                self._sweep(self.show_progress)
+                self._settle()
+            else:
+                self._catch_up(hints)
+            plan, finished = self._step()
+            for _ in range(_MOST_STEPS):
+                if not finished:
+                    plan, finished = self._step()
+            # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
-                self._chores.after_step(self.observer, plan, self.state.outbox)
-            if not any(acted) and fault == self.state.fault:
+                self._chores.after_tick(self.observer, plan, self.state.outbox)
+            if finished:
                 return self._next_tick(plan, hints)
-        return plan.now + SECOND
+        return self._reading.now + SECOND
+
+    def _step(self) -> tuple[Plan, bool]:
+        """The plan, and whether it leaves nothing more to decide."""
+        self._stop_if_closing()
+        plan, fault = self._decide(), self.state.fault
+        self._commit(plan)
+        acted = [self._act(action) for action in plan.actions]
+        return plan, not any(acted) and fault == self.state.fault
 
     def reconfigure(self, project: Project, settings: Settings) -> None:
         self.project = self.observer.surveyor.project = project
@@ -104,10 +122,17 @@ class Engine:
         self._post([letter_for(alert, self.project.name, None)], now)
 
     def close(self) -> None:
-        self.log("stopped", "The watcher was stopped. A running successor carries on.")
-        if not self.dry_run:
-            self._chores.sign_off(self.project)
-            self.state.save(self._clock.read().now)
+        """Waits for a running tick, which ends at its next step."""
+        self._closing = True
+        with self._ticking:
+            self.log("stopped", "The watcher was stopped." + " Its successor carries on." * bool(self.state.ledger.run))
+            if not self.dry_run:
+                self._chores.sign_off(self.project)
+                self.state.save(self._clock.read().now)
+
+    def _stop_if_closing(self) -> None:
+        if self._closing:
+            raise _Closing
 
     def _destinations(self) -> list[Destination]:
         return [] if self.dry_run else destinations(self.settings.alerts)
@@ -123,6 +148,7 @@ class Engine:
     def _sweep(self, show: Progress = _unseen) -> None:
         def progress(done: int, total: int) -> None:
             self.progress += 1
+            self._stop_if_closing()
             show(done, total)
 
         began = self._clock.read()
@@ -148,7 +174,8 @@ class Engine:
                 if step
                 else "Back from a sleep"
             )
-            self.log("settling", f"{what}. No verdict for {span(self.settings.watch.settle)}, while the folder syncs.")
+            words = f"{what}. No verdict for {span(self.settings.watch.settle)}, while the folder syncs."
+            self.log("settling", words, last_watched=render(before.now + step))
             self._sweep()
             self._settle()
             return self._clock.read().now
@@ -187,7 +214,10 @@ class Engine:
         events, first = plan.events, self.plan is None
         self.plan, self.state.ledger = plan, plan.ledger
         if first:
-            self.log("ready", introduction(self.project, self.settings, self.dry_run), dry_run=self.dry_run)
+            words = introduction(self.project, self.settings, self.dry_run)
+            self.log(
+                "ready", words, dry_run=self.dry_run, last_watched=self._last_watched and render(self._last_watched)
+            )
             events = [state_event(plan), *(event for event in events if event.name != "state")]
         for name, text, fields in events:
             where = {"log": str(self.runs.folder(fields["run"]).log)} if "run" in fields else {}

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -23,11 +22,11 @@ from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, load_settings
-from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
-from marvin_watch.watcher import records, store
+from marvin_watch.watcher import store
+from marvin_watch.watcher.chores import last_watched
 from marvin_watch.watcher.observer import Observer
 
 
@@ -230,13 +229,8 @@ def is_watched(home: Home) -> bool:
     return home.exists() and is_locked(home.watcher_lock)
 
 
-def last_watched(project: Project, now: int) -> int:
-    """When this machine's watcher is last known to have run. One that was killed has left only its beacon."""
-    if is_watched(project.home):
-        return now
-    with suppress(MarvinError, OSError, KeyError):
-        return records.read_all(records.Beacon, project, read_membership(project).keyring)[project.agent][0].at
-    return 0
+def watched_until(project: Project, now: int) -> int:
+    return now if is_watched(project.home) else last_watched(project.home) or 0
 
 
 def rfc_3339(instant: int | None) -> str | None:

@@ -56,7 +56,9 @@ class Rig:
         return watcher
 
     def start(self, *command, **env):
-        process = subprocess.Popen(command, env=environment(self.folder, **env), stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, env=environment(self.folder, **env), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         self.processes.callback(process.wait)
         self.processes.callback(process.terminate)
         return process

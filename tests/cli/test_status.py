@@ -150,3 +150,8 @@ def test_follow_on_a_pipe_prints_each_change_once(site):
     states = [json.loads(line)["state"] for line in screen.text.splitlines()]
     assert (states[0], states[-1]) == ("vacant", "idle")
     assert len(states) == len(set(states))
+
+
+def test_a_usage_error_under_check_is_unknown_and_not_critical(site):
+    site.run("status", "--check", "--bogus", code=3)
+    site.run("status", "--bogus", code=2)

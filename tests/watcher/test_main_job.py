@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from marvin_watch.channel.timestamps import parse
+from marvin_watch.watcher import store
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
 from tests.support.watcher import AT_ONCE, beating, died_long_ago, starts, successor
@@ -109,3 +111,25 @@ def test_one_broken_or_blind_project_does_not_disturb_the_rest(tmp_path, watch):
     broken.configure()
     watcher.process.send_signal(signal.SIGHUP)
     watcher.wait("ready", project="broken")
+
+
+def test_stopped_in_the_middle_of_a_tick_it_signs_off_and_saves_each_event_once(site, watch):
+    for _ in range(3):
+        watcher = watch(site)
+        watcher.stop()
+        assert site.record("marvin/watch/watcher.alpha.json")["signed_off"]
+    events = [event["event"] for _, event in store.history(site.home / "watcher.db")]
+    assert events == ["ready", "state", "stopped"] * 3
+
+
+def test_after_a_kill_the_history_knows_until_when_it_watched(site, watch):
+    first = watch(site)
+    site.run("beat")
+    heard = parse(first.wait("state", state="alive")["at"])
+    wait_for(lambda: (site.home / "watcher.lock").stat().st_mtime_ns > heard or not site.run("beat"))
+    first.kill()
+    last_watched = watch(site).wait("ready")["last_watched"]
+    assert parse(last_watched) > heard
+    assert {"state": "alive", "end": last_watched}.items() <= next(
+        span for span in site.json("history")["spans"] if span["state"] == "alive"
+    ).items()

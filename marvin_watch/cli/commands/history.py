@@ -8,7 +8,7 @@ from marvin_watch.cli.views.timeline import timeline
 from marvin_watch.project.config import positive_duration
 from marvin_watch.project.locate import find_project
 from marvin_watch.watcher import store
-from marvin_watch.watcher.report import last_watched
+from marvin_watch.watcher.report import watched_until
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     project = find_project(args.folder)
     events, now = store.history(project.home.database), time.time_ns()
-    past = timeline(events, now - args.since, now, last_watched(project, now))
+    past = timeline(events, now - args.since, now, watched_until(project, now))
     if args.json:
         print_json(as_json(project.name, past))
     else:

@@ -1,9 +1,11 @@
+import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 
 from marvin_watch.base.errors import UsageError
 from marvin_watch.cli import options
 from marvin_watch.project.locate import find_project
 from marvin_watch.successors.foreground import run_in_terminal
+from marvin_watch.successors.presets import vendor_of
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -17,4 +19,6 @@ def run(args: Namespace) -> int:
     if not command:
         raise UsageError("Name the orchestrator to run, for example: marvin-watch run -- claude")
     project = find_project(args.folder)
+    if vendor_of(command) == "codex" and not {"exec", "--no-daemon"} & set(command):
+        print("marvin-watch: Add --no-daemon, or Codex may give its commands another terminal's term.", file=sys.stderr)
     return run_in_terminal(project, args.agent or project.agent, command, force=args.force)

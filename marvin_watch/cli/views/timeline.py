@@ -9,7 +9,7 @@ from marvin_watch.policy.verdict import State
 from marvin_watch.watcher.store import Happening
 
 UNKNOWN = "unknown"
-# Logged after a kill, a sleep or a change of the clock, none of which says when it began.
+# Logged after a kill, a sleep or a change of the clock.
 _BACK = ("ready", "settling")
 
 
@@ -63,7 +63,12 @@ def _spans(events: Sequence[Happening], watched_until: int, now: int) -> Iterato
         if (before, kind) == ("ready", "state"):  # One tick logs both.
             at = current.start
         before = kind
-        yield Span(current.start, at, UNKNOWN) if kind in _BACK else current._replace(end=at)
+        known_until = at
+        if kind in _BACK:
+            watched = event.get("last_watched")
+            known_until = min(max(parse(watched), current.start), at) if watched else current.start
+        yield current._replace(end=known_until)
+        yield Span(known_until, at, UNKNOWN)
         if kind == "state":
             current = Span(at, at, event["state"], event["holder"], event["cause"])
         elif kind in ("ready", "stopped"):
