@@ -1,0 +1,27 @@
+import re
+import tomllib
+
+import pytest
+
+from marvin_watch.cli.commands import COMMANDS
+from marvin_watch.project.settings import Settings
+from tests.support.generated import CHECKOUT, reference
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def test_the_configuration_page_is_current():
+    assert (CHECKOUT / "docs/configuration.md").read_text(encoding="utf-8") == reference(), "run `make generated`"
+
+
+def test_every_command_is_in_the_manual():
+    page = (CHECKOUT / "docs/commands.md").read_text(encoding="utf-8")
+    assert [name for name in COMMANDS if not re.search(rf"`{name}[ `]", page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_config_samples_load(page):
+    text = page.read_text(encoding="utf-8")
+    assert [link for link in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / link).exists()] == []
+    for sample in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        Settings(**tomllib.loads(sample))
