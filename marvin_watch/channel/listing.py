@@ -7,6 +7,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from marvin_watch.channel.folder import children, is_record_file
@@ -55,9 +56,12 @@ class Listing:
         found = []
         for root in self._roots.get(key.rpartition("/")[0], ()):
             for path in _paths(root, key):
-                with _one_path():
-                    file = f"{root}/{path}"
+                file = f"{root}/{path}"
+                try:  # As `_one_path`, which costs more than the lstat.
                     found.append((Source(path, file, self._owners[root]), os.lstat(file)))
+                except OSError as error:
+                    if error.errno not in _PATH_FAULTS:
+                        raise
         return found
 
     def keys_for(self, changed: set[str]) -> set[str] | None:
@@ -112,6 +116,7 @@ def _paths(root: str, key: str) -> list[str]:
     return []
 
 
+@lru_cache(maxsize=1024)
 def _decides_state(name: str) -> bool:
     return name.partition(".")[0] in TASK_FILES and is_record_file(name) and not name.endswith(".acked.json")
 

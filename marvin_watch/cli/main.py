@@ -1,5 +1,6 @@
 """The entry point: pick the command, run it, and turn faults into messages and exit codes."""
 
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def main(argv: list[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # Imports and scans make many objects and few cycles.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from marvin_watch.channel.fleet import Entry, Fleet, Progress
 from marvin_watch.channel.names import shown
+from marvin_watch.channel.summaries import Act
 from marvin_watch.memory.arrivals import load_arrivals
+from marvin_watch.memory.lease import current_lease
 from marvin_watch.memory.pages import Memory, read_memory
 from marvin_watch.memory.situation import Sighting, Situation, assess
 from marvin_watch.memory.terms import load_term
@@ -47,15 +49,28 @@ class Surveyor:
         membership = read_membership(project)
         memory = read_memory(project, membership.keyring, now)
         local = load_term(project.home)
-        sightings = (
-            Sighting(at, kind, actor, entry.landed, about)
-            for key, entry in self._unassessed.items()
-            for about in [shown(key[6:]) if key.startswith("tasks/") else ""]
-            for kind, actor, at in entry.summary.acts
-        )
+        lease = current_lease(memory, project.rules.quiet_after, now)
+        answered = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"]) if lease else now
+        sightings = _sightings(self._unassessed, answered)
         situation = assess(memory, local, sightings, self.arrivals, project.rules, now)
         self._unassessed = {}
         return Survey(project, now, membership, memory, self.fleet, situation)
+
+
+def _sightings(entries: dict[str, Entry], answered: int) -> list[Sighting]:
+    """Every act since `answered`. Of the many before it, only a writer's last of each kind can matter."""
+    recent = []
+    last: dict[tuple[str, str], tuple[Act, str]] = {}
+    for key, entry in entries.items():
+        for act in entry.summary.acts:
+            if act.at > answered:
+                recent.append((act, key))
+            elif (stream := act[:2]) not in last or last[stream][0] < act:
+                last[stream] = (act, key)
+    return [
+        Sighting(at, kind, actor, entries[key].landed, shown(key[6:]) if key.startswith("tasks/") else "")
+        for (kind, actor, at), key in (*last.values(), *recent)
+    ]
 
 
 def survey_once(project: Project, now: int, progress: Progress | None = None) -> Survey:

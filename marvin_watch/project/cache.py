@@ -46,13 +46,16 @@ def _header(rows: bytes) -> bytes:
 def _entries_from(rows: dict[str, Any]) -> dict[str, Entry]:
     entries = {}
     while rows:  # Let go of each row at once, so that both forms are never in memory whole.
-        key, (stamp, landed, fields) = rows.popitem()
-        saved = Summary(*fields)
-        summary = saved._replace(
-            acts=tuple(Act(intern(kind), intern(actor), at) for kind, actor, at in saved.acts),
-            problems=tuple(Problem(*problem) for problem in saved.problems),
-            signers=tuple(map(intern, saved.signers)),
-            standing=saved.standing and Standing(*saved.standing),
+        key, (stamp, landed, (acts, problems, signers, *plain, standing, recheck_at)) = rows.popitem()
+        summary = Summary._make(
+            (
+                tuple([Act(intern(kind), intern(actor), at) for kind, actor, at in acts]),
+                tuple(map(Problem._make, problems)),
+                tuple(map(intern, signers)),
+                *plain,
+                standing and Standing._make(standing),
+                recheck_at,
+            )
         )
         entries[key] = Entry(stamp, landed, summary)
     return entries
