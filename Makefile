@@ -14,7 +14,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 3
 
 test-real: $(VENV)/.dev $(TOOLS)/servers $(TOOLS)/agents/.installed
-	tests/real/isolated $(BIN)/pytest -q tests/real
+	tests/real/isolated $(BIN)/pytest -q -n 3 tests/real
 
 test-install: $(VENV)/.dev
 	$(BIN)/pytest -q tests/install
