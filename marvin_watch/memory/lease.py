@@ -56,7 +56,7 @@ def claims(memory: Memory, now: int) -> list[Lease]:
         brief = memory.verified(agent)
         spoke = brief is not None and brief.updated_at > holding.touched_at
         starting = notes.is_starting(holding.note) and not spoke
-        leases.append(Lease(agent, holding.taken_at, holding, notes.released_at(holding, brief, now), starting))
+        leases.append(Lease(agent, holding.taken_at, holding, _released_at(holding, memory, now), starting))
     return sorted(leases, key=lambda lease: (lease.start, lease.agent), reverse=True)
 
 
@@ -87,6 +87,16 @@ def next_stamp(memory: Memory, agent: str, now: int, *, new_term: bool) -> int:
     return max(now, max(earlier, default=0) + 1)
 
 
+def _released_at(holding: Holding, memory: Memory, now: int) -> int | None:
+    if not holding.note:
+        return None
+    released = notes.released_at(holding, memory.verified(holding.agent), now)
+    # A later brief takes a release back, unless someone else has held Marvin since: then it was saved aside.
+    if released is None and (alone := notes.released_at(holding, None, now)):
+        return alone if any(other.touched_at > alone for other in memory.holdings.values()) else None
+    return released
+
+
 def _last_held(lease: Lease, memory: Memory) -> int:
     if lease.starting:
         return 0
@@ -94,4 +104,4 @@ def _last_held(lease: Lease, memory: Memory) -> int:
         return lease.holding.touched_at
     # A release alone starts no term, but a brief before it shows that the agent was back.
     brief = memory.verified(lease.agent)
-    return brief.updated_at if brief else 0
+    return brief.updated_at if brief and brief.updated_at <= lease.released_at else 0

@@ -61,6 +61,13 @@ class Rival(NamedTuple):
     at_work: int | None = None  # That, or a sign of life. A page saved aside is neither: its writer was refused.
 
 
+class Predecessor(NamedTuple):
+    """A replaced holder that never let go and was heard within the quiet window. It may not know yet."""
+
+    agent: str
+    quiet_at: int
+
+
 class Situation(NamedTuple):
     holder: Holder | None = None
     page: Page | None = None
@@ -68,6 +75,7 @@ class Situation(NamedTuple):
     local: LocalTerm = LocalTerm()
     moved: Move | None = None
     rival: Rival | None = None
+    predecessor: Predecessor | None = None
 
 
 def assess(
@@ -96,10 +104,11 @@ def assess(
         return Situation(None, page, page_at)
 
     agent = lease.agent
+    others = [claim for claim in ranked if claim.agent != agent]
     excused_until = _excused_until(lease, arrivals, rules)
     episode = f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}"
     last_word = heard.at if heard_by else 0
-    if (other := _last_of_others(ranked, agent, arrivals)) and other.order > heard.order:
+    if (other := _last_of_others(others, arrivals)) and other.order > heard.order:
         episode, last_word = f"{episode}:{other.signed}", other.at  # Its silence is a new one.
     holder = Holder(
         lease=lease,
@@ -115,11 +124,12 @@ def assess(
         directed=arrivals.latest(agent, "order", "review"),
         last_word=last_word,
     )
-    rivals = (_as_rival(claim, memory, holder, arrivals, rules, now) for claim in ranked if claim.agent != agent)
+    rivals = (_as_rival(claim, memory, holder, arrivals, rules, now) for claim in others)
     rival = max(
         filter(None, rivals), key=lambda rival: (rival.held or 0, rival.at_work or 0, rival.heard), default=None
     )
-    return Situation(holder, page, page_at, local, _movement(agent, heard, arrivals), rival)
+    moved = _movement(agent, heard, arrivals)
+    return Situation(holder, page, page_at, local, moved, rival, _predecessor(others, arrivals, rules, now))
 
 
 def _note_memory(memory: Memory, ranked: list[Lease], lease: Lease | None, arrivals: Arrivals, now: int) -> None:
@@ -130,8 +140,10 @@ def _note_memory(memory: Memory, ranked: list[Lease], lease: Lease | None, arriv
         kind = "holding" if claim.shows_life else "letting go" if claim.released else "starting"
         signed = claim.released_at or claim.holding.touched_at
         arrivals.note(claim.agent, kind, signed, memory.landed[claim.agent, "holding"], now)
-    if lease:
-        arrivals.note(lease.agent, "term", lease.start, memory.landed[lease.agent, "holding"], now)
+    if lease and (term := arrivals.note(lease.agent, "term", lease.start, memory.landed[lease.agent, "holding"], now)):
+        # Another's record can uncover a term of `ferry`'s, which is then as old as its holding.
+        held = arrivals.latest(lease.agent, "holding", "letting go", "starting")
+        arrivals.put(lease.agent, "term", term._replace(at=min(term.at, held)))
 
 
 def _note_fleet(
@@ -160,14 +172,14 @@ def _last_heard(lease: Lease, arrivals: Arrivals) -> tuple[Mark, str | None]:
     words = [
         (mark, mark.about or kind)
         for kind in ("brief", "holding", "sign")
-        if (mark := arrivals.get(lease.agent, kind)) and mark.at >= began.at and not lease.starting
+        if (mark := arrivals.get(lease.agent, kind)) and not lease.starting
+        if mark.at >= began.at or (kind == "brief" and mark.signed >= lease.start)
     ]
     return max(words, key=lambda word: word[0].order) if words else (began, None)
 
 
-def _last_of_others(ranked: list[Lease], holder: str, arrivals: Arrivals) -> Mark | None:
-    others = (claim.agent for claim in ranked if claim.agent != holder)
-    marks = (arrivals.get(agent, kind) for agent in others for kind in ("holding", "sign"))
+def _last_of_others(others: list[Lease], arrivals: Arrivals) -> Mark | None:
+    marks = (arrivals.get(claim.agent, kind) for claim in others for kind in ("holding", "sign"))
     return max(filter(None, marks), default=None)
 
 
@@ -200,7 +212,7 @@ def _as_rival(
             return 0
         # By its date, or by its arrival if the rival's clock is slow.
         later = mark.signed > holder.lease.start or mark.at > holder.began + rules.sync_delay
-        return mark.at if later or _crossed_the_take(mark, claim, holder, rules) else 0
+        return mark.at if later else 0
 
     brief = memory.verified(claim.agent)
     held = heard_again("holding") if claim.shows_life else 0
@@ -209,10 +221,7 @@ def _as_rival(
     return Rival(claim.agent, max(at_work, wrote), held or None, at_work or None) if at_work or wrote else None
 
 
-def _crossed_the_take(mark: Mark, claim: Lease, holder: Holder, rules: LeaseRules) -> bool:
-    """The record was on its way when a watcher took the lease, so the silence that it acted on was none."""
-    if holder.heard_by or not claim.shows_life:
-        return False
-    close = mark.at > holder.began - min(2 * rules.sync_delay, rules.quiet_after // 2)
-    # After a sleep, a dead holder's last beat arrives together with the take too, but its date is old.
-    return close and (mark.signed > holder.lease.start - rules.quiet_after or mark.signed == claim.start)
+def _predecessor(others: list[Lease], arrivals: Arrivals, rules: LeaseRules, now: int) -> Predecessor | None:
+    heard = ((arrivals.latest(claim.agent, "holding", "sign"), claim.agent) for claim in others if claim.shows_life)
+    at, agent = max(heard, default=(0, ""))
+    return Predecessor(agent, at + rules.quiet_after) if at and now < at + rules.quiet_after else None

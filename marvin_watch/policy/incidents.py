@@ -50,6 +50,8 @@ def _follow_holder(plan: Plan, holder: Holder, outlook: Outlook) -> None:
 
 def _follow_death(plan: Plan, holder: Holder, outlook: Outlook) -> None:
     incident = plan.ledger.incidents.get(State.GONE)
+    if incident and not incident.recovered and plan.evidence.situation.predecessor:
+        return  # Whether its word began a new silence shows when it goes quiet.
     if incident and incident.episode != holder.episode and _spoke_during(incident, holder):
         # It came back and died again, unseen. An all-clear would be false by now.
         if _is_flapping(plan, State.GONE):

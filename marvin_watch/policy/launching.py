@@ -45,7 +45,11 @@ def consider(plan: Plan) -> Outlook:
         return blocked._replace(my_turn=ready)
     successor = _choose(plan)
     if not ready:
-        words = f"Launching {successor.name} in {span(ready_at - plan.now)}, unless you run `marvin-watch pause`."
+        before = plan.evidence.situation.predecessor
+        unless = f"{before.agent} is heard again or " if before else ""
+        words = (
+            f"Launching {successor.name} in {span(ready_at - plan.now)}, unless {unless}you run `marvin-watch pause`."
+        )
         return Outlook(words, coming=True, my_turn=False)
     if ledger.run or plan.evidence.strays:
         _make_way(plan)
@@ -93,6 +97,8 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
+    if predecessor := plan.evidence.situation.predecessor:
+        ready_at = max(ready_at, predecessor.quiet_at)
     return ready_at + plan.wait_for_turn()
 
 

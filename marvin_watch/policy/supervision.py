@@ -74,7 +74,7 @@ def _reason_to_stop(plan: Plan, run: Run, lease: Lease | None) -> Stop | None:
         if not lease.starting:
             return Stop.DISPLACED  # Plain `ferry` is at work under the same name.
         withheld = situation.page and situation.page.withheld
-        if ledger.paused or (situation.rival and situation.rival.at_work) or withheld:
+        if ledger.paused or situation.predecessor or withheld:
             return Stop.CALLED_OFF
         if run.spawned is None or run.spawned < ledger.settled_at:
             return None

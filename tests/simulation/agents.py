@@ -34,7 +34,7 @@ class Orchestrator:
             self.machine.after(pause, self._step)
 
     def _worked(self, excuse=0):
-        self.referee.worked(self.writer, excuse)
+        self.referee.worked(self.writer)
         return self.story.between(max(excuse // 2, MINUTE), max(excuse, 29 * MINUTE))
 
     def _brief(self):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from marvin_watch.base.times import DAY, HOUR, MINUTE, span
 from marvin_watch.channel.fleet import Fleet
+from marvin_watch.memory import notes
 from marvin_watch.memory.lease import current_lease
 from marvin_watch.memory.resume.markdown import handoff
 from marvin_watch.memory.survey import Survey
@@ -75,14 +76,16 @@ class Referee(Witness):
             self.last_work = self.world.now
         self.tally["deaths"] += self.present.pop(writer, None) is not None
 
-    def worked(self, writer, excuse):
+    def worked(self, writer):
         now = self.world.now
         self._note_wait()
-        self.last_work, self.quiet_from = now, max(self.quiet_from, now + excuse)
+        self.last_work = now
         self.present[writer] = self.present.get(writer) or now
         self._no_lasting_pair(writer)
 
     def acked(self):
+        if self.alarmed and not any(self.present.values()):
+            self.told_at = self.world.now
         self.alarmed = False
 
     # What the world tells.
@@ -115,11 +118,14 @@ class Referee(Witness):
                     self._note_wait()
                     self.last_work = self.words[file.version] = self.world.now
                 self.newest[path] = max(self.newest[path], file.record.touched_at)
+            # An excuse runs from its arrival, however long it was held up.
+            if not notes.is_starting(file.record.note):
+                self.quiet_from = max(self.quiet_from, self.world.now + notes.excuse_in(file.record.note))
             self.last_word[machine] = max(self.last_word[machine], self.words.get(file.version, 0))
             # What came while no watcher looked is timed by its date, and that may be wrong.
             watched = machine.watcher and machine.watcher.running and not machine.watcher.blind
             if file.version not in self.undated and (watched or file.author.machine.skew == machine.skew):
-                self.heard[machine][file.author] = self.world.now
+                self.heard[machine][file.author] = self.world.now - (0 if watched else RULES.sync_delay)
 
     def alerted(self, machine, alert):
         self.tally["alerts"] += 1
