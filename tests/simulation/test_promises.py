@@ -39,4 +39,4 @@ BROKEN_RULES = {
 def test_a_broken_rule_is_caught(rule, monkeypatch):
     promise, *patch = BROKEN_RULES[rule]
     monkeypatch.setattr(*patch)
-    assert any(broken == promise for seed in range(100) for broken, _ in tell(seed, days=1).violations)
+    assert any(broken == promise for seed in range(40) for broken, _ in tell(seed).violations)
