@@ -83,6 +83,9 @@ def load(kind: type[R], file: str | Path, path: str, keyring: Keyring, *, delega
 
 def read(kind: type[R], file: str | Path) -> R:
     """A record, unjudged. Raises FileNotFoundError, or ValueError with the cause."""
+    if not os.path.basename(file).isprintable():
+        # Unopened: even reading a name that is not UTF-8 raises an event that ends the watcher's stream.
+        raise ValueError("its name is not plain text")
     schema: Any = kind
     try:
         record: R = codec.decode(schema, read_regular(file, MAX_RECORD_BYTES))

@@ -1,6 +1,7 @@
 """The demo: an orchestrator is killed, and the real watcher does the rest."""
 
 import json
+import signal
 import sys
 import tempfile
 import time
@@ -22,6 +23,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.setup import set_up
 from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.runs import Runs
+from marvin_watch.system import native
 from marvin_watch.system.files import locked
 
 WATCHER = "watcher"
@@ -82,6 +84,8 @@ class Narrator:
 
 def play() -> None:
     narrator = Narrator()
+    for number in filter(None, (signal.SIGTERM, native.RELOAD_SIGNAL)):  # Its processes must end with it.
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="marvin-watch-demo-") as temporary:
         root = Path(temporary, "shop").resolve()
         root.mkdir()

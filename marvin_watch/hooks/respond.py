@@ -17,11 +17,9 @@ from marvin_watch.hooks.processes import look_at_processes
 from marvin_watch.hooks.runs import load_runs, run_of, save_runs
 from marvin_watch.hooks.scene import Beat, Plan, Release, Retake, Scene
 from marvin_watch.hooks.tenure import read_tenure
-from marvin_watch.memory.terms import own_token
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
-
-SUPERVISED_VARIABLE = "MARVIN_WATCH_SUPERVISED"
 
 
 def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | None:

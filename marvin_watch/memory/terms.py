@@ -8,6 +8,7 @@ from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
 TOKEN_VARIABLE = "MARVIN_WATCH_TERM"
+SUPERVISED_VARIABLE = "MARVIN_WATCH_SUPERVISED"  # Set for a run whose end the watcher records.
 
 
 class LocalTerm(NamedTuple):

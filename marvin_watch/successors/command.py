@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.channel.discovery import BRIDGE
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors import presets
@@ -40,7 +41,7 @@ def command_for(
     env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets)
     env |= {name: value.get_secret_value() for name, value in successor.env.items()}
     env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
-    env["MARVIN_WATCH_SUPERVISED"] = "1"
+    env[SUPERVISED_VARIABLE] = "1"
     cwd = working_folder(project, successor)
     words = [word.replace(RESUME_FILE, str(run.handoff)) for word in (*successor.command, *successor.args)]
     if not successor.preset:

@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 
+AGENT_VARIABLE = "MARVIN_WATCH_AGENT"
+
 # These tell a CLI that it is nested in another run, or tie it to that run's session.
 _AGENT_RUN = (
     *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "AI_AGENT"),
@@ -19,7 +21,7 @@ _AGENT_RUN = (
 )
 # Too common to drop, unless the CLI that sets them has left its mark as well.
 _SET_BY = {"OPENCODE": ("AGENT",), "GEMINI_CLI": ("GIT_CONFIG_*",)}
-_WATCHER = ("NOTIFY_SOCKET", "WATCHDOG_*", "MARVIN_WATCH_ALERTS*", "MARVIN_WATCH_TERM", "APPRISE_*")
+_WATCHER = ("NOTIFY_SOCKET", "WATCHDOG_*", "MARVIN_WATCH_ALERTS*", TOKEN_VARIABLE, "APPRISE_*")
 # A stray key wins over a subscription, and so changes who pays. Subscription tokens pass.
 _VENDORS = (
     *("ANTHROPIC", "CLAUDE", "OPENAI", "AZURE", "AZURE_OPENAI", "CODEX", "GEMINI", "GOOGLE", "OPENCODE"),
@@ -54,7 +56,7 @@ def run_variables(project: Project, agent: str, token: str, path: str) -> dict[s
     return {
         "PATH": os.pathsep.join(dict.fromkeys([*filter(None, path.split(os.pathsep)), sysconfig.get_path("scripts")])),
         PROJECT_VARIABLE: str(project.root),
-        "MARVIN_WATCH_AGENT": agent,
+        AGENT_VARIABLE: agent,
         TOKEN_VARIABLE: token,
     }
 

@@ -9,7 +9,7 @@ from types import FrameType
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.memory import notes
 from marvin_watch.memory.death import Cause, Death
-from marvin_watch.memory.terms import new_token
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE, new_token
 from marvin_watch.memory.writer import writing
 from marvin_watch.project.locate import Project
 from marvin_watch.successors.environment import run_variables, without_agent_run
@@ -27,7 +27,7 @@ def run_in_terminal(project: Project, agent: str, command: list[str], *, force: 
     with writing(project, agent, token) as writer:
         writer.take(force=force)
     env = without_agent_run(os.environ) | run_variables(project, agent, token, os.environ.get("PATH", os.defpath))
-    env.pop("MARVIN_WATCH_SUPERVISED", None)
+    env.pop(SUPERVISED_VARIABLE, None)
 
     note = notes.death_note(Death(Cause.LAUNCH_FAILED))
     try:

@@ -11,9 +11,12 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.memory.terms import TOKEN_VARIABLE
+from marvin_watch.project.locate import PROJECT_VARIABLE
+from marvin_watch.successors.environment import AGENT_VARIABLE
 
 _ALLOWED = ("marvin-watch", "ferry")
-_NEEDED = ("PATH", "MARVIN_WATCH_PROJECT", "MARVIN_WATCH_AGENT", "MARVIN_WATCH_TERM")
+_NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE)
 _MAX_TURNS = 200
 _MAX_DOLLARS = 20
 

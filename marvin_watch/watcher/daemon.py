@@ -70,10 +70,17 @@ class Daemon:
         for folder, fault in errors.items():
             if self._unopened[folder] != describe(fault):
                 self._unopened[folder] = describe(fault)
-                self._journal.write(
-                    Path(folder or ".").name, "error", f"Not watched: {describe(fault)}", time.time_ns()
-                )
+                self._report_unopened(Path(folder or ".").absolute().name, describe(fault), engines)
         return engines
+
+    def _report_unopened(self, name: str, why: str, opened: list[Engine]) -> None:
+        self._journal.write(name, "error", f"Not watched: {why}", time.time_ns())
+        # Its own alert URLs are in the config that could not be read, so another project's have to serve.
+        engines = [*opened, *(loop.engine for loop in self._loops)]
+        messenger = max(engines, key=lambda engine: bool(engine.settings.alerts.urls))
+        messenger.tell("fault", f"{name} is not being watched", why, "It is tried again every minute.")
+        for loop in self._loops:
+            loop.wake()
 
     def _open(self, folder: str | None) -> list[Engine]:
         project = find_project(folder)

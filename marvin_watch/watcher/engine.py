@@ -115,10 +115,10 @@ class Engine:
         if event not in _PASSING:
             self.state.record((now, entry))
 
-    def raise_alarm(self, reason: str) -> None:
-        """For when the ticks themselves fail, so that no policy can say so."""
+    def tell(self, kind: str, headline: str, reason: str, next_step: str = "") -> None:
+        """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
-        alert = Alert("fault", f"alarm:{now}", now, "the watcher is not working", reason, "Look at its log.")
+        alert = Alert(kind, f"{kind}:{now}", now, headline, reason, next_step)
         self._post([letter_for(alert, self.project.name, None)], now)
 
     def close(self) -> None:
@@ -250,7 +250,7 @@ class Engine:
                     return False
                 case _:
                     return False
-        except (MarvinError, OSError) as error:
+        except (MarvinError, OSError, ValueError) as error:
             if isinstance(action, TakeLease | Spawn):
                 self.runs.fail(action.run, error)
             elif isinstance(action, Release):

@@ -13,7 +13,7 @@ from marvin_watch.base.text import one_line
 _STEP, _LONGEST_BATCH = 50, 100
 # A batch this large may have overflowed the system's queue, which leaves new folders unwatched.
 _FLOOD = 2_000
-_FIRST_RETRY, _LONGEST_RETRY = 0.125, 60
+_FIRST_RETRY, _LONGEST_RETRY, _STEADY_AFTER = 0.125, 60, 10
 
 
 class Places(NamedTuple):
@@ -56,14 +56,13 @@ class FileEvents:
             try:
                 await self._listen(whole, lenient)
                 continue
-            except PermissionError:
-                # Not from the start, because it makes watchfiles keep quiet about the watch limit too.
-                lenient = True
-            except FileNotFoundError:
-                pass  # Its project will name other places.
-            except Exception as error:  # watchfiles has an error of its own, as for a name that is not UTF-8.
-                if anyio.current_time() - began > _LONGEST_RETRY:
-                    retry = _FIRST_RETRY
+            except Exception as raised:  # watchfiles has an error of its own, as for a name that is not UTF-8.
+                error = raised.exceptions[0] if isinstance(raised, ExceptionGroup) else raised
+            if anyio.current_time() - began > _STEADY_AFTER:
+                retry = _FIRST_RETRY
+            if isinstance(error, PermissionError):
+                lenient = True  # Not from the start, because it makes watchfiles keep quiet about the watch limit too.
+            elif not isinstance(error, FileNotFoundError):  # For that, its project will name other places.
                 if (isinstance(error, OSError) and whole) or retry == _FIRST_RETRY * 8:
                     self._warn(f"File events are limited ({one_line(str(error))}). Looking more often instead.")
                 whole = whole and not isinstance(error, OSError)

@@ -1,6 +1,7 @@
 """The watcher's log: lines for a person, or one JSON object a line for a program."""
 
 import json
+import queue
 import sys
 import threading
 import time
@@ -13,20 +14,40 @@ from marvin_watch.channel.timestamps import render
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 
+_LINES_HELD = 10_000
+_SECONDS_TO_DRAIN = 0.2
+
 
 class Journal:
+    """Printed by a thread of its own: a stopped terminal, a full pipe or a full disk must not stop the watching."""
+
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._lock = threading.Lock()
+        self._lines: queue.Queue[str | None] = queue.Queue(_LINES_HELD)
+        self._printer = threading.Thread(target=self._print, daemon=True)
+        self._printer.start()
 
     def write(self, project: str, event: str, text: str, at: int, **fields: Any) -> dict[str, Any]:
         entry = {"at": render(at), "project": project, "event": event, "text": text, **fields}
-        line = json.dumps(entry) if self._as_json else for_people(entry, at)
-        # A closed terminal or a full disk must not stop the watching.
-        with self._lock, suppress(OSError, ValueError):
-            sys.stdout.write(line + "\n")
-            sys.stdout.flush()
+        self._put(json.dumps(entry) if self._as_json else for_people(entry, at))
         return entry
+
+    def close(self) -> None:
+        self._put(None)
+        self._printer.join(_SECONDS_TO_DRAIN)
+
+    def _put(self, line: str | None) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(line)
+
+    def _print(self) -> None:
+        while (line := self._lines.get()) is not None:
+            # Through a stream of its own: Python would wait at exit for a blocked sys.stdout.
+            with (
+                suppress(OSError, ValueError, AttributeError),
+                open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False) as stream,
+            ):
+                print(line, file=stream)
 
 
 def for_people(entry: dict[str, Any], at: int) -> str:

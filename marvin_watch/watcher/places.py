@@ -1,6 +1,7 @@
 """Which folders to watch for a project, and which changes in them matter."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from marvin_watch.channel.fleet import Fleet
@@ -20,7 +21,10 @@ def places_of(project: Project, fleet: Fleet, transcript: Path | None, sights: i
     whole = [*local, project.channel, *([] if fleet.handins.is_relative_to(project.channel) else [fleet.handins])]
     if fleet.workload().tasks > MOST_WATCHED_TASKS:
         whole = []
-    inodes = {str(path): path.stat().st_ino for path in (*core, *whole) if path.exists()}
+    inodes = {}
+    for path in (*core, *whole):
+        with suppress(OSError):
+            inodes[str(path)] = path.stat().st_ino
     watched, fallback = (tuple(str(path) for path in paths if str(path) in inodes) for paths in (whole, core))
     return Places(watched, fallback, (sights, *(inodes[path] for path in watched or fallback)))
 

@@ -30,6 +30,7 @@ class ProjectLoop:
         self.failing = False  # Its ticks hang or raise.
         self._hints = Hints()
         self._woken, self._ticked = anyio.Event(), anyio.Event()
+        self._alarm_stands, self._next_alarm = False, 0.0
         self._reload = False
         self._sights = 0
         self._thread, self._ping_thread = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
@@ -74,7 +75,7 @@ class ProjectLoop:
                     self._tick, hints, abandon_on_cancel=True, limiter=self._thread
                 )
                 self._events.follow(self, places)
-                self.failing = False
+                self._recover()
             except Exception as error:  # A fault of ours in one project must end neither it nor the others.
                 if not self.failing:
                     self.engine.log("warning", traceback.format_exc())
@@ -96,17 +97,27 @@ class ProjectLoop:
     async def _notice_hang(self) -> None:
         patience = min(_STUCK_AFTER, max(self.engine.settings.watch.quiet_after * 2, _STUCK_AFTER // 2))
         progress, idle = None, 0
-        while idle < 10:  # In steps, so that a freeze of the whole process counts as one.
+        while True:  # In steps, so that a freeze of the whole process counts as one.
             await anyio.sleep(patience / 10 / SECOND)
             idle = idle + 1 if progress == self.engine.progress else 0
             progress = self.engine.progress
-        self._fail(f"Reading {self.engine.project.channel} has hung for {span(patience)}. Is a mount down?")
+            if idle >= 10:
+                hung_for = span(patience * idle // 10)
+                self._fail(f"Reading {self.engine.project.channel} has hung for {hung_for}. Is a mount down?")
 
     def _fail(self, reason: str) -> None:
-        if not self.failing:
-            self.failing = True
-            self.engine.raise_alarm(reason)
+        """Said again every `remind_every` while it lasts, and no more often if it comes and goes."""
+        self.failing = True
+        if anyio.current_time() >= self._next_alarm:
+            self._alarm_stands = True
+            self._next_alarm = anyio.current_time() + self.engine.settings.alerts.remind_every / SECOND
+            self.engine.tell("fault", "the watcher is not working", reason, "Look at its log.")
             self._courier.look()
+
+    def _recover(self) -> None:
+        if self._alarm_stands:
+            self.engine.tell("all-clear", "all clear, the watcher works again", "It can read the channel and judge.")
+        self.failing = self._alarm_stands = False
 
     def _read_config(self) -> None:
         old = self.engine.project

@@ -2,6 +2,7 @@
 
 KILL_AT=step:when:n   SIGKILL itself `before` or `after` the nth time it takes that step.
 CLOCK_FILE=path       Add the seconds in that file to the wall clock.
+HANG_FILE=path        Hang in every decision for as long as that file exists.
 DEAF=1                Lose every file event.
 """
 
@@ -54,12 +55,25 @@ def rig_kill(step, when, times):
     setattr(owner, name, rigged_async if inspect.iscoroutinefunction(real) else rigged)
 
 
+def rig_hang(file):
+    real = engine.decide
+
+    def rigged(*args):
+        while file.exists():
+            time.sleep(0.05)
+        return real(*args)
+
+    engine.decide = rigged
+
+
 if __name__ == "__main__":
     if point := os.environ.get("KILL_AT"):
         rig_kill(*point.split(":"))
     if file := os.environ.get("CLOCK_FILE"):
         true_time = time.time_ns
         time.time_ns = lambda: true_time() + int(Path(file).read_text()) * 10**9
+    if hang := os.environ.get("HANG_FILE"):
+        rig_hang(Path(hang))
     if os.environ.get("DEAF"):
         project_loop.ProjectLoop.on_file = lambda self, path: None
     sys.exit(main())

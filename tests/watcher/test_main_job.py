@@ -102,6 +102,7 @@ def test_one_broken_or_blind_project_does_not_disturb_the_rest(tmp_path, watch):
     (broken.home / "config.toml").write_text("[watch\n")
     watcher = watch(sound, sound.root, broken.root, blind.root, sound.root)
     assert "config.toml" in watcher.wait("error", project="broken")["text"]
+    assert "config.toml" in watcher.wait("alert", title="sound: broken is not being watched")["body"]
     blind.channel.rename(tmp_path / "away")
     watcher.wait("alert", project="blind", kind="blind")
     sound.run("release", "--note", "crashed")

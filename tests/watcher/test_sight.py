@@ -47,9 +47,11 @@ def test_a_name_that_is_not_utf8(site, watch, resting):
     watcher = watch(site)
     is_listening(site, watcher)
     for folder in ("tasks", "marvin", "agents"):
-        open(os.fsencode(site.channel / folder) + b"/\xff\xfe.txt", "w").close()
-    is_listening(site, watcher)
+        (site.channel / folder / os.fsdecode(b"brief.\xff\xfe.json")).touch()
+    for _ in range(4):
+        is_listening(site, watcher)
     notices_work(watcher, resting)
+    assert not watcher.events("warning")
 
 
 def test_a_queue_overflow(site, watch, resting):

@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 
 import anyio
 
@@ -15,5 +16,5 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    with scan_progress() as progress:
-        anyio.run(Daemon(args.folders or [args.folder], Journal(args.json), progress, dry_run=args.dry_run).run)
+    with scan_progress() as progress, closing(Journal(args.json)) as journal:
+        anyio.run(Daemon(args.folders or [args.folder], journal, progress, dry_run=args.dry_run).run)
