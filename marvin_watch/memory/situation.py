@@ -59,6 +59,7 @@ class Rival(NamedTuple):
     heard: int
     held: int | None  # When it last rewrote its holding, as only `ferry` or a split does.
     at_work: int | None = None  # That, or a sign of life. A page saved aside is neither: its writer was refused.
+    signed: int = 0  # The latest date on its page or holding.
 
 
 class Predecessor(NamedTuple):
@@ -108,12 +109,14 @@ def assess(
     excused_until = _excused_until(lease, arrivals, rules)
     episode = f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}"
     last_word = heard.at if heard_by else 0
-    if (other := _last_of_others(others, arrivals)) and other.order > heard.order:
-        episode, last_word = f"{episode}:{other.signed}", other.at  # Its silence is a new one.
+    began, other = arrivals.latest(agent, "term"), _last_of_others(others, arrivals)
+    # A replaced holder that was heard in this term: its silence is a new one.
+    if other and (other.order > heard.order or other.at > began + rules.sync_delay):
+        episode, last_word = f"{episode}:{other.signed}", max(last_word, other.at)
     holder = Holder(
         lease=lease,
         trusted=agent not in memory.untrusted,
-        began=arrivals.latest(agent, "term"),
+        began=began,
         heard=heard.at,
         heard_by=heard_by,
         stale_at=arrivals.latest(agent, "brief", "term") + rules.stale_after,
@@ -218,7 +221,10 @@ def _as_rival(
     held = heard_again("holding") if claim.shows_life else 0
     at_work = max(held, heard_again("sign")) if claim.shows_life else 0
     wrote = heard_again("brief") if brief and brief.updated_at > claim.written_at else 0
-    return Rival(claim.agent, max(at_work, wrote), held or None, at_work or None) if at_work or wrote else None
+    if not (at_work or wrote):
+        return None
+    signed = brief.updated_at if brief and wrote else claim.holding.touched_at
+    return Rival(claim.agent, max(at_work, wrote), held or None, at_work or None, signed)
 
 
 def _predecessor(others: list[Lease], arrivals: Arrivals, rules: LeaseRules, now: int) -> Predecessor | None:

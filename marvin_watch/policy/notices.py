@@ -18,7 +18,7 @@ def give(plan: Plan, outlook: Outlook) -> None:
         next_step = "Alerts still go out. Nothing is launched until it is mended."
         _once(plan, "fault", evidence.fault, "the watcher cannot keep its state", evidence.fault, next_step, local=True)
     else:
-        plan.ledger.told = tuple(key for key in plan.ledger.told if not key.startswith("fault:"))
+        plan.forget("fault:")
     if state is State.BLIND:
         return
     _of_problems(plan)
@@ -78,8 +78,15 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
         _once(plan, "untrusted", holder.lease.term, f"{agent} took Marvin", reason, next_step, local=True)
     if rival and plan.verdict.state is State.CONTESTED:
         next_step = f"Check that only one of {agent} and {rival.agent} is running."
-        key = f"{holder.lease.term}:{rival.agent}"
-        _once(plan, "contested", key, "two orchestrators may be at work", plan.verdict.reason, next_step)
+        key = f"contested:{holder.lease.term}:{rival.agent}"
+        if key not in plan.ledger.told and _has_room(plan, "contested"):
+            plan.first_time(key)
+            # A contest can end and come again within one term, but only after a quiet window.
+            key += f":{rival.signed // plan.settings.watch.quiet_after}"
+            headline = "two orchestrators may be at work"
+            plan.tell("contested", key, headline, plan.verdict.reason, next_step)
+    elif not rival:
+        plan.forget("contested:")
 
 
 def _of_problems(plan: Plan) -> None:

@@ -105,6 +105,10 @@ class Plan:
         self.ledger.told = (*self.ledger.told[-_KEYS_REMEMBERED:], key)
         return True
 
+    def forget(self, prefix: str) -> None:
+        """So that it is told again if it comes back."""
+        self.ledger.told = tuple(key for key in self.ledger.told if not key.startswith(prefix))
+
 
 def known_peers(evidence: Evidence, now: int) -> list[Peer]:
     return [peer for peer in evidence.peers if not peer.signed_off and now - peer.heard < FORGET_PEER_AFTER]

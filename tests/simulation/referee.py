@@ -16,6 +16,7 @@ from marvin_watch.project.trust import Membership
 from tests.simulation.disk import POISON
 from tests.simulation.witness import Witness
 from tests.simulation.world import EPOCH
+from tests.simulation.writers import Cli
 
 RULES = LeaseRules()
 # The quiet window, grace, settle, one successor's time to confirm, and six minutes for turns and travel.
@@ -56,6 +57,7 @@ class Referee(Witness):
         self.undated = set()  # Holdings that no reader could tell from a replay.
         self.disturbed = defaultdict(lambda: EPOCH)  # By machine.
         self.tampered = set()
+        self.terms, self.term_began = {}, {}  # When each really began: by name and date, and by orchestrator.
         self.children, self.starts = set(), defaultdict(list)
         self.pairs, self.contest_told = {}, 0
 
@@ -106,26 +108,34 @@ class Referee(Witness):
         if path[0] not in ("brief", "holding"):
             return
         self.last_write = self.world.now
+        watched = machine.watcher and machine.watcher.running and not machine.watcher.blind
         if file.author is None:
             self.tampered.add(path)
             self.relinked(machine)
+            if not watched:
+                self.last_word[machine] = 0  # It may have destroyed a word that no watcher had seen.
         elif path[0] == "holding":
             if file.author.machine is machine:
-                self.tampered.discard(path)
-                if file.record.touched_at <= self.newest[path]:
-                    self.undated.add(file.version)
-                elif file.author in self.present and not file.record.note:
-                    self._note_wait()
-                    self.last_work = self.words[file.version] = self.world.now
-                self.newest[path] = max(self.newest[path], file.record.touched_at)
+                self._written(path, file)
             # An excuse runs from its arrival, however long it was held up.
             if not notes.is_starting(file.record.note):
                 self.quiet_from = max(self.quiet_from, self.world.now + notes.excuse_in(file.record.note))
-            self.last_word[machine] = max(self.last_word[machine], self.words.get(file.version, 0))
             # What came while no watcher looked is timed by its date, and that may be wrong.
-            watched = machine.watcher and machine.watcher.running and not machine.watcher.blind
             if file.version not in self.undated and (watched or file.author.machine.skew == machine.skew):
                 self.heard[machine][file.author] = self.world.now - (0 if watched else RULES.sync_delay)
+                self.last_word[machine] = max(self.last_word[machine], self.words.get(file.version, 0))
+
+    def _written(self, path, file):
+        writer, holding, now = file.author, file.record, self.world.now
+        self.tampered.discard(path)
+        if holding.touched_at <= self.newest[path]:
+            self.undated.add(file.version)
+        elif writer in self.present and not holding.note:
+            self._note_wait()
+            self.last_work = self.words[file.version] = now
+        self.newest[path] = max(self.newest[path], holding.touched_at)
+        if isinstance(writer, Cli):
+            self.term_began[writer] = self.terms.setdefault((writer.agent, holding.taken_at), now)
 
     def alerted(self, machine, alert):
         self.tally["alerts"] += 1
@@ -208,9 +218,12 @@ class Referee(Witness):
             if other is not writer and began and began > self.present[writer]:
                 pair = self.pairs.get((writer, other))
                 if not pair:
-                    pair = self.pairs[writer, other] = SimpleNamespace(since=now, calm=None, told=False)
+                    pair = self.pairs[writer, other] = SimpleNamespace(calm=None, told=False)
                     self.tally["overlaps"] += 1
-                pair.told |= self.contest_told > began
+                # A run that carries on its namesake's term is no news to a human who knows of that term.
+                pair.told |= self.contest_told > max(
+                    self.present[writer], min(began, self.term_began.get(other, began))
+                )
                 if not self._is_calm(pair.calm or now):
                     pair.calm = None
                 elif not pair.calm:
