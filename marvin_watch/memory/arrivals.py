@@ -37,6 +37,7 @@ class Arrivals:
     def __init__(self, marks: dict[tuple[str, str], Mark] | None = None) -> None:
         self.marks = marks or {}
         self.watching = False  # From now on, records are seen as they arrive.
+        self.unseen_since: int | None = None  # A file that landed after this is timed by that, not by our look.
         self.changed = False
 
     def note(
@@ -53,7 +54,8 @@ class Arrivals:
         mark = self.marks.get((actor, kind))
         if mark and (signed == mark.signed or not mark.is_older_than(signed, now)):
             return None
-        at = now if self.watching else min(now, _likely_arrival(mark, signed, landed))
+        at = max(landed, self.unseen_since or now) if self.watching else _likely_arrival(mark, signed, landed)
+        at = min(at, now)
         first = mark.first if mark and answered is not None and mark.first > answered else at
         peak = max(mark.peak, mark.signed) if mark else 0
         return self.put(actor, kind, Mark(at, signed, first, about, peak if peak > signed else 0))

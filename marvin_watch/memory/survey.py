@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from marvin_watch.base.times import SECOND
 from marvin_watch.channel.fleet import Entry, Fleet, Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.summaries import Act
@@ -13,6 +14,9 @@ from marvin_watch.memory.terms import load_term
 from marvin_watch.project.cache import open_fleet, save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import Membership, read_membership
+
+# How long a file event takes. A file's own time is believed no further back: a mount may have its own clock.
+_EVENT_DELAY = SECOND // 4
 
 
 class Survey(NamedTuple):
@@ -32,6 +36,7 @@ class Surveyor:
         self.arrivals = load_arrivals(project.home, now)
         self.fleet = open_fleet(project)
         self._unassessed: dict[str, Entry] = {}
+        self._surveyed = 0
 
     def sweep(self, now: int, progress: Progress | None = None) -> None:
         """Look at every file of the fleet."""
@@ -52,8 +57,9 @@ class Surveyor:
         lease = current_lease(memory, project.rules.quiet_after, now)
         answered = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"]) if lease else now
         sightings = _sightings(self._unassessed, answered)
+        self.arrivals.unseen_since = max(self._surveyed + 1, now - _EVENT_DELAY)
         situation = assess(memory, local, sightings, self.arrivals, project.rules, now)
-        self._unassessed = {}
+        self._unassessed, self._surveyed = {}, now
         return Survey(project, now, membership, memory, self.fleet, situation)
 
 

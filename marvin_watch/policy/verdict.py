@@ -132,4 +132,6 @@ def in_words(death: Death) -> str:
         Cause.CRASHED: "it crashed",
         Cause.LAUNCH_FAILED: "it never took over",
     }[death.cause]
+    if death.cause is Cause.CRASHED:
+        return words
     return f"{words} ({death.cause}" + (f" until {moment(death.until)})" if death.until else ")")

@@ -1,7 +1,6 @@
 """A small detached parent for one successor. It outlives the watcher, and records how the command ended."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -22,7 +21,9 @@ _LOOK_FOR_STOP_EVERY = 0.2
 
 
 def main() -> None:
-    spec = json.loads(sys.argv[1])
+    if not (request := sys.stdin.buffer.read()):
+        return  # The watcher ended without using us.
+    spec = json.loads(request)
     run = RunFolder(home.Home(Path(spec["home"])), spec["run"])
     with suppress(LockBusy), locked(run.lock, patience=5):
         if not run.started.exists() and not run.stop.exists():
@@ -39,14 +40,14 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
             child = subprocess.Popen(
                 spec["argv"],
                 cwd=spec["cwd"],
-                env=os.environ | spec["mark"],
+                env=spec["env"],
                 stdin=handoff,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 bufsize=0,
                 **native.DETACHED,
             )
-        except OSError as error:
+        except (OSError, ValueError) as error:
             return Exit(error=f"could not be started ({describe(error)})")
         # Only now, so that the import does not delay the start.
         from marvin_watch.successors import processes

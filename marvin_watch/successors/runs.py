@@ -16,6 +16,7 @@ from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.policy.evidence import Ending, Process
 from marvin_watch.policy.ledger import Run
 from marvin_watch.project import home
+from marvin_watch.project.config import ENV_PREFIX
 from marvin_watch.project.home import Home
 from marvin_watch.successors.command import Command
 from marvin_watch.successors.run_folder import Exit, RunFolder
@@ -30,6 +31,7 @@ class Runs:
     def __init__(self, where: Home) -> None:
         self._home = where
         self._keepers: dict[str, subprocess.Popen[bytes]] = {}
+        self._spare: subprocess.Popen[bytes] | None = None
         self._failed: dict[str, Ending] = {}
         # Only an earlier watcher can have left a run that the ledger does not know.
         self._inherited = self.names()
@@ -47,6 +49,19 @@ class Runs:
     def is_starting(self, run: Run) -> bool:
         return run.id in self._keepers
 
+    def warm_up(self) -> subprocess.Popen[bytes]:
+        """A keeper that waits for its run, so that Python starts while the lease is being taken."""
+        if self._spare is None or self._spare.poll() is not None:
+            self._spare = subprocess.Popen(
+                [sys.executable, "-P", "-m", "marvin_watch.successors.keeper"],
+                env={name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                **native.DETACHED,
+            )
+        return self._spare
+
     def start(self, run: Run, command: Command, handoff: str, max_runtime: int | None) -> None:
         folder = self.folder(run.id)
         self._home.logs.mkdir(exist_ok=True)
@@ -59,18 +74,16 @@ class Runs:
             "run": run.id,
             "argv": command.argv,
             "cwd": str(command.cwd),
+            "env": command.env,
             "mark": {TOKEN_VARIABLE: run.token},
             "max_runtime": max_runtime and max_runtime / SECOND,
         }
-        # The command goes by argument, not by file: a confined agent may write to our folder.
-        self._keepers[run.id] = subprocess.Popen(
-            [sys.executable, "-P", "-m", "marvin_watch.successors.keeper", json.dumps(spec)],
-            env={name: value for name, value in command.env.items() if name != TOKEN_VARIABLE},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            **native.DETACHED,
-        )
+        keeper, self._spare = self.warm_up(), None
+        self._keepers[run.id] = keeper
+        assert keeper.stdin
+        # By pipe, not by file: a confined agent may write to our folder.
+        with keeper.stdin:
+            keeper.stdin.write(json.dumps(spec).encode())
 
     def fail(self, run: Run, error: Exception) -> None:
         """It could not be brought as far as its keeper."""

@@ -185,6 +185,8 @@ class Engine:
         if not self.dry_run and self.observer.survey:
             self.transcript = self._chores.follow_transcript(self.project, self._clock.read().now)
         plan = self._weigh(self._now())
+        if any(isinstance(action, TakeLease) for action in plan.actions):
+            self._chores.attempt("start a keeper", self.runs.warm_up)
         spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
         if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
@@ -250,7 +252,7 @@ class Engine:
                     return False
                 case _:
                     return False
-        except (MarvinError, OSError, ValueError) as error:
+        except (MarvinError, OSError) as error:
             if isinstance(action, TakeLease | Spawn):
                 self.runs.fail(action.run, error)
             elif isinstance(action, Release):
