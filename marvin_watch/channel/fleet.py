@@ -1,6 +1,7 @@
 """The fleet's work, kept current at a cost that follows what changed and not the size of the channel."""
 
 import heapq
+import marshal
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -29,6 +30,7 @@ _SUMMARISERS = {
 }
 # File times are coarse: a file this young could change again and keep its stamp.
 _TOO_YOUNG_TO_STAMP = 2 * SECOND
+_PLAIN_MARSHAL = 2  # Quicker than repr, and the last version that gives equal values equal bytes.
 
 
 class Entry(NamedTuple):
@@ -148,7 +150,7 @@ class Fleet:
             keys = [(keyring.keys.get(name), keyring.trusts(name)) for name in signers]
             judged_with = self._stamps_of_signers[signers] = repr((keys, project, master, sorted(handing_in))).encode()
         files = [(source.file, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for source, s in found]
-        return blake2b(repr(files).encode() + judged_with, digest_size=12).hexdigest()
+        return blake2b(marshal.dumps(files, _PLAIN_MARSHAL) + judged_with, digest_size=12).hexdigest()
 
     def _replace(self, key: str, old: Entry | None, new: Entry | None) -> None:
         for entry, sign in ((old, -1), (new, 1)):

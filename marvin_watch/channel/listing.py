@@ -112,7 +112,8 @@ def _paths(root: str, key: str) -> list[str]:
     if key.startswith("questions/"):
         return [f"{key}.json", f"{key}.answer.json"]
     with _one_path():
-        return [f"{key}/{entry.name}" for entry in children(f"{root}/{key}") if _decides_state(entry.name)]
+        if not os.path.islink(task := f"{root}/{key}"):
+            return [f"{key}/{name}" for name in sorted(os.listdir(task)) if _decides_state(name)]
     return []
 
 

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ from marvin_watch.cli import commands
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
+
+_HELP_WIDTH = 79
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -79,7 +82,9 @@ def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentPa
     """The parser for one command, or the list of all. `whole` imports every command for its arguments."""
     import argparse
 
+    # With a width given, argparse does not import shutil to ask the terminal for one.
     parser = argparse.ArgumentParser(
+        formatter_class=partial(argparse.HelpFormatter, width=_HELP_WIDTH),
         prog="marvin-watch",
         description="Keeps an orchestrator agent's memory, sees it die, alerts you and starts a successor.",
         epilog="Exit codes: 0 done, 1 error, 2 usage, 3 someone else holds Marvin. Try: marvin-watch demo",
@@ -95,7 +100,7 @@ def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentPa
             help=summary,
             description=summary,
             epilog=f"example:\n  marvin-watch {example}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
             allow_abbrev=False,
         )
         _add_folder(command, argparse.SUPPRESS)

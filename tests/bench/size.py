@@ -2,6 +2,7 @@
 
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -137,6 +138,13 @@ def _one_change(rig, site):
     return used / CHANGES * 1000
 
 
+def _warm(site):
+    """So that every size is read from the page cache, and the disk is not what is compared."""
+    with ThreadPoolExecutor(16) as pool:
+        for _ in pool.map(lambda task: [file.read_bytes() for file in task.iterdir()], site.channel.glob("tasks/*")):
+            pass
+
+
 def _growth(rig, window=30):
     before = None
     for tasks in (1_000, 10_000, 100_000):
@@ -144,6 +152,7 @@ def _growth(rig, window=30):
         _with_phone(rig, site, quiet_after=window)
         site.run("take", "--force")
         lead = Ferry.of(site)
+        _warm(site)
         with beating(lead):
             watcher, took = _start(rig, site, cached=False)
             used = psutil.Process(watcher.process.pid).memory_info().rss / 1e6
