@@ -174,6 +174,9 @@ def _recover(plan: Plan, kind: State, news: str) -> None:
         _update(plan, kind, replace(incident, recovered=recovered))
         return
     _close(plan, kind)
+    # After our all-clear, an alert that a peer sent before it no longer stands for the next death.
+    for key in (key for peer in plan.peers if peer.trusted for key in peer.incidents):
+        plan.first_time(key.partition("#")[0])
     reason = f"Recovered {span(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
     key = f"{incident.key}:all-clear"
     plan.tell("all-clear", key, f"all clear, {news}", reason, local=kind is State.BLIND, audience=_audience(incident))
