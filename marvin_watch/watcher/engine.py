@@ -186,13 +186,13 @@ class Engine:
             self.transcript = self._chores.follow_transcript(self.project, self._clock.read().now)
         plan = self._weigh(self._now())
         if any(isinstance(action, TakeLease) for action in plan.actions):
-            self._chores.attempt("start a keeper", self.runs.warm_up)
+            self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
+            if not self.state.fault:
+                self._chores.attempt("start a keeper", self.runs.warm_up)
         spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
         if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
             plan = self._weigh(self._now())
-        if any(isinstance(action, TakeLease) for action in plan.actions):
-            self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
         holds = self.state.fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
         return plan if holds else self._weigh(self._now())

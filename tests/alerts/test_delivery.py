@@ -76,7 +76,7 @@ def test_a_destination_that_hangs_or_is_down_delays_nothing_and_is_served_in_ord
     site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [hung.url + "?rto=300", down.url, good.url]})
     first = watch(site)
     first.wait("sent", kind="all-clear")
-    assert not first.events("undelivered", destination="urls #1 (json)")
+    assert not hung.alerts
     first.wait("undelivered", destination="urls #2 (json)")
     assert first.stop() == 0
 
