@@ -6,9 +6,9 @@ import pytest
 
 from marvin_watch.base.times import HOUR, MINUTE
 from marvin_watch.watcher import store
-from tests.cli.terminal import is_plain, on_terminal, running
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
+from tests.support.terminal import is_plain, on_terminal, running
 from tests.support.watcher import AT_ONCE, died_long_ago, successor
 
 MARKUP = "[bold red]ship[/] :smile: [/nope]"

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.terminal import Screen
 from tests.support.watcher import AT_ONCE, starts, successor
 
 
@@ -52,13 +53,17 @@ def test_a_missing_program_takes_no_lease(site):
 
 
 def test_the_terminal_is_the_commands_and_ctrl_c_reaches_it_once(site):
+    # No handler: Python runs none for a signal that comes just before a blocking read.
     agent = """
 import os, signal, sys
-presses = []
-signal.signal(signal.SIGINT, lambda *_: (presses.append(1), os.write(1, b"pressed")))
+awaited = {signal.SIGINT, signal.SIGTERM}
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
 print("ready", sys.stdin.isatty(), os.tcgetpgrp(0) == os.getpgrp(), flush=True)
-input()
-sys.exit(40 + len(presses))
+presses = 0
+while signal.sigwait(awaited) == signal.SIGINT:
+    presses += 1
+    print("pressed", flush=True)
+sys.exit(40 + presses)
 """
     terminal, its_end = pty.openpty()
     process = subprocess.Popen(
@@ -67,11 +72,16 @@ sys.exit(40 + len(presses))
         env=site.env,
         preexec_fn=lambda: os.login_tty(its_end),
     )
-    screen = bytearray()
-    wait_for(lambda: screen.extend(os.read(terminal, 999)) or b"ready True True" in screen)
+    os.close(its_end)
+    screen = Screen(process, terminal)
+    screen.wait("ready True True")
+    # Held still, `run` meets its own copy of the signal after the command has taken the first.
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
     os.write(terminal, b"\x03")
-    wait_for(lambda: screen.extend(os.read(terminal, 999)) or b"pressed" in screen)
-    os.write(terminal, b"\n")
+    screen.wait("pressed")
+    process.send_signal(signal.SIGCONT)
+    process.terminate()
     assert process.wait() == 41
 
 
