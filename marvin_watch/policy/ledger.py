@@ -23,6 +23,10 @@ class Alert:
     reason: str
     next_step: str = ""
     audience: Audience = Audience.USUAL
+    also: tuple[str, ...] = ()  # Other keys by which they may know it.
+
+    def is_among(self, keys: tuple[str, ...]) -> bool:
+        return any(key in keys for key in (self.key, *self.also))
 
 
 @dataclass(frozen=True)

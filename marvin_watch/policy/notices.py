@@ -82,9 +82,10 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
         if key not in plan.ledger.told and _has_room(plan, "contested"):
             plan.first_time(key)
             # A contest can end and come again within one term, but only after a quiet window.
-            key += f":{rival.signed // plan.settings.watch.quiet_after}"
-            headline = "two orchestrators may be at work"
-            plan.tell("contested", key, headline, plan.verdict.reason, next_step)
+            # Watchers may first see it by different records, so the half windows on either side mean the same.
+            half = 2 * rival.signed // plan.settings.watch.quiet_after
+            key, also = f"{key}:{half}", (f"{key}:{half - 1}", f"{key}:{half + 1}")
+            plan.tell("contested", key, "two orchestrators may be at work", plan.verdict.reason, next_step, also=also)
     elif not rival:
         plan.forget("contested:")
 

@@ -91,9 +91,10 @@ class Plan:
         *,
         local: bool = False,
         audience: Audience = Audience.USUAL,
+        also: tuple[str, ...] = (),
     ) -> None:
         """`local`: it concerns this machine, so no other watcher will say it."""
-        alert = Alert(kind, key, self.now, headline, reason, next_step, audience)
+        alert = Alert(kind, key, self.now, headline, reason, next_step, audience, also)
         if local:
             self.alerts.append(alert)
         else:

@@ -40,9 +40,9 @@ def release_alerts(plan: Plan) -> None:
     patience = min(_SENDING_PATIENCE, plan.settings.watch.quiet_after * 2)
     waiting = []
     for due, alert in plan.ledger.waiting:
-        if sender := next((peer for peer in peers if alert.key in peer.alerted), None):
+        if sender := next((peer for peer in peers if alert.is_among(peer.alerted)), None):
             plan.log("skipped", f"The watcher {sender.name} has sent this alert: {alert.headline}", kind=alert.kind)
-        elif alert.at > plan.now or plan.due(due + patience * any(alert.key in peer.sending for peer in peers)):
+        elif alert.at > plan.now or plan.due(due + patience * any(alert.is_among(peer.sending) for peer in peers)):
             plan.alerts.append(alert)
         else:
             waiting.append((due, alert))
