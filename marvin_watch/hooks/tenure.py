@@ -4,7 +4,6 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from marvin_watch.hooks.runs import Run, Runs
-from marvin_watch.memory import notes
 from marvin_watch.memory.lease import Lease, current_lease
 from marvin_watch.memory.lineage import page_of_term
 from marvin_watch.memory.pages import read_memory
@@ -47,11 +46,11 @@ def read_tenure(project: Project, now: int) -> Tenure | None:
     """None if nobody has ever held Marvin."""
     rules = project.rules
     memory = read_memory(project, read_membership(project).keyring, now)
-    if not (lease := current_lease(memory, rules.quiet_after, now)):
+    if not (lease := current_lease(memory, rules, now)):
         return None
     touched = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"])
     page = page_of_term(memory, lease)
-    excuse = min(notes.excuse_in(lease.holding.note), rules.stale_after)
+    excuse = lease.excuse(rules)
     return Tenure(
         lease,
         load_term(project.home).of(lease),

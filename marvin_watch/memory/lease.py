@@ -9,6 +9,7 @@ from marvin_watch.channel.records.marvin import Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.death import Death
 from marvin_watch.memory.pages import Memory
+from marvin_watch.project.config import LeaseRules
 
 
 class Lease(NamedTuple):
@@ -38,6 +39,10 @@ class Lease(NamedTuple):
     def written_at(self) -> int:
         return max(self.start, self.released_at or self.holding.touched_at)
 
+    def excuse(self, rules: LeaseRules) -> int:
+        """For how long its note excuses a silence. Whatever the note says, every excuse expires."""
+        return min(notes.excuse_in(self.holding.note), rules.stale_after)
+
 
 @lru_cache(maxsize=64)
 def term_name(agent: str, start: int) -> str:
@@ -60,18 +65,17 @@ def claims(memory: Memory, now: int) -> list[Lease]:
     return sorted(leases, key=lambda lease: (lease.start, lease.agent), reverse=True)
 
 
-def current_lease(memory: Memory, quiet_after: int, now: int) -> Lease | None:
-    return leading_claim(memory, claims(memory, now), quiet_after)
+def current_lease(memory: Memory, rules: LeaseRules, now: int) -> Lease | None:
+    return leading_claim(memory, claims(memory, now), rules)
 
 
-def leading_claim(memory: Memory, ranked: list[Lease], quiet_after: int) -> Lease | None:
+def leading_claim(memory: Memory, ranked: list[Lease], rules: LeaseRules) -> Lease | None:
     if not ranked:
         return None
     lease, *leases = ranked
     # `ferry` never moves taken_at, so an old holder that returns to a free lease still shows its first term.
     while True:
-        excuse = notes.excuse_in(lease.holding.note)
-        free_from = lease.written_at + (0 if lease.released else max(quiet_after, excuse))
+        free_from = lease.written_at + (0 if lease.released else max(rules.quiet_after, lease.excuse(rules)))
         returned = next((old for old in leases if _last_held(old, memory) >= free_from), None)
         if returned is None:
             return lease

@@ -33,7 +33,7 @@ def starting_note(duration: int) -> str:
 
 
 def is_reserved(note: str) -> bool:
-    return note.startswith((_RELEASED, _STARTING))
+    return note.startswith((_RELEASED, _STARTING)) or excuse_in(note) > 0
 
 
 def is_starting(note: str) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals, Mark
 from marvin_watch.memory.lease import Lease, claims, leading_claim
 from marvin_watch.memory.lineage import leading_page
@@ -88,7 +87,7 @@ def assess(
     now: int,
 ) -> Situation:
     ranked = claims(memory, now)
-    lease = leading_claim(memory, ranked, rules.quiet_after)
+    lease = leading_claim(memory, ranked, rules)
     _note_memory(memory, ranked, lease, arrivals, now)
     local = local.of(lease)
     page = leading_page(memory, lease, now, local.began_from)
@@ -187,7 +186,7 @@ def _last_of_others(others: list[Lease], arrivals: Arrivals) -> Mark | None:
 
 
 def _excused_until(lease: Lease, arrivals: Arrivals, rules: LeaseRules) -> int:
-    excuse = min(notes.excuse_in(lease.holding.note), rules.stale_after)
+    excuse = lease.excuse(rules)
     if not excuse or not (lease.starting or lease.shows_life):
         return 0
     return arrivals.latest(lease.agent, "starting" if lease.starting else "holding") + excuse

@@ -54,7 +54,7 @@ class Surveyor:
         membership = read_membership(project)
         memory = read_memory(project, membership.keyring, now)
         local = load_term(project.home)
-        lease = current_lease(memory, project.rules.quiet_after, now)
+        lease = current_lease(memory, project.rules, now)
         answered = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"]) if lease else now
         sightings = _sightings(self._unassessed, answered)
         self.arrivals.unseen_since = max(self._surveyed + 1, now - _EVENT_DELAY)

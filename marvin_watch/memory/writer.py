@@ -42,7 +42,7 @@ class Writer:
         keyring = pin_new_names(project).keyring
         self.memory = read_memory(project, keyring._replace(trusted=keyring.trusted | {agent}), now)
         self.signer = signer_for(project, agent, keyring)
-        self.lease = current_lease(self.memory, project.rules.quiet_after, now)
+        self.lease = current_lease(self.memory, project.rules, now)
         self.local = load_term(project.home).of(self.lease)
         self.leading = leading_page(self.memory, self.lease, now, self.local.began_from)
         self.term = self.lease.term if self.lease else ""

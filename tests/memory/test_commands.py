@@ -1,6 +1,7 @@
 """The memory's commands, as real processes."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -57,6 +58,7 @@ def test_a_dash_reads_standard_input(site, content):
         ("brief --append", "", 2, "needs a section"),
         ("brief --agent ../x --next x", "", 2, "a name is"),
         ("take --note released", "", 2, "would read as a release"),
+        ("take --note 'busy for 60s'", "", 2, "or an excuse"),
         pytest.param("release --note " + "x" * 1001, "", 2, "at most 1,000", id="long-note"),
         ("beat --busy-for 1:30", "", 2, "not a duration"),
         ("resume --max-chars 10", "", 2, "200 or more"),
@@ -65,7 +67,7 @@ def test_a_dash_reads_standard_input(site, content):
 def test_bad_input_is_refused_with_its_cause_and_changes_nothing(site, words, stdin, code, cause):
     Ferry.of(site).brief(next="As it was")
     before = snapshot(site.channel)
-    assert cause in site.run(*words.split(), stdin=stdin, code=code).stderr
+    assert cause in site.run(*shlex.split(words), stdin=stdin, code=code).stderr
     assert snapshot(site.channel) == before
 
 

@@ -245,7 +245,7 @@ class Referee(Witness):
         now = self.world.now
         if len(self.world.machines) > 1 and not self.tampered and self._is_calm(now) and now - self.last_write > MINUTE:
             leases = (
-                current_lease(machine.disk.memory(machine.clock), RULES.quiet_after, machine.clock)
+                current_lease(machine.disk.memory(machine.clock), RULES, machine.clock)
                 for machine in self.world.machines.values()
             )
             if len(holders := {lease and lease.agent for lease in leases}) > 1:

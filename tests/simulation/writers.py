@@ -68,7 +68,7 @@ class Cli(_Writer):
     def _look(self):
         self.now = self.machine.clock
         self.memory = self.machine.disk.memory(self.now)
-        self.lease = current_lease(self.memory, self.rules.quiet_after, self.now)
+        self.lease = current_lease(self.memory, self.rules, self.now)
         self.local = self.machine.local.of(self.lease)
         self.owns_term = bool(self.lease) and self.lease.agent == self.agent and self.local.token == self.token
         self.holds = self.owns_term and not self.lease.released

@@ -13,7 +13,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     if notes.is_reserved(args.note):
-        raise UsageError("A note that starts so would read as a release or a launch. Word it another way.")
+        raise UsageError("That note would read as a release, a launch or an excuse. Word it another way.")
     with options.writer_for(args) as writer:
         writer.take(args.note, force=args.force)
     print(writer.standing + (" `marvin-watch resume` prints the handoff." if writer.leading else ""))
