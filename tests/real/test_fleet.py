@@ -1,15 +1,12 @@
 """Three watchers on three folders that real Syncthing keeps alike."""
 
-import threading
-from contextlib import contextmanager
-
 import psutil
 import pytest
 
 from tests.real.fleet import OBJECTIVE, SYNC_DELAY, WORKS, Fleet, seconds
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
-from tests.support.watcher import successor
+from tests.support.watcher import repeating, successor
 
 pytestmark = pytest.mark.timeout(240)
 TO_THE_LOG = {"urls": []}
@@ -37,23 +34,6 @@ def crash(run):
     [orchestrator] = psutil.Process(run.process.pid).children()
     orchestrator.kill()
     run.process.wait(30)
-
-
-@contextmanager
-def every_second(work):
-    done = threading.Event()
-
-    def repeat():
-        while not done.wait(1):
-            work()
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def test_one_death_gives_one_successor_one_alert_and_one_all_clear(fleet):
@@ -108,7 +88,7 @@ def test_the_old_holder_returns_as_plain_ferry_and_the_successor_yields(fleet):
     fleet.watch(bravo=[WORKS], charlie=[WORKS])
     fleet.dealt_with("all-clear")
 
-    with every_second(ferry.brief):
+    with repeating(ferry.brief, every=1):
         fleet.phone.wait("successor works was stopped")
         fleet.agree(alpha)
         fleet.dealt_with("contested")

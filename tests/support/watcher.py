@@ -98,21 +98,25 @@ def died_long_ago(site):
 
 
 @contextmanager
-def beating(holder):
-    """Keep a holder alive."""
+def repeating(work, every):
     done = threading.Event()
 
-    def beat():
-        while not done.wait(0.2):
-            holder.take()
+    def repeat():
+        while not done.wait(every):
+            work()
 
-    thread = threading.Thread(target=beat)
+    thread = threading.Thread(target=repeat)
     thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join()
+
+
+def beating(holder):
+    """Keep a holder alive."""
+    return repeating(holder.take, every=0.2)
 
 
 def is_running(pid):
