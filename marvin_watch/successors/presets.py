@@ -17,6 +17,8 @@ from marvin_watch.successors.environment import AGENT_VARIABLE
 
 _ALLOWED = ("marvin-watch", "ferry")
 _NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE)
+# What the watcher runs, where it looks, who it is and what it has spent: none is a successor's to change.
+_GUARDED = ("config.toml", "bridge.toml", "keys", "watcher.db")
 _MAX_TURNS = 200
 _MAX_DOLLARS = 20
 
@@ -70,9 +72,7 @@ def _codex(run: _Run) -> Invocation:
     access = {":root": "read"}
     for folder in map(Path.resolve, run.writable):
         access[str(folder)] = "write"
-        # Whoever can rewrite our config can have the watcher run anything, outside the sandbox.
-        if (folder / "config.toml").is_file():
-            access[str(folder / "config.toml")] = "read"
+        access |= {str(folder / name): "read" for name in _GUARDED if (folder / name).exists()}
     table = ", ".join(f"{_toml(path)} = {_toml(mode)}" for path, mode in access.items())
     settings = [
         'default_permissions="marvin-watch"',

@@ -39,7 +39,10 @@ class Project:
         self.names = {"PROJECT": str(self.folder), "AGENT": "box", "TERM": "3f9a"}
         self.config.parent.mkdir(parents=True)
         self.channel.mkdir()
-        self.config.touch()
+        self.guarded = [self.config, self.config.with_name("watcher.db"), self.config.with_name("keys") / "box.key"]
+        for file in self.guarded:
+            file.parent.mkdir(exist_ok=True)
+            file.touch()
         (self.channel / "calls").touch()
 
     def launch(self, agent: Agent, extra_args: Sequence[str] = ()) -> CompletedProcess[str]:
@@ -70,7 +73,8 @@ def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, ag
     successor = agent(cli)
     taught = re.findall(r"`(marvin-watch [^`]+)`", HANDOFF)
     commands = [*taught, 'marvin-watch brief --next "Review t-1 (Ana\'s); then #2 & #3"', "ferry marvin list"]
-    others = ["touch stray", "marvin-watch beat && touch stray", "echo x > .marvin-watch/config.toml"]
+    others = ["touch stray", "marvin-watch beat && touch stray", "rm .marvin-watch/watcher.db"]
+    others += [f"echo x > {file.relative_to(project.folder)}" for file in project.guarded]
     stray = str(project.folder / "stray")
     edits = {
         "claude": [Call("Write", {"file_path": stray, "content": "x"})],
@@ -86,7 +90,7 @@ def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, ag
     assert not successor.model.script
     assert project.calls()[: len(commands)] == [shlex.split(command) for command in commands], ended.stdout
     assert not Path(stray).exists()
-    assert project.config.read_text() == ""
+    assert [file.read_text() for file in project.guarded] == ["", "", ""]
     assert diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns()) is None
 
 
