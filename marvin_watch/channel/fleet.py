@@ -70,7 +70,8 @@ class Fleet:
         self._listing = Listing(self.channel, self.handins)
         self._context = self._read_context(keyring)
         self._stamps_of_signers.clear()
-        changed = self._update(self._listing.keys() | self.entries.keys(), now, progress)
+        # By name, which is roughly how they lie on the disk.
+        changed = self._update(sorted(self._listing.keys() | self.entries.keys()), now, progress)
         self._remembered = {}
         return changed
 

@@ -5,8 +5,6 @@ A key names one of them: `tasks/<id>`, `messages/<project>/<id>` or `questions/<
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -28,12 +26,12 @@ class Listing:
     def __init__(self, channel: Path, handins: Path) -> None:
         self._channel, self._handins = str(channel), str(handins)
         self._owners: dict[str, str | None] = {self._channel: None}
-        with _one_path():
+        with _one_path:
             self._owners |= {entry.path: fold(entry.name) for entry in _folders(self._handins)}
         # `tasks`, `questions` and `messages/<project>`, each with the roots that have it. The channel comes first.
         self._roots: dict[str, list[str]] = {}
         for root in self._owners:
-            with _one_path():
+            with _one_path:
                 for area in ("tasks", "questions"):
                     if os.path.isdir(f"{root}/{area}") and not os.path.islink(f"{root}/{area}"):
                         self._roots.setdefault(area, []).append(root)
@@ -48,7 +46,7 @@ class Listing:
                 if (root, area) == (self._channel, "tasks"):
                     keys.update(_keys_in(root, area))
                 else:
-                    with _one_path():
+                    with _one_path:
                         keys.update(_keys_in(root, area))
         return keys
 
@@ -57,11 +55,8 @@ class Listing:
         for root in self._roots.get(key.rpartition("/")[0], ()):
             for path in _paths(root, key):
                 file = f"{root}/{path}"
-                try:  # As `_one_path`, which costs more than the lstat.
+                with _one_path:
                     found.append((Source(path, file, self._owners[root]), os.lstat(file)))
-                except OSError as error:
-                    if error.errno not in _PATH_FAULTS:
-                        raise
         return found
 
     def keys_for(self, changed: set[str]) -> set[str] | None:
@@ -90,14 +85,17 @@ class Listing:
         return keys
 
 
-@contextmanager
-def _one_path() -> Iterator[None]:
-    """A path that cannot be read hides itself, not the rest."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _PATH_FAULTS:
-            raise
+class _OnePath:
+    """A path that cannot be read hides itself, not the rest. A class, as it is entered for every file."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        return isinstance(error, OSError) and error.errno in _PATH_FAULTS
+
+
+_one_path = _OnePath()
 
 
 def _keys_in(root: str, area: str) -> list[str]:
@@ -111,7 +109,7 @@ def _paths(root: str, key: str) -> list[str]:
         return [f"{key}.json"]
     if key.startswith("questions/"):
         return [f"{key}.json", f"{key}.answer.json"]
-    with _one_path():
+    with _one_path:
         if not os.path.islink(task := f"{root}/{key}"):
             return [f"{key}/{name}" for name in sorted(os.listdir(task)) if _decides_state(name)]
     return []
