@@ -1,7 +1,6 @@
 """Our own records under `marvin/watch/`. Each path has one writer, so Syncthing never has a conflict."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch.channel import folder
@@ -11,7 +10,6 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
 from marvin_watch.project.locate import Project
-from marvin_watch.system.files import entries
 
 FOLDER = "marvin/watch"
 VERSION = 1
@@ -74,7 +72,7 @@ _PREFIXES: dict[Any, str] = {Beacon: "watcher.", Control: "control."}
 def read_all(kind: type[R], project: Project, keyring: Keyring) -> dict[str, tuple[R, int]]:
     """The records that count, by author, each with the time it reached this disk."""
     found = {}
-    for entry in entries(Path(project.channel, FOLDER)):
+    for entry in folder.children(project.channel / FOLDER):
         if entry.name.startswith(_PREFIXES[kind]) and folder.is_record_file(entry.name):
             with suppress(FileNotFoundError):
                 record = folder.load(kind, entry.path, f"{FOLDER}/{entry.name}", keyring).record

@@ -155,3 +155,12 @@ def test_follow_on_a_pipe_prints_each_change_once(site):
 def test_a_usage_error_under_check_is_unknown_and_not_critical(site):
     site.run("status", "--check", "--bogus", code=3)
     site.run("status", "--bogus", code=2)
+
+
+def test_a_link_in_place_of_the_watchers_folder_is_not_followed(site, watch, tmp_path):
+    other, records = watch(Site(tmp_path / "other", "bravo", site.channel)), site.channel / "marvin/watch"
+    wait_for((records / "watcher.bravo.json").exists, "the other watcher's beacon")
+    other.kill()
+    assert [row["name"] for row in site.json("status")["watchers"]] == ["bravo"]
+    records.symlink_to(records.rename(tmp_path / "elsewhere"))
+    assert site.json("status")["watchers"] == []
