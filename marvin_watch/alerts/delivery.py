@@ -1,6 +1,8 @@
 """Sending one letter to one destination."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 import time
@@ -29,12 +31,17 @@ async def _ask(request: dict[str, str]) -> str | None:
     command = [sys.executable, "-P", "-m", "marvin_watch.alerts.sender"]
     try:
         with anyio.fail_after(SECONDS_TO_SEND):
-            done = await anyio.run_process(command, input=json.dumps(request).encode(), stderr=subprocess.DEVNULL)
+            # Apprise cannot be imported in a folder that was deleted, as ours may have been.
+            done = await anyio.run_process(command, input=json.dumps(request).encode(), cwd=os.sep)
         failure: str | None = json.loads(done.stdout.splitlines()[-1])
     except TimeoutError:
         return f"no answer within {SECONDS_TO_SEND}s"
     except OSError as error:
         return f"the sending process could not be started ({describe(error)})"
-    except (subprocess.CalledProcessError, anyio.BrokenResourceError, ValueError, IndexError):
+    except subprocess.CalledProcessError as error:
+        # Only the exception's name: its message can quote the URL.
+        raised = re.findall(rb"(?m)^[\w.]+(?:Error|Exception)\b", error.stderr)
+        return f"the sending process failed ({raised[-1].decode() if raised else f'exit code {error.returncode}'})"
+    except (anyio.BrokenResourceError, ValueError, IndexError):
         return "the sending process failed"
     return failure

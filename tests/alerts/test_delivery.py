@@ -156,3 +156,10 @@ def test_the_ping_stops_while_the_watcher_cannot_see(site, phone, watch, tmp_pat
     assert phone.pings == pings
     (tmp_path / "away").rename(site.channel)
     wait_for(lambda: phone.pings > pings)
+
+
+def test_a_sender_that_breaks_is_named_by_its_exception_alone(site, phone, tmp_path):
+    (tmp_path / "apprise.py").write_text(f"raise LookupError({phone.url!r})")
+    site.configure(alerts={"urls": [phone.url]})
+    said = site.run("test-alert", code=1, PYTHONPATH=str(tmp_path)).stdout
+    assert "the sending process failed (LookupError)" in said and phone.SECRET not in said
