@@ -7,7 +7,7 @@ from marvin_watch.base.times import MINUTE, span
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.project.home import Home
 from marvin_watch.watcher import store
-from marvin_watch.watcher.report import is_watched
+from marvin_watch.watcher.lock import is_watched
 
 _OVERDUE_AFTER = MINUTE
 

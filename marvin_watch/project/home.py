@@ -44,7 +44,7 @@ class Home:
             write_atomic(self.folder / ".gitignore", b"*\n")
             self.inbox.mkdir(exist_ok=True)
 
-    def lock(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[object]:
         """Held for every read-then-write of the memory, the pins and the controls."""
         self.create()
         return locked(self.folder / "write.lock")

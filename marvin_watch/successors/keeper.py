@@ -24,7 +24,8 @@ def main() -> None:
     if not (request := sys.stdin.buffer.read()):
         return  # The watcher ended without using us.
     spec = json.loads(request)
-    run = RunFolder(home.Home(Path(spec["home"])), spec["run"])
+    # We are started in the project's local folder. Relative paths follow it if it is moved, and never make it anew.
+    run = RunFolder(home.Home(Path()), spec["run"])
     with suppress(LockBusy), locked(run.lock, patience=5):
         if not run.started.exists() and not run.stop.exists():
             run.started.touch()

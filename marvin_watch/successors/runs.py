@@ -54,6 +54,7 @@ class Runs:
         if self._spare is None or self._spare.poll() is not None:
             self._spare = subprocess.Popen(
                 [sys.executable, "-P", "-m", "marvin_watch.successors.keeper"],
+                cwd=self._home.folder,
                 env={name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -70,7 +71,6 @@ class Runs:
         draft.write_bytes(handoff.encode())
         draft.replace(folder.handoff)
         spec = {
-            "home": str(self._home.folder),
             "run": run.id,
             "argv": command.argv,
             "cwd": str(command.cwd),

@@ -72,7 +72,7 @@ def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 
 @contextmanager
-def locked(path: Path, patience: float = 20) -> Iterator[None]:
+def locked(path: Path, patience: float = 20) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         give_up = time.monotonic() + patience
@@ -80,7 +80,7 @@ def locked(path: Path, patience: float = 20) -> Iterator[None]:
             if time.monotonic() >= give_up:
                 raise LockBusy(f"Another marvin-watch process holds {path}. Wait for it, or end it.")
             time.sleep(0.005)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 

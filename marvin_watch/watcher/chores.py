@@ -1,7 +1,6 @@
 """The files that the watcher looks after. A failure is logged once, and never stands in the way of an alert."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +11,6 @@ from marvin_watch.memory.arrivals import save_arrivals
 from marvin_watch.memory.pages import keep_last_good
 from marvin_watch.policy.plan import Plan
 from marvin_watch.project.cache import save_fleet
-from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.watcher.beacon import Lighthouse
@@ -67,13 +65,6 @@ class Chores:
             return None
         self._failing.pop(what, None)
         return result
-
-
-def last_watched(home: Home) -> int | None:
-    """When a watcher last ticked here, even one that was killed."""
-    with suppress(OSError):
-        return home.watcher_lock.stat().st_mtime_ns
-    return None
 
 
 def _pin(project: Project) -> None:

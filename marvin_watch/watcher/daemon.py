@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import anyio
@@ -18,11 +18,12 @@ from marvin_watch.channel.fleet import Progress
 from marvin_watch.project.locate import find_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy, locked
+from marvin_watch.system.files import real_path
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.engine import Engine
 from marvin_watch.watcher.file_events import FileEvents
 from marvin_watch.watcher.journal import Journal
+from marvin_watch.watcher.lock import WatcherLock
 from marvin_watch.watcher.project_loop import ProjectLoop
 
 _SECONDS_TO_CLOSE = 0.6
@@ -34,7 +35,8 @@ class Daemon:
         self._journal, self._progress, self._dry_run = journal, progress, dry_run
         self._clock = Clock()
         self._locks = ExitStack()
-        self._unopened: dict[str | None, str] = dict.fromkeys(folders, "")
+        # Absolute, as the folder that we were started in may be gone when one is tried again.
+        self._unopened: dict[str | None, str] = {folder and str(real_path(folder)): "" for folder in folders}
         self._roots: set[Path] = set()
         self._loops: list[ProjectLoop] = []
 
@@ -52,9 +54,9 @@ class Daemon:
                 self._events.close()
                 tasks.cancel_scope.cancel()
             with anyio.move_on_after(_SECONDS_TO_CLOSE):
-                async with anyio.create_task_group() as closing:
+                async with anyio.create_task_group() as last_steps:
                     for loop in self._loops:
-                        closing.start_soon(_in_thread, loop.engine.close)
+                        last_steps.start_soon(_in_thread, loop.engine.close)
 
     def _open_projects(self) -> list[Engine]:
         """A broken project is reported and tried again later, unless there is no other."""
@@ -87,17 +89,10 @@ class Daemon:
         if project.root in self._roots:
             return []
         settings = load_settings(project.home.config)
-        with ExitStack() as lock:
-            if not self._dry_run:
-                project.home.create()
-                try:
-                    lock.enter_context(locked(project.home.watcher_lock, patience=0.3))
-                except LockBusy:
-                    raise MarvinError(
-                        f"A watcher is already running for {project.root}. `marvin-watch status` shows what it sees."
-                    ) from None
-            engine = Engine(project, settings, self._clock, self._journal, dry_run=self._dry_run)
-            self._locks.push(lock.pop_all())
+        with ExitStack() as on_failure:
+            lock = None if self._dry_run else on_failure.enter_context(closing(WatcherLock(project.home)))
+            engine = Engine(project, settings, self._clock, self._journal, lock)
+            self._locks.push(on_failure.pop_all())
         engine.show_progress = self._progress
         self._clock.suit(settings.watch.quiet_after)
         self._roots.add(project.root)

@@ -22,9 +22,10 @@ from marvin_watch.project.settings import Settings
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.runs import Runs
 from marvin_watch.watcher import actions
-from marvin_watch.watcher.chores import Chores, last_watched
+from marvin_watch.watcher.chores import Chores
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.journal import Journal, introduction
+from marvin_watch.watcher.lock import Displaced, WatcherLock
 from marvin_watch.watcher.observer import Observer
 from marvin_watch.watcher.saved_state import SavedState
 from marvin_watch.watcher.sweeps import Sweeps, rests_on_silence
@@ -55,15 +56,18 @@ def _unseen(done: int, total: int) -> None:
 
 
 class Engine:
-    def __init__(self, project: Project, settings: Settings, clock: Clock, journal: Journal, *, dry_run: bool) -> None:
-        self.project, self.settings, self.dry_run = project, settings, dry_run
-        self._clock, self._journal = clock, journal
+    def __init__(
+        self, project: Project, settings: Settings, clock: Clock, journal: Journal, lock: WatcherLock | None
+    ) -> None:
+        """With no lock it is a dry run."""
+        self.project, self.settings, self.dry_run = project, settings, lock is None
+        self._clock, self._journal, self._lock = clock, journal, lock
         self._reading = clock.read()
         now = self._reading.now
         self.observer = Observer(project, now)
         self.runs = Runs(project.home)
         self.state = SavedState(project.home, self._destinations(), self.runs.launch_times(), now)
-        if dry_run:  # A run that the real watcher looks after is not ours to end.
+        if self.dry_run:  # A run that the real watcher looks after is not ours to end.
             self.state.ledger = replace(self.state.ledger, run=None, incidents={}, told=(), waiting=(), problems={})
         self.plan: Plan | None = None
         self.progress = 0  # Rises while it works.
@@ -73,13 +77,13 @@ class Engine:
         self._chores = Chores(lambda text: self.log("warning", text))
         self._unreleased: str | None = None
         self._ticking, self._closing = threading.Lock(), False
-        self._last_watched = last_watched(project.home)
+        self._last_watched = lock.last_watched if lock else None
 
     def tick(self, hints: Hints) -> int:
         """Returns when to tick again if nothing happens."""
         self.progress += 1
         with self._ticking, suppress(_Closing):
-            if self.plan is None:
+            if (self._lock and self._lock.check()) or self.plan is None:
                 self._sweep(self.show_progress)
                 self._settle()
             else:
@@ -124,9 +128,10 @@ class Engine:
     def close(self) -> None:
         """Waits for a running tick, which ends at its next step."""
         self._closing = True
-        with self._ticking:
+        with self._ticking, suppress(Displaced):
             self.log("stopped", "The watcher was stopped." + " Its successor carries on." * bool(self.state.ledger.run))
-            if not self.dry_run:
+            if self._lock:
+                self._lock.check()
                 self._chores.sign_off(self.project)
                 self.state.save(self._clock.read().now)
 

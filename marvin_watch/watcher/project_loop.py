@@ -16,9 +16,10 @@ from marvin_watch.project.locate import open_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.watcher.engine import Engine, Hints
 from marvin_watch.watcher.file_events import FileEvents, Places
+from marvin_watch.watcher.lock import Displaced
 from marvin_watch.watcher.places import matters, places_of
 
-_RETRY_AFTER_BUG = 10 * SECOND
+_RETRY_AFTER_FAILURE = 10 * SECOND
 _STUCK_AFTER = 30 * SECOND
 
 
@@ -77,10 +78,8 @@ class ProjectLoop:
                 self._events.follow(self, places)
                 self._recover()
             except Exception as error:  # A fault of ours in one project must end neither it nor the others.
-                if not self.failing:
-                    self.engine.log("warning", traceback.format_exc())
-                self._fail(f"It meets an error that it cannot handle: {type(error).__name__}: {describe(error)}")
-                self._hints.sweep, wake_at = True, time.time_ns() + _RETRY_AFTER_BUG
+                self._fail_for(error)
+                self._hints.sweep, wake_at = True, time.time_ns() + _RETRY_AFTER_FAILURE
             guard.cancel_scope.cancel()
         return wake_at
 
@@ -105,13 +104,21 @@ class ProjectLoop:
                 hung_for = span(patience * idle // 10)
                 self._fail(f"Reading {self.engine.project.channel} has hung for {hung_for}. Is a mount down?")
 
-    def _fail(self, reason: str) -> None:
+    def _fail_for(self, error: Exception) -> None:
+        if isinstance(error, Displaced):
+            self._fail(str(error), "Put it back as it was, or stop this watcher and start one in the project's folder.")
+            return
+        if not self.failing:
+            self.engine.log("warning", traceback.format_exc())
+        self._fail(f"It meets an error that it cannot handle: {type(error).__name__}: {describe(error)}")
+
+    def _fail(self, reason: str, next_step: str = "Look at its log.") -> None:
         """Said again every `remind_every` while it lasts, and no more often if it comes and goes."""
         self.failing = True
         if anyio.current_time() >= self._next_alarm:
             self._alarm_stands = True
             self._next_alarm = anyio.current_time() + self.engine.settings.alerts.remind_every / SECOND
-            self.engine.tell("fault", "the watcher is not working", reason, "Look at its log.")
+            self.engine.tell("fault", "the watcher is not working", reason, next_step)
             self._courier.look()
 
     def _recover(self) -> None:

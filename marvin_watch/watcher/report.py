@@ -19,14 +19,13 @@ from marvin_watch.policy.ledger import Ledger
 from marvin_watch.policy.plan import FORGET_PEER_AFTER
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.project.cache import save_fleet
-from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, load_settings
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
 from marvin_watch.watcher import store
-from marvin_watch.watcher.chores import last_watched
+from marvin_watch.watcher.lock import is_watched, last_watched, watcher_pid
 from marvin_watch.watcher.observer import Observer
 
 
@@ -62,6 +61,7 @@ class Status:
     ledger: Ledger
     verdict: Verdict
     watcher_running: bool
+    watcher_pid: int | None
     undelivered: int
     fault: str | None
 
@@ -90,6 +90,10 @@ class Status:
     def paused_until(self) -> int | None:
         until = max(self.evidence.pause, self.ledger.pause, key=lambda pause: pause.set_at).until
         return until if until > self.now else None
+
+    @property
+    def acknowledged(self) -> bool:
+        return any(incident.ack_key in self.evidence.acked for incident in self.ledger.incidents.values())
 
     @property
     def brief_is_stale(self) -> bool:
@@ -157,6 +161,7 @@ class Status:
             "paused": self.paused_until is not None,
             "paused_until": rfc_3339(self.paused_until),
             "watcher_running": self.watcher_running,
+            "watcher_pid": self.watcher_pid,
             "brief": brief,
             "successors": [row._asdict() | {"resting_until": rfc_3339(row.resting_until)} for row in self.successors()],
             "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
@@ -222,11 +227,9 @@ def read_status(
     # Only a running watcher settles, or waits for its successor.
     verdict = verdict_for(ledger if running else Ledger(), evidence, settings, now)
     undelivered = len(saved.outbox.items) if saved else 0
-    return Status(project, settings, now, evidence, ledger, verdict, running, undelivered, fault)
-
-
-def is_watched(home: Home) -> bool:
-    return home.exists() and is_locked(home.watcher_lock)
+    return Status(
+        project, settings, now, evidence, ledger, verdict, running, watcher_pid(project.home), undelivered, fault
+    )
 
 
 def watched_until(project: Project, now: int) -> int:

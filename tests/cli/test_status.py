@@ -157,6 +157,16 @@ def test_a_usage_error_under_check_is_unknown_and_not_critical(site):
     site.run("status", "--bogus", code=2)
 
 
+def test_it_says_that_an_incident_is_acknowledged(site, watch):
+    died_long_ago(site)
+    site.configure(watch=AT_ONCE)
+    watch(site)
+    wait_for(lambda: store.history(site.home / "watcher.db"), "the saved incident")
+    assert "acknowledged" not in site.run("status").stdout
+    site.run("ack")
+    assert "acknowledged" in site.run("status").stdout
+
+
 def test_a_link_in_place_of_the_watchers_folder_is_not_followed(site, watch, tmp_path):
     other, records = watch(Site(tmp_path / "other", "bravo", site.channel)), site.channel / "marvin/watch"
     wait_for((records / "watcher.bravo.json").exists, "the other watcher's beacon")

@@ -108,7 +108,9 @@ def _pause(status: Status) -> Iterator[Cell]:
 
 def _watchers(status: Status) -> Iterator[Cell]:
     if status.watcher_running:
-        yield Cell(f"{status.project.agent}: running here")
+        yield Cell(
+            f"{status.project.agent}: running here" + (f", process {status.watcher_pid}" if status.watcher_pid else "")
+        )
     elif status.project.home.exists():
         yield Cell("not running here; start it with `marvin-watch watch`", "yellow")
     for watcher in status.peers():
@@ -134,6 +136,8 @@ def _successor(successor: SuccessorStatus, now: int) -> Cell:
 
 
 def _alerts(status: Status) -> Iterator[Cell]:
+    if status.acknowledged:
+        yield Cell("acknowledged, so no reminders for this incident")
     if status.undelivered:
         yield Cell(f"{count(status.undelivered, 'alert')} undelivered; try `marvin-watch test-alert`", "red")
 
