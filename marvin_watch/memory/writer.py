@@ -62,9 +62,10 @@ class Writer:
         """After a write that held the lease. Hooks know by these words which run took it."""
         return f"You hold Marvin as {self.agent} (term {term_tag(self.term)})."
 
-    def take(self, note: str = "", *, force: bool = False) -> None:
+    def take(self, note: str = "", *, force: bool = False, command: str = "take") -> None:
         if not force and (holder := self._live_holder()):
-            raise Refused(f"{holder}\nWait until it is released or goes quiet, or use `marvin-watch take --force`.")
+            remedy = f"Wait until it is released or goes quiet, or use `marvin-watch {command} --force`."
+            raise Refused(f"{holder}\n{remedy}")
         self._hold(note)
 
     def take_for_run(self, note: str = "") -> None:
@@ -165,7 +166,7 @@ class Writer:
                 with suppress(FileNotFoundError, ValueError):
                     content = read_regular(self.project.channel / path, folder.MAX_RECORD_BYTES)
                     kept = f" The file as it stood is kept in {keep_unsaved(self.project.home, content)}."
-                self.warnings.append(f"{problem}. None of its text was signed again.{kept}")
+                self.warnings.append(f"{problem}. Only verified text was signed again.{kept}")
 
 
 class PageSavedAside(Refused):

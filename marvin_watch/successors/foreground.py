@@ -25,7 +25,7 @@ def run_in_terminal(project: Project, agent: str, command: list[str], *, force: 
         raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
     token = new_token()
     with writing(project, agent, token) as writer:
-        writer.take(force=force)
+        writer.take(force=force, command="run")
     env = without_agent_run(os.environ) | run_variables(project, agent, token, os.environ.get("PATH", os.defpath))
     env.pop(SUPERVISED_VARIABLE, None)
 

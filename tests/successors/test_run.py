@@ -37,7 +37,7 @@ def test_only_the_command_itself_writes_during_its_term(site):
 
 def test_it_is_refused_while_another_holder_is_live(site):
     site.run("beat")
-    site.run("run", "--", "touch", "ran", code=3)
+    assert "`marvin-watch run --force`" in site.run("run", "--", "touch", "ran", code=3).stderr
     assert not (site.root / "ran").exists()
     site.run("run", "--force", "--", "touch", "ran")
 

@@ -12,7 +12,7 @@ Next:
   1. Have your orchestrator keep the brief:
        marvin-watch brief --objective "..." --next "..."
   2. Add an alert URL and a successor to {config}
-  3. marvin-watch test-alert
+  3. marvin-watch test-alert, and marvin-watch doctor
   4. marvin-watch watch"""
 
 
