@@ -61,6 +61,8 @@ def consider(plan: Plan) -> Outlook:
 def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     state, launch = plan.verdict.state, plan.settings.launch
     by_hand = "Start an orchestrator: `marvin-watch resume` prints the handoff."
+    if plan.peers and not plan.ledger.alone:
+        by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
     if not plan.settings.successor:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
     if state not in launch.on or not (launch.max_per_hour and launch.max_per_day):

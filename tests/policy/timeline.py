@@ -164,6 +164,8 @@ class Timeline(Witness):
                 return ",".join(failure.partition(":")[0] for failure in latest.failures)
             case "next-try":
                 return re.search(r", in ([^.]+)\.", self.last_alert.next_step)[1].split()[0]
+            case "advice":
+                return "start" if "Start an orchestrator" in self.last_alert.next_step else "wait"
         raise ValueError(f"no such fact: {key}")
 
     def _happen(self, who, *words):
