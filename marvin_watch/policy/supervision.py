@@ -59,7 +59,8 @@ def _has_spoken(plan: Plan, lease: Lease) -> bool:
     situation = plan.evidence.situation
     brief = situation.page and situation.page.agent == lease.agent and situation.page.verified
     wrote_brief = bool(brief and brief.updated_at > lease.start)
-    return situation.local.confirmed or wrote_brief or not (lease.starting or lease.released)
+    # A write marks the local term before the holding, and has not happened until both show it.
+    return wrote_brief or (not lease.starting and (situation.local.confirmed or not lease.released))
 
 
 def _reason_to_stop(plan: Plan, run: Run, lease: Lease | None) -> Stop | None:

@@ -4,6 +4,7 @@ import pytest
 
 from marvin_watch.base.times import HOUR
 from marvin_watch.channel.timestamps import parse
+from marvin_watch.memory.terms import load_term, save_term
 from marvin_watch.successors.keeper import MAX_LOG_BYTES
 from marvin_watch.successors.runs import RUNS_KEPT
 from tests.support.ferry import Ferry
@@ -19,9 +20,22 @@ def _a_dead_holder(site):
 def test_a_command_that_does_not_exist_alerts_and_the_next_is_told_why(site, watch):
     site.configure([{"name": "typo", "command": ["no-such-agent"]}, successor("works")], watch=AT_ONCE)
     watcher = watch(site)
+    assert watcher.wait("ready")["text"].count("would fail") == 1
+    assert "Successor typo would fail" in watcher.wait("ready")["text"]
     assert "no-such-agent: No such file" in watcher.wait("alert", kind="launch-failed")["body"]
     watcher.wait("alert", kind="all-clear")
     assert "- typo: " in starts(site)[0]["handoff"]
+
+
+def test_a_first_write_that_is_half_done_confirms_nothing(site, watch):
+    site.configure([successor("hangs")], watch=AT_ONCE)
+    watcher, home = watch(site), site.project.home
+    wait_for(lambda: starts(site))
+    save_term(home, load_term(home)._replace(confirmed=True))
+    for command in ("pause", "unpause"):  # Two whole ticks.
+        site.run(command)
+        watcher.wait(f"{command}d")
+    assert not watcher.events("confirmed") and not watcher.events("alert", kind="all-clear")
 
 
 def test_a_command_that_never_reads_its_input_is_stopped_and_named(site, watch):
