@@ -14,7 +14,7 @@ from marvin_watch.hooks import settings_files
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
-from marvin_watch.successors.command import Command, command_for
+from marvin_watch.successors.command import RESUME_FILE, Command, command_for, find_program
 from marvin_watch.successors.run_folder import RunFolder
 
 _THEN_REINSTALL = "A service keeps the PATH it was installed with: run `marvin-watch service install` again."
@@ -42,6 +42,8 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         yield fault_from(error)
         return
     yield _judge(command)
+    if any(re.search(r"(?i)\{resume[\w-]*\}", word) for word in command.argv):
+        yield warning("an argument has a placeholder that is not filled in.", f"The only one is {RESUME_FILE}.")
     for number, name in enumerate(successor.pass_env, 1):
         # By its place: people paste the key itself there.
         if name.upper() not in map(str.upper, command.env):
@@ -55,7 +57,7 @@ def _judge(command: Command) -> Finding:
     if not command.cwd.is_dir():
         return fault(f"its working folder {command.cwd} is missing.", "Make it, or correct `cwd`.")
     file = command.cwd / name if os.path.dirname(name) else None
-    program = shutil.which(file or name, path=path)
+    program = find_program(command)
     if program is None:
         if file and file.is_file():
             return fault(f"{file} is not executable.", "Make it so with `chmod +x`, or name its interpreter first.")

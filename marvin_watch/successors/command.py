@@ -1,6 +1,8 @@
 """What a successor runs, where, and with which environment."""
 
 import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,12 +38,7 @@ def working_folder(project: Project, successor: Successor) -> Path:
 def command_for(
     project: Project, settings: Settings, successor: Successor, agent: str, token: str, run: RunFolder
 ) -> Command:
-    alerts = settings.alerts
-    secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
-    env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets)
-    env |= {name: value.get_secret_value() for name, value in successor.env.items()}
-    env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
-    env[SUPERVISED_VARIABLE] = "1"
+    env = _environment(project, settings, successor, agent, token)
     cwd = working_folder(project, successor)
     words = [word.replace(RESUME_FILE, str(run.handoff)) for word in (*successor.command, *successor.args)]
     if not successor.preset:
@@ -49,3 +46,26 @@ def command_for(
     writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]
     argv, additions = presets.prepare(successor.preset, words, run.path, env, cwd, writable)
     return Command(argv, cwd, env | additions)
+
+
+def find_program(command: Command) -> str | None:
+    name = command.argv[0]
+    return shutil.which(command.cwd / name if os.path.dirname(name) else name, path=command.env["PATH"])
+
+
+def unfindable(project: Project, settings: Settings) -> Iterator[str]:
+    """The successors whose program this process could not start."""
+    for successor in settings.successor:
+        program = os.path.expanduser(successor.preset or successor.command[0])
+        env = _environment(project, settings, successor, project.agent, "")
+        if not find_program(Command([program], working_folder(project, successor), env)):
+            yield successor.name
+
+
+def _environment(project: Project, settings: Settings, successor: Successor, agent: str, token: str) -> dict[str, str]:
+    alerts = settings.alerts
+    secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
+    env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets)
+    env |= {name: value.get_secret_value() for name, value in successor.env.items()}
+    env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
+    return env | {SUPERVISED_VARIABLE: "1"}

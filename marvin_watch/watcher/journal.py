@@ -13,6 +13,7 @@ from marvin_watch.base.times import SECOND, span
 from marvin_watch.channel.timestamps import render
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
+from marvin_watch.successors.command import unfindable
 
 _LINES_HELD = 10_000
 _SECONDS_TO_DRAIN = 0.2
@@ -65,6 +66,7 @@ def introduction(project: Project, settings: Settings, dry_run: bool) -> str:
         if urls
         else "No alert URLs are set: alerts go to this log only.",
         f"Successors: {successors}." if successors else "No successor is set up: nothing will be launched.",
+        *(f"Successor {name} would fail: its program is not found." for name in unfindable(project, settings)),
         *(f"Check the config: {doubt}." for doubt in settings.doubts()),
     ]
     return "\n".join(lines + ["Dry run: nothing is written, sent or launched."] * dry_run)

@@ -162,6 +162,13 @@ def test_a_successors_command(site, doctor, table, script, mode, words):
     assert words in doctor("successors")
 
 
+def test_a_misspelt_placeholder(site, doctor):
+    site.configure([{"command": ["/bin/sh", "{resume_file}"]}])
+    assert "placeholder" not in doctor("successors")
+    site.configure([{"command": ["/bin/sh", "--prompt={resume-file}"]}])
+    assert "The only one is {resume_file}" in doctor("successors")
+
+
 def test_a_budget_of_nothing(site, doctor):
     site.configure([{"command": ["/bin/sh"]}], launch={"max_per_hour": 0})
     assert doctor("successors").startswith("warning: [launch] allows no launch")
