@@ -18,18 +18,18 @@ class _Look(NamedTuple):
 
 
 _GAPS, _UNSEEN = "(nobody)", "(unknown)"
-# Where several states fall into one column of a lane, the later one here is drawn.
+# Where several states fall into one column of a lane, the later one here is drawn. No two differ by colour alone.
 _LOOKS: dict[str, _Look] = {
-    State.STARTING: _Look(None, ">", "▒"),
+    State.STARTING: _Look(None, ">", "▄"),
     State.ALIVE: _Look(None, "#", "█"),
     State.LATE: _Look(None, "~", "▒"),
     State.CONTESTED: _Look(None, "2", "▓"),
-    State.VACANT: _Look(_GAPS, ".", "░"),
-    State.RELEASED: _Look(_GAPS, "-", "▒"),
+    State.VACANT: _Look(_GAPS, ".", "."),
+    State.RELEASED: _Look(_GAPS, "-", "▁"),
     State.IDLE: _Look(_GAPS, "z", "░"),
-    State.GONE: _Look(_GAPS, "X", "█"),
-    UNKNOWN: _Look(_UNSEEN, "?", "░"),
-    State.BLIND: _Look(_UNSEEN, "b", "▒"),
+    State.GONE: _Look(_GAPS, "X", "X"),
+    UNKNOWN: _Look(_UNSEEN, "?", "?"),
+    State.BLIND: _Look(_UNSEEN, "b", "b"),
 }
 _MARKS = {"alert": ("alerts", Cell("!", "bold yellow")), "launch": ("launches", Cell("^", "bold cyan"))}
 _STEPS = [
