@@ -69,7 +69,8 @@ def not_folders(*directories: Path) -> list[Problem]:
 
 def require(channel: Path) -> None:
     if not channel.is_dir():
-        raise MarvinError(f"The channel {channel} is missing. Mount or restore it, or correct `channel` in the config.")
+        remedy = "Mount or restore it, correct `channel` in the config, or start afresh with `marvin-watch init`."
+        raise MarvinError(f"The channel {channel} is missing. {remedy}")
 
 
 def load(kind: type[R], file: str | Path, path: str, keyring: Keyring, *, delegable: bool = False) -> Loaded[R]:

@@ -37,7 +37,7 @@ class Project(NamedTuple):
 def starting_folder(named: str | None) -> Path:
     folder = real_path(named or os.environ.get(PROJECT_VARIABLE) or ".")
     if not folder.is_dir():
-        raise MarvinError(f"{folder} is not a folder. Name the project's folder with -C or {PROJECT_VARIABLE}.")
+        raise MarvinError(f"{folder} is not a folder. Check the path{'' if named else f' in {PROJECT_VARIABLE}'}.")
     return folder
 
 

@@ -36,7 +36,10 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
             f"Restore {project.key_folders[0] / f'{agent}.key'}, or choose another name with --agent NAME."
         )
     if not project.channel.is_dir() and (project.ferryman_id or home.last_good.exists()):
-        raise MarvinError(f"The channel {project.channel} is missing. Mount or restore it, then try again.")
+        raise MarvinError(
+            f"The channel {project.channel} is missing.\n"
+            "Mount or restore it, then try again. If it is gone for good, make an empty folder there first."
+        )
 
     done = []
     with home.lock():

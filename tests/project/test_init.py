@@ -63,6 +63,16 @@ def test_init_does_not_switch_channels(site, tmp_path):
     assert "already uses the channel" in site.run("init", "--channel", tmp_path / "other", code=1).stderr
 
 
+def test_the_remedies_for_a_deleted_channel_lead_to_a_new_one(site):
+    (site.home / "last-good").mkdir()
+    shutil.rmtree(site.channel)
+    assert "`marvin-watch init`" in site.run("beat", code=1).stderr
+    assert "make an empty folder" in site.run("init", code=1).stderr
+    site.channel.mkdir()
+    site.run("init")
+    site.run("beat")
+
+
 def test_init_restores_a_lost_roster_entry(site):
     (site.channel / "agents/alpha.json").unlink()
     assert "Put alpha on the roster" in site.run("init").stdout
