@@ -1,3 +1,5 @@
+import json
+import signal
 import time
 
 import pytest
@@ -9,7 +11,7 @@ from marvin_watch.successors.keeper import MAX_LOG_BYTES
 from marvin_watch.successors.runs import RUNS_KEPT
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
-from tests.support.watcher import AT_ONCE, beating, died_long_ago, is_running, starts, successor
+from tests.support.watcher import AT_ONCE, RIGGED, beating, died_long_ago, is_running, starts, successor
 
 
 @pytest.fixture(autouse=True)
@@ -39,12 +41,16 @@ def test_a_first_write_that_is_half_done_confirms_nothing(site, watch):
 
 
 def test_a_command_that_never_reads_its_input_is_stopped_and_named(site, watch):
-    site.configure([successor("deaf")], watch=AT_ONCE, launch={"confirm_within": 3})
+    site.configure([successor("deaf")], watch=AT_ONCE)
     watcher = watch(site)
+    (start,) = wait_for(lambda: starts(site))
+    # Only now, or a slow start would be stopped before there is a command.
+    site.configure([successor("deaf")], watch=AT_ONCE, launch={"confirm_within": 3})
+    watcher.process.send_signal(signal.SIGHUP)
     body = watcher.wait("alert", kind="exhausted")["body"]
     assert "never read its standard input" in body
     assert "Next try" in body
-    assert not any(is_running(start["pid"]) for start in starts(site))
+    assert not is_running(start["pid"])
     assert watcher.process.poll() is None
 
 
@@ -95,10 +101,11 @@ def test_a_replaced_successor_leaves_no_child_behind_even_if_it_will_not_stop(si
 
 def test_max_runtime_holds_while_the_watcher_is_down(site, watch):
     site.configure([successor("hangs", max_runtime=3)], watch=AT_ONCE)
-    watcher = watch(site)
-    (start,) = wait_for(lambda: starts(site))
-    watcher.kill()
-    wait_for(lambda: not is_running(start["pid"]))
+    assert watch(site, ready=False, program=RIGGED, KILL_AT="spawn:after:1").ended() == -signal.SIGKILL
+    # The keeper's record: a slow command may be ended before it writes its own.
+    (record,) = wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    pid = json.loads(record.read_text())["pid"]
+    wait_for(lambda: not is_running(pid))
     assert "max_runtime" in watch(site).wait("ended")["text"]
 
 
