@@ -55,7 +55,7 @@ def test_it_shows_the_successors_the_pause_the_watchers_and_what_is_undelivered(
         [successor("limit", "first"), successor("works", "second")], watch=AT_ONCE, alerts={"urls": [phone.url]}
     )
     died_long_ago(site)
-    watch(site).wait("confirmed")
+    watch(site).wait("state", state="alive")
     watch(Site(tmp_path / "other", "bravo", site.channel))
     wait_for((site.channel / "marvin/watch/watcher.bravo.json").exists, "the other watcher's beacon")
     site.run("pause", "--for", "2h")

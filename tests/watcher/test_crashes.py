@@ -55,12 +55,12 @@ def test_a_recycled_process_id_is_not_taken_for_the_successor(site, watch):
     first = watch(site)
     first.wait("confirmed")
     first.kill()
+    (record,) = wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
     child = psutil.Process(starts(site)[0]["pid"])
     child.parent().kill()
     child.kill()
     bystander = subprocess.Popen(["sleep", "60"], start_new_session=True)
     try:
-        (record,) = site.home.glob("inbox/runs/*/process.json")
         record.write_text(json.dumps(json.loads(record.read_text()) | {"pid": bystander.pid}))
         watch(site).wait("ended", cause="crashed")
         assert bystander.poll() is None

@@ -13,6 +13,10 @@ def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def saved_events(site):
+    return [event["event"] for _, event in store.history(site.home / "watcher.db")]
+
+
 def test_an_orchestrator_stops_the_human_is_told_and_a_successor_carries_on(tmp_path, phone, watch):
     channel = tmp_path / "channel"
     channel.mkdir()
@@ -119,8 +123,7 @@ def test_stopped_in_the_middle_of_a_tick_it_signs_off_and_saves_each_event_once(
         watcher = watch(site)
         watcher.stop()
         assert site.record("marvin/watch/watcher.alpha.json")["signed_off"]
-    events = [event["event"] for _, event in store.history(site.home / "watcher.db")]
-    assert events == ["ready", "state", "stopped"] * 3
+    assert saved_events(site) == ["ready", "state", "stopped"] * 3
 
 
 def test_after_a_kill_the_history_knows_until_when_it_watched(site, watch):
@@ -131,6 +134,7 @@ def test_after_a_kill_the_history_knows_until_when_it_watched(site, watch):
     first.kill()
     last_watched = watch(site).wait("ready")["last_watched"]
     assert parse(last_watched) > heard
+    wait_for(lambda: saved_events(site).count("ready") == 2, "the restart to be saved")
     assert {"state": "alive", "end": last_watched}.items() <= next(
         span for span in site.json("history")["spans"] if span["state"] == "alive"
     ).items()
