@@ -56,9 +56,11 @@ def test_the_terminal_is_the_commands_and_ctrl_c_reaches_it_once(site):
     # No handler: Python runs none for a signal that comes just before a blocking read.
     agent = """
 import os, signal, sys
-awaited = {signal.SIGINT, signal.SIGTERM}
+awaited = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1}
 signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
 print("ready", sys.stdin.isatty(), os.tcgetpgrp(0) == os.getpgrp(), flush=True)
+assert signal.sigwait(awaited) == signal.SIGUSR1
+print("passed on", flush=True)
 presses = 0
 while signal.sigwait(awaited) == signal.SIGINT:
     presses += 1
@@ -75,14 +77,17 @@ sys.exit(40 + presses)
     os.close(its_end)
     screen = Screen(process, terminal)
     screen.wait("ready True True")
+    # Until `run` knows its command, it keeps every signal for it, even one from the keyboard.
+    process.send_signal(signal.SIGUSR1)
+    screen.wait("passed on")
     # Held still, `run` meets its own copy of the signal after the command has taken the first.
     process.send_signal(signal.SIGSTOP)
     os.waitpid(process.pid, os.WUNTRACED)
     os.write(terminal, b"\x03")
     screen.wait("pressed")
-    process.send_signal(signal.SIGCONT)
     process.terminate()
-    assert process.wait() == 41
+    process.send_signal(signal.SIGCONT)
+    assert process.wait(30) == 41
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
