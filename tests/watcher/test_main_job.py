@@ -1,3 +1,4 @@
+import re
 import signal
 
 import pytest
@@ -22,7 +23,8 @@ def test_an_orchestrator_stops_the_human_is_told_and_a_successor_carries_on(tmp_
     channel.mkdir()
     lead, worker = Ferry(channel, "lead"), Ferry(channel, "worker")
     site = Site(tmp_path / "shop", channel=channel)
-    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 3}, alerts={"urls": [phone.url]})
+    # Late for the last third of the window, which has to outlast a stall.
+    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 15}, alerts={"urls": [phone.url]})
     lead.order("t-1", "Add the button", requires_review=True)
     lead.brief(objective="Ship the export", constraints="No schema changes.", waiting_on_human="Which date format?")
     with beating(lead):
@@ -31,7 +33,8 @@ def test_an_orchestrator_stops_the_human_is_told_and_a_successor_carries_on(tmp_
         worker.result("t-1")
 
     alert = phone.wait("shop: lead is gone")["message"]
-    for words in ("silent for 3", "t-1", "Ship the export", "Which date format?", "Launching stand-in"):
+    assert re.search("silent for 1[5-9]s", alert)
+    for words in ("t-1", "Ship the export", "Which date format?", "Launching stand-in"):
         assert words in alert
     phone.wait("all clear")
     assert watcher.states()[:5] == ["alive", "late", "gone", "starting", "alive"]

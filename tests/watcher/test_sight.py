@@ -85,15 +85,16 @@ def test_polling_serves_a_mount_that_gives_no_events(site, watch, resting):
 def test_it_looks_at_the_disk_again_before_it_calls_a_death(site, watch):
     lead = Ferry.of(site)
     lead.order("t-0")
+    # The order has to be written in the last third of the window.
     site.configure(
-        [successor("works")], watch=AT_ONCE | {"quiet_after": 6, "poll_every": "1h"}, launch={"on": ["idle"]}
+        [successor("works")], watch=AT_ONCE | {"quiet_after": 15, "poll_every": "1h"}, launch={"on": ["idle"]}
     )
     lead.brief(next="Go on.")
     watcher = watch(site, program=RIGGED, DEAF="1")
     watcher.wait("state", state="late")
     lead.order("t-1")
     wait_for(lambda: watcher.states()[-1] != "late")
-    assert watcher.states()[-1] == "alive"
+    assert watcher.states() in (["alive", "late", "alive"], ["late", "alive"])
 
 
 def test_vanished_records_blind_it_and_nothing_is_launched(site, watch):
@@ -108,7 +109,7 @@ def test_vanished_records_blind_it_and_nothing_is_launched(site, watch):
 
 def test_a_file_that_is_absent_for_a_moment_is_no_news(site, watch, tmp_path):
     site.run("brief", "--next", "Go on.")
-    site.configure([successor("works")], watch={"grace": 0, "settle": 20, "sync_delay": 20})
+    site.configure([successor("works")], watch={"grace": 0, "settle": "2m", "sync_delay": "2m"})
     watcher = watch(site)
     wait_for((site.home / "last-good/holding.alpha.json").exists)
     for name in ("holding.alpha.json", "brief.alpha.json"):

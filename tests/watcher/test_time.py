@@ -1,5 +1,6 @@
 """A frozen process and a wall clock that is set. The rules themselves are in tests/policy."""
 
+import re
 import signal
 import time
 
@@ -15,20 +16,20 @@ from tests.support.watcher import AT_ONCE, RIGGED, beating, successor
 def test_after_a_freeze_it_settles_before_it_judges(site, watch):
     lead = Ferry.of(site)
     lead.brief(next="Go on.")
-    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 3, "settle": 4})
+    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 3, "settle": 8})
     with beating(lead):
         watcher = watch(site)
-        settled = time.time_ns() + 4 * SECOND
-        wait_for(lambda: time.time_ns() > settled)
         watcher.process.send_signal(signal.SIGSTOP)
+    first_settling_ends = time.time_ns() + 8 * SECOND
+    wait_for(lambda: time.time_ns() > first_settling_ends)
     # The folder stands still for longer than the window, as it does while a laptop sleeps.
     wait_for(lambda: site.json("status")["state"] == "gone")
     watcher.process.send_signal(signal.SIGCONT)
     watcher.wait("settling")
-    watcher.wait("state", state="late")
+    wait_for(lambda: watcher.states()[-1] != "alive")
     with beating(lead):
         wait_for(lambda: watcher.states()[-1] == "alive")
-    assert "gone" not in watcher.states()
+        assert set(watcher.states()) == {"alive", "late"}
     watcher.wait("state", state="gone")
 
 
@@ -42,8 +43,9 @@ def test_setting_the_wall_clock_neither_kills_the_holder_nor_hides_its_death(sit
         watcher = watch(site, program=RIGGED, CLOCK_FILE=str(offset))
     (tmp_path / "next").write_text(str(step // SECOND))
     (tmp_path / "next").rename(offset)
-    watcher.wait("settling")
-    assert "silent for 6" in watcher.wait("state", state="gone")["reason"]
+    wait_for(lambda: any("clock was set" in event["text"] for event in watcher.events("settling")))
+    silence = re.search(r"silent for ([\d.]+)s", watcher.wait("state", state="gone")["reason"])
+    assert 6 <= float(silence[1]) < 11
 
 
 @pytest.mark.parametrize("skew", [-HOUR, DAY])
