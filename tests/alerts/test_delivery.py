@@ -1,13 +1,15 @@
 """Alerts from a real watcher to real servers on loopback."""
 
+import asyncio
 import email
 import email.policy
 import signal
+import socket
+import threading
 
 import pytest
-from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import SMTP
 
-from tests.support.servers import free_port
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago, successor
 
@@ -19,12 +21,29 @@ def mailbox():
             self.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
             return "250 OK"
 
-    box = Mailbox()
-    server = Controller(box, hostname="127.0.0.1", port=free_port(), ready_timeout=30)
-    server.start()
-    box.url = f"mailto://127.0.0.1:{server.port}?from=watch@example.org&to=me@example.org"
+    # Not aiosmtpd's Controller, which has to be told a port that another test may take first.
+    box, loop = Mailbox(), asyncio.new_event_loop()
+    listening = loop.create_server(lambda: SMTP(box, hostname="localhost", loop=loop), "127.0.0.1", 0)
+    server = loop.run_until_complete(listening)
+    serving = threading.Thread(target=loop.run_forever, daemon=True)
+    serving.start()
+    box.url = f"mailto://127.0.0.1:{server.sockets[0].getsockname()[1]}?from=watch@example.org&to=me@example.org"
     yield box
-    server.stop()
+    loop.call_soon_threadsafe(loop.stop)
+    serving.join()
+    server.close()
+    for session in asyncio.all_tasks(loop):
+        session.cancel()
+    loop.run_until_complete(asyncio.sleep(0))
+    loop.close()
+
+
+@pytest.fixture
+def closed_port():
+    """Bound, so that no other test's server gets it."""
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield unheard.getsockname()[1]
 
 
 def test_mail_arrives_and_a_briefs_html_stays_text(site, mailbox, watch):
@@ -45,10 +64,10 @@ def test_mail_arrives_and_a_briefs_html_stays_text(site, mailbox, watch):
     assert "\x1b" not in text
 
 
-def test_test_alert_reports_each_destination_and_no_secret(site, mailbox, receivers):
+def test_test_alert_reports_each_destination_and_no_secret(site, mailbox, receivers, closed_port):
     good, refusing = receivers(), receivers()
     refusing.status = 500
-    closed = f"json://127.0.0.1:{free_port()}/{good.SECRET}"
+    closed = f"json://127.0.0.1:{closed_port}/{good.SECRET}"
     site.configure(
         alerts={"urls": [good.url, refusing.url, closed, f"nonsense://{good.SECRET}"], "escalate_urls": [mailbox.url]}
     )
