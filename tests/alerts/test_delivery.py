@@ -95,6 +95,7 @@ def test_a_destination_that_hangs_or_is_down_delays_nothing_and_is_served_in_ord
     site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [hung.url + "?rto=300", down.url, good.url]})
     first = watch(site)
     first.wait("sent", kind="all-clear")
+    wait_for(lambda: hung.requests, "the delivery that hangs")
     assert not hung.alerts
     first.wait("undelivered", destination="urls #2 (json)")
     assert first.stop() == 0
@@ -171,10 +172,10 @@ def test_the_ping_stops_while_the_watcher_cannot_see(site, phone, watch, tmp_pat
     site.channel.rename(tmp_path / "away")
     watcher.wait("alert", kind="blind")
     pings = phone.pings
-    watcher.wait("alert", kind="reminder")
-    assert phone.pings == pings
+    watcher.wait("alert", times=2, kind="reminder")
+    assert phone.pings <= pings + 1  # One may have been on its way.
     (tmp_path / "away").rename(site.channel)
-    wait_for(lambda: phone.pings > pings)
+    wait_for(lambda: phone.pings > pings + 1)
 
 
 def test_a_sender_that_breaks_is_named_by_its_exception_alone(site, phone, tmp_path):

@@ -28,20 +28,22 @@ class Receiver:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 receiver.pings += 1
-                self.answer()
+                self.answer(receiver.status)
 
             def do_POST(self):
                 alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                # Read before the count rises, since a test may change them as soon as it does.
+                status, answering = receiver.status, receiver.answering.is_set()
                 receiver.requests += 1
-                if not receiver.answering.is_set():
+                if not answering:
                     receiver.answering.wait()
                     return
-                if receiver.status == 200:
+                if status == 200:
                     receiver.alerts.append(alert)
-                self.answer()
+                self.answer(status)
 
-            def answer(self):
-                self.send_response(receiver.status)
+            def answer(self, status):
+                self.send_response(status)
                 self.end_headers()
 
             def log_message(self, *_):
