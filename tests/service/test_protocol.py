@@ -59,8 +59,11 @@ def test_ready_then_the_watchdog_then_stopping(site, watch, listener):
     watcher = watch(site, ready=False, **listener.env)
     assert listener.next() == "READY=1"
     assert [listener.next() for _ in range(3)] == ["WATCHDOG=1"] * 3
+    # Held still, or its feeds could fill the socket's short queue and crowd out the last word.
+    watcher.process.send_signal(signal.SIGSTOP)
     listener.so_far()
     watcher.process.terminate()
+    watcher.process.send_signal(signal.SIGCONT)
     wait_for(lambda: listener.next() == "STOPPING=1", "STOPPING=1")
     assert watcher.ended() == 0
 
