@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import watchfiles
 
-from marvin_watch.base.times import DAY, HOUR, MINUTE
+from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.doctor import file_events
 from marvin_watch.doctor.clocks import Arrival, judge_clocks
 from marvin_watch.project.config import LeaseRules
@@ -109,7 +109,7 @@ def test_a_network_mount_passes_the_probe_and_is_still_doubted(site, doctor, mon
 
 
 def test_skew_is_read_from_real_records(site, doctor):
-    now = time.time_ns()
+    now = time.time_ns() - SECOND  # Files are dated by a coarse clock, which runs behind.
     Ferry(site.channel, "fast").order("t-01", at=now + HOUR)
     Ferry(site.channel, "slow").brief(at=now - HOUR)
     site.run("take", "--force")

@@ -77,8 +77,9 @@ class Session:
 
     def hit_limit(self, resets_in=7200, ago=0):
         """Write the limit into the transcript, and return its reset."""
-        line, resets_at = json.loads(sample(f"{self.cli}/transcript-usage-limit.jsonl")), int(time.time()) + resets_in
-        line["timestamp"] = datetime.fromtimestamp(time.time() - ago, UTC).isoformat(timespec="milliseconds")
+        now = time.time()
+        line, resets_at = json.loads(sample(f"{self.cli}/transcript-usage-limit.jsonl")), int(now) + resets_in
+        line["timestamp"] = datetime.fromtimestamp(now - ago, UTC).isoformat(timespec="milliseconds")
         if self.cli == "claude":
             line["quotaLimits"]["resetsAt"] = resets_at
         else:
