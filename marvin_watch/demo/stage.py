@@ -15,6 +15,7 @@ from typing import Any
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.config import ENV_PREFIX
+from marvin_watch.successors import processes
 from marvin_watch.system import native
 
 PHONE = "phone"
@@ -29,13 +30,16 @@ class Stage(ExitStack):
         self._root, self._show = root, show
         self._lines: SimpleQueue[Line] = SimpleQueue()
         self._seen: list[Line] = []
+        # Whatever our processes start inherits this, and must end before the folder is removed.
+        self._mark = {"MARVIN_DEMO": str(root)}
+        self.callback(processes.end_all, None, self._mark)
 
     def start(self, who: str, command: list[str]) -> subprocess.Popen[str]:
         env = {name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)}
         process = subprocess.Popen(
             command,
             cwd=self._root,
-            env=env | {"no_proxy": "*"},
+            env=env | self._mark | {"no_proxy": "*"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

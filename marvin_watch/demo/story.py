@@ -22,9 +22,7 @@ from marvin_watch.project.example import toml
 from marvin_watch.project.locate import Project
 from marvin_watch.project.setup import set_up
 from marvin_watch.project.trust import read_membership
-from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
-from marvin_watch.system.files import locked
 
 WATCHER = "watcher"
 _ACTOR = [sys.executable, "-m", actors.__name__]
@@ -93,11 +91,8 @@ def play() -> None:
             project, _ = set_up(root, agent)
         worker = read_membership(project).roster[WORKER]
         folder.write(project.channel, worker._replace(role="worker"))
-        try:
-            with Stage(root, narrator.show) as stage:
-                _act(project, stage, narrator)
-        finally:
-            _end_successors(project)
+        with Stage(root, narrator.show) as stage:
+            _act(project, stage, narrator)
     narrator.chapter("The work goes on. To watch a real project: marvin-watch init")
 
 
@@ -136,11 +131,3 @@ def _act(project: Project, stage: Stage, narrator: Narrator) -> None:
     stage.until((tasks / actors.LAST_ORDER / "order.json").exists, "the successor's order")
     narrator.line(SUCCESSOR, f"orders {actors.LAST_ORDER}: Write the release note")
     stage.hear(alerts_at, "all clear", "the all-clear")
-
-
-def _end_successors(project: Project) -> None:
-    runs = Runs(project.home)
-    for name in runs.names():
-        runs.stop(name)
-        with locked(runs.folder(name).lock):
-            pass
