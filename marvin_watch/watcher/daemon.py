@@ -26,7 +26,7 @@ from marvin_watch.watcher.journal import Journal
 from marvin_watch.watcher.lock import WatcherLock
 from marvin_watch.watcher.project_loop import ProjectLoop
 
-_SECONDS_TO_CLOSE = 0.6
+_SECONDS_TO_CLOSE = 5  # Only a disk that hangs takes this long.
 _SECONDS_BETWEEN_OPENINGS = 60
 
 

@@ -2,7 +2,7 @@
 
 KILL_AT=step:when:n   SIGKILL itself `before` or `after` the nth time it takes that step.
 CLOCK_FILE=path       Add the seconds in that file to the wall clock.
-HANG_FILE=path        Hang in every decision for as long as that file exists.
+HANG_FILE=path        Hang in every decision for as long as that file exists, and touch path.reached.
 DEAF=1                Lose every file event.
 """
 
@@ -60,6 +60,7 @@ def rig_hang(file):
 
     def rigged(*args):
         while file.exists():
+            file.with_suffix(".reached").touch()
             time.sleep(0.05)
         return real(*args)
 

@@ -34,6 +34,14 @@ def test_a_hung_read_alerts_again_and_again_and_then_gives_the_all_clear(site, p
     phone.wait("works again")
 
 
+def test_a_hung_read_does_not_hold_up_the_exit(site, watch, tmp_path):
+    watcher = watch(site, program=RIGGED, HANG_FILE=str(tmp_path / "hang"))
+    (tmp_path / "hang").touch()
+    site.run("beat")
+    wait_for((tmp_path / "hang.reached").exists)
+    assert watcher.stop() == 0
+
+
 def test_a_channel_that_may_not_be_read_is_plain_blindness(site, watch):
     without_roots_rights = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
     site.run("beat")

@@ -1,3 +1,5 @@
+import os
+import threading
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
@@ -16,5 +18,11 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    threads_before = set(threading.enumerate())
     with scan_progress() as progress, closing(Journal(args.json)) as journal:
         anyio.run(Daemon(args.folders or [args.folder], journal, progress, dry_run=args.dry_run).run)
+    for thread in set(threading.enumerate()) - threads_before:
+        if not thread.daemon:
+            thread.join(0.1)
+            if thread.is_alive():
+                os._exit(0)  # It hangs in a read or a ping, and Python would wait for it.
