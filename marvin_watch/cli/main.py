@@ -28,7 +28,10 @@ def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     name = command_in(words)
     if name == "hook" or (name is None and "hook" in words):
-        return _hook(words)
+        _hook(words)
+        if argv is None:
+            os._exit(0)  # Python's own exit takes a twentieth of a hook's time, and fails if a stream is closed.
+        return 0
     try:
         args = build_parser(name).parse_args(words)
     except SystemExit as usage:
@@ -38,7 +41,7 @@ def main(argv: list[str] | None = None) -> int:
     return _run(args)
 
 
-def _hook(words: list[str]) -> int:
+def _hook(words: list[str]) -> None:
     """To an agent, exit 2 means "drop the prompt" and any other failure is noise. So nothing gets past here."""
     try:
         usual = SimpleNamespace(command="hook", folder=None)  # Every tool call waits for this: spare it a parser.
@@ -48,12 +51,9 @@ def _hook(words: list[str]) -> int:
     except Exception as error:
         with suppress(Exception):
             _fail(f"the hook did nothing: {error!r}", 0)
-    for descriptor, stream in enumerate((sys.stdout, sys.stderr), start=1):
-        try:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
             stream.flush()
-        except Exception:  # Python would try again as it exits, and make that the exit code.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    return 0
 
 
 def _run(args: "Namespace | SimpleNamespace") -> int:

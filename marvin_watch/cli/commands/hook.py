@@ -1,4 +1,3 @@
-import gc
 import json
 import sys
 from typing import TYPE_CHECKING
@@ -16,7 +15,6 @@ def arguments(parser: "ArgumentParser") -> None:
 
 
 def run(args: "Namespace") -> None:
-    gc.freeze()  # Spares the last collection, as a heartbeat does.
     if sys.stdin.isatty():
         raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install claude`.")
     content = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
