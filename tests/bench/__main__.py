@@ -1,6 +1,6 @@
 """`make bench`: every speed and memory target, as ratios measured in one run. Linux only.
 
-python -m tests.bench [commands] [handover] [idle] [memory] [scale]
+python -m tests.bench [commands] [handover] [idle] [memory] [scale] [growth]
 """
 
 import os
@@ -18,6 +18,7 @@ PARTS = {
     "idle": size.idle,
     "memory": size.memory,
     "scale": size.scale,
+    "growth": size.growth,
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

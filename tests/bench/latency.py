@@ -34,7 +34,7 @@ def commands(rig):
         "beat": ([PROGRAM, "beat"], b""),
         "hook": ([PROGRAM, "hook"], tool_call),
     }
-    rounds = [{name: seconds(site, *call) * 1000 for name, call in calls.items()} for _ in range(41)]
+    rounds = [{name: seconds(site, *call) * 1000 for name, call in calls.items()} for _ in range(101)]
     took = {name: median(one[name] for one in rounds) for name in calls}
     for name in ("brief", "beat"):
         rig.report(f"{name}, 10,000 tasks", took[name], "ms", times=1.5, baseline=("bare imports", took["floor"]))

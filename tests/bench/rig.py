@@ -29,10 +29,10 @@ class Rig:
         self.folder, self.missed, self.processes = folder, [], ExitStack()
         self._sites = {}
 
-    def site(self, tasks, name="project"):
+    def site(self, tasks, name="project", within=None):
         """Nine tasks in ten are ordered, claimed, handed in and accepted: four files. The rest are open."""
         if (name, tasks) not in self._sites:
-            site = self._sites[name, tasks] = Site(self.folder / f"{name}-{tasks}")
+            site = self._sites[name, tasks] = Site((within or self.folder) / f"{name}-{tasks}")
             site.add_agent("worker")
             lead, worker, at = Hasty.of(site), Hasty.of(site, "worker"), time.time_ns() - HOUR
             for number in range(tasks):

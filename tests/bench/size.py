@@ -2,10 +2,10 @@
 
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -86,7 +86,6 @@ def scale(rig):
     _scans(rig)
     small, large = (_one_change(rig, rig.site(tasks)) for tasks in (100, 10_000))
     rig.report("one changed file at 10,000 tasks, CPU", large, "ms", times=2, baseline=("at 100", small))
-    _growth(rig)
 
 
 def _start(rig, site, *, cached):
@@ -138,23 +137,23 @@ def _one_change(rig, site):
     return used / CHANGES * 1000
 
 
-def _warm(site):
-    """So that every size is read from the page cache, and the disk is not what is compared."""
-    with ThreadPoolExecutor(16) as pool:
-        for _ in pool.map(lambda task: [file.read_bytes() for file in task.iterdir()], site.channel.glob("tasks/*")):
-            pass
-
-
-def _growth(rig, window=30):
+def growth(rig, window=30):
+    # In memory. On a disk, a small channel stays in the page cache and a large one may not.
+    in_memory = Path(rig.processes.enter_context(TemporaryDirectory(prefix="marvin-watch-bench-", dir="/dev/shm")))
     before = None
-    for tasks in (1_000, 10_000, 100_000):
-        site = rig.site(tasks)
+    for tasks, starts in ((1_000, 5), (10_000, 5), (100_000, 1)):
+        site = rig.site(tasks, "growth", in_memory)
         _with_phone(rig, site, quiet_after=window)
         site.run("take", "--force")
         lead = Ferry.of(site)
-        _warm(site)
         with beating(lead):
-            watcher, took = _start(rig, site, cached=False)
+            watcher, times = None, []
+            for _ in range(starts):
+                if watcher:
+                    watcher.kill()
+                watcher, took = _start(rig, site, cached=False)
+                times.append(took)
+            took = median(times)
             used = psutil.Process(watcher.process.pid).memory_info().rss / 1e6
             time.sleep(took / 3)
         last_beat = parse(site.record("marvin/holding.alpha.json")["touched_at"])
