@@ -66,9 +66,9 @@ def is_watched(home: Home) -> bool:
 
 
 def watcher_pid(home: Home) -> int | None:
-    """For people to read. Windows does not let us read a locked file."""
+    """For people to read, and stale unless the lock is held. Windows does not let us read a locked file."""
     with suppress(OSError, ValueError):
-        return int(home.watcher_lock.read_bytes()) if is_watched(home) else None
+        return int(home.watcher_lock.read_bytes())
     return None
 
 

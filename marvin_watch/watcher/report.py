@@ -227,9 +227,8 @@ def read_status(
     # Only a running watcher settles, or waits for its successor.
     verdict = verdict_for(ledger if running else Ledger(), evidence, settings, now)
     undelivered = len(saved.outbox.items) if saved else 0
-    return Status(
-        project, settings, now, evidence, ledger, verdict, running, watcher_pid(project.home), undelivered, fault
-    )
+    pid = watcher_pid(project.home) if running else None
+    return Status(project, settings, now, evidence, ledger, verdict, running, pid, undelivered, fault)
 
 
 def watched_until(project: Project, now: int) -> int:
