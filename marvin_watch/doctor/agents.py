@@ -56,8 +56,7 @@ def _judge(command: Command) -> Finding:
     name, path = command.argv[0], command.env["PATH"]
     if not command.cwd.is_dir():
         return fault(f"its working folder {command.cwd} is missing.", "Make it, or correct `cwd`.")
-    file = command.cwd / name if os.path.dirname(name) else None
-    program = find_program(command)
+    file, program = command.file, find_program(command)
     if program is None:
         if file and file.is_file():
             return fault(f"{file} is not executable.", "Make it so with `chmod +x`, or name its interpreter first.")

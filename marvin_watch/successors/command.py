@@ -22,6 +22,11 @@ class Command(NamedTuple):
     cwd: Path
     env: dict[str, str]
 
+    @property
+    def file(self) -> Path | None:
+        """Its program, if that is given as a path and not looked for on the PATH."""
+        return self.cwd / self.argv[0] if os.path.dirname(self.argv[0]) else None
+
 
 def vendors(settings: Settings) -> dict[str, str]:
     """Whose allowance each successor spends, where that is known."""
@@ -49,8 +54,7 @@ def command_for(
 
 
 def find_program(command: Command) -> str | None:
-    name = command.argv[0]
-    return shutil.which(command.cwd / name if os.path.dirname(name) else name, path=command.env["PATH"])
+    return shutil.which(command.file or command.argv[0], path=command.env["PATH"])
 
 
 def unfindable(project: Project, settings: Settings) -> Iterator[str]:
