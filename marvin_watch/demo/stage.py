@@ -1,7 +1,6 @@
 """The demo's processes and its stand-in for a phone, and one queue of all that they say."""
 
 import json
-import os
 import socket
 import subprocess
 import threading
@@ -14,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.project.config import ENV_PREFIX
+from marvin_watch.project.config import without_our_variables
 from marvin_watch.successors import processes
 from marvin_watch.system import native
 
@@ -35,11 +34,10 @@ class Stage(ExitStack):
         self.callback(processes.end_all, None, self._mark)
 
     def start(self, who: str, command: list[str]) -> subprocess.Popen[str]:
-        env = {name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)}
         process = subprocess.Popen(
             command,
             cwd=self._root,
-            env=env | self._mark | {"no_proxy": "*"},
+            env=without_our_variables() | self._mark | {"no_proxy": "*"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,6 +1,5 @@
 """Deaths that only a transcript shows. Interactive Codex fires no hook at a usage limit."""
 
-import os
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -18,7 +17,7 @@ from marvin_watch.memory import notes
 from marvin_watch.memory.death import Cause, Death
 from marvin_watch.memory.writer import Writer
 from marvin_watch.project.locate import Project
-from marvin_watch.system import native
+from marvin_watch.system.files import read_tail
 
 _TAIL_BYTES = 256 * 1024
 _PRECISION = SECOND // 1000  # Of a transcript's dates.
@@ -62,7 +61,7 @@ def death_of(payload: Payload, now: int, last_word: int) -> Death | None:
 
 def _death_at_the_end(path: str, now: int, since: int = 0) -> Death | None:
     """The error that the transcript ends in, unless it was written before `since`."""
-    lines = _tail(path).split("\n")
+    lines = read_tail(path, _TAIL_BYTES).split("\n")
     first = next((index + 1 for index in reversed(range(len(lines))) if _is_before(lines[index], since)), 0)
     return transcript_death("\n".join(lines[first:]), now)
 
@@ -72,18 +71,6 @@ def _followed_tenure(project: Project, runs: Runs, now: int) -> Tenure | None:
         return None
     tenure = read_tenure(project, now)
     return tenure if tenure and tenure.standing(runs[0], runs) is Standing.HOLDING else None
-
-
-def _tail(path: str) -> str:
-    """Nothing if the file cannot be read: a run need not keep a transcript."""
-    with suppress(OSError, ValueError), open(os.path.realpath(path), "rb", opener=_without_waiting) as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        return file.read(_TAIL_BYTES).decode(errors="replace")
-    return ""
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    return os.open(path, native.CAREFUL_READ)
 
 
 def _is_before(line: str, instant: int) -> bool:

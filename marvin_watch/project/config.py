@@ -68,6 +68,11 @@ def overrides() -> dict[str, str]:
     return found
 
 
+def without_our_variables() -> dict[str, str]:
+    """The environment for a child that must take neither our settings nor our secrets from it."""
+    return {name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)}
+
+
 def read_basics(file: Path) -> Basics:
     document, variables = read_config(file), overrides()
     watch = document.get("watch", {})

@@ -1,13 +1,11 @@
 """The watcher's side of a run: start its keeper, ask it to stop, and learn how it went."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
@@ -16,12 +14,12 @@ from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.policy.evidence import Ending, Process
 from marvin_watch.policy.ledger import Run
 from marvin_watch.project import home
-from marvin_watch.project.config import ENV_PREFIX
+from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
 from marvin_watch.successors.command import Command
 from marvin_watch.successors.run_folder import Exit, RunFolder
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy, entries, is_locked, locked
+from marvin_watch.system.files import LockBusy, entries, is_locked, locked, read_tail
 
 RUNS_KEPT = 50
 _TAIL_BYTES = 2**16
@@ -55,7 +53,7 @@ class Runs:
             self._spare = subprocess.Popen(
                 [sys.executable, "-P", "-m", "marvin_watch.successors.keeper"],
                 cwd=self._home.folder,
-                env={name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
+                env=without_our_variables(),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -151,8 +149,8 @@ def _ending(folder: RunFolder, how: Exit, now: int) -> Ending:
     if how.code is None:
         detail = how.error or "ended"
         return Ending(None, detail, misconfigured=detail.startswith("could not"))
-    prompt = _tail(folder.handoff, 4 * _TAIL_BYTES)
-    output = (_tail(folder.older_log, _TAIL_BYTES) + _tail(folder.log, _TAIL_BYTES))[-_TAIL_BYTES:]
+    prompt = read_tail(folder.handoff, 4 * _TAIL_BYTES)
+    output = (read_tail(folder.older_log, _TAIL_BYTES) + read_tail(folder.log, _TAIL_BYTES))[-_TAIL_BYTES:]
     death = diagnose(output, prompt=prompt, now=now)
     words = ["ran past its max_runtime" if how.overran else _in_words(how.code)] * (not folder.stop.exists())
     unread = not how.read_input and death is None
@@ -164,10 +162,3 @@ def _in_words(code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"
-
-
-def _tail(file: Path, size: int) -> str:
-    with suppress(OSError), open(file, "rb") as content:
-        content.seek(max(os.fstat(content.fileno()).st_size - size, 0))
-        return content.read(size).decode(errors="replace")
-    return ""

@@ -36,6 +36,18 @@ def read_regular(path: str | Path, limit: int) -> bytes:
         os.close(descriptor)
 
 
+def read_tail(path: str | Path, size: int) -> str:
+    """The end of a log or a transcript. Nothing if it cannot be read: neither has to exist."""
+
+    def without_waiting(name: str, flags: int) -> int:
+        return os.open(name, native.CAREFUL_READ)
+
+    with suppress(OSError, ValueError), open(os.path.realpath(path), "rb", opener=without_waiting) as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+        return file.read(size).decode(errors="replace")
+    return ""
+
+
 def real_path(path: str | Path) -> Path:
     """Absolute, with `~` and links resolved. Path's own methods raise on an unknown user or a loop of links."""
     try:
