@@ -4,7 +4,10 @@ from pathlib import Path
 import marvin_watch
 
 # Imports point down this list.
-LAYERS = "cli demo doctor service watcher alerts successors hooks endings policy memory project channel system base"
+LAYERS = """
+    cli demo doctor service watcher state alerts successors hooks
+    handoff policy memory project agents channel system base
+"""
 SOURCE = Path(marvin_watch.__file__).parent
 
 

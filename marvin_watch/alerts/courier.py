@@ -9,13 +9,13 @@ from anyio.abc import TaskGroup
 from marvin_watch.alerts import delivery
 from marvin_watch.alerts.destinations import Destination
 from marvin_watch.alerts.outbox import Outbox
-from marvin_watch.alerts.wording import Letter
+from marvin_watch.alerts.wording import Notification
 
 LONGEST_WAIT = 300
 # After this many failures a letter no longer holds up later ones: the fault may be its own.
 _TRIES_IN_ORDER = 3
 
-Report = Callable[[Letter, Destination, str | None], None]
+Report = Callable[[Notification, Destination, str | None], None]
 
 
 class Lanes:
@@ -26,7 +26,7 @@ class Lanes:
         self._checked: dict[str, str | None] = {}
         self._checking = anyio.Lock()
 
-    async def send(self, destination: Destination, letter: Letter) -> str | None:
+    async def send(self, destination: Destination, letter: Notification) -> str | None:
         async with self._locks[destination.id]:
             return await delivery.send(destination, letter)
 
@@ -40,7 +40,7 @@ class Lanes:
 class Courier:
     def __init__(self, outbox: Outbox, lanes: Lanes, tasks: TaskGroup, report: Report) -> None:
         self._outbox, self._lanes, self._tasks, self._report = outbox, lanes, tasks, report
-        self._busy: dict[Destination, tuple[Letter, anyio.Event]] = {}
+        self._busy: dict[Destination, tuple[Notification, anyio.Event]] = {}
 
     def look(self) -> None:
         """Start on whatever is new in the outbox."""
@@ -65,7 +65,7 @@ class Courier:
             wait = min(wait * 2, LONGEST_WAIT)
         del self._busy[destination]
 
-    async def _round(self, destination: Destination, pending: list[Letter]) -> bool:
+    async def _round(self, destination: Destination, pending: list[Notification]) -> bool:
         """Whether all of them were delivered."""
         complete = True
         for letter in pending:

@@ -10,13 +10,13 @@ import time
 import anyio
 
 from marvin_watch.alerts.destinations import Destination
-from marvin_watch.alerts.wording import Letter
+from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import describe
 
 SECONDS_TO_SEND = 30
 
 
-async def send(destination: Destination, letter: Letter) -> str | None:
+async def send(destination: Destination, letter: Notification) -> str | None:
     """Why it failed, or None once it is delivered."""
     body = letter.body_at(time.time_ns())
     return await _ask({"url": destination.url, "title": letter.title, "body": body, "tone": letter.tone})

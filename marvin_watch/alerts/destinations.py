@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from marvin_watch.channel.names import shown
-from marvin_watch.policy.ledger import Audience
+from marvin_watch.policy.state import Audience
 from marvin_watch.project.settings import Alerts
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from marvin_watch.alerts.destinations import Destination
-from marvin_watch.alerts.wording import Letter
+from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.times import DAY
 
 GIVE_UP_AFTER = 7 * DAY
@@ -15,7 +15,7 @@ _KEYS_REMEMBERED = 50
 
 @dataclass(frozen=True)
 class Item:
-    letter: Letter
+    letter: Notification
     sent_to: tuple[str, ...] = ()
 
 
@@ -30,10 +30,10 @@ class Outbox:
 
     def __init__(self, contents: Contents, destinations: list[Destination]) -> None:
         self.contents, self.destinations = contents, destinations
-        self._failures: Counter[tuple[str, Letter]] = Counter()
+        self._failures: Counter[tuple[str, Notification]] = Counter()
         self._lock = threading.Lock()
 
-    def add(self, letters: Iterable[Letter], now: int) -> None:
+    def add(self, letters: Iterable[Notification], now: int) -> None:
         with self._lock:
             items = list(self.contents.items)
             for letter in letters:
@@ -43,10 +43,10 @@ class Outbox:
                 items.append(Item(letter))
             self._keep([item for item in items if now - item.letter.at < GIVE_UP_AFTER])
 
-    def pending(self, destination: Destination) -> list[Letter]:
+    def pending(self, destination: Destination) -> list[Notification]:
         return [item.letter for item in self.contents.items if destination in self._awaiting(item)]
 
-    def mark_sent(self, letter: Letter, destination: Destination) -> None:
+    def mark_sent(self, letter: Notification, destination: Destination) -> None:
         with self._lock:
             delivered = (*self.contents.delivered[-_KEYS_REMEMBERED:], letter.key)
             self.contents = replace(self.contents, delivered=tuple(dict.fromkeys(delivered)))
@@ -55,7 +55,7 @@ class Outbox:
                 for item in self.contents.items
             )
 
-    def mark_failed(self, letter: Letter, destination: Destination) -> int:
+    def mark_failed(self, letter: Notification, destination: Destination) -> int:
         """How often it has now failed there."""
         with self._lock:
             self._failures[destination.id, letter] += 1

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from marvin_watch import _keep_old_names
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import SECOND, moment, span
+from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory.survey import Survey
-from marvin_watch.policy.ledger import Alert, Audience
+from marvin_watch.policy.state import Alert, Audience
 
 # Within Pushover's 1,024 characters. For ntfy, Apprise sends a file in place of the message once title and body
 # pass 8,000 bytes as JSON, whose escapes take up to three times the bytes of the text.
@@ -23,7 +24,7 @@ _TONES = {
 
 
 @dataclass(frozen=True)
-class Letter:
+class Notification:
     kind: str
     key: str
     at: int
@@ -38,10 +39,10 @@ class Letter:
     def body_at(self, now: int) -> str:
         if now - self.at < _LATE_AFTER:
             return self.body
-        return f"Delayed by {span(now - self.at)}: this happened at {moment(self.at)}.\n{self.body}"
+        return f"Delayed by {format_duration(now - self.at)}: this happened at {format_time(self.at)}.\n{self.body}"
 
 
-def letter_for(alert: Alert, project: str, survey: Survey | None) -> Letter:
+def notification_for(alert: Alert, project: str, survey: Survey | None) -> Notification:
     """The alert, with what the memory says of the objective and of what waits on the human."""
     if survey is None:
         return compose(alert, project)
@@ -51,7 +52,7 @@ def letter_for(alert: Alert, project: str, survey: Survey | None) -> Letter:
     return compose(alert, project, brief.objective if brief else "", waiting)
 
 
-def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") -> Letter:
+def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") -> Notification:
     """`objective` and `waiting` are verified, trusted text. They get the room that our own words leave."""
     reason, next_step = _clip(alert.reason, 360), _clip(alert.next_step, 300)
     room = MAX_BODY_CHARS - _size(reason) - _size(next_step) - 60
@@ -64,7 +65,7 @@ def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") 
     }
     body = "\n".join(label + text for label, text in lines.items() if text)
     title = f"{_clip(project, 40)}: {_clip(alert.headline, 100)}"
-    return Letter(alert.kind, alert.key, alert.at, title, body, alert.audience)
+    return Notification(alert.kind, alert.key, alert.at, title, body, alert.audience)
 
 
 def _size(text: str) -> int:
@@ -76,3 +77,6 @@ def _clip(text: str, chars: int) -> str:
     line = one_line(text[: chars * 4], chars)
     cut = line.encode()[: chars * MAX_BODY_BYTES // MAX_BODY_CHARS].decode(errors="ignore")
     return line if cut == line else cut[:-1] + "…"
+
+
+_keep_old_names(globals())

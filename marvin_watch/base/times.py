@@ -3,6 +3,8 @@
 import re
 import time
 
+from marvin_watch import _keep_old_names
+
 SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
@@ -47,7 +49,7 @@ def _nanoseconds(text: str) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in zip(parts[:-1:2], parts[1::2], strict=True))
 
 
-def span(duration: int) -> str:
+def format_duration(duration: int) -> str:
     """A duration for people, in its two largest units: "0.5s", "45s", "1h 30m"."""
     if duration < 10 * SECOND:
         return f"{round(max(duration, 0) / SECOND, 1):g}s"
@@ -60,6 +62,9 @@ def span(duration: int) -> str:
     return " ".join(parts)
 
 
-def moment(instant: int) -> str:
+def format_time(instant: int) -> str:
     """An instant for people, in this machine's time zone."""
     return time.strftime("%a %d %b %H:%M:%S %Z", time.localtime(max(instant, 0) // SECOND))
+
+
+_keep_old_names(globals())

@@ -18,7 +18,7 @@ from marvin_watch.channel.names import fold
 from marvin_watch.channel.records.fleet import Master
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.summaries import Context, Summary
-from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, Standing, TaskState
+from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, TaskPhase, TaskState
 from marvin_watch.system.files import read_regular
 
 Progress = Callable[[int, int], None]
@@ -193,7 +193,7 @@ def read_master(channel: Path, keyring: Keyring) -> Master | None:
     return None
 
 
-def _believed(new: Standing, before: Standing | None, landed: int, now: int) -> Standing:
+def _believed(new: TaskPhase, before: TaskPhase | None, landed: int, now: int) -> TaskPhase:
     if new.since > now:  # A future date buys no time.
         return new._replace(since=min(new.since, landed))
     # The heartbeat is absent for a moment while Syncthing replaces it.

@@ -15,7 +15,7 @@ from marvin_watch.channel.names import fold, shown
 from marvin_watch.channel.records import fleet, tasks
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
-from marvin_watch.channel.tasks import Standing, standing
+from marvin_watch.channel.tasks import TaskPhase, standing
 
 # File name prefix: the record, and the field that dates it.
 TASK_FILES: dict[str, tuple[Any, str]] = {
@@ -62,7 +62,7 @@ class Summary(NamedTuple):
     verified: bool = False
     text: str | None = None  # None when withheld.
     created_at: int = 0
-    standing: Standing | None = None
+    standing: TaskPhase | None = None
     recheck_at: int | None = None  # When the same files would come to something else.
 
 

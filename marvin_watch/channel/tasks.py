@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
+from marvin_watch import _keep_old_names
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.names import fold
 from marvin_watch.channel.records.tasks import (
@@ -36,7 +37,7 @@ class TaskState(StrEnum):
 FINISHED = (TaskState.ACCEPTED, TaskState.DONE, TaskState.KILLED)
 
 
-class Standing(NamedTuple):
+class TaskPhase(NamedTuple):
     """Where a task stands, apart from the passing of time."""
 
     phase: str  # Any TaskState but STALE.
@@ -50,7 +51,7 @@ class Standing(NamedTuple):
         return TaskState.STALE if gone_stale else TaskState(self.phase)
 
 
-def standing(order: Order, records: list[Any]) -> Standing:
+def standing(order: Order, records: list[Any]) -> TaskPhase:
     def of(kind: type[T]) -> list[T]:
         return [record for record in records if type(record) is kind]
 
@@ -69,24 +70,27 @@ def standing(order: Order, records: list[Any]) -> Standing:
 
     if kills := [interrupt for interrupt in of(Interrupt) if interrupt.action == "kill"]:
         kill = min(kills, key=lambda kill: kill.created_at)
-        return Standing(TaskState.KILLED, holder, kill.created_at, kill.issued_by)
+        return TaskPhase(TaskState.KILLED, holder, kill.created_at, kill.issued_by)
     if holder is None:
-        return Standing(TaskState.OPEN, None, order.created_at)
+        return TaskPhase(TaskState.OPEN, None, order.created_at)
     result = max(of(Result), key=lambda result: (result.revision, result.submitted_at), default=None)
     if result is None:
         if claim is None:
-            return Standing(TaskState.OFFERED, holder, order.created_at)
+            return TaskPhase(TaskState.OFFERED, holder, order.created_at)
         beats = [beat.at for beat in of(Heartbeat) if fold(beat.agent) == fold(holder)]
-        return Standing(TaskState.CLAIMED, holder, max(beats, default=claim.claimed_at), holder)
+        return TaskPhase(TaskState.CLAIMED, holder, max(beats, default=claim.claimed_at), holder)
     for review in of(Review):
         if review.revision == result.revision:
             if review.accepted:
-                return Standing(TaskState.ACCEPTED, holder, review.reviewed_at)
-            return Standing(TaskState.CHANGES_REQUESTED, holder, review.reviewed_at, revision=review.revision + 1)
+                return TaskPhase(TaskState.ACCEPTED, holder, review.reviewed_at)
+            return TaskPhase(TaskState.CHANGES_REQUESTED, holder, review.reviewed_at, revision=review.revision + 1)
     if order.requires_review:
-        return Standing(TaskState.AWAITING_REVIEW, holder, result.submitted_at, result.agent, result.revision)
-    return Standing(TaskState.DONE, holder, result.submitted_at)
+        return TaskPhase(TaskState.AWAITING_REVIEW, holder, result.submitted_at, result.agent, result.revision)
+    return TaskPhase(TaskState.DONE, holder, result.submitted_at)
 
 
 def _answers_to(agent: str, assignee: str) -> bool:
     return fold(assignee) in (fold(agent), *fold(agent).split("-")[1:])
+
+
+_keep_old_names(globals())

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from marvin_watch.base.times import DAY, MINUTE, span
+from marvin_watch.base.times import DAY, MINUTE, format_duration
 from marvin_watch.doctor.finding import Finding, Level, fault, ok, warning
 from marvin_watch.memory.lease import claims
 from marvin_watch.memory.survey import Survey
 from marvin_watch.project.config import LeaseRules
-from marvin_watch.watcher import records
+from marvin_watch.state import records
 
 _TOLERANCE = MINUTE
 _REMEDY = "Turn on network time on both machines (`timedatectl set-ntp true`, or in the system's settings)."
@@ -29,7 +29,9 @@ def judge_clocks(arrivals: Iterable[Arrival], rules: LeaseRules, now: int) -> It
     leads: dict[str, int] = {}
     for writer, signed, landed in arrivals:
         if landed > now + _TOLERANCE:
-            yield fault(f"A record arrived {span(landed - now)} from now: this machine's clock went back.", _REMEDY)
+            yield fault(
+                f"A record arrived {format_duration(landed - now)} from now: this machine's clock went back.", _REMEDY
+            )
             return
         if now - landed < DAY:
             leads[writer] = max(signed - landed, leads.get(writer, signed - landed))
@@ -37,9 +39,13 @@ def judge_clocks(arrivals: Iterable[Arrival], rules: LeaseRules, now: int) -> It
     for writer, lead in sorted(leads.items()):
         if lead > _TOLERANCE:
             level = Level.FAULT if lead > rules.quiet_after // 3 else Level.WARNING
-            found.append(Finding(level, f"{writer}'s clock is at least {span(lead)} ahead of this one.", _REMEDY))
+            found.append(
+                Finding(level, f"{writer}'s clock is at least {format_duration(lead)} ahead of this one.", _REMEDY)
+            )
         elif -lead > _TOLERANCE + rules.sync_delay:
-            text = f"{writer}'s records arrived {span(-lead)} after their dates: a slow clock, or a late sync."
+            text = (
+                f"{writer}'s records arrived {format_duration(-lead)} after their dates: a slow clock, or a late sync."
+            )
             found.append(warning(text, f"{_REMEDY} If they agree and this stays, raise watch.sync_delay."))
     agree = f"Dates agree with arrivals for {', '.join(sorted(leads))}."
     yield from found or [ok(agree) if leads else Finding(Level.SKIPPED, "No record has arrived in the last day.")]

@@ -10,7 +10,7 @@ import psutil
 import watchfiles
 
 from marvin_watch.base.errors import describe
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.project.settings import Watch
 
@@ -24,7 +24,7 @@ def check_file_events(channel: Path, watch: Watch) -> Iterator[Finding]:
     if not os.access(channel, os.W_OK):
         yield fault(f"{channel} cannot be written to, so the lease cannot be taken.", "Mend its owner or its mount.")
     elif watch.poll_every:
-        yield ok(f"Not needed: the channel is also swept every {span(watch.poll_every)}.")
+        yield ok(f"Not needed: the channel is also swept every {format_duration(watch.poll_every)}.")
     elif why := _probe(channel):
         yield fault(f"{why}, so a death may be seen minutes late.", f"{_POLL} On Linux, check fs.inotify's limits.")
     elif (kind := _file_system(channel)) in _REMOTE:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from marvin_watch.base.text import count
-from marvin_watch.base.times import MINUTE, span
+from marvin_watch.base.times import MINUTE, format_duration
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.project.home import Home
-from marvin_watch.watcher import store
-from marvin_watch.watcher.lock import is_watched
+from marvin_watch.state import store
+from marvin_watch.state.lock import is_watched
 
 _OVERDUE_AFTER = MINUTE
 
@@ -21,5 +21,5 @@ def check_watcher(home: Home, now: int) -> Iterator[Finding]:
     saved = store.load(home.database)
     ages = [now - item.letter.at for item in saved.outbox.items] if saved else []
     if overdue := [age for age in ages if age > _OVERDUE_AFTER]:
-        text = f"{count(len(overdue), 'alert')} undelivered, for up to {span(max(overdue))}."
+        text = f"{count(len(overdue), 'alert')} undelivered, for up to {format_duration(max(overdue))}."
         yield fault(text, "`marvin-watch test-alert` shows which destination fails. A running watcher keeps trying.")

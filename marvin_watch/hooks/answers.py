@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from marvin_watch.hooks.payloads import Moment, Payload
-from marvin_watch.hooks.scene import Reply
+from marvin_watch.hooks.decision import Reply
+from marvin_watch.hooks.payloads import HookEvent, Payload
 from marvin_watch.project.locate import Project
 
 # Claude Code counts UTF-16 units, and Codex counts four bytes to a token. Both cut at about 10,000.
@@ -23,7 +23,7 @@ def answer(payload: Payload, reply: Reply, project: Project, now: int) -> dict[s
 
 def trouble(payload: Payload, message: str) -> dict[str, Any] | None:
     """For the person, once a session: hooks that fail without a word would look like hooks that work."""
-    return {"systemMessage": f"marvin-watch: {message}"} if payload.moment is Moment.START else None
+    return {"systemMessage": f"marvin-watch: {message}"} if payload.moment is HookEvent.START else None
 
 
 def _specific(payload: Payload, **fields: str) -> dict[str, Any]:
@@ -32,8 +32,8 @@ def _specific(payload: Payload, **fields: str) -> dict[str, Any]:
 
 def _with_handoff(lead: str, vendor: str, project: Project, now: int) -> str:
     # Only here does a hook read the fleet.
-    from marvin_watch.memory.resume.budget import DEFAULT_CHARS
-    from marvin_watch.memory.resume.markdown import handoff
+    from marvin_watch.handoff.budget import DEFAULT_CHARS
+    from marvin_watch.handoff.markdown import handoff
     from marvin_watch.memory.survey import survey_once
 
     survey, chars = survey_once(project, now), DEFAULT_CHARS

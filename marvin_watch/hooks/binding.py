@@ -5,10 +5,10 @@ import re
 from marvin_watch.base.times import MINUTE
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import Call, calls_in
-from marvin_watch.hooks.payloads import Moment
-from marvin_watch.hooks.runs import Run, run_of, with_changed, with_first
-from marvin_watch.hooks.scene import Scene
-from marvin_watch.hooks.tenure import Standing, Tenure
+from marvin_watch.hooks.decision import HookInput
+from marvin_watch.hooks.lease_view import LeaseView, SessionRole
+from marvin_watch.hooks.payloads import HookEvent
+from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory.lease import term_tag
 
 _JUST_NOW = 2 * MINUTE
@@ -16,23 +16,23 @@ _JUST_NOW = 2 * MINUTE
 _REFUSAL = r"marvin-watch: .{0,200}(?:holds Marvin|term has ended)|usage: marvin-watch|(?:watch|ferry): .{0,8}not found"
 
 
-def followed(scene: Scene) -> Scene:
+def followed(scene: HookInput) -> HookInput:
     """The scene, with a known run followed into a new session or process."""
     payload, runs = scene.payload, scene.runs
     run = run_of(runs, payload.session)
-    if payload.moment is Moment.START:
+    if payload.moment is HookEvent.START:
         run = run or next((known for known in runs if _made_way(known, scene)), None)
         if not run or is_a_copy(run, scene):
             return scene
         moved = run.moved_to(payload.session)._replace(pid=scene.processes().agent)
-    elif run and payload.moment is Moment.PROMPT and payload.session != run.session:
+    elif run and payload.moment is HookEvent.PROMPT and payload.session != run.session:
         moved = run.moved_to(payload.session)  # Codex can switch back to an earlier session.
     else:
         return scene
     return scene._replace(runs=with_changed(runs, run, moved._replace(transcript=payload.transcript)))
 
 
-def is_a_copy(run: Run, scene: Scene) -> bool:
+def is_a_copy(run: Session, scene: HookInput) -> bool:
     """The bound run's session was opened a second time, as `--continue` does, while the first still runs."""
     if run != scene.runs[0] or run.ended or not run.pid:
         return False
@@ -40,18 +40,18 @@ def is_a_copy(run: Run, scene: Scene) -> bool:
     return processes.bound_lives and processes.agent not in (0, run.pid)
 
 
-def bound(scene: Scene, tenure: Tenure) -> Scene | None:
+def bound(scene: HookInput, tenure: LeaseView) -> HookInput | None:
     """The scene with this run bound to the current term; None if it has no claim to it."""
     payload, runs = scene.payload, scene.runs
     known = run_of(runs, payload.session)
-    if known and tenure.standing(known, runs) is Standing.HOLDING:
+    if known and tenure.standing(known, runs) is SessionRole.HOLDING:
         return None
     stopped = ""
     if _is_the_tokens_run(scene, tenure, known):
         stopped = runs[0].stopped if runs and runs[0].term == tenure.lease.term and tenure.lease.released else ""
     elif not (calls := holding_calls(scene, tenure)) or not _may_take_over(scene, tenure, calls):
         return None
-    run = Run(
+    run = Session(
         tenure.lease.term,
         tenure.lease.agent,
         payload.vendor,
@@ -66,10 +66,10 @@ def bound(scene: Scene, tenure: Tenure) -> Scene | None:
     return scene._replace(runs=with_first(runs, run), activity=Activity())
 
 
-def holding_calls(scene: Scene, tenure: Tenure) -> list[Call]:
+def holding_calls(scene: HookInput, tenure: LeaseView) -> list[Call]:
     """The calls by which the tool call that has just ended wrote the current term's holding."""
     payload, lease = scene.payload, tenure.lease
-    if payload.moment is not Moment.AFTER_TOOL or lease.released or tenure.local.token not in (None, scene.token):
+    if payload.moment is not HookEvent.AFTER_TOOL or lease.released or tenure.local.token not in (None, scene.token):
         return []
     calls = [call for call in calls_in(payload.command) if call.holds and call.agent in (None, lease.agent)]
     if calls and re.search(_REFUSAL, payload.output):
@@ -81,7 +81,7 @@ def holding_calls(scene: Scene, tenure: Tenure) -> list[Call]:
     return [call for call in calls if just_now and (call.agent or scene.agent) == lease.agent]
 
 
-def _made_way(run: Run, scene: Scene) -> bool:
+def _made_way(run: Session, scene: HookInput) -> bool:
     """This session takes the place of the run's last one, in the same process."""
     payload = scene.payload
     if run.ended or run.vendor != payload.vendor or payload.why not in ("clear", "resume"):
@@ -92,9 +92,9 @@ def _made_way(run: Run, scene: Scene) -> bool:
     return run.vendor == "codex" and payload.why == "clear" and run.pid != 0 and scene.processes().agent == run.pid
 
 
-def _is_the_tokens_run(scene: Scene, tenure: Tenure, known: Run | None) -> bool:
+def _is_the_tokens_run(scene: HookInput, tenure: LeaseView, known: Session | None) -> bool:
     """A term that was taken for a command belongs to the first session under it. Nested runs come later."""
-    if not scene.token or scene.token != tenure.local.token or scene.payload.moment is Moment.END:
+    if not scene.token or scene.token != tenure.local.token or scene.payload.moment is HookEvent.END:
         return False
     last = scene.runs[0] if scene.runs else None
     if last is None or last.token != scene.token:
@@ -102,13 +102,13 @@ def _is_the_tokens_run(scene: Scene, tenure: Tenure, known: Run | None) -> bool:
     if known == last:
         return last.term != tenure.lease.term
     # The command is a script that starts one session after another.
-    return scene.payload.moment is Moment.START and (last.ended or not scene.processes().bound_lives)
+    return scene.payload.moment is HookEvent.START and (last.ended or not scene.processes().bound_lives)
 
 
-def _may_take_over(scene: Scene, tenure: Tenure, calls: list[Call]) -> bool:
-    """Runs that sign alike share a term, so a write that succeeded does not yet say that this one leads."""
+def _may_take_over(scene: HookInput, tenure: LeaseView, calls: list[Call]) -> bool:
+    """Sessions that sign alike share a term, so a write that succeeded does not yet say that this one leads."""
     last = scene.runs[0] if scene.runs else None
-    if last is None or last.ended or tenure.standing(last, scene.runs) is not Standing.HOLDING:
+    if last is None or last.ended or tenure.standing(last, scene.runs) is not SessionRole.HOLDING:
         return True
     processes = scene.processes()
     if not processes.bound_lives:

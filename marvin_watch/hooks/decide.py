@@ -1,24 +1,24 @@
 """What a payload calls for. Pure."""
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks import binding, wording
 from marvin_watch.hooks.activity import beat_interval
 from marvin_watch.hooks.calls import calls_in
-from marvin_watch.hooks.payloads import Moment
-from marvin_watch.hooks.runs import Run, run_of, with_changed
-from marvin_watch.hooks.scene import Beat, Plan, Release, Reply, Retake, Scene
-from marvin_watch.hooks.tenure import Standing, Tenure
+from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Reply, Retake
+from marvin_watch.hooks.lease_view import LeaseView, SessionRole
+from marvin_watch.hooks.payloads import HookEvent
+from marvin_watch.hooks.sessions import Session, run_of, with_changed
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
 
-_AT_WORK = (Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL)
+_AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
 _SWITCHES = ("clear", "resume")  # Reasons for which a session ends and its process goes on.
 _LEFT_BY_HAND = ("prompt_input_exit", "logout")
 _LASTING = (Cause.USAGE_LIMIT, Cause.AUTH, Cause.CONTEXT)  # The next turn would fail alike.
 _MILLISECOND = SECOND // 1000
 
 
-def decide(scene: Scene) -> Plan:
+def decide(scene: HookInput) -> HookDecision:
     payload, tenure = scene.payload, scene.tenure
     if tenure is None:
         return _stranger(scene)
@@ -31,36 +31,36 @@ def decide(scene: Scene) -> Plan:
     standing = tenure.standing(run, scene.runs)
     if payload.subagent:
         return _subagent(scene, tenure, run, standing)
-    if payload.moment is Moment.END:
+    if payload.moment is HookEvent.END:
         return _end(scene, run, standing)
-    if payload.moment is Moment.START and binding.is_a_copy(run, scene):
-        return _keep(scene, Reply(wording.SECOND_RUN) if standing is Standing.HOLDING else Reply())
+    if payload.moment is HookEvent.START and binding.is_a_copy(run, scene):
+        return _keep(scene, Reply(wording.SECOND_RUN) if standing is SessionRole.HOLDING else Reply())
     match standing:
-        case Standing.HOLDING:
+        case SessionRole.HOLDING:
             return _holder(scene, tenure, run)
-        case Standing.STOPPED:
+        case SessionRole.STOPPED:
             return _stopped(scene, run)
-        case Standing.REPLACED:
+        case SessionRole.REPLACED:
             return _replaced(scene, tenure, run)
-        case Standing.RELEASED:
+        case SessionRole.RELEASED:
             return _stranger(scene)
 
 
-def _stranger(scene: Scene) -> Plan:
+def _stranger(scene: HookInput) -> HookDecision:
     payload, tenure, runs = scene.payload, scene.tenure, scene.runs
     if payload.subagent:
         return _keep(scene)
-    if payload.moment is Moment.START and not scene.supervised:
+    if payload.moment is HookEvent.START and not scene.supervised:
         if tenure is None or tenure.is_free(scene.now):
             return _keep(scene, Reply(wording.FREE))
-        if runs and tenure.standing(runs[0], runs) is Standing.HOLDING and _may_be_the_holders_terminal(scene):
+        if runs and tenure.standing(runs[0], runs) is SessionRole.HOLDING and _may_be_the_holders_terminal(scene):
             return _keep(scene, Reply(wording.NOT_FOLLOWED))
     if tenure and binding.holding_calls(scene, tenure):
         return _keep(scene, Reply(wording.SECOND_RUN))
     return _keep(scene)
 
 
-def _may_be_the_holders_terminal(scene: Scene) -> bool:
+def _may_be_the_holders_terminal(scene: HookInput) -> bool:
     """After Codex's /new, or its /clear while we cannot tell its terminals apart."""
     payload, holder = scene.payload, scene.runs[0]
     if not payload.vendor == holder.vendor == "codex":
@@ -70,101 +70,107 @@ def _may_be_the_holders_terminal(scene: Scene) -> bool:
     return processes.agent == holder.pid if known else payload.why == "clear"
 
 
-def _subagent(scene: Scene, tenure: Tenure, run: Run, standing: Standing) -> Plan:
+def _subagent(scene: HookInput, tenure: LeaseView, run: Session, standing: SessionRole) -> HookDecision:
     """Its work shows that the run is alive, and its orders are the run's. Its failures are its own."""
-    if standing is Standing.HOLDING and scene.payload.moment in _AT_WORK:
+    if standing is SessionRole.HOLDING and scene.payload.moment in _AT_WORK:
         return _heard(scene, tenure, run)
-    if standing is Standing.REPLACED and scene.payload.moment is Moment.BEFORE_TOOL and _directs(scene, tenure, run):
+    if (
+        standing is SessionRole.REPLACED
+        and scene.payload.moment is HookEvent.BEFORE_TOOL
+        and _directs(scene, tenure, run)
+    ):
         return _keep(scene, Reply(refuse=wording.replaced(tenure, scene.now, run.agent)))
     return _keep(scene)
 
 
-def _holder(scene: Scene, tenure: Tenure, run: Run) -> Plan:
+def _holder(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     payload, now, rules = scene.payload, scene.now, scene.rules
-    if payload.moment is Moment.FAILURE:
+    if payload.moment is HookEvent.FAILURE:
         if scene.death and scene.death.cause in _LASTING and not run.supervised:
             return _release(scene, run, notes.death_note(scene.death))
         return _keep(scene)
-    if payload.moment in (Moment.START, Moment.COMPRESS):
+    if payload.moment in (HookEvent.START, HookEvent.COMPRESS):
         return _forgetful(scene, run)
-    if payload.moment is Moment.INTERRUPT:
-        return Plan(scene.runs, scene.activity._replace(in_turn=False))
+    if payload.moment is HookEvent.INTERRUPT:
+        return HookDecision(scene.runs, scene.activity._replace(in_turn=False))
 
     plan = _heard(scene, tenure, run)
     activity, reply = plan.activity.since(tenure.briefed)._replace(in_turn=True), Reply()
-    if payload.moment is Moment.AFTER_TOOL:
+    if payload.moment is HookEvent.AFTER_TOOL:
         activity = activity.working(now, rules)
-    if payload.moment is Moment.STOP:
+    if payload.moment is HookEvent.STOP:
         if activity.is_behind(now, rules) and not activity.pressed and not payload.second_pass:
             activity, reply = activity._replace(pressed=True), Reply(refuse=wording.behind(now - tenure.briefed))
         else:
             activity = activity._replace(in_turn=False)
-    elif activity.owed_handoff and payload.moment is not Moment.BEFORE_TOOL:
+    elif activity.owed_handoff and payload.moment is not HookEvent.BEFORE_TOOL:
         activity, reply = activity._replace(owed_handoff=False), Reply(wording.HANDOFF, handoff=True)
-    elif payload.moment is Moment.AFTER_TOOL and activity.wants_nudge(now, rules):
+    elif payload.moment is HookEvent.AFTER_TOOL and activity.wants_nudge(now, rules):
         activity, reply = activity._replace(nudged_at=now), Reply(wording.behind(now - tenure.briefed))
     return plan._replace(activity=activity, reply=reply)
 
 
-def _heard(scene: Scene, tenure: Tenure, run: Run) -> Plan:
+def _heard(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     now, rules = scene.now, scene.rules
     activity = scene.activity.heard(max(now + rules.quiet_after, tenure.excused_until), rules)
     # Only its own call of marvin-watch shows that a successor can do the job.
     unconfirmed = tenure.lease.starting or (run.supervised and not tenure.local.confirmed)
     if unconfirmed or 0 <= now - tenure.touched < beat_interval(rules):
-        return Plan(scene.runs, activity)
+        return HookDecision(scene.runs, activity)
     excuse = (tenure.excused_until - now) // _MILLISECOND * _MILLISECOND
-    return Plan(scene.runs, activity, write=Beat(notes.busy_note(excuse) if excuse > 0 else ""))
+    return HookDecision(scene.runs, activity, write=Beat(notes.busy_note(excuse) if excuse > 0 else ""))
 
 
-def _forgetful(scene: Scene, run: Run) -> Plan:
+def _forgetful(scene: HookInput, run: Session) -> HookDecision:
     """The orchestrator's context is new, or has been cut."""
     payload = scene.payload
     if payload.why == "auto" or (payload.why == "startup" and run.supervised):
         return _keep(scene)
     # Gemini CLI drops what a hook says at these moments.
     if payload.vendor == "gemini" and payload.why in ("clear", "manual"):
-        return Plan(scene.runs, scene.activity._replace(owed_handoff=True))
+        return HookDecision(scene.runs, scene.activity._replace(owed_handoff=True))
     return _keep(scene, Reply(wording.HANDOFF, handoff=True))
 
 
-def _stopped(scene: Scene, run: Run) -> Plan:
+def _stopped(scene: HookInput, run: Session) -> HookDecision:
     moment = scene.payload.moment
-    if moment in (Moment.START, Moment.COMPRESS):
+    if moment in (HookEvent.START, HookEvent.COMPRESS):
         forgot = scene.payload.why not in ("resume", "auto")
-        return Plan(scene.runs, scene.activity._replace(owed_handoff=scene.activity.owed_handoff or forgot))
-    if moment not in (Moment.PROMPT, Moment.BEFORE_TOOL):
+        return HookDecision(scene.runs, scene.activity._replace(owed_handoff=scene.activity.owed_handoff or forgot))
+    if moment not in (HookEvent.PROMPT, HookEvent.BEFORE_TOOL):
         return _keep(scene)
     owed = scene.activity.owed_handoff
     carrying_on = run._replace(stopped="", ended=False, token=scene.token)
     activity = scene.activity._replace(
-        live_until=scene.now + scene.rules.quiet_after, in_turn=True, owed_handoff=owed and moment is not Moment.PROMPT
+        live_until=scene.now + scene.rules.quiet_after,
+        in_turn=True,
+        owed_handoff=owed and moment is not HookEvent.PROMPT,
     )
-    reply = Reply(wording.RETAKEN, handoff=owed) if moment is Moment.PROMPT else Reply()
-    return Plan(with_changed(scene.runs, run, carrying_on), activity, reply, Retake())
+    reply = Reply(wording.RETAKEN, handoff=owed) if moment is HookEvent.PROMPT else Reply()
+    return HookDecision(with_changed(scene.runs, run, carrying_on), activity, reply, Retake())
 
 
-def _replaced(scene: Scene, tenure: Tenure, run: Run) -> Plan:
+def _replaced(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     payload, news = scene.payload, wording.replaced(tenure, scene.now, run.agent)
     untold = run.told != tenure.lease.term
-    if payload.moment is Moment.PROMPT and payload.auto_resume:
+    if payload.moment is HookEvent.PROMPT and payload.auto_resume:
         return _keep(scene, Reply(refuse=news))
-    if payload.moment is Moment.START:
+    if payload.moment is HookEvent.START:
         return _keep(scene, Reply(news))
-    if payload.moment is Moment.BEFORE_TOOL:
+    if payload.moment is HookEvent.BEFORE_TOOL:
         taking = any(call.verb == "take" for call in calls_in(payload.command))
         reply = Reply(refuse=news) if _directs(scene, tenure, run) or (untold and not taking) else Reply()
-    elif payload.moment is Moment.PROMPT or (
-        payload.moment is Moment.AFTER_TOOL and (untold or binding.holding_calls(scene, tenure))
+    elif payload.moment is HookEvent.PROMPT or (
+        payload.moment is HookEvent.AFTER_TOOL and (untold or binding.holding_calls(scene, tenure))
     ):
         reply = Reply(news)
     else:
         reply = Reply()
     told = run._replace(told=tenure.lease.term) if reply != Reply() else run
-    return Plan(with_changed(scene.runs, run, told), scene.activity, reply)
+    return HookDecision(with_changed(scene.runs, run, told), scene.activity, reply)
 
 
-def _directs(scene: Scene, tenure: Tenure, run: Run) -> bool:
+def _directs(scene: HookInput, tenure: LeaseView, run: Session) -> bool:
     """The tool call would act as the orchestrator."""
     tool, calls = scene.payload.tool.lower(), calls_in(scene.payload.command)
     if tool.startswith("mcp") and "ferry" in tool:
@@ -177,15 +183,15 @@ def _directs(scene: Scene, tenure: Tenure, run: Run) -> bool:
     return False
 
 
-def _end(scene: Scene, run: Run, standing: Standing) -> Plan:
+def _end(scene: HookInput, run: Session, standing: SessionRole) -> HookDecision:
     payload = scene.payload
     if payload.session != run.session or run.ended or binding.is_a_copy(run, scene):
         return _keep(scene)
     if payload.why in _SWITCHES:
-        return Plan(with_changed(scene.runs, run, run._replace(switching=True)), scene.activity)
+        return HookDecision(with_changed(scene.runs, run, run._replace(switching=True)), scene.activity)
     ended = run._replace(ended=True)
     scene = scene._replace(runs=with_changed(scene.runs, run, ended))
-    if standing is not Standing.HOLDING or run.supervised:
+    if standing is not SessionRole.HOLDING or run.supervised:
         return _keep(scene)
     if scene.death:
         return _release(scene, ended, notes.death_note(scene.death))
@@ -196,10 +202,10 @@ def _end(scene: Scene, run: Run, standing: Standing) -> Plan:
     return _release(scene, ended, notes.release_note("the run ended"))
 
 
-def _release(scene: Scene, run: Run, note: str) -> Plan:
+def _release(scene: HookInput, run: Session, note: str) -> HookDecision:
     runs = with_changed(scene.runs, run, run._replace(stopped=note))
-    return Plan(runs, scene.activity._replace(in_turn=False), write=Release(note))
+    return HookDecision(runs, scene.activity._replace(in_turn=False), write=Release(note))
 
 
-def _keep(scene: Scene, reply: Reply | None = None) -> Plan:
-    return Plan(scene.runs, scene.activity, reply or Reply())
+def _keep(scene: HookInput, reply: Reply | None = None) -> HookDecision:
+    return HookDecision(scene.runs, scene.activity, reply or Reply())

@@ -3,7 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from marvin_watch.endings.records import Record, field, record_in, text_at
+from marvin_watch import _keep_old_names
+from marvin_watch.agents.records import Record, field, record_in, text_at
 
 MAX_PAYLOAD_BYTES = 64 * 2**20
 
@@ -11,7 +12,7 @@ _AUTO_RESUME = "Your claude.ai usage limit has reset"
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
 
 
-class Moment(Enum):
+class HookEvent(Enum):
     START = auto()
     PROMPT = auto()
     BEFORE_TOOL = auto()
@@ -24,29 +25,29 @@ class Moment(Enum):
 
 
 _GEMINI_MOMENTS = {
-    "BeforeAgent": Moment.PROMPT,
-    "BeforeTool": Moment.BEFORE_TOOL,
-    "AfterTool": Moment.AFTER_TOOL,
-    "AfterAgent": Moment.STOP,
-    "PreCompress": Moment.COMPRESS,
+    "BeforeAgent": HookEvent.PROMPT,
+    "BeforeTool": HookEvent.BEFORE_TOOL,
+    "AfterTool": HookEvent.AFTER_TOOL,
+    "AfterAgent": HookEvent.STOP,
+    "PreCompress": HookEvent.COMPRESS,
 }
 _MOMENTS = {
-    "SessionStart": Moment.START,
-    "UserPromptSubmit": Moment.PROMPT,
-    "PreToolUse": Moment.BEFORE_TOOL,
-    "PostToolUse": Moment.AFTER_TOOL,
-    "PostToolUseFailure": Moment.AFTER_TOOL,
-    "Stop": Moment.STOP,
-    "Interrupt": Moment.INTERRUPT,
-    "StopFailure": Moment.FAILURE,
-    "SessionEnd": Moment.END,
+    "SessionStart": HookEvent.START,
+    "UserPromptSubmit": HookEvent.PROMPT,
+    "PreToolUse": HookEvent.BEFORE_TOOL,
+    "PostToolUse": HookEvent.AFTER_TOOL,
+    "PostToolUseFailure": HookEvent.AFTER_TOOL,
+    "Stop": HookEvent.STOP,
+    "Interrupt": HookEvent.INTERRUPT,
+    "StopFailure": HookEvent.FAILURE,
+    "SessionEnd": HookEvent.END,
     **_GEMINI_MOMENTS,
 }
 
 
 class Payload(NamedTuple):
     name: str  # The CLI's own name for the event.
-    moment: Moment
+    moment: HookEvent
     vendor: str
     session: str
     transcript: str = ""
@@ -78,7 +79,7 @@ def read_payload(content: bytes) -> Payload | None:
         why=next(filter(None, (text_at(record, key) for key in ("source", "reason", "trigger", "error"))), ""),
         tool=text_at(record, "tool_name"),
         command=text_at(record, "tool_input", "command"),
-        output=text_at(record, "last_assistant_message") if moment is Moment.FAILURE else _tool_output(record),
+        output=text_at(record, "last_assistant_message") if moment is HookEvent.FAILURE else _tool_output(record),
         auto_resume=text_at(record, "prompt").startswith(_AUTO_RESUME),
         second_pass=record.get("stop_hook_active") is True,
     )
@@ -101,3 +102,6 @@ def _tool_output(record: Record) -> str:
 def _path(record: Record, key: str) -> str:
     path = text_at(record, key)
     return path if len(path) <= _LONGEST_PATH and "\0" not in path else ""
+
+
+_keep_old_names(globals())

@@ -12,11 +12,11 @@ from marvin_watch.base.text import plain
 from marvin_watch.hooks.activity import load_activity, save_activity
 from marvin_watch.hooks.answers import answer, trouble
 from marvin_watch.hooks.decide import decide
-from marvin_watch.hooks.payloads import Moment, Payload
+from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
+from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.hooks.payloads import HookEvent, Payload
 from marvin_watch.hooks.processes import look_at_processes
-from marvin_watch.hooks.runs import load_runs, run_of, save_runs
-from marvin_watch.hooks.scene import Beat, Plan, Release, Retake, Scene
-from marvin_watch.hooks.tenure import read_tenure
+from marvin_watch.hooks.sessions import load_sessions, run_of, save_sessions
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
@@ -51,20 +51,20 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
     for start in dict.fromkeys((payload.cwd or ".", os.environ.get("CLAUDE_PROJECT_DIR") or ".")):
         with suppress(OSError, ValueError):
             if root := find_root(Path(start).resolve()):
-                if run_of(load_runs(Home(root / HOME)), payload.session):
+                if run_of(load_sessions(Home(root / HOME)), payload.session):
                     return root
                 roots.append(root)
     return roots[0] if roots else None
 
 
-def _look(payload: Payload, project: Project) -> Scene:
-    now, runs = time.time_ns(), load_runs(project.home)
-    tenure, death = read_tenure(project, now), None
-    if payload.moment in (Moment.FAILURE, Moment.END) and tenure and run_of(runs[:1], payload.session):
+def _look(payload: Payload, project: Project) -> HookInput:
+    now, runs = time.time_ns(), load_sessions(project.home)
+    tenure, death = read_lease_view(project, now), None
+    if payload.moment in (HookEvent.FAILURE, HookEvent.END) and tenure and run_of(runs[:1], payload.session):
         from marvin_watch.hooks.transcripts import death_of  # Its wordings are slow to load.
 
         death = death_of(payload, now, tenure.touched)
-    return Scene(
+    return HookInput(
         payload,
         now,
         project.rules,
@@ -79,7 +79,7 @@ def _look(payload: Payload, project: Project) -> Scene:
     )
 
 
-def _carry_out(plan: Plan, scene: Scene, project: Project) -> None:
+def _carry_out(plan: HookDecision, scene: HookInput, project: Project) -> None:
     runs = plan.runs
     if plan.write is not None:
         from marvin_watch.memory.writer import Writer  # Once a minute, not at every tool call.
@@ -95,6 +95,6 @@ def _carry_out(plan: Plan, scene: Scene, project: Project) -> None:
                 writer.take()
                 runs = (run._replace(term=writer.term), *runs[1:])
     if runs != scene.runs:
-        save_runs(project.home, runs)
+        save_sessions(project.home, runs)
     if plan.activity != scene.activity:
         save_activity(project.home, plan.activity)

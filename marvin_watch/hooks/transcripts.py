@@ -5,16 +5,16 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from marvin_watch.agents.errors.cli_error import CliError
+from marvin_watch.agents.errors.transcript import transcript_death
+from marvin_watch.agents.records import record_in, text_at
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
-from marvin_watch.endings.failure import Failure
-from marvin_watch.endings.records import record_in, text_at
-from marvin_watch.endings.transcript import transcript_death
-from marvin_watch.hooks.payloads import Moment, Payload
-from marvin_watch.hooks.runs import Runs, load_runs, save_runs
-from marvin_watch.hooks.tenure import Standing, Tenure, read_tenure
+from marvin_watch.hooks.lease_view import LeaseView, SessionRole, read_lease_view
+from marvin_watch.hooks.payloads import HookEvent, Payload
+from marvin_watch.hooks.sessions import Sessions, load_sessions, save_sessions
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
 from marvin_watch.memory.writer import Writer
 from marvin_watch.project.locate import Project
 from marvin_watch.system.files import read_tail
@@ -26,7 +26,7 @@ _PRECISION = SECOND // 1000  # Of a transcript's dates.
 def followed_transcript(project: Project) -> Path | None:
     """The holder's transcript, if no hook would tell of its limit."""
     with suppress(MarvinError, OSError):  # An unreadable channel has a verdict of its own.
-        runs = load_runs(project.home)
+        runs = load_sessions(project.home)
         if _followed_tenure(project, runs, time.time_ns()):
             return Path(runs[0].transcript)
     return None
@@ -35,7 +35,7 @@ def followed_transcript(project: Project) -> Path | None:
 def record_if_ended(project: Project, now: int) -> Death | None:
     """Release the holder's term if its transcript ends in a usage limit. Takes the home's lock."""
     with project.home.lock():
-        runs = load_runs(project.home)
+        runs = load_sessions(project.home)
         if not (tenure := _followed_tenure(project, runs, now)):
             return None
         run = runs[0]
@@ -44,15 +44,15 @@ def record_if_ended(project: Project, now: int) -> Death | None:
             return None
         note = notes.death_note(death)
         Writer(project, run.agent, tenure.local.token, now).release(note)
-        save_runs(project.home, (run._replace(stopped=note), *runs[1:]))
+        save_sessions(project.home, (run._replace(stopped=note), *runs[1:]))
         return death
 
 
 def death_of(payload: Payload, now: int, last_word: int) -> Death | None:
     """What a failed turn or an ended session died of, if it said."""
     death = _death_at_the_end(payload.transcript, now, since=last_word)
-    if payload.moment is Moment.FAILURE:  # The transcript has the exact reset, but may not be written yet.
-        death = death or Failure(payload.output, payload.why, 429 if payload.why == "rate_limit" else None).death(now)
+    if payload.moment is HookEvent.FAILURE:  # The transcript has the exact reset, but may not be written yet.
+        death = death or CliError(payload.output, payload.why, 429 if payload.why == "rate_limit" else None).death(now)
     elif not death:
         older = _death_at_the_end(payload.transcript, now)
         death = older if older and older.until and older.until > now else None
@@ -66,11 +66,11 @@ def _death_at_the_end(path: str, now: int, since: int = 0) -> Death | None:
     return transcript_death("\n".join(lines[first:]), now)
 
 
-def _followed_tenure(project: Project, runs: Runs, now: int) -> Tenure | None:
+def _followed_tenure(project: Project, runs: Sessions, now: int) -> LeaseView | None:
     if not runs or runs[0].vendor != "codex" or not runs[0].transcript or runs[0].supervised or runs[0].ended:
         return None
-    tenure = read_tenure(project, now)
-    return tenure if tenure and tenure.standing(runs[0], runs) is Standing.HOLDING else None
+    tenure = read_lease_view(project, now)
+    return tenure if tenure and tenure.standing(runs[0], runs) is SessionRole.HOLDING else None
 
 
 def _is_before(line: str, instant: int) -> bool:

@@ -1,8 +1,8 @@
 """What hooks say to an agent. Besides the handoff, it holds nothing that another machine wrote but a short name."""
 
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
-from marvin_watch.hooks.tenure import Tenure
+from marvin_watch.hooks.lease_view import LeaseView
 
 FREE = (
     "marvin-watch: nobody holds Marvin, this project's orchestrator lease. Only if you were asked to orchestrate, "
@@ -26,7 +26,7 @@ HANDOFF = (
 )
 
 
-def replaced(tenure: Tenure, now: int, own_name: str) -> str:
+def replaced(tenure: LeaseView, now: int, own_name: str) -> str:
     name = tenure.lease.agent
     if tenure.is_free(now):
         since, remedy = "Your term has ended", "`marvin-watch take`"
@@ -41,6 +41,6 @@ def replaced(tenure: Tenure, now: int, own_name: str) -> str:
 
 def behind(age: int) -> str:
     return (
-        f"marvin-watch: you have worked for {span(age)} without updating the brief, and a successor would know none "
-        'of it. Record what changed: `marvin-watch brief --in-flight "..." --next "..."`.'
+        f"marvin-watch: you have worked for {format_duration(age)} without updating the brief, and a successor "
+        'would know none of it. Record what changed: `marvin-watch brief --in-flight "..." --next "..."`.'
     )

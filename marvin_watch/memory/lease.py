@@ -4,10 +4,10 @@ from binascii import crc32
 from functools import lru_cache
 from typing import NamedTuple
 
+from marvin_watch.base.death import Death
 from marvin_watch.channel import timestamps
 from marvin_watch.channel.records.marvin import Holding
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Death
 from marvin_watch.memory.pages import Memory
 from marvin_watch.project.config import LeaseRules
 

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.channel import timestamps
 from marvin_watch.channel.records.marvin import Brief, Holding
-from marvin_watch.memory.death import Cause, Death
 
 # Ferryman's own quiet window. A release is dated back by this much, whatever ours is.
 BACKDATE = 30 * MINUTE

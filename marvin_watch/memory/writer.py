@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from marvin_watch.base.errors import MarvinError, Refused
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.channel import folder
 from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
@@ -128,7 +128,7 @@ class Writer:
         if not holder or not holder.is_live(self.now):
             return None
         who = f"Another run of {self.agent}" if holder.lease.agent == self.agent else holder.lease.agent
-        return f"{who} holds Marvin and was heard {span(self.now - holder.heard)} ago."
+        return f"{who} holds Marvin and was heard {format_duration(self.now - holder.heard)} ago."
 
     def _hold(self, note: str, *, confirms: bool = True) -> int:
         stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)

@@ -3,18 +3,18 @@
 from copy import copy
 from dataclasses import replace
 
-from marvin_watch.base.times import moment
+from marvin_watch.base.times import format_time
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import incidents, launching, notices, supervision, turns
+from marvin_watch.policy import incidents, launching, notices, peers, supervision
 from marvin_watch.policy.evidence import Evidence
-from marvin_watch.policy.ledger import Ledger
 from marvin_watch.policy.plan import Event, Plan
+from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import State, Verdict, judge
 from marvin_watch.project.settings import Settings
 
 
-def decide(ledger: Ledger, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
+def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
     """`fresh_token` is a random value, in case a run begins."""
     ledger = copy(ledger)
     if (step := now - ledger.latest) < 0:  # The clock was set back while no watcher ran.
@@ -23,17 +23,17 @@ def decide(ledger: Ledger, evidence: Evidence, settings: Settings, now: int, fre
         ledger.settled_at = now + settings.watch.settle
     plan = Plan(evidence, settings, now, verdict_for(ledger, evidence, settings, now), ledger, fresh_token)
     _follow_pause(plan)
-    turns.follow_link(plan)
+    peers.follow_link(plan)
     supervision.supervise(plan)
     _follow_state(plan)
-    outlook = launching.consider(plan)
-    incidents.follow(plan, outlook)
-    notices.give(plan, outlook)
-    turns.release_alerts(plan)
+    decision = launching.consider(plan)
+    incidents.follow(plan, decision)
+    notices.give(plan, decision)
+    peers.release_alerts(plan)
     return plan
 
 
-def verdict_for(ledger: Ledger, evidence: Evidence, settings: Settings, now: int) -> Verdict:
+def verdict_for(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int) -> Verdict:
     run, confirm_by = ledger.run, None
     if run and run.token == evidence.situation.local.token:
         confirm_by = (run.spawned or max(run.start_at, now)) + settings.launch.confirm_within
@@ -46,7 +46,7 @@ def _follow_pause(plan: Plan) -> None:
         ledger.pause = plan.evidence.pause
     paused = not plan.due(ledger.pause.until)
     if paused and not ledger.paused:
-        plan.log("paused", f"No launches and no death alerts until {moment(ledger.pause.until)}.")
+        plan.log("paused", f"No launches and no death alerts until {format_time(ledger.pause.until)}.")
     elif ledger.paused and not paused:
         plan.log("unpaused", "The pause is over.")
     ledger.paused = paused

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from marvin_watch.base.death import Death
 from marvin_watch.channel.fleet import Workload
-from marvin_watch.memory.death import Death
 from marvin_watch.memory.situation import Situation
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from marvin_watch.base.times import SECOND, span
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy.launching import Outlook
-from marvin_watch.policy.ledger import Audience, Incident
+from marvin_watch.policy.launching import LaunchDecision
 from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.state import Audience, Incident
 from marvin_watch.policy.verdict import State
 
 # The shortest absence that is news: Syncthing leaves a gap when it replaces a file.
@@ -15,10 +15,10 @@ _FLAPS = 3
 _BLIND_NEXT = "Nothing is launched until the channel can be read again."
 
 
-def follow(plan: Plan, outlook: Outlook) -> None:
+def follow(plan: Plan, decision: LaunchDecision) -> None:
     _follow_sight(plan)
     if plan.verdict.state is not State.BLIND and (holder := plan.evidence.situation.holder):
-        _follow_holder(plan, holder, outlook)
+        _follow_holder(plan, holder, decision)
 
 
 def _follow_sight(plan: Plan) -> None:
@@ -37,18 +37,18 @@ def _follow_sight(plan: Plan) -> None:
         _remind(plan, State.BLIND, headline, _BLIND_NEXT)
 
 
-def _follow_holder(plan: Plan, holder: Holder, outlook: Outlook) -> None:
+def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     incident = plan.ledger.incidents.get(State.GONE)
     if plan.verdict.state is State.GONE:
         if not plan.ledger.paused:
-            _follow_death(plan, holder, outlook)
-    elif incident and (news := _good_news(plan, holder, incident, outlook)):
+            _follow_death(plan, holder, decision)
+    elif incident and (news := _good_news(plan, holder, incident, decision)):
         _recover(plan, State.GONE, news)
     if not plan.ledger.paused and not plan.settling:
-        _remind(plan, State.GONE, "no orchestrator is at work", outlook.words)
+        _remind(plan, State.GONE, "no orchestrator is at work", decision.words)
 
 
-def _follow_death(plan: Plan, holder: Holder, outlook: Outlook) -> None:
+def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     incident = plan.ledger.incidents.get(State.GONE)
     if incident and not incident.recovered and plan.evidence.situation.predecessor:
         return  # Whether its word began a new silence shows when it goes quiet.
@@ -59,8 +59,8 @@ def _follow_death(plan: Plan, holder: Holder, outlook: Outlook) -> None:
         else:
             _close(plan, State.GONE)
     headline = f"{holder.lease.agent} is gone"
-    if _raise(plan, State.GONE, _key_for(plan, holder), headline, with_last_failure(plan), outlook.words):
-        _mark_told(plan, outlook)
+    if _raise(plan, State.GONE, _key_for(plan, holder), headline, with_last_failure(plan), decision.words):
+        _mark_told(plan, decision)
     _update(plan, State.GONE, replace(plan.ledger.incidents[State.GONE], episode=holder.episode))
 
 
@@ -81,7 +81,7 @@ def _key_for(plan: Plan, holder: Holder) -> str:
     return key
 
 
-def _good_news(plan: Plan, holder: Holder, incident: Incident, outlook: Outlook) -> str | None:
+def _good_news(plan: Plan, holder: Holder, incident: Incident, decision: LaunchDecision) -> str | None:
     state, agent = plan.verdict.state, holder.lease.agent
     if holder.heard_by and holder.is_live(plan.now):
         return f"{agent} is at work"
@@ -89,7 +89,7 @@ def _good_news(plan: Plan, holder: Holder, incident: Incident, outlook: Outlook)
         return f"{rival.agent} is at work"
     if plan.just_confirmed or (state is State.RELEASED and _spoke_during(incident, holder)):
         return f"{agent} has been at work"
-    pending = plan.verdict.owed or outlook.coming or outlook.obstacle or plan.ledger.run or plan.settling
+    pending = plan.verdict.owed or decision.coming or decision.obstacle or plan.ledger.run or plan.settling
     return "no work is waiting any more" if state in (State.IDLE, State.RELEASED) and not pending else None
 
 
@@ -105,18 +105,18 @@ def with_last_failure(plan: Plan) -> str:
     return plan.verdict.reason
 
 
-def obstacle_key(plan: Plan, outlook: Outlook) -> str:
+def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
     """The human hears of each obstacle once in an incident, and once more if it returns after an `ack`."""
     incident, holder = plan.ledger.incidents.get(State.GONE), plan.evidence.situation.holder
     if incident is None:
-        return f"{outlook.obstacle}:{holder and holder.episode}"
-    return f"{outlook.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
+        return f"{decision.obstacle}:{holder and holder.episode}"
+    return f"{decision.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
 
 
-def _mark_told(plan: Plan, outlook: Outlook) -> None:
+def _mark_told(plan: Plan, decision: LaunchDecision) -> None:
     # Only if this very alert is sure to go out, and not another watcher's in its place.
-    if outlook.obstacle and (outlook.obstacle == "alone" or not plan.wait_for_turn(trusted_only=True)):
-        plan.first_time(obstacle_key(plan, outlook))
+    if decision.obstacle and (decision.obstacle == "alone" or not plan.wait_for_turn(trusted_only=True)):
+        plan.first_time(obstacle_key(plan, decision))
 
 
 def _raise(plan: Plan, kind: State, key: str, headline: str, reason: str, next_step: str) -> bool:
@@ -133,7 +133,9 @@ def _raise(plan: Plan, kind: State, key: str, headline: str, reason: str, next_s
         kind: (*(at for at in ledger.recent.get(kind, ()) if at > plan.now - window), plan.now)
     }
     if _is_flapping(plan, kind):
-        next_step += f" This keeps happening, so the all-clear will wait for {span(_calm(plan))} without trouble."
+        next_step += (
+            f" This keeps happening, so the all-clear will wait for {format_duration(_calm(plan))} without trouble."
+        )
     _update(plan, kind, Incident(key, plan.now, raised=plan.now))
     plan.first_time(key)
     plan.tell(kind, key, headline, reason, next_step, local=kind is State.BLIND)
@@ -148,7 +150,7 @@ def _remind(plan: Plan, kind: State, headline: str, next_step: str) -> None:
         if plan.verdict.state is State.STARTING:
             _update(plan, kind, replace(incident, tried_after_ack=True))
         return
-    headline = f"{headline}, for {span(plan.now - incident.opened)} now"
+    headline = f"{headline}, for {format_duration(plan.now - incident.opened)} now"
     reason, next_step = plan.verdict.reason, f"{next_step} `marvin-watch ack` stops these reminders.".strip()
     local = kind is State.BLIND
     # Numbered by the clock, so that every watcher means the same reminder.
@@ -177,7 +179,7 @@ def _recover(plan: Plan, kind: State, news: str) -> None:
     # After our all-clear, an alert that a peer sent before it no longer stands for the next death.
     for key in (key for peer in plan.peers if peer.trusted for key in peer.incidents):
         plan.first_time(key.partition("#")[0])
-    reason = f"Recovered {span(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
+    reason = f"Recovered {format_duration(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
     key = f"{incident.key}:all-clear"
     plan.tell("all-clear", key, f"all clear, {news}", reason, local=kind is State.BLIND, audience=_audience(incident))
 

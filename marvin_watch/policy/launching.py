@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from marvin_watch.base.times import SECOND, moment, span
+from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import allowance
-from marvin_watch.policy.ledger import Rest, Run, Stop
+from marvin_watch.policy import budget
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
+from marvin_watch.policy.state import Rest, Run, Stop
 from marvin_watch.policy.verdict import State, has_next
 from marvin_watch.project.settings import Successor
 
 
-class Outlook(NamedTuple):
+class LaunchDecision(NamedTuple):
     """What happens next, for an alert."""
 
     words: str = ""
@@ -22,20 +22,20 @@ class Outlook(NamedTuple):
     my_turn: bool = True
 
 
-def consider(plan: Plan) -> Outlook:
+def consider(plan: Plan) -> LaunchDecision:
     ledger, holder = plan.ledger, plan.evidence.situation.holder
     if holder and holder.trusted and holder.released is not None and (death := holder.lease.death):
-        allowance.note_limit(ledger, death, plan.settings.launch, holder.released)
+        budget.note_limit(ledger, death, plan.settings.launch, holder.released)
     if holder and holder.heard_by and holder.is_live(plan.now) and not ledger.last_ran(holder.lease.term):
         ledger.failures = ()  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
-        return Outlook("Waiting for the successor to confirm.", coming=True)
+        return LaunchDecision("Waiting for the successor to confirm.", coming=True)
     if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
         ledger.wanted = None
-        return Outlook()
+        return LaunchDecision()
     if unwanted := _why_unwanted(plan, holder):
         ledger.wanted = None
-        return Outlook(unwanted)
+        return LaunchDecision(unwanted)
 
     if not ledger.wanted or ledger.wanted[0] != holder.episode:
         ledger.wanted = (holder.episode, plan.now)
@@ -47,15 +47,14 @@ def consider(plan: Plan) -> Outlook:
     if not ready:
         before = plan.evidence.situation.predecessor
         unless = f"{before.agent} is heard again or " if before else ""
-        words = (
-            f"Launching {successor.name} in {span(ready_at - plan.now)}, unless {unless}you run `marvin-watch pause`."
-        )
-        return Outlook(words, coming=True, my_turn=False)
+        wait = format_duration(ready_at - plan.now)
+        words = f"Launching {successor.name} in {wait}, unless {unless}you run `marvin-watch pause`."
+        return LaunchDecision(words, coming=True, my_turn=False)
     if ledger.run or plan.evidence.strays:
         _make_way(plan)
-        return Outlook("Stopping the last successor, then launching the next.", coming=True)
+        return LaunchDecision("Stopping the last successor, then launching the next.", coming=True)
     _launch(plan, successor, holder)
-    return Outlook(f"Launching {successor.name}.", coming=True)
+    return LaunchDecision(f"Launching {successor.name}.", coming=True)
 
 
 def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
@@ -68,7 +67,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if state not in launch.on or not (launch.max_per_hour and launch.max_per_day):
         return f"The config allows no launch when Marvin is {state}. {by_hand}"
     if plan.ledger.paused:
-        return f"Paused until {moment(plan.ledger.pause.until)}."
+        return f"Paused until {format_time(plan.ledger.pause.until)}."
     if plan.settling:
         return "Letting the folder sync first."
     if state is State.IDLE and not has_next(plan.evidence):
@@ -104,32 +103,33 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     return ready_at + plan.wait_for_turn()
 
 
-def _obstacle(plan: Plan) -> Outlook | None:
+def _obstacle(plan: Plan) -> LaunchDecision | None:
     evidence, launch = plan.evidence, plan.settings.launch
     if (page := evidence.situation.page) and page.withheld:
-        return Outlook(f"No launch, because the last holder's page is withheld: {page.withheld}.", "withheld")
+        return LaunchDecision(f"No launch, because the last holder's page is withheld: {page.withheld}.", "withheld")
     if evidence.fault:
-        return Outlook(f"No launch, because the budget cannot be kept: {evidence.fault}", "fault")
+        return LaunchDecision(f"No launch, because the budget cannot be kept: {evidence.fault}", "fault")
     if plan.ledger.alone and not launch.when_alone:
         silent = ", ".join(peer.name for peer in plan.peers)
         words = f"No launch: {evidence.me} hears no other watcher ({silent}), so it may be the one that is cut off."
-        return Outlook(words, "alone")
+        return LaunchDecision(words, "alone")
 
     rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
     rested_at = min(rest.until if rest else 0 for rest in rests.values())
-    frees_at = allowance.budget_frees_at(plan.ledger, launch)
+    frees_at = budget.budget_frees_at(plan.ledger, launch)
     if plan.due(max(rested_at, frees_at)):
         return None
-    next_try = f"Next try at {moment(max(rested_at, frees_at))}, in {span(max(rested_at, frees_at) - plan.now)}."
+    at = max(rested_at, frees_at)
+    next_try = f"Next try at {format_time(at)}, in {format_duration(at - plan.now)}."
     if frees_at >= rested_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
-        return Outlook(f"{next_try} The launch budget is spent ({spent}).", "budget")
+        return LaunchDecision(f"{next_try} The launch budget is spent ({spent}).", "budget")
     causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
-    return Outlook(f"{next_try} Every successor is resting ({causes}).", f"resting {causes}")
+    return LaunchDecision(f"{next_try} Every successor is resting ({causes}).", f"resting {causes}")
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:
-    rest = allowance.rest_of(plan.ledger, successor.name, plan.evidence.vendors.get(successor.name))
+    rest = budget.rest_of(plan.ledger, successor.name, plan.evidence.vendors.get(successor.name))
     return rest if rest and rest.until > plan.now else None
 
 
@@ -158,7 +158,7 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
         return
     run = Run(successor.name, agent, plan.now, id=f"{plan.now}-{successor.name[:40]}", token=plan.fresh_token)
     plan.ledger.run = run
-    allowance.spend(plan.ledger, plan.now)
+    budget.spend(plan.ledger, plan.now)
     # Its start waits for the lease to travel, and its confirmation has to travel too.
     travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0
     plan.actions.append(TakeLease(run, plan.settings.launch.confirm_within + travel))

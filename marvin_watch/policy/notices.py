@@ -1,9 +1,9 @@
 """What the human is told once, with no reminders and no all-clear."""
 
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.incidents import MOMENT, obstacle_key
-from marvin_watch.policy.launching import Outlook
+from marvin_watch.policy.launching import LaunchDecision
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.verdict import State
 
@@ -12,7 +12,7 @@ _MOST_OF_A_KIND = 3
 _PROBLEMS_NAMED = 3
 
 
-def give(plan: Plan, outlook: Outlook) -> None:
+def give(plan: Plan, decision: LaunchDecision) -> None:
     evidence, state, holder = plan.evidence, plan.verdict.state, plan.evidence.situation.holder
     if evidence.fault:
         next_step = "Alerts still go out. Nothing is launched until it is mended."
@@ -27,47 +27,47 @@ def give(plan: Plan, outlook: Outlook) -> None:
     if plan.ledger.paused or plan.settling:
         return
     if holder:
-        _of_silence(plan, holder, outlook)
-        _of_launches(plan, outlook)
+        _of_silence(plan, holder, decision)
+        _of_launches(plan, decision)
     elif plan.due(plan.ledger.since + plan.settings.watch.quiet_after):
         next_step = "Start an orchestrator and have it run `marvin-watch brief`."
         _once(plan, "vacant", "", "nobody holds Marvin", plan.verdict.reason, next_step)
 
 
-def _of_silence(plan: Plan, holder: Holder, outlook: Outlook) -> None:
+def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     verdict, agent = plan.verdict, holder.lease.agent
     if verdict.state is State.IDLE:
-        _once(plan, "idle", holder.episode, f"{agent} is idle", verdict.reason, outlook.words)
-    elif verdict.state is State.RELEASED and not plan.ledger.run and outlook.obstacle in (None, "fault"):
+        _once(plan, "idle", holder.episode, f"{agent} is idle", verdict.reason, decision.words)
+    elif verdict.state is State.RELEASED and not plan.ledger.run and decision.obstacle in (None, "fault"):
         assert holder.released is not None
         # A launch that follows a release is routine, unless the human has asked for time to stop it.
-        routine = outlook.coming and not plan.settings.launch.delay
+        routine = decision.coming and not plan.settings.launch.delay
         if not routine and (verdict.owed or plan.due(holder.released + plan.settings.watch.quiet_after)):
             key = f"{holder.episode}:{'owed' if verdict.owed else 'quiet'}"
-            _once(plan, "released", key, f"{agent} released Marvin", verdict.reason, outlook.words)
+            _once(plan, "released", key, f"{agent} released Marvin", verdict.reason, decision.words)
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now) and plan.due(holder.stale_at):
         page = plan.evidence.situation.page
         key = f"{holder.lease.term}:{page and page.claimed_date}"
-        age = span(plan.now - holder.stale_at + plan.settings.watch.stale_after)
+        age = format_duration(plan.now - holder.stale_at + plan.settings.watch.stale_after)
         reason = f"{agent} is alive but has not written its brief for {age}. A successor would start from old news."
         _once(plan, "stale", key, "the brief is stale", reason, "Ask it to run `marvin-watch brief`.")
 
 
-def _of_launches(plan: Plan, outlook: Outlook) -> None:
+def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
     ledger, incident = plan.ledger, plan.ledger.incidents.get(State.GONE)
     failure = ledger.failures[-1] if ledger.failures else None
     # A successor that cannot even start needs mending, whether or not the next one takes over.
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
-    if outlook.obstacle and outlook.my_turn and outlook.obstacle != "fault":
+    if decision.obstacle and decision.my_turn and decision.obstacle != "fault":
         reason = f"Successor {failure.successor}: {failure.why}." if failure else plan.verdict.reason
-        key = obstacle_key(plan, outlook)
+        key = obstacle_key(plan, decision)
         if plan.first_time(key):
-            plan.tell("exhausted", key, "no successor can be launched", reason, outlook.words, local=True)
+            plan.tell("exhausted", key, "no successor can be launched", reason, decision.words, local=True)
             if broken:
                 plan.first_time(broken)
     if failure and broken and plan.verdict.state is State.GONE and plan.first_time(broken):
         reason = f"Successor {failure.successor}: {failure.why}."
-        plan.tell("launch-failed", broken, f"successor {failure.successor} failed", reason, outlook.words, local=True)
+        plan.tell("launch-failed", broken, f"successor {failure.successor} failed", reason, decision.words, local=True)
 
 
 def _of_intruders(plan: Plan, holder: Holder) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from marvin_watch.base.times import DAY
 from marvin_watch.policy.evidence import Evidence, Peer
-from marvin_watch.policy.ledger import Alert, Audience, Ledger, Run
+from marvin_watch.policy.state import Alert, Audience, PolicyState, Run
 from marvin_watch.policy.verdict import Verdict
 from marvin_watch.project.settings import Settings
 
@@ -51,7 +51,7 @@ class Plan:
     settings: Settings
     now: int
     verdict: Verdict
-    ledger: Ledger
+    ledger: PolicyState
     fresh_token: str
     actions: list[Action] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)

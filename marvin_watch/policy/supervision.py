@@ -5,14 +5,14 @@ Each step is saved before it is done and can be done again, so the watcher may d
 
 from dataclasses import replace
 
-from marvin_watch.base.times import span
+from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
 from marvin_watch.memory.lease import Lease
-from marvin_watch.policy import allowance
+from marvin_watch.policy import budget
 from marvin_watch.policy.evidence import Ending
-from marvin_watch.policy.ledger import Failure, Run, Stop
 from marvin_watch.policy.plan import Plan, Release, Spawn, StopRun
+from marvin_watch.policy.state import FailedRun, Run, Stop
 from marvin_watch.policy.verdict import in_words
 
 _FAILURES_REMEMBERED = 24
@@ -26,7 +26,7 @@ def supervise(plan: Plan) -> None:
     # The lease, if the latest term is this run's.
     lease = situation.holder.lease if situation.holder and situation.local.token == run.token else None
     if run.term is None and lease is None and process.ending is None:
-        allowance.refund(plan.ledger)  # The lease was never taken. If it is still wanted, it starts afresh.
+        budget.refund(plan.ledger)  # The lease was never taken. If it is still wanted, it starts afresh.
         plan.ledger.run = None
         return
     if run.term is None and lease:
@@ -127,7 +127,7 @@ def _account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> s
     if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED):
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
         if not started:
-            allowance.refund(ledger)
+            budget.refund(ledger)
             ledger.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
         elif run.stopping:
             headline = f"successor {run.successor} was stopped"
@@ -141,7 +141,7 @@ def _account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> s
         and not own_word
         and (stop is Stop.LET_GO or (stop is None and ending.code == 0 and not ending.death))
     ):
-        allowance.forgive(ledger, run.successor)
+        budget.forgive(ledger, run.successor)
         plan.log("ended", f"{run.successor} finished and released Marvin.", cause=None, confirmed=True, **fields)
         return "" if stop else notes.release_note()
 
@@ -149,16 +149,18 @@ def _account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> s
     death = death._replace(vendor=death.vendor or plan.evidence.vendors.get(run.successor))
     ran_for = plan.now - (run.spawned or plan.now)
     how = f"{how}, and {ending.detail}" if run.stopping and ending.misconfigured else how
-    why = f"{in_words(death)}. It {how}" + (f" (it ran for {span(ran_for)})" if ending.code is not None else "")
+    why = f"{in_words(death)}. It {how}" + (
+        f" (it ran for {format_duration(ran_for)})" if ending.code is not None else ""
+    )
     plan.log("ended", f"{run.successor}: {why}.", cause=death.cause, confirmed=run.confirmed, **fields)
 
     # After a good long run its past failures are forgotten, and a full context is mended by a fresh start.
     proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
     excused = proved_itself and death.cause is Cause.CONTEXT
-    failure = Failure(run.successor, why, not run.confirmed and ending.misconfigured, excused)
+    failure = FailedRun(run.successor, why, not run.confirmed and ending.misconfigured, excused)
     ledger.failures = (*ledger.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
-        allowance.forgive(ledger, run.successor)
+        budget.forgive(ledger, run.successor)
     if not excused:
-        allowance.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now)
+        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now)
     return notes.death_note(death)

@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.text import count
-from marvin_watch.base.times import moment, span
-from marvin_watch.memory.death import Cause, Death
+from marvin_watch.base.times import format_duration, format_time
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.project.settings import Watch
@@ -48,7 +48,8 @@ def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confi
     if holder is None:
         return Verdict(State.VACANT, "Nobody has held Marvin yet.")
     if rival and (rival.at_work or holder.is_live(now)):
-        reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {span(now - rival.heard)} ago."
+        ago = format_duration(now - rival.heard)
+        reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {ago} ago."
         quiet_at = (rival.at_work or rival.heard) + watch.quiet_after
         return Verdict(State.CONTESTED, reason, quiet_at if rival.at_work else min(quiet_at, holder.live_until))
 
@@ -66,7 +67,7 @@ def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confi
 
 
 def _after_release(evidence: Evidence, holder: Holder, released: int, now: int) -> Verdict:
-    agent, ago = holder.lease.agent, span(now - released)
+    agent, ago = holder.lease.agent, format_duration(now - released)
     if death := holder.lease.death:
         return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
     owed = _owed(evidence, now)
@@ -78,23 +79,25 @@ def _after_release(evidence: Evidence, holder: Holder, released: int, now: int) 
 def _while_starting(holder: Holder, confirm_by: int | None, now: int) -> Verdict:
     agent = holder.lease.agent
     if confirm_by is None and now >= holder.excused_until:
-        reason = f"A successor was launched as {agent} {span(now - holder.began)} ago and never confirmed."
+        reason = f"A successor was launched as {agent} {format_duration(now - holder.began)} ago and never confirmed."
         return Verdict(State.GONE, reason, cause=Cause.LAUNCH_FAILED)
     reason = f"A successor is starting as {agent} and has not confirmed yet."
     return Verdict(State.STARTING, reason, confirm_by or holder.excused_until)
 
 
 def _while_live(holder: Holder, watch: Watch, now: int) -> Verdict:
-    heard = f"{holder.lease.agent} was heard {span(now - holder.heard)} ago ({holder.heard_by or 'holding'})"
+    heard = f"{holder.lease.agent} was heard {format_duration(now - holder.heard)} ago ({holder.heard_by or 'holding'})"
     late_at = max(holder.heard + watch.quiet_after * 2 // 3, holder.excused_until)
     if now >= late_at:
-        return Verdict(State.LATE, f"{heard}; the lease ends in {span(holder.live_until - now)}.", holder.live_until)
-    busy = f" and is busy for {span(holder.excused_until - now)} more" if now < holder.excused_until else ""
+        return Verdict(
+            State.LATE, f"{heard}; the lease ends in {format_duration(holder.live_until - now)}.", holder.live_until
+        )
+    busy = f" and is busy for {format_duration(holder.excused_until - now)} more" if now < holder.excused_until else ""
     return Verdict(State.ALIVE, f"{heard}{busy}.", late_at)
 
 
 def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int) -> Verdict:
-    silent = f"{holder.lease.agent} has been silent for {span(now - holder.heard)}"
+    silent = f"{holder.lease.agent} has been silent for {format_duration(now - holder.heard)}"
     owed, (_, unfinished, attention) = _owed(evidence, now), evidence.workload
     if owed is None:
         left = f" {count(unfinished, 'task')} unfinished, with nobody moving." if unfinished else ""
@@ -134,4 +137,4 @@ def in_words(death: Death) -> str:
     }[death.cause]
     if death.cause is Cause.CRASHED:
         return words
-    return f"{words} ({death.cause}" + (f" until {moment(death.until)})" if death.until else ")")
+    return f"{words} ({death.cause}" + (f" until {format_time(death.until)})" if death.until else ")")

@@ -10,7 +10,7 @@ from marvin_watch import __version__
 from marvin_watch.channel.fleet import Entry, Fleet
 from marvin_watch.channel.folder import Problem
 from marvin_watch.channel.summaries import Act, Summary
-from marvin_watch.channel.tasks import Standing
+from marvin_watch.channel.tasks import TaskPhase
 from marvin_watch.project.home import FORMAT_VERSION
 from marvin_watch.project.locate import Project
 from marvin_watch.system.files import write_atomic
@@ -53,7 +53,7 @@ def _entries_from(rows: dict[str, Any]) -> dict[str, Entry]:
                 tuple(map(Problem._make, problems)),
                 tuple(map(intern, signers)),
                 *plain,
-                standing and Standing._make(standing),
+                standing and TaskPhase._make(standing),
                 recheck_at,
             )
         )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.project.settings import Settings, header, table_of
 
 
@@ -24,7 +24,7 @@ def keys() -> Iterator[Key]:
                 "duration" in get_args(option) for option in get_args(field.annotation)
             )
             value = field.default
-            default = None if value in (None, "") else toml(span(value) if is_duration else value)
+            default = None if value in (None, "") else toml(format_duration(value) if is_duration else value)
             example = toml(field.examples[0]) if field.examples else default
             yield Key(top if model else "", name, field.description or "", default, example or "")
 

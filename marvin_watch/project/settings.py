@@ -19,7 +19,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import HOUR, MINUTE, parse_duration, span
+from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration
 from marvin_watch.project import config
 from marvin_watch.project.config import ENV_PREFIX, LeaseRules
 
@@ -195,7 +195,7 @@ class Settings(BaseSettings):
     def doubts(self) -> list[str]:
         """Values that are each valid but work against each other."""
         watch, launch = self.watch, self.launch
-        quiet = f"watch.quiet_after ({span(watch.quiet_after)})"
+        quiet = f"watch.quiet_after ({format_duration(watch.quiet_after)})"
         checks = {
             f"watch.stale_after is shorter than {quiet}, so a live holder's brief is called stale": (
                 watch.stale_after < watch.quiet_after

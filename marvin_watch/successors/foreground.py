@@ -6,9 +6,9 @@ import signal
 import subprocess
 from types import FrameType
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, new_token
 from marvin_watch.memory.writer import writing
 from marvin_watch.project.locate import Project

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 
 # Every preset's allow rule accepts these forms. They refuse paths, chains, substitutions and redirections.
 _OPENING = """\
@@ -30,7 +30,7 @@ one line. Paths, `&&`, pipes, redirections, heredocs, `$` and backticks may be r
 
 def opening(agent: str, project: str, confirm_within: int, failures: Sequence[str]) -> str:
     """`failures` says, in a line each, why earlier successors failed."""
-    text = _OPENING.format(agent=one_line(agent), project=one_line(project), patience=span(confirm_within))
+    text = _OPENING.format(agent=one_line(agent), project=one_line(project), patience=format_duration(confirm_within))
     if failures:
         text += "\nSuccessors before you failed:\n\n"
         text += "".join(f"- {one_line(failure, 300)}\n" for failure in failures)

@@ -7,12 +7,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
-from marvin_watch.endings.diagnosis import diagnose
 from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.policy.evidence import Ending, Process
-from marvin_watch.policy.ledger import Run
+from marvin_watch.policy.state import Run
 from marvin_watch.project import home
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home

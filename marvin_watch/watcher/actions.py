@@ -4,9 +4,9 @@ import time
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
+from marvin_watch.handoff.budget import DEFAULT_CHARS
+from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
-from marvin_watch.memory.resume.budget import DEFAULT_CHARS
-from marvin_watch.memory.resume.markdown import handoff
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Release, Spawn, TakeLease

@@ -4,21 +4,21 @@ from marvin_watch.alerts.outbox import Outbox
 from marvin_watch.base.times import MINUTE
 from marvin_watch.channel import folder
 from marvin_watch.channel.signatures import Keyring
+from marvin_watch.policy.peers import beacon_interval
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.turns import beacon_interval
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
-from marvin_watch.watcher.records import VERSION, Beacon
+from marvin_watch.state.records import VERSION, Beacon
 
 _WITH_NOBODY_LISTENING = 5 * MINUTE
 
 
-class Lighthouse:
+class BeaconWriter:
     def __init__(self) -> None:
         self._last: tuple[Beacon, Keyring] | None = None
         self.due_at = 0
 
-    def shine(self, project: Project, keyring: Keyring, plan: Plan, outbox: Outbox) -> None:
+    def publish(self, project: Project, keyring: Keyring, plan: Plan, outbox: Outbox) -> None:
         """Write the record if it is due or has news."""
         ledger, now = plan.ledger, plan.now
         every = max(beacon_interval(plan.settings.watch), 0 if plan.peers else _WITH_NOBODY_LISTENING)

@@ -17,13 +17,13 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.project.locate import find_project
 from marvin_watch.project.settings import load_settings
+from marvin_watch.state.lock import WatcherLock
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.engine import Engine
 from marvin_watch.watcher.file_events import FileEvents
 from marvin_watch.watcher.journal import Journal
-from marvin_watch.watcher.lock import WatcherLock
 from marvin_watch.watcher.project_loop import ProjectLoop
 
 _SECONDS_TO_CLOSE = 5  # Only a disk that hangs takes this long.

@@ -7,27 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from marvin_watch.alerts.destinations import Destination, destinations
-from marvin_watch.alerts.wording import Letter, letter_for
+from marvin_watch.alerts.wording import Notification, notification_for
 from marvin_watch.base.errors import MarvinError, describe
-from marvin_watch.base.times import SECOND, span
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.terms import new_token
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
-from marvin_watch.policy.ledger import Alert
 from marvin_watch.policy.plan import Action, Plan, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
+from marvin_watch.state.lock import Displaced, WatcherLock
+from marvin_watch.state.observer import Observer
+from marvin_watch.state.saved_state import SavedState
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.runs import Runs
 from marvin_watch.watcher import actions
-from marvin_watch.watcher.chores import Chores
 from marvin_watch.watcher.clock import Clock
+from marvin_watch.watcher.housekeeping import Housekeeping
 from marvin_watch.watcher.journal import Journal, introduction
-from marvin_watch.watcher.lock import Displaced, WatcherLock
-from marvin_watch.watcher.observer import Observer
-from marvin_watch.watcher.saved_state import SavedState
 from marvin_watch.watcher.sweeps import Sweeps, rests_on_silence
 
 # A tick follows its own actions this far; a launch takes three steps.
@@ -74,7 +74,7 @@ class Engine:
         self.show_progress: Progress = _unseen
         self.transcript: Path | None = None
         self._sweeps = Sweeps()
-        self._chores = Chores(lambda text: self.log("warning", text))
+        self._housekeeping = Housekeeping(lambda text: self.log("warning", text))
         self._unreleased: str | None = None
         self._ticking, self._closing = threading.Lock(), False
         self._last_watched = lock.last_watched if lock else None
@@ -94,7 +94,7 @@ class Engine:
                     plan, finished = self._step()
             # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
-                self._chores.after_tick(self.observer, plan, self.state.outbox)
+                self._housekeeping.after_tick(self.observer, plan, self.state.outbox)
             if finished:
                 return self._next_tick(plan, hints)
         return self._reading.now + SECOND
@@ -123,7 +123,7 @@ class Engine:
         """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
         alert = Alert(kind, f"{kind}:{now}", now, headline, reason, next_step)
-        self._post([letter_for(alert, self.project.name, None)], now)
+        self._post([notification_for(alert, self.project.name, None)], now)
 
     def close(self) -> None:
         """Waits for a running tick, which ends at its next step."""
@@ -132,7 +132,7 @@ class Engine:
             self.log("stopped", "The watcher was stopped." + " Its successor carries on." * bool(self.state.ledger.run))
             if self._lock:
                 self._lock.check()
-                self._chores.sign_off(self.project)
+                self._housekeeping.sign_off(self.project)
                 self.state.save(self._clock.read().now)
 
     def _stop_if_closing(self) -> None:
@@ -175,11 +175,11 @@ class Engine:
             self.observer.surveyor.arrivals.shift(step)
         if self._reading[1:] != before[1:] and self.plan:
             what = (
-                f"The clock was set {'forward' if step > 0 else 'back'} by {span(abs(step))}"
+                f"The clock was set {'forward' if step > 0 else 'back'} by {format_duration(abs(step))}"
                 if step
                 else "Back from a sleep"
             )
-            words = f"{what}. No verdict for {span(self.settings.watch.settle)}, while the folder syncs."
+            words = f"{what}. No verdict for {format_duration(self.settings.watch.settle)}, while the folder syncs."
             self.log("settling", words, last_watched=render(before.now + step))
             self._sweep()
             self._settle()
@@ -188,21 +188,21 @@ class Engine:
 
     def _decide(self) -> Plan:
         if not self.dry_run and self.observer.survey:
-            self.transcript = self._chores.follow_transcript(self.project, self._clock.read().now)
-        plan = self._weigh(self._now())
+            self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
+        plan = self._gather_and_decide(self._now())
         if any(isinstance(action, TakeLease) for action in plan.actions):
             self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
             if not self.state.fault:
-                self._chores.attempt("start a keeper", self.runs.warm_up)
+                self._housekeeping.attempt("start a keeper", self.runs.warm_up)
         spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
         if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
-            plan = self._weigh(self._now())
+            plan = self._gather_and_decide(self._now())
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
         holds = self.state.fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
-        return plan if holds else self._weigh(self._now())
+        return plan if holds else self._gather_and_decide(self._now())
 
-    def _weigh(self, now: int) -> Plan:
+    def _gather_and_decide(self, now: int) -> Plan:
         run = self.state.ledger.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()
@@ -229,11 +229,13 @@ class Engine:
         for name, text, fields in events:
             where = {"log": str(self.runs.folder(fields["run"]).log)} if "run" in fields else {}
             self.log(name, text + (f" Log: {where['log']}" if where and name == "launch" else ""), **fields, **where)
-        self._post([letter_for(alert, self.project.name, self.observer.survey) for alert in plan.alerts], plan.now)
+        self._post(
+            [notification_for(alert, self.project.name, self.observer.survey) for alert in plan.alerts], plan.now
+        )
         if not self.dry_run:
             self.state.save(plan.now)
 
-    def _post(self, letters: list[Letter], now: int) -> None:
+    def _post(self, letters: list[Notification], now: int) -> None:
         self.state.outbox.add(letters, now)
         for letter in letters:
             text = f"Would send: {letter.title}" if self.dry_run else letter.title
@@ -246,14 +248,14 @@ class Engine:
             match action:
                 case TakeLease() if survey and not self.state.fault:
                     actions.take_lease(action, survey)
-                    self._chores.attempt("remove old runs", self.runs.tidy)
+                    self._housekeeping.attempt("remove old runs", self.runs.tidy)
                 case Spawn() if survey and not self.runs.is_starting(action.run):
                     actions.spawn(action, survey, self.settings, self.runs)
                     return False
                 case Release():
                     actions.release(action, self.project)
                 case StopRun():
-                    self._chores.attempt("stop the successor", lambda: self.runs.stop(action.id))
+                    self._housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
                     return False
                 case _:
                     return False
@@ -274,6 +276,6 @@ class Engine:
             plan.now + glance,
             self._sweeps.next_routine(watch, hints.all_watched),
             self._sweeps.ahead_of_verdict(plan),
-            None if plan.evidence.blind else self._chores.due_at,
+            None if plan.evidence.blind else self._housekeeping.due_at,
         )
         return min(filter(None, times))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from marvin_watch.base.text import count, plain
-from marvin_watch.base.times import SECOND, span
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.timestamps import render
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
@@ -60,8 +60,9 @@ def for_people(entry: dict[str, Any], at: int) -> str:
 
 def introduction(project: Project, settings: Settings, dry_run: bool) -> str:
     urls, successors = settings.alerts.urls, ", ".join(successor.name for successor in settings.successor)
+    window = format_duration(settings.watch.quiet_after)
     lines = [
-        f"Watching {project.channel} as {project.agent}, with a quiet window of {span(settings.watch.quiet_after)}.",
+        f"Watching {project.channel} as {project.agent}, with a quiet window of {window}.",
         f"Alerts go to {count(len(urls), 'destination')}."
         if urls
         else "No alert URLs are set: alerts go to this log only.",

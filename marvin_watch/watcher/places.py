@@ -6,8 +6,8 @@ from pathlib import Path
 
 from marvin_watch.channel.fleet import Fleet
 from marvin_watch.project.locate import Project
+from marvin_watch.state.records import FOLDER
 from marvin_watch.watcher.file_events import Places
-from marvin_watch.watcher.records import FOLDER
 
 # Each task folder takes one of the user's inotify watches, and Syncthing needs them too.
 MOST_WATCHED_TASKS = 20_000

@@ -9,14 +9,14 @@ from anyio import to_thread
 from marvin_watch.alerts.courier import Courier, Lanes
 from marvin_watch.alerts.destinations import Destination
 from marvin_watch.alerts.ping import ping
-from marvin_watch.alerts.wording import Letter
+from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import MarvinError, describe
-from marvin_watch.base.times import SECOND, span
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.project.locate import open_project
 from marvin_watch.project.settings import load_settings
+from marvin_watch.state.lock import Displaced
 from marvin_watch.watcher.engine import Engine, Hints
 from marvin_watch.watcher.file_events import FileEvents, Places
-from marvin_watch.watcher.lock import Displaced
 from marvin_watch.watcher.places import matters, places_of
 
 _RETRY_AFTER_FAILURE = 10 * SECOND
@@ -101,7 +101,7 @@ class ProjectLoop:
             idle = idle + 1 if progress == self.engine.progress else 0
             progress = self.engine.progress
             if idle >= 10:
-                hung_for = span(patience * idle // 10)
+                hung_for = format_duration(patience * idle // 10)
                 self._fail(f"Reading {self.engine.project.channel} has hung for {hung_for}. Is a mount down?")
 
     def _fail_for(self, error: Exception) -> None:
@@ -137,7 +137,7 @@ class ProjectLoop:
         else:
             self.engine.reconfigure(project, settings)
 
-    def _report_delivery(self, letter: Letter, destination: Destination, failure: str | None) -> None:
+    def _report_delivery(self, letter: Notification, destination: Destination, failure: str | None) -> None:
         fields = {"kind": letter.kind, "destination": destination.label}
         if failure:
             self.engine.log("undelivered", f"{destination.label}: {failure}. It will be tried again.", **fields)

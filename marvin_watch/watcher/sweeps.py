@@ -1,8 +1,8 @@
 """When to look at every file. Events are only hints, and a look at a large channel takes a while."""
 
 from marvin_watch.base.times import MINUTE, SECOND
-from marvin_watch.policy.ledger import Ledger, Stop
 from marvin_watch.policy.plan import Plan, TakeLease
+from marvin_watch.policy.state import PolicyState, Stop
 from marvin_watch.policy.verdict import State
 from marvin_watch.project.settings import Watch
 
@@ -36,7 +36,7 @@ class Sweeps:
         return deadline - self.cost * 3 // 2 if self.ended < deadline - self.cost else None
 
 
-def rests_on_silence(plan: Plan, before: Ledger) -> bool:
+def rests_on_silence(plan: Plan, before: PolicyState) -> bool:
     """Whether the plan acts on something not having arrived, which a lost event would fake."""
     holder, run = plan.evidence.situation.holder, plan.ledger.run
     if holder is None or holder.released is not None or plan.verdict.state not in (State.GONE, State.IDLE):

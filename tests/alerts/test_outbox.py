@@ -3,16 +3,16 @@ from hypothesis import strategies as st
 
 from marvin_watch.alerts.destinations import destinations
 from marvin_watch.alerts.outbox import GIVE_UP_AFTER, Contents, Outbox
-from marvin_watch.alerts.wording import Letter, compose
-from marvin_watch.base.times import HOUR, SECOND, moment
-from marvin_watch.policy.ledger import Alert
+from marvin_watch.alerts.wording import Notification, compose
+from marvin_watch.base.times import HOUR, SECOND, format_time
+from marvin_watch.policy.state import Alert
 from marvin_watch.project.settings import Alerts
 
 ONE, TWO = destinations(Alerts(urls=["json://127.0.0.1/1", "json://127.0.0.1/2"]))
 
 
 def letter(kind, at=0):
-    return Letter(kind, f"{kind}:{at}", at, "title", "body")
+    return Notification(kind, f"{kind}:{at}", at, "title", "body")
 
 
 def test_a_letter_stays_until_each_destination_has_it():
@@ -45,7 +45,7 @@ def test_an_outage_keeps_the_alert_and_only_the_latest_reminder_for_a_week():
 def test_a_late_letter_says_when_it_happened():
     gone = letter("gone", 1_800_000_000 * SECOND)
     assert gone.body_at(gone.at + SECOND) == "body"
-    assert moment(gone.at) in gone.body_at(gone.at + HOUR)
+    assert format_time(gone.at) in gone.body_at(gone.at + HOUR)
 
 
 texts = st.builds(lambda text, times: text * times, st.text(st.characters(), max_size=8), st.integers(0, 2000))

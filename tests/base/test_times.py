@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.base.times import DAY, HOUR, LONGEST, MINUTE, SECOND, parse_duration, span
+from marvin_watch.base.times import DAY, HOUR, LONGEST, MINUTE, SECOND, format_duration, parse_duration
 
 SPELLINGS = {
     90 * MINUTE: ["1h30m", "1h 30m", "1H30M", "1.5h", "90 min", "90 Minutes", "1h, 30m", "1 hour and 30 minutes"],
@@ -43,4 +43,4 @@ def test_any_value_gives_a_duration_in_range_or_the_remedy(value):
     [(-5, "0s"), (SECOND // 2, "0.5s"), (45 * SECOND, "45s"), (90 * MINUTE + 1, "1h 30m"), (49 * HOUR, "2d 1h")],
 )
 def test_span(duration, words):
-    assert span(duration) == words
+    assert format_duration(duration) == words

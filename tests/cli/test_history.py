@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from marvin_watch.watcher import store
+from marvin_watch.state import store
 from tests.support.site import Site, wait_for
 from tests.support.terminal import on_terminal
 from tests.support.watcher import AT_ONCE, died_long_ago, successor

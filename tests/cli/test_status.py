@@ -5,7 +5,7 @@ import time
 import pytest
 
 from marvin_watch.base.times import HOUR, MINUTE
-from marvin_watch.watcher import store
+from marvin_watch.state import store
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
 from tests.support.terminal import is_plain, on_terminal, running
@@ -46,7 +46,7 @@ def test_piped_or_without_colour_it_is_plain(site, watch, command):
 def test_json_does_not_load_rich(site):
     imports = site.run("status", "--json", PYTHONPROFILEIMPORTTIME="1").stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "marvin_watch.watcher.report" in modules and "rich" not in modules
+    assert "marvin_watch.state.status" in modules and "rich" not in modules
 
 
 def test_it_shows_the_successors_the_pause_the_watchers_and_what_is_undelivered(site, watch, phone, tmp_path):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from marvin_watch.endings.diagnosis import diagnose
-from marvin_watch.endings.wording import cause_of
-from marvin_watch.memory.death import Cause, Death
+from marvin_watch.agents.errors.diagnosis import diagnose
+from marvin_watch.agents.errors.wording import cause_of
+from marvin_watch.base.death import Cause, Death
 from tests.endings.samples import NOW, SAMPLES, at, sample
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)

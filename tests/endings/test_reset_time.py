@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from marvin_watch.agents.errors.reset_time import reset_time
 from marvin_watch.base.times import DAY, MINUTE, SECOND
-from marvin_watch.endings.reset_time import reset_time
 from tests.endings.samples import MADRID, NOW, at
 
 quick = settings(derandomize=True, max_examples=200, deadline=None)

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from marvin_watch.agents.errors.transcript import transcript_death
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY
-from marvin_watch.endings.transcript import transcript_death
-from marvin_watch.memory.death import Cause, Death
 from tests.endings.samples import NOW, at, sample
 
 CLAUDE = sample("claude/transcript-usage-limit.jsonl")

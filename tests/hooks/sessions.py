@@ -8,8 +8,8 @@ import time
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from marvin_watch.hooks.runs import load_runs
-from marvin_watch.hooks.tenure import read_tenure
+from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.hooks.sessions import load_sessions
 from tests.endings.samples import sample
 from tests.support.site import MARVIN_WATCH
 
@@ -47,7 +47,7 @@ class Session:
 
     @property
     def is_bound(self):
-        return [run.session for run in load_runs(self.site.project.home)[:1]] == [self.id]
+        return [run.session for run in load_sessions(self.site.project.home)[:1]] == [self.id]
 
     def shell(self, command, text=""):
         print(json.dumps([command, text]), file=self.process.stdin, flush=True)
@@ -105,4 +105,4 @@ def refusal(answer):
 
 
 def lease(site):
-    return read_tenure(site.project, time.time_ns()).lease
+    return read_lease_view(site.project, time.time_ns()).lease

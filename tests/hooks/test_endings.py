@@ -4,9 +4,9 @@ import time
 
 import pytest
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
-from marvin_watch.memory.death import Cause, Death
 from tests.hooks.sessions import context, lease, refusal
 from tests.support.ferry import Ferry
 

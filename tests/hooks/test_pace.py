@@ -4,10 +4,10 @@ from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel.records.marvin import Holding
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.decide import decide
-from marvin_watch.hooks.payloads import Moment, Payload
-from marvin_watch.hooks.runs import Run
-from marvin_watch.hooks.scene import Beat, Scene
-from marvin_watch.hooks.tenure import Tenure
+from marvin_watch.hooks.decision import Beat, HookInput
+from marvin_watch.hooks.lease_view import LeaseView
+from marvin_watch.hooks.payloads import HookEvent, Payload
+from marvin_watch.hooks.sessions import Session
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.terms import LocalTerm
 from marvin_watch.project.config import LeaseRules
@@ -20,14 +20,14 @@ class Timeline:
 
     def __init__(self, busy_for=0):
         lease = Lease("alpha", START, Holding("alpha", START, START), None, False)
-        self.tenure = Tenure(lease, LocalTerm(lease.term), START, START, busy_for and START + busy_for, START + HOUR)
-        self.runs, self.activity = (Run(lease.term, "alpha", "claude", "s"),), Activity()
+        self.tenure = LeaseView(lease, LocalTerm(lease.term), START, START, busy_for and START + busy_for, START + HOUR)
+        self.runs, self.activity = (Session(lease.term, "alpha", "claude", "s"),), Activity()
 
-    def at(self, elapsed, moment=Moment.AFTER_TOOL, **fields):
+    def at(self, elapsed, moment=HookEvent.AFTER_TOOL, **fields):
         payload, now = Payload("", moment, "claude", "s", **fields), START + elapsed
         # No way to look at processes: a holder's ordinary calls must not need to.
         plan = decide(
-            Scene(payload, now, LeaseRules(), "alpha", "", False, self.tenure, self.runs, self.activity, None)
+            HookInput(payload, now, LeaseRules(), "alpha", "", False, self.tenure, self.runs, self.activity, None)
         )
         self.runs, self.activity = plan.runs, plan.activity
         if plan.write is not None:
@@ -71,14 +71,14 @@ def test_waiting_is_not_work_until_the_brief_is_stale():
     timeline = Timeline()
     assert not timeline.at(0).reply.tell
     assert not timeline.at(2 * HOUR).reply.tell
-    assert not timeline.at(2 * HOUR, Moment.STOP).reply.refuse
+    assert not timeline.at(2 * HOUR, HookEvent.STOP).reply.refuse
     assert "marvin-watch brief" in timeline.at(5 * HOUR).reply.tell
 
 
 def test_a_turn_is_kept_from_stopping_once_for_each_brief():
     timeline = Timeline()
     timeline.at(5 * HOUR)
-    assert not timeline.at(5 * HOUR, Moment.STOP, second_pass=True).reply.refuse
-    assert "marvin-watch brief" in timeline.at(5 * HOUR, Moment.STOP).reply.refuse
+    assert not timeline.at(5 * HOUR, HookEvent.STOP, second_pass=True).reply.refuse
+    assert "marvin-watch brief" in timeline.at(5 * HOUR, HookEvent.STOP).reply.refuse
     timeline.at(6 * HOUR)
-    assert not timeline.at(6 * HOUR, Moment.STOP).reply.refuse
+    assert not timeline.at(6 * HOUR, HookEvent.STOP).reply.refuse

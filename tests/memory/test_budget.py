@@ -3,8 +3,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.memory.resume.budget import DEFAULT_CHARS, FEWEST_CHARS, Block, Need, fit
-from marvin_watch.memory.resume.markdown import handoff
+from marvin_watch.handoff.budget import DEFAULT_CHARS, FEWEST_CHARS, Block, Need, fit
+from marvin_watch.handoff.markdown import handoff
 from tests.support.ferry import Ferry
 from tests.support.vectors import MAIN
 

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY
 from marvin_watch.channel.records.fleet import Member, Message, Question
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.channel.records.tasks import Claim
+from marvin_watch.handoff.data import handoff_data
+from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
-from marvin_watch.memory.resume.data import handoff_data
-from marvin_watch.memory.resume.markdown import handoff
 from tests.support.clocked import Clocked
 from tests.support.disk import edit
 from tests.support.ferry import Ferry

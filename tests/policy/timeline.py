@@ -5,11 +5,11 @@ import shlex
 import tomllib
 from functools import cache
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
-from marvin_watch.base.times import SECOND, parse_duration, span
+from marvin_watch.base.times import SECOND, format_duration, parse_duration
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
-from marvin_watch.policy.ledger import Audience
+from marvin_watch.policy.state import Audience
 from marvin_watch.project.settings import Settings
 from tests.simulation.disk import FORGED
 from tests.simulation.watcher import Watcher
@@ -142,7 +142,9 @@ class Timeline(Witness):
             for _ in range(int(times or 1))
         ]
         news, self.news = self.news, []
-        assert sorted(what for what, _ in news) == sorted(wanted), [f"{what} at {span(at)}" for what, at in news]
+        assert sorted(what for what, _ in news) == sorted(wanted), [
+            f"{what} at {format_duration(at)}" for what, at in news
+        ]
 
     def _fact(self, key, watcher):
         situation, verdict = watcher.situation, watcher.verdict
@@ -158,7 +160,7 @@ class Timeline(Witness):
             case "objective":
                 return situation.page.brief.objective
             case "changes":
-                return span(verdict.next_change - watcher.machine.skew - EPOCH).replace(" ", "")
+                return format_duration(verdict.next_change - watcher.machine.skew - EPOCH).replace(" ", "")
             case "told":
                 latest = max(watcher.children.values(), key=lambda child: child.situation.holder.began)
                 return ",".join(failure.partition(":")[0] for failure in latest.failures)

@@ -10,7 +10,7 @@ from marvin_watch.alerts import delivery
 from marvin_watch.alerts.destinations import Destination
 from marvin_watch.alerts.wording import compose
 from marvin_watch.base.times import DAY
-from marvin_watch.policy.ledger import Alert, Audience
+from marvin_watch.policy.state import Alert, Audience
 from tests.real.daemons import ask, serve
 from tests.support.servers import free_port
 from tests.support.site import wait_for

@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
-from marvin_watch.hooks.runs import load_runs
+from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
-from marvin_watch.memory.death import Cause, Death
 from tests.hooks.sessions import lease
 from tests.real.clis import usage_limit
 from tests.real.model import Run
@@ -180,14 +180,14 @@ def test_the_handoff_comes_back_after_clear(cli, hooked, site):
     it = hooked(cli)
     with terminal(it, site) as screen:
         screen.turn("Begin now", TAKE, Run("true"))
-        [first] = load_runs(site.project.home)
+        [first] = load_sessions(site.project.home)
         assert not it.model.heard(OBJECTIVE)
 
         screen.enter("/clear")
         if cli == "codex":  # It starts the new session at the next prompt.
             screen.shows(READY[cli])
         else:
-            screen.until(lambda: load_runs(site.project.home)[0].session != first.session)
+            screen.until(lambda: load_sessions(site.project.home)[0].session != first.session)
         screen.turn("Carry on")
 
         assert it.model.heard(OBJECTIVE)
@@ -238,14 +238,14 @@ def test_codex_terminals_that_share_a_server_are_not_mistaken_for_each_other(hoo
         first.enter("/clear")
         first.turn("Carry on")
         assert it.model.heard(OBJECTIVE)
-        runs = load_runs(site.project.home)
+        runs = load_sessions(site.project.home)
 
         with terminal(it, site, ["codex"], first=False) as second:
             second.enter("/clear")
             second.turn("Something else")
 
         assert it.model.heard("another Codex session holds Marvin") and not it.model.heard(OBJECTIVE)
-        assert load_runs(site.project.home) == runs
+        assert load_sessions(site.project.home) == runs
 
 
 @pytest.mark.timeout(360)

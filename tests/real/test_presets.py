@@ -11,9 +11,9 @@ from subprocess import PIPE, STDOUT, CompletedProcess, run
 
 import pytest
 
+from marvin_watch.agents.errors.diagnosis import diagnose
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE
-from marvin_watch.endings.diagnosis import diagnose
-from marvin_watch.memory.death import Cause, Death
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.presets import PRESETS, prepare
 from tests.real.clis import Agent

@@ -1,9 +1,9 @@
 """Orchestrators and workers that behave at random."""
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.memory import notes
-from marvin_watch.memory.death import Cause, Death
 from tests.simulation.disk import POISON
 from tests.simulation.writers import Cli
 

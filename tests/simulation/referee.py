@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 
-from marvin_watch.base.times import DAY, HOUR, MINUTE, span
+from marvin_watch.base.times import DAY, HOUR, MINUTE, format_duration
 from marvin_watch.channel.fleet import Fleet
+from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import current_lease
-from marvin_watch.memory.resume.markdown import handoff
 from marvin_watch.memory.survey import Survey
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.trust import Membership
@@ -62,7 +62,9 @@ class Referee(Witness):
         self.pairs, self.contest_told = {}, 0
 
     def _violated(self, promise, what):
-        self.tally.violations.append((promise, f"seed {self.seed}, at {span(self.world.now - EPOCH)}: {what}"))
+        self.tally.violations.append(
+            (promise, f"seed {self.seed}, at {format_duration(self.world.now - EPOCH)}: {what}")
+        )
 
     # What the story tells.
 
@@ -150,7 +152,9 @@ class Referee(Witness):
     def taking(self, machine):
         for writer, at in self.heard[machine].items():
             if self.present.get(writer) and self.world.now - at < RULES.quiet_after:
-                self._violated(2, f"{machine.name} launches over {writer.agent}, heard {span(self.world.now - at)} ago")
+                self._violated(
+                    2, f"{machine.name} launches over {writer.agent}, heard {format_duration(self.world.now - at)} ago"
+                )
 
     def started(self, child):
         self.tally["launches"] += 1
@@ -166,7 +170,7 @@ class Referee(Witness):
 
     def patrol(self):
         if self._wait() > TOLD_WITHIN:
-            self._violated(1, f"no work for {span(self.world.now - self.last_work)}, and nobody was told")
+            self._violated(1, f"no work for {format_duration(self.world.now - self.last_work)}, and nobody was told")
             self.told_at = self.world.now
         self._one_holder()
         self.world.after(30 * MINUTE, self.patrol)
@@ -193,7 +197,7 @@ class Referee(Witness):
         wait = self._wait()
         self.tally.worst_wait = max(self.tally.worst_wait, wait)
         if wait > TOLD_WITHIN:
-            self._violated(1, f"a silence went untold for {span(wait)}")
+            self._violated(1, f"a silence went untold for {format_duration(wait)}")
 
     # 2. No second orchestrator.
 
@@ -269,4 +273,4 @@ class Referee(Witness):
         starts.append(self.world.now)
         for most, window in ((settings.launch.max_per_hour, HOUR), (settings.launch.max_per_day, DAY)):
             if len(starts) > most and self.world.now - starts[-most - 1] < window:
-                self._violated(4, f"{machine.name} launched more than {most} in {span(window)}")
+                self._violated(4, f"{machine.name} launched more than {most} in {format_duration(window)}")

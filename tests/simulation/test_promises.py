@@ -4,7 +4,7 @@ import pytest
 
 from marvin_watch.memory import situation
 from marvin_watch.memory.pages import Page
-from marvin_watch.policy import allowance, incidents, launching, notices
+from marvin_watch.policy import budget, incidents, launching, notices
 from tests.simulation.referee import Tally
 from tests.simulation.story import tell
 
@@ -31,7 +31,7 @@ BROKEN_RULES = {
     ),
     "a rival goes unseen": (2, situation, "_as_rival", lambda *_: None),
     "an untrusted page is shown": (3, Page, "brief", property(lambda page: page.verified)),
-    "there is no budget": (4, allowance, "budget_frees_at", lambda *_: 0),
+    "there is no budget": (4, budget, "budget_frees_at", lambda *_: 0),
 }
 
 

@@ -9,18 +9,18 @@ from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
 from marvin_watch.memory.situation import Situation, assess
-from marvin_watch.policy import turns
 from marvin_watch.policy.decide import decide
 from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
-from marvin_watch.policy.ledger import Ledger
+from marvin_watch.policy.peers import beacon_interval
 from marvin_watch.policy.plan import Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.state import PolicyState
 from tests.simulation.writers import Cli, as_loaded
 
 START_TAKES = SECOND // 10
 STOP_TAKES = 5 * SECOND
 SENDING_TAKES = SECOND // 10
 _KEYS_PUBLISHED = 50
-_LEDGER = TypeAdapter(Ledger)
+_LEDGER = TypeAdapter(PolicyState)
 
 
 class Killed(Exception):
@@ -59,9 +59,9 @@ class Watcher:
         self.machine, self.world, self.settings, self.on_start = machine, machine.world, settings, on_start
         self.rules = settings.rules
         self.vendors = {successor.name: successor.preset for successor in settings.successor if successor.preset}
-        self.ledger = Ledger()
+        self.ledger = PolicyState()
         # What is on disk.
-        self.saved, self.arrivals, self.outbox, self.sent = Ledger(), Arrivals(), [], {}
+        self.saved, self.arrivals, self.outbox, self.sent = PolicyState(), Arrivals(), [], {}
         self.pause, self.acked, self.children = Pause(), frozenset(), {}
         # What goes wrong.
         self.blind = self.fault = None
@@ -198,7 +198,7 @@ class Watcher:
             disk.keep_last_good(memory, now)
         child = run and self.children.get(run.id)
         peers, pause, acked = [], self.pause, self.acked
-        every = turns.beacon_interval(self.settings.watch)
+        every = beacon_interval(self.settings.watch)
         for name, (beacon, silent_since) in self._heard.items():
             trusted = name not in self.world.untrusted
             # Beacons are too many to send one by one: while they keep coming, the date of a later one stands in.

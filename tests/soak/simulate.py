@@ -7,7 +7,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from tests.simulation.referee import TOLD_WITHIN, Tally
 from tests.simulation.story import DAYS, tell
 
@@ -29,7 +29,7 @@ def main():
         "seeds": f"{seeds[0]} to {seeds[-1]}",
         "days": f"{len(seeds) * DAYS:,}",
         **{name: f"{tally[name]:,}" for name in ("deaths", "launches", "alerts", "splits", "restarts", "overlaps")},
-        "worst time to alert": f"{span(tally.worst_wait)} (allowed: {span(TOLD_WITHIN)})",
+        "worst time to alert": f"{format_duration(tally.worst_wait)} (allowed: {format_duration(TOLD_WITHIN)})",
         "violations": len(tally.violations),
         "took": f"{time.monotonic() - began:.0f}s on {os.cpu_count()} cores",
     }

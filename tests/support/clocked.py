@@ -2,9 +2,9 @@
 
 from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.channel.timestamps import parse
+from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
 from marvin_watch.memory.pages import keep_last_good, read_memory
-from marvin_watch.memory.resume.markdown import handoff
 from marvin_watch.memory.survey import survey_once
 from marvin_watch.memory.writer import writing
 from marvin_watch.project.trust import read_membership

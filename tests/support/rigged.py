@@ -16,8 +16,9 @@ from pathlib import Path
 from marvin_watch.alerts import delivery
 from marvin_watch.cli.main import main
 from marvin_watch.memory import writer
+from marvin_watch.state import store
 from marvin_watch.successors.runs import Runs
-from marvin_watch.watcher import actions, engine, project_loop, store
+from marvin_watch.watcher import actions, engine, project_loop
 
 STEPS = {
     "verdict": (engine, "decide"),

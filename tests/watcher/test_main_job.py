@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from marvin_watch.channel.timestamps import parse
-from marvin_watch.watcher import store
+from marvin_watch.state import store
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
 from tests.support.watcher import AT_ONCE, beating, died_long_ago, starts, successor

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.cli import options
 from marvin_watch.memory import notes
 
@@ -17,4 +17,4 @@ def run(args: Namespace) -> None:
         excuse = min(args.busy_for or 0, writer.project.rules.stale_after)
         writer.beat(notes.busy_note(excuse) if excuse else "")
     capped = ", the longest that stale_after allows" if excuse < (args.busy_for or 0) else ""
-    print(writer.standing + (f" Silence is excused for {span(excuse)}{capped}." if excuse else ""))
+    print(writer.standing + (f" Silence is excused for {format_duration(excuse)}{capped}." if excuse else ""))

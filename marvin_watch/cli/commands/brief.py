@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from marvin_watch.base.errors import MarvinError, UsageError, describe
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.cli import options
 from marvin_watch.memory.pages import read_memory
@@ -92,7 +92,7 @@ def _keep(args: Namespace, changes: dict[str, str]) -> str:
 
 
 def _show(args: Namespace) -> None:
-    from marvin_watch.memory.resume.markdown import TITLES, quoted
+    from marvin_watch.handoff.markdown import TITLES, quoted
 
     project, now = find_project(args.folder), time.time_ns()
     agent = args.agent or project.agent
@@ -103,7 +103,7 @@ def _show(args: Namespace) -> None:
         remedy = "\nWriting a section starts a sound page." if page.objection else ""
         raise MarvinError(f"Your page is withheld: {page.withheld}.{remedy}")
     else:
-        print(f"# The page of {agent}, written {span(now - page.brief.updated_at)} ago")
+        print(f"# The page of {agent}, written {format_duration(now - page.brief.updated_at)} ago")
         for name, text in page.brief.sections().items():
             if text.strip():
                 print(f"\n## {TITLES[name]}\n\n{quoted(text)}")

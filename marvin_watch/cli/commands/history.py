@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from marvin_watch.cli import options
 from marvin_watch.cli.output import print_json
 from marvin_watch.cli.views.history import as_json, show_history
-from marvin_watch.cli.views.timeline import timeline
 from marvin_watch.project.config import positive_duration
 from marvin_watch.project.locate import find_project
-from marvin_watch.watcher import store
-from marvin_watch.watcher.report import watched_until
+from marvin_watch.state import store
+from marvin_watch.state.history import timeline
+from marvin_watch.state.status import watched_until
 
 
 def arguments(parser: ArgumentParser) -> None:

@@ -2,12 +2,12 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.cli import options
 from marvin_watch.cli.output import print_columns, print_json
+from marvin_watch.handoff.data import in_order, page_data
 from marvin_watch.memory.pages import read_memory
-from marvin_watch.memory.resume.data import in_order, page_data
 from marvin_watch.project.trust import read_membership
 
 
@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     rows = [
         (
             shown(page.agent),
-            "?" if page.claimed_date is None else span(now - page.claimed_date),
+            "?" if page.claimed_date is None else format_duration(now - page.claimed_date),
             page.signature,
             one_line(page.brief.objective, 80) if page.brief else "(withheld)",
         )

@@ -1,11 +1,11 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.times import moment
+from marvin_watch.base.times import format_time
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn_if_local
 from marvin_watch.project.locate import find_project
-from marvin_watch.watcher import controls
+from marvin_watch.state import controls
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -22,6 +22,5 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     project, now = find_project(args.folder), time.time_ns()
     warn_if_local(controls.pause(project, args.agent or project.agent, args.duration, now))
-    print(
-        f"No launches and no death alerts until {moment(now + args.duration)}. `marvin-watch unpause` ends it sooner."
-    )
+    until = format_time(now + args.duration)
+    print(f"No launches and no death alerts until {until}. `marvin-watch unpause` ends it sooner.")

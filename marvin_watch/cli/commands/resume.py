@@ -3,9 +3,9 @@ from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
 from marvin_watch.cli.output import print_json, scan_progress
-from marvin_watch.memory.resume.budget import DEFAULT_CHARS, FEWEST_CHARS
-from marvin_watch.memory.resume.data import handoff_data
-from marvin_watch.memory.resume.markdown import handoff
+from marvin_watch.handoff.budget import DEFAULT_CHARS, FEWEST_CHARS
+from marvin_watch.handoff.data import handoff_data
+from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.survey import survey_once
 from marvin_watch.memory.terms import own_token
 

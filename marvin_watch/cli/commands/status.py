@@ -12,7 +12,7 @@ from marvin_watch.cli.views import nagios
 from marvin_watch.cli.views.screen import is_colourful
 from marvin_watch.cli.views.status import news, print_plain
 from marvin_watch.project.locate import find_project
-from marvin_watch.watcher.report import Broken, Health, Report, Reporter
+from marvin_watch.state.status import Broken, Health, Report, Reporter
 
 _SECONDS_BETWEEN_LOOKS = 1
 # Following a large channel takes at most this share of the time.

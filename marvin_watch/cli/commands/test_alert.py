@@ -5,9 +5,9 @@ import anyio
 
 from marvin_watch.alerts import delivery
 from marvin_watch.alerts.destinations import Destination, destinations
-from marvin_watch.alerts.wording import Letter, compose
+from marvin_watch.alerts.wording import Notification, compose
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.policy.ledger import Alert
+from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import find_project
 from marvin_watch.project.settings import load_settings
 
@@ -28,7 +28,7 @@ def run(args: Namespace) -> int:
     return 0 if anyio.run(_send_to_all, targets, letter) else 1
 
 
-async def _send_to_all(targets: list[Destination], letter: Letter) -> bool:
+async def _send_to_all(targets: list[Destination], letter: Notification) -> bool:
     failures = []
 
     async def send(destination: Destination) -> None:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn_if_local
 from marvin_watch.project.locate import find_project
-from marvin_watch.watcher import controls
+from marvin_watch.state import controls
 
 
 def arguments(parser: ArgumentParser) -> None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, local
-from marvin_watch.cli.views.timeline import UNKNOWN, Timeline
 from marvin_watch.policy.verdict import State
+from marvin_watch.state.history import UNKNOWN, Timeline
 
 
 class _Look(NamedTuple):

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from marvin_watch.base.times import SECOND, span
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.timestamps import render
 from marvin_watch.cli.views.bar import bar
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, is_colourful, local, print_line, print_rows
-from marvin_watch.cli.views.timeline import Outage, Timeline
 from marvin_watch.policy.verdict import State
-from marvin_watch.watcher.report import rfc_3339
-from marvin_watch.watcher.store import Happening
+from marvin_watch.state.history import Outage, Timeline
+from marvin_watch.state.status import rfc_3339
+from marvin_watch.state.store import HistoryEvent
 
 _PLAIN_WIDTH, _WIDEST = 80, 120
 _STYLES = {"alert": "yellow", "launch": "cyan", "confirmed": "green", "ended": "magenta", "paused": "yellow"}
@@ -60,18 +60,18 @@ def as_json(project: str, past: Timeline) -> dict[str, Any]:
 
 def _outage(outage: Outage, now: int) -> Row:
     heard = outage.last_heard
-    cause = outage.cause or (f"silent for {span(outage.gone_at - heard)}" if heard else "silent")
+    cause = outage.cause or (f"silent for {format_duration(outage.gone_at - heard)}" if heard else "silent")
     if outage.recovered_at is not None:
-        took = f"{'after' if outage.watched else 'within'} {span(outage.recovered_at - outage.gone_at)}"
+        took = f"{'after' if outage.watched else 'within'} {format_duration(outage.recovered_at - outage.gone_at)}"
         outcome = Cell(f"recovered {took}, by {outage.recovered_by}", "green")
     else:
         verb = "not recovered after" if outage.watched else "no recovery seen in"
-        outcome = Cell(f"{verb} {span(now - outage.gone_at)}", "bold red")
+        outcome = Cell(f"{verb} {format_duration(now - outage.gone_at)}", "bold red")
     when = Cell(clock(outage.gone_at, now), "dim")
     return when, Cell(outage.holder or "-"), Cell(cause, "red"), outcome
 
 
-def _events(events: list[Happening]) -> Iterator[tuple[str, Row]]:
+def _events(events: list[HistoryEvent]) -> Iterator[tuple[str, Row]]:
     """Each with its day. A holder that is late and comes back is left to the bar."""
     told, logs = None, set()
     for at, event in events:

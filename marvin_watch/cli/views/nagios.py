@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import SECOND
-from marvin_watch.watcher.report import Health, Report, Status
+from marvin_watch.state.status import Health, Report, Status
 
 # A project that cannot be read must not hide one that is known to be down.
 _BEST_FIRST = (Health.OK, Health.WARNING, Health.UNKNOWN, Health.CRITICAL)

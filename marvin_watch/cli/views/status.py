@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from marvin_watch.base.text import count, one_line
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, print_line, print_rows
-from marvin_watch.watcher.report import Broken, Report, Status, SuccessorStatus
+from marvin_watch.state.status import Broken, Report, Status, SuccessorStatus
 
 _PROBLEMS_SHOWN = 5
 _HEADINGS = ("PROJECT", "STATE", "HOLDER", "WATCHER", "WHY")
@@ -92,7 +92,7 @@ def _brief(status: Status) -> Iterator[Cell]:
         if not status.evidence.blind:
             yield Cell("none yet", "dim")
         return
-    age = "" if written is None else f", {span(status.now - written)} old"
+    age = "" if written is None else f", {format_duration(status.now - written)} old"
     stale = status.brief_is_stale
     yield Cell(f"by {shown(page.agent)}{age}{': stale' * stale}", "yellow" * stale)
     if page.withheld:
@@ -114,7 +114,7 @@ def _watchers(status: Status) -> Iterator[Cell]:
     elif status.project.home.exists():
         yield Cell("not running here; start it with `marvin-watch watch`", "yellow")
     for watcher in status.peers():
-        ago = f"{span(status.now - watcher.heard)} ago"
+        ago = f"{format_duration(status.now - watcher.heard)} ago"
         words = f"silent, last heard {ago}" if watcher.state == "silent" else f"{watcher.state} {ago}"
         doubtful = watcher.state == "silent" or not watcher.trusted
         yield Cell(f"{watcher.name}: {words}{', not trusted' * (not watcher.trusted)}", "yellow" * doubtful)
@@ -149,4 +149,4 @@ def _problems(status: Status) -> Iterator[Cell]:
 
 
 def _ahead(instant: int, now: int) -> str:
-    return f"in {span(instant - now)} ({clock(instant, now)})"
+    return f"in {format_duration(instant - now)} ({clock(instant, now)})"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from marvin_watch.endings.screen import unwrapped
+from marvin_watch.agents.errors.screen import unwrapped
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")

@@ -3,10 +3,10 @@
 from marvin_watch.alerts.destinations import Destination
 from marvin_watch.alerts.outbox import Contents, Outbox
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.policy.ledger import Ledger
+from marvin_watch.policy.state import PolicyState
 from marvin_watch.project.home import Home
-from marvin_watch.watcher import store
-from marvin_watch.watcher.store import Happening, Saved
+from marvin_watch.state import store
+from marvin_watch.state.store import HistoryEvent, Saved
 
 _UNSAVED_EVENTS = 1_000
 
@@ -22,12 +22,12 @@ class SavedState:
             self.fault = str(error)
         # Writing over a state that we could not read would wipe the budget.
         self._unread = self.fault is not None
-        self._events: list[Happening] = []
-        at, ledger, outbox = self._saved or Saved(now, Ledger(launches=past_launches), Contents())
+        self._events: list[HistoryEvent] = []
+        at, ledger, outbox = self._saved or Saved(now, PolicyState(launches=past_launches), Contents())
         self.ledger = ledger.shifted(min(now - at, 0))
         self.outbox = Outbox(outbox, destinations)
 
-    def record(self, event: Happening) -> None:
+    def record(self, event: HistoryEvent) -> None:
         self._events.append(event)
 
     def save(self, now: int, *, always: bool = False) -> None:

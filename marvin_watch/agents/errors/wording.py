@@ -3,10 +3,10 @@
 import re
 from datetime import tzinfo
 
+from marvin_watch.agents.errors.reset_time import reset_time
+from marvin_watch.agents.errors.screen import unwrapped
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE
-from marvin_watch.endings.reset_time import reset_time
-from marvin_watch.endings.screen import unwrapped
-from marvin_watch.memory.death import Cause, Death
 
 _LONGEST_MESSAGE = 4000
 _LONGEST_THROTTLE = 10 * MINUTE

@@ -11,7 +11,7 @@ from marvin_watch.project.home import Home
 _KEPT = 30
 
 
-class Run(NamedTuple):
+class Session(NamedTuple):
     term: str
     agent: str
     vendor: str
@@ -29,40 +29,40 @@ class Run(NamedTuple):
     def has(self, session: str) -> bool:
         return session == self.session or session in self.earlier
 
-    def moved_to(self, session: str) -> "Run":
+    def moved_to(self, session: str) -> "Session":
         earlier = [known for known in (self.session, *self.earlier) if known != session]
         return self._replace(session=session, earlier=tuple(earlier[:_KEPT]), switching=False, ended=False)
 
 
 # The run that was bound last comes first. Only that one can hold Marvin.
-Runs = tuple[Run, ...]
+Sessions = tuple[Session, ...]
 
 
-def run_of(runs: Runs, session: str) -> Run | None:
+def run_of(runs: Sessions, session: str) -> Session | None:
     return next((run for run in runs if run.has(session)), None)
 
 
-def with_first(runs: Runs, first: Run) -> Runs:
+def with_first(runs: Sessions, first: Session) -> Sessions:
     return (first, *(run for run in runs if not first.has(run.session)))[:_KEPT]
 
 
-def with_changed(runs: Runs, before: Run, after: Run) -> Runs:
+def with_changed(runs: Sessions, before: Session, after: Session) -> Sessions:
     return tuple(after if run == before else run for run in runs)
 
 
-def load_runs(where: Home) -> Runs:
+def load_sessions(where: Home) -> Sessions:
     with suppress(MarvinError):  # A damaged file is written anew when the holder next calls marvin-watch.
         return home.load(_file(where), _runs_from, remedy="") or ()
     return ()
 
 
-def save_runs(where: Home, runs: Runs) -> None:
+def save_sessions(where: Home, runs: Sessions) -> None:
     home.save(_file(where), {"runs": [run._asdict() for run in runs]})
 
 
-def _runs_from(document: dict[str, Any]) -> Runs:
-    runs = tuple(Run(**{**run, "earlier": tuple(run["earlier"])}) for run in document["runs"])
-    kinds = list(map(type, Run("", "", "", "")))
+def _runs_from(document: dict[str, Any]) -> Sessions:
+    runs = tuple(Session(**{**run, "earlier": tuple(run["earlier"])}) for run in document["runs"])
+    kinds = list(map(type, Session("", "", "", "")))
     if any(list(map(type, run)) != kinds for run in runs):
         raise TypeError
     return runs

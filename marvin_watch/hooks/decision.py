@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from marvin_watch.base.death import Death
 from marvin_watch.hooks.activity import Activity
+from marvin_watch.hooks.lease_view import LeaseView
 from marvin_watch.hooks.payloads import Payload
 from marvin_watch.hooks.processes import Processes
-from marvin_watch.hooks.runs import Runs
-from marvin_watch.hooks.tenure import Tenure
-from marvin_watch.memory.death import Death
+from marvin_watch.hooks.sessions import Sessions
 from marvin_watch.project.config import LeaseRules
 
 
-class Scene(NamedTuple):
+class HookInput(NamedTuple):
     payload: Payload
     now: int
     rules: LeaseRules
     agent: str  # The name that this run signs with unless a command says otherwise.
     token: str
     supervised: bool
-    tenure: Tenure | None
-    runs: Runs
+    tenure: LeaseView | None
+    runs: Sessions
     activity: Activity
     processes: Callable[[], Processes]  # Costly, and seldom needed.
     death: Death | None = None  # What a failed turn or an ended session died of.
@@ -44,8 +44,8 @@ class Retake(NamedTuple):
     """Begin a new term for the run that was bound last."""
 
 
-class Plan(NamedTuple):
-    runs: Runs
+class HookDecision(NamedTuple):
+    runs: Sessions
     activity: Activity
     reply: Reply = Reply()
     write: Beat | Release | Retake | None = None

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
+from marvin_watch.agents.errors.time_words import MONTHS, WEEKDAYS, Words, time_words
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
-from marvin_watch.endings.time_words import MONTHS, WEEKDAYS, Words, time_words
 
 _JUST_PASSED = 30 * MINUTE
 _FURTHEST = 62 * DAY  # Allowances last a month at most. A misreading must not rest a vendor for a year.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from marvin_watch.endings.failure import Failure, claude_failure, error_failure
-from marvin_watch.endings.records import Record, field, text_at
-from marvin_watch.memory.death import Death
+from marvin_watch.agents.errors.cli_error import CliError, claude_failure, error_failure
+from marvin_watch.agents.records import Record, field, text_at
+from marvin_watch.base.death import Death
 
 _WORK = {
     *("assistant", "user", "result"),  # Claude Code
@@ -31,12 +31,12 @@ def events_death(events: Sequence[Record], now: int, zone: tzinfo | None) -> Dea
     return failures[-1]._replace(resets_at=resets_at).death(now, zone)
 
 
-def _failure(event: Record) -> Failure | None:
+def _failure(event: Record) -> CliError | None:
     match event:
         case {"parent_tool_use_id": str()}:  # A subagent's trouble.
             return None
         case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", **limit}}:
-            spent = Failure(code="usage_limit_reached", resets_at=limit.get("resetsAt"))
+            spent = CliError(code="usage_limit_reached", resets_at=limit.get("resetsAt"))
             return None if limit.get("isUsingOverage") else spent
         case {"type": "result", "is_error": True} | {"is_api_error_message": True} | {"subtype": "api_retry"}:
             return claude_failure(event)
@@ -45,5 +45,5 @@ def _failure(event: Record) -> Failure | None:
         case {"error": dict(error)} if "type" not in event:
             return error_failure(error)
         case {"type": "error", "message": str(message)} if event.get("severity") != "warning":
-            return Failure(message)
+            return CliError(message)
     return None

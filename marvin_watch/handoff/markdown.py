@@ -3,14 +3,14 @@
 import re
 
 from marvin_watch.base.text import one_line, plain
-from marvin_watch.base.times import SECOND, span
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.channel.timestamps import render
+from marvin_watch.handoff import work
+from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Need, fit
 from marvin_watch.memory import notes
 from marvin_watch.memory.lineage import LASTING, newest_first
-from marvin_watch.memory.resume import work
-from marvin_watch.memory.resume.budget import DEFAULT_CHARS, Block, Need, fit
 from marvin_watch.memory.survey import Survey
 
 TITLES = {
@@ -65,7 +65,7 @@ def _the_brief(survey: Survey) -> list[Block]:
         return [Block(title, why, Need.OBJECTIVE)]
 
     age = survey.now - written
-    lead = f"The brief, by {page.agent}, written {span(age)} ago. Lines that start with > are signed text."
+    lead = f"The brief, by {page.agent}, written {format_duration(age)} ago. Lines that start with > are signed text."
     if age > survey.project.rules.stale_after:
         lead = f"**This brief is stale.** Check it against the work in flight before you act on it.\n{lead}"
     blocks = [Block(title, lead, Need.OBJECTIVE)]
@@ -94,14 +94,14 @@ def _lease(survey: Survey, for_holder: bool) -> str:
     lease, free = holder.lease, "The lease is free: take it with `marvin-watch take`."
     if holder.released is not None:
         how = f"stopped ({lease.death.cause})" if lease.death else "released Marvin"
-        line = f"{lease.agent} {how} {span(now - holder.released)} ago. {free}"
+        line = f"{lease.agent} {how} {format_duration(now - holder.released)} ago. {free}"
     elif for_holder:
         line = f"You hold Marvin, as {lease.agent}: you are the orchestrator."
     elif holder.is_live(now):
-        heard = "is starting" if lease.starting else f"was heard {span(now - holder.heard)} ago"
+        heard = "is starting" if lease.starting else f"was heard {format_duration(now - holder.heard)} ago"
         line = f"{lease.agent} holds Marvin and {heard}. Unless that is you, do not issue orders."
     else:
-        line = f"{lease.agent} held Marvin and has been silent for {span(now - holder.heard)}. {free}"
+        line = f"{lease.agent} held Marvin and has been silent for {format_duration(now - holder.heard)}. {free}"
     note = lease.holding.note
     if note.strip() in ("", notes.release_note()) or notes.is_starting(note):
         return line
@@ -115,7 +115,7 @@ def _earlier_pages(survey: Survey) -> list[Block]:
     said = _lines(leading.brief) if leading and leading.brief else set()
     inherited, others = [], []
     for brief in newest_first(survey.memory):
-        by = f"by {brief.agent}, {span(survey.now - brief.updated_at)} ago"
+        by = f"by {brief.agent}, {format_duration(survey.now - brief.updated_at)} ago"
         filled, parts = {name for name, _ in said}, []
         for name in _BY_SHELF_LIFE:
             lines = plain(getattr(brief, name) or "").splitlines()
@@ -160,7 +160,7 @@ def _for_the_human(survey: Survey) -> list[Block]:
     parts = [quoted(brief.waiting_on_human.strip("\n"))] if brief and brief.waiting_on_human.strip() else []
     for question in survey.fleet.open_questions():
         asker = shown(question.acts[0].actor)
-        asked = f"Unanswered question from {asker}, {span(survey.now - question.created_at)} ago"
+        asked = f"Unanswered question from {asker}, {format_duration(survey.now - question.created_at)} ago"
         parts.append(f"{asked}:\n{quoted(question.text)}" if question.text else f"{asked} (text withheld).")
     need = Need.SECTIONS if parts else Need.LISTS
     parts = parts or [f"{'The brief names nothing, and no' if brief else 'No'} question is open in the channel."]

@@ -6,27 +6,27 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import count
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
-from marvin_watch.memory.death import Cause
-from marvin_watch.policy import allowance, turns
+from marvin_watch.policy import budget, peers
 from marvin_watch.policy.decide import last_heard, verdict_for
 from marvin_watch.policy.evidence import Evidence
-from marvin_watch.policy.ledger import Ledger
 from marvin_watch.policy.plan import FORGET_PEER_AFTER
+from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, load_settings
+from marvin_watch.state import store
+from marvin_watch.state.lock import is_watched, last_watched, watcher_pid
+from marvin_watch.state.observer import Observer
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
-from marvin_watch.watcher import store
-from marvin_watch.watcher.lock import is_watched, last_watched, watcher_pid
-from marvin_watch.watcher.observer import Observer
 
 
 class Health(IntEnum):
@@ -58,7 +58,7 @@ class Status:
     settings: Settings
     now: int
     evidence: Evidence
-    ledger: Ledger
+    ledger: PolicyState
     verdict: Verdict
     watcher_running: bool
     watcher_pid: int | None
@@ -104,7 +104,7 @@ class Status:
         run, spends, rows = self.ledger.run, vendors(self.settings), []
         for name in (successor.name for successor in self.settings.successor):
             running = bool(run and run.successor == name and is_locked(RunFolder(self.project.home, run.id).lock))
-            rest = allowance.rest_of(self.ledger, name, spends.get(name))
+            rest = budget.rest_of(self.ledger, name, spends.get(name))
             until = rest.until if rest and rest.until > self.now else None
             rows.append(SuccessorStatus(name, running, rest.cause if rest and not running else None, until))
         return rows
@@ -117,7 +117,7 @@ class Status:
         rows = []
         for peer in self.evidence.peers:
             if self.now - peer.heard < FORGET_PEER_AFTER:
-                heard = "heard" if turns.is_heard(peer, self.settings.watch, self.now) else "silent"
+                heard = "heard" if peers.is_heard(peer, self.settings.watch, self.now) else "silent"
                 rows.append(
                     WatcherStatus(peer.name, peer.heard, "signed off" if peer.signed_off else heard, peer.trusted)
                 )
@@ -223,9 +223,9 @@ def read_status(
     except MarvinError as error:
         fault = str(error)
     running = is_watched(project.home)
-    ledger = saved.ledger if saved else Ledger()
+    ledger = saved.ledger if saved else PolicyState()
     # Only a running watcher settles, or waits for its successor.
-    verdict = verdict_for(ledger if running else Ledger(), evidence, settings, now)
+    verdict = verdict_for(ledger if running else PolicyState(), evidence, settings, now)
     undelivered = len(saved.outbox.items) if saved else 0
     pid = watcher_pid(project.home) if running else None
     return Status(project, settings, now, evidence, ledger, verdict, running, pid, undelivered, fault)

@@ -3,11 +3,11 @@
 import re
 from datetime import tzinfo
 
-from marvin_watch.endings.events import events_death, is_work
-from marvin_watch.endings.last_words import after_echo, last_words_death
-from marvin_watch.endings.records import Record, record_in
-from marvin_watch.endings.screen import undressed
-from marvin_watch.memory.death import Death
+from marvin_watch.agents.errors.events import events_death, is_work
+from marvin_watch.agents.errors.last_words import after_echo, last_words_death
+from marvin_watch.agents.errors.screen import strip_ansi
+from marvin_watch.agents.records import Record, record_in
+from marvin_watch.base.death import Death
 
 _LAST_LINES = 20  # An event with more plain lines than this after it did not end the run.
 _INDENTED_OBJECT = r"(?m)^\{\r?\n(?: .*\n)+\}"
@@ -36,6 +36,6 @@ def diagnose(output: str, *, prompt: str, now: int, zone: tzinfo | None = None) 
 
 def _lines(text: str) -> list[str]:
     """The lines that are not blank, with an indented JSON object (Gemini CLI prints them) as one line."""
-    text = re.sub(_INDENTED_OBJECT, lambda found: re.sub(r"[\r\n]+ *", "", found[0]), undressed(text))
+    text = re.sub(_INDENTED_OBJECT, lambda found: re.sub(r"[\r\n]+ *", "", found[0]), strip_ansi(text))
     # Not `splitlines`: JSON strings may hold U+2028 as it is.
     return [line for raw in re.split(r"[\r\n]", text) if (line := raw.strip())]

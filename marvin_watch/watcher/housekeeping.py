@@ -13,27 +13,27 @@ from marvin_watch.policy.plan import Plan
 from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
-from marvin_watch.watcher.beacon import Lighthouse
-from marvin_watch.watcher.observer import Observer
+from marvin_watch.state.observer import Observer
+from marvin_watch.watcher.beacon import BeaconWriter
 
 T = TypeVar("T")
 
 
-class Chores:
+class Housekeeping:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._failing: dict[str, str] = {}
-        self._lighthouse = Lighthouse()
+        self._beacon = BeaconWriter()
 
     @property
     def due_at(self) -> int:
-        return self._lighthouse.due_at
+        return self._beacon.due_at
 
     def after_tick(self, observer: Observer, plan: Plan, outbox: Outbox) -> None:
         survey = observer.survey
         assert survey
         project, keyring = survey.project, survey.membership.keyring
-        self.attempt("tell other watchers of this one", lambda: self._lighthouse.shine(project, keyring, plan, outbox))
+        self.attempt("tell other watchers of this one", lambda: self._beacon.publish(project, keyring, plan, outbox))
         if survey.membership.unpinned:
             self.attempt("pin new keys", lambda: _pin(project))
         self.attempt("keep the last good copies", lambda: keep_last_good(project, survey.memory))
@@ -53,7 +53,7 @@ class Chores:
         return self.attempt("follow the orchestrator's transcript", follow)
 
     def sign_off(self, project: Project) -> None:
-        self.attempt("sign off", lambda: self._lighthouse.sign_off(project))
+        self.attempt("sign off", lambda: self._beacon.sign_off(project))
 
     def attempt(self, what: str, work: Callable[[], T]) -> T | None:
         try:

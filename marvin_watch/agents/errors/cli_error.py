@@ -3,11 +3,11 @@
 from datetime import tzinfo
 from typing import NamedTuple
 
+from marvin_watch.agents.errors.reset_time import believable
+from marvin_watch.agents.errors.wording import cause_of, death_in
+from marvin_watch.agents.records import Record, field, text_at
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import SECOND
-from marvin_watch.endings.records import Record, field, text_at
-from marvin_watch.endings.reset_time import believable
-from marvin_watch.endings.wording import cause_of, death_in
-from marvin_watch.memory.death import Cause, Death
 
 _CODES = {
     "usage_limit_reached": Cause.USAGE_LIMIT,
@@ -24,7 +24,7 @@ _CODES = {
 _STATUSES = {"401": Cause.AUTH, "402": Cause.USAGE_LIMIT, "429": Cause.THROTTLED, "529": Cause.THROTTLED}
 
 
-class Failure(NamedTuple):
+class CliError(NamedTuple):
     message: str = ""
     code: str = ""
     status: object = None  # The HTTP status.
@@ -37,12 +37,12 @@ class Failure(NamedTuple):
         return death_in(self.message, now, zone, cause)
 
 
-def claude_failure(record: Record) -> Failure:
+def claude_failure(record: Record) -> CliError:
     """From Claude Code's stream, in snake case, or its transcript, in camel case."""
     content = field(record, "message", "content")
     texts = [text_at(block, "text") for block in content] if isinstance(content, list) else []
     limit = record.get("quotaLimits") or field(record, "api_error_params", "rate_limit_info")
-    return Failure(
+    return CliError(
         text_at(record, "result") or " ".join(texts),
         text_at(record, "api_error") or text_at(record, "apiError") or text_at(record, "error"),
         record.get("api_error_status") or record.get("apiErrorStatus") or record.get("error_status"),
@@ -50,11 +50,11 @@ def claude_failure(record: Record) -> Failure:
     )
 
 
-def error_failure(error: object) -> Failure:
+def error_failure(error: object) -> CliError:
     """From the error object of Codex, Gemini CLI or opencode."""
     details = field(error, "data") or error
     wait = text_at(details, "responseHeaders", "retry-after")
-    return Failure(
+    return CliError(
         text_at(details, "message") + (f" (retry after {wait}s)" if wait else ""),
         text_at(error, "codex_error_info") or text_at(error, "name"),
         field(details, "statusCode") or field(details, "code"),

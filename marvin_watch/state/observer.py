@@ -6,8 +6,8 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.memory.survey import Survey, Surveyor
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
 from marvin_watch.project.locate import Project
-from marvin_watch.watcher import controls, records
-from marvin_watch.watcher.records import Beacon
+from marvin_watch.state import controls, records
+from marvin_watch.state.records import Beacon
 
 _PROBLEMS_WEIGHED = 50
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import pairwise
 
-from marvin_watch.endings.wording import death_in
-from marvin_watch.memory.death import Cause, Death
+from marvin_watch.agents.errors.wording import death_in
+from marvin_watch.base.death import Cause, Death
 
 _LAST_LINES = 6  # Room for a wrapped message and a line or two of farewell.
 _LONGEST_LINE = 2000  # A longer one is data.

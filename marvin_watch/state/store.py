@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from marvin_watch.alerts.outbox import Contents
 from marvin_watch.base.errors import MarvinError, describe
-from marvin_watch.policy.ledger import Ledger
+from marvin_watch.policy.state import PolicyState
 from marvin_watch.system.files import write_atomic
 
 VERSION = 1
@@ -21,14 +21,14 @@ _SCHEMA = f"""
     CREATE TABLE state (only INTEGER PRIMARY KEY CHECK (only = 1), saved_at INTEGER, ledger TEXT, outbox TEXT);
     CREATE TABLE history (id INTEGER PRIMARY KEY, at INTEGER, event TEXT);
 """
-_LEDGER, _OUTBOX = TypeAdapter(Ledger), TypeAdapter(Contents)
+_LEDGER, _OUTBOX = TypeAdapter(PolicyState), TypeAdapter(Contents)
 
-Happening = tuple[int, dict[str, Any]]
+HistoryEvent = tuple[int, dict[str, Any]]
 
 
 class Saved(NamedTuple):
     at: int
-    ledger: Ledger
+    ledger: PolicyState
     outbox: Contents
 
 
@@ -46,7 +46,7 @@ def load(file: Path) -> Saved | None:
         return row and Saved(row[0], _LEDGER.validate_json(row[1]), _OUTBOX.validate_json(row[2]))
 
 
-def save(file: Path, saved: Saved, events: Sequence[Happening]) -> None:
+def save(file: Path, saved: Saved, events: Sequence[HistoryEvent]) -> None:
     if not file.exists():
         _create(file)
     with _opened(file) as database, database:
@@ -57,7 +57,7 @@ def save(file: Path, saved: Saved, events: Sequence[Happening]) -> None:
         database.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (EVENTS_KEPT,))
 
 
-def history(file: Path) -> list[Happening]:
+def history(file: Path) -> list[HistoryEvent]:
     """The events as `watch --json` printed them, the oldest first."""
     if not file.exists():
         return []

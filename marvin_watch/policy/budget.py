@@ -1,8 +1,8 @@
 """What may be spent: the launch budget, and which successors are resting."""
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY, HOUR
-from marvin_watch.memory.death import Cause, Death
-from marvin_watch.policy.ledger import Ledger, Rest
+from marvin_watch.policy.state import PolicyState, Rest
 from marvin_watch.project.settings import Launch
 
 _REST_IF_RESET_UNKNOWN = HOUR
@@ -10,29 +10,29 @@ _LONGEST_BACKOFF = HOUR
 _LONGEST_LIMIT = 32 * DAY
 
 
-def budget_frees_at(ledger: Ledger, launch: Launch) -> int:
+def budget_frees_at(ledger: PolicyState, launch: Launch) -> int:
     """When the next launch fits the budget, which must allow some."""
     launches = sorted(ledger.launches)
     windows = ((launch.max_per_hour, HOUR), (launch.max_per_day, DAY))
     return max((launches[-most] + window for most, window in windows if len(launches) >= most), default=0)
 
 
-def spend(ledger: Ledger, now: int) -> None:
+def spend(ledger: PolicyState, now: int) -> None:
     ledger.launches = (*(at for at in ledger.launches if at > now - DAY), now)
 
 
-def refund(ledger: Ledger) -> None:
+def refund(ledger: PolicyState) -> None:
     """For a launch that started no process."""
     ledger.launches = ledger.launches[:-1]
 
 
-def rest_of(ledger: Ledger, successor: str, vendor: str | None) -> Rest | None:
+def rest_of(ledger: PolicyState, successor: str, vendor: str | None) -> Rest | None:
     """Its latest rest, which may be over."""
     own, limit = ledger.rests.get(successor), ledger.limits.get(vendor or "", 0)
     return Rest(limit, Cause.USAGE_LIMIT) if limit > (own.until if own else 0) else own
 
 
-def note_limit(ledger: Ledger, death: Death, launch: Launch, at: int) -> None:
+def note_limit(ledger: PolicyState, death: Death, launch: Launch, at: int) -> None:
     """A limit is the vendor's, so it rests every successor of that vendor."""
     if death.cause is Cause.USAGE_LIMIT and death.vendor:
         until = _limit_ends(death, launch, at)
@@ -40,7 +40,7 @@ def note_limit(ledger: Ledger, death: Death, launch: Launch, at: int) -> None:
             ledger.limits = ledger.limits | {death.vendor: until}
 
 
-def note_failure(ledger: Ledger, successor: str, death: Death, launch: Launch, now: int) -> None:
+def note_failure(ledger: PolicyState, successor: str, death: Death, launch: Launch, now: int) -> None:
     before = ledger.rests.get(successor)
     strikes = (before.strikes if before else 0) + 1
     until = now + min(launch.backoff << min(strikes - 1, 40), max(launch.backoff, _LONGEST_BACKOFF))
@@ -50,7 +50,7 @@ def note_failure(ledger: Ledger, successor: str, death: Death, launch: Launch, n
     note_limit(ledger, death, launch, now)
 
 
-def forgive(ledger: Ledger, successor: str) -> None:
+def forgive(ledger: PolicyState, successor: str) -> None:
     ledger.rests = {name: rest for name, rest in ledger.rests.items() if name != successor}
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
+from marvin_watch.handoff import work
 from marvin_watch.memory.pages import Memory, Page
-from marvin_watch.memory.resume import work
 from marvin_watch.memory.survey import Survey
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from marvin_watch.memory.death import Cause
+from marvin_watch.base.death import Cause
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.verdict import State
 
@@ -80,7 +80,7 @@ class Rest:
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedRun:
     successor: str
     why: str
     needs_mending: bool = False
@@ -88,7 +88,7 @@ class Failure:
 
 
 @dataclass
-class Ledger:
+class PolicyState:
     """Its members are never changed in place, so a shallow copy is a safe one."""
 
     state: State | None = None
@@ -113,7 +113,7 @@ class Ledger:
     last_run: tuple[str, int] | None = None  # Its term and its start.
     rests: dict[str, Rest] = field(default_factory=dict)  # By successor.
     limits: dict[str, int] = field(default_factory=dict)  # By vendor.
-    failures: tuple[Failure, ...] = ()  # Since an orchestrator was last at work.
+    failures: tuple[FailedRun, ...] = ()  # Since an orchestrator was last at work.
     rival_since: int | None = None
 
     @property
@@ -125,7 +125,7 @@ class Ledger:
     def last_ran(self, term: str) -> bool:
         return self.last_run is not None and self.last_run[0] == term
 
-    def shifted(self, step: int) -> "Ledger":
+    def shifted(self, step: int) -> "PolicyState":
         """After the wall clock was set by `step`. Reset times and pauses are dates, and stay."""
 
         def moved(instant: int | None) -> int | None:

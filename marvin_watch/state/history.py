@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from marvin_watch.channel.timestamps import parse
 from marvin_watch.policy.verdict import State
-from marvin_watch.watcher.store import Happening
+from marvin_watch.state.store import HistoryEvent
 
 UNKNOWN = "unknown"
 # Logged after a kill, a sleep or a change of the clock.
@@ -37,10 +37,10 @@ class Timeline(NamedTuple):
     first_record: int | None
     spans: list[Span]
     outages: list[Outage]
-    events: list[Happening]
+    events: list[HistoryEvent]
 
 
-def timeline(events: Sequence[Happening], since: int, now: int, watched_until: int) -> Timeline:
+def timeline(events: Sequence[HistoryEvent], since: int, now: int, watched_until: int) -> Timeline:
     """`watched_until` is the last instant at which a watcher is known to have run."""
     # Where the clock was set back, the later reading is the better one.
     times = list(accumulate((at for at, _ in reversed(events)), min, initial=now))[:0:-1]
@@ -56,7 +56,7 @@ def timeline(events: Sequence[Happening], since: int, now: int, watched_until: i
     return Timeline(since, now, times[0] if times else None, within, outages, recent)
 
 
-def _spans(events: Sequence[Happening], watched_until: int, now: int) -> Iterator[Span]:
+def _spans(events: Sequence[HistoryEvent], watched_until: int, now: int) -> Iterator[Span]:
     current, before = Span(0, 0, UNKNOWN), None
     for at, event in events:
         kind = event["event"]
@@ -90,7 +90,7 @@ def _joined(spans: Iterator[Span]) -> list[Span]:
     return joined
 
 
-def _outages(events: Sequence[Happening]) -> Iterator[Outage]:
+def _outages(events: Sequence[HistoryEvent]) -> Iterator[Outage]:
     """Failed launches and restarts of the watcher are part of one outage. Only a holder's own word ends it."""
     outage = None
     for at, event in events:

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
+from marvin_watch.agents.errors.cli_error import CliError, claude_failure, error_failure
+from marvin_watch.agents.records import Record, record_in, text_at
+from marvin_watch.base.death import Death
 from marvin_watch.base.times import SECOND
-from marvin_watch.endings.failure import Failure, claude_failure, error_failure
-from marvin_watch.endings.records import Record, record_in, text_at
-from marvin_watch.memory.death import Death
 
 
 def transcript_death(tail: str, now: int) -> Death | None:
@@ -32,7 +32,7 @@ def _is_local_command(record: Record) -> bool:
     return text_at(record, "message", "content").startswith(("<command-name>", "<local-command-"))
 
 
-def _death(failure: Failure, vendor: str, record: Record, now: int) -> Death | None:
+def _death(failure: CliError, vendor: str, record: Record, now: int) -> Death | None:
     # "Try again at 2:38 PM" means the first one after it was written, however late we read it.
     try:
         written = min(int(datetime.fromisoformat(text_at(record, "timestamp")).timestamp()) * SECOND, now)

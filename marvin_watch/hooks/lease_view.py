@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from marvin_watch.hooks.runs import Run, Runs
+from marvin_watch.hooks.sessions import Session, Sessions
 from marvin_watch.memory.lease import Lease, current_lease
 from marvin_watch.memory.lineage import page_of_term
 from marvin_watch.memory.pages import read_memory
@@ -12,14 +12,14 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
 
 
-class Standing(Enum):
+class SessionRole(Enum):
     HOLDING = auto()
     STOPPED = auto()  # We released its term, at a limit or an exit, and nobody has taken over.
     RELEASED = auto()  # Its term was let go on purpose.
     REPLACED = auto()
 
 
-class Tenure(NamedTuple):
+class LeaseView(NamedTuple):
     lease: Lease
     local: LocalTerm
     touched: int  # When the holding was written, by our own clock.
@@ -30,19 +30,19 @@ class Tenure(NamedTuple):
     def is_free(self, now: int) -> bool:
         return self.lease.released or now >= self.live_until
 
-    def standing(self, run: Run, runs: Runs) -> Standing:
+    def standing(self, run: Session, runs: Sessions) -> SessionRole:
         lease = self.lease
         if run != runs[0] or run.term != lease.term:
-            return Standing.REPLACED
+            return SessionRole.REPLACED
         if not lease.released:
             # `ferry` revives a released term instead of starting one.
-            return Standing.REPLACED if run.stopped else Standing.HOLDING
+            return SessionRole.REPLACED if run.stopped else SessionRole.HOLDING
         if run.stopped == lease.holding.note:
-            return Standing.STOPPED
-        return Standing.REPLACED if run.supervised and lease.death else Standing.RELEASED
+            return SessionRole.STOPPED
+        return SessionRole.REPLACED if run.supervised and lease.death else SessionRole.RELEASED
 
 
-def read_tenure(project: Project, now: int) -> Tenure | None:
+def read_lease_view(project: Project, now: int) -> LeaseView | None:
     """None if nobody has ever held Marvin."""
     rules = project.rules
     memory = read_memory(project, read_membership(project).keyring, now)
@@ -51,7 +51,7 @@ def read_tenure(project: Project, now: int) -> Tenure | None:
     touched = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"])
     page = page_of_term(memory, lease)
     excuse = lease.excuse(rules)
-    return Tenure(
+    return LeaseView(
         lease,
         load_term(project.home).of(lease),
         touched,

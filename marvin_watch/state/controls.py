@@ -7,13 +7,13 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel import folder
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.ledger import Ledger
+from marvin_watch.policy.state import PolicyState
 from marvin_watch.project import home
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
-from marvin_watch.watcher import records, store
-from marvin_watch.watcher.records import Beacon, Control
+from marvin_watch.state import records, store
+from marvin_watch.state.records import Beacon, Control
 
 DEFAULT_PAUSE = "8h"
 _ACKS_KEPT = 20
@@ -85,8 +85,8 @@ def _keyring(project: Project) -> Keyring | None:
     return None
 
 
-def _ledger(project: Project) -> Ledger:
+def _ledger(project: Project) -> PolicyState:
     with suppress(MarvinError):
         if saved := store.load(project.home.database):
             return saved.ledger
-    return Ledger()
+    return PolicyState()

@@ -6,11 +6,11 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\
 _BORDER = re.compile("[\u2500-\u259f]")
 
 
-def undressed(text: str) -> str:
+def strip_ansi(text: str) -> str:
     """The text without colours, links or box borders."""
     return _BORDER.sub(" ", _ESCAPE.sub("", text))
 
 
 def unwrapped(text: str) -> str:
     """The undressed text on one line, with one kind of space and of apostrophe."""
-    return " ".join(undressed(text).replace("\u2019", "'").split())
+    return " ".join(strip_ansi(text).replace("\u2019", "'").split())

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from marvin_watch.base.text import count, one_line
-from marvin_watch.base.times import span
+from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.channel.summaries import Summary
 from marvin_watch.channel.tasks import FINISHED, TaskState
-from marvin_watch.memory.resume.budget import Block, Need
+from marvin_watch.handoff.budget import Block, Need
 from marvin_watch.memory.survey import Survey
 
 # What waits for the orchestrator comes first, so that it is cut last.
@@ -62,7 +62,7 @@ def bullets(items: Sequence[object]) -> str:
 def _task_line(name: str, state: TaskState, task: Summary, now: int) -> str:
     assert task.standing
     holder = f", {task.standing.holder}" if task.standing.holder else ""
-    silent = f", silent for {span(now - task.standing.since)}" if state is TaskState.STALE else ""
+    silent = f", silent for {format_duration(now - task.standing.since)}" if state is TaskState.STALE else ""
     why = "its signer is not trusted" if task.verified else "the order does not verify and no worker will act on it"
     title = f'"{task.text}"' if task.text is not None else f"title withheld, {why}"
     return f"- {shown(name)} ({state}{holder}{silent}): {title}"
@@ -80,7 +80,7 @@ def _since(survey: Survey, written: int) -> str:
         about = f" on {shown(key.removeprefix('tasks/'))}" if key.startswith("tasks/") else ""
         if act.kind == "message":
             about = f' "{text}"' if text else " (text withheld)"
-        lines.append(f"- {span(survey.now - at)} ago: {act.kind} by {shown(act.actor)}{about}")
+        lines.append(f"- {format_duration(survey.now - at)} ago: {act.kind} by {shown(act.actor)}{about}")
     return _listed(lines, len(events), "\n")
 
 
