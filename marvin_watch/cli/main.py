@@ -22,9 +22,7 @@ _HELP_WIDTH = 79
 
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # Imports and scans make many objects and few cycles.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+    _open_streams()
     words = sys.argv[1:] if argv is None else argv
     name = command_in(words)
     if name == "hook" or (name is None and "hook" in words):
@@ -38,7 +36,22 @@ def main(argv: list[str] | None = None) -> int:
         if usage.code and "--check" in words and name == "status":
             return 3  # Nagios would read 2 as a verdict on the project.
         raise
-    return _run(args)
+    else:
+        return _run(args)
+    finally:
+        _flush_or_drop()
+
+
+def _open_streams() -> None:
+    """A closed one becomes the null device. Else the next file that we open would take its number, and its text."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            null = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(null.fileno(), True)
+            setattr(sys, name, null)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
 
 
 def _hook(words: list[str]) -> None:
@@ -49,11 +62,8 @@ def _hook(words: list[str]) -> None:
     except SystemExit:
         pass  # argparse has said why.
     except Exception as error:
-        with suppress(Exception):
-            _fail(f"the hook did nothing: {error!r}", 0)
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
+        _fail(f"the hook did nothing: {error!r}", 0)
+    _flush_or_drop()
 
 
 def _run(args: "Namespace | SimpleNamespace") -> int:
@@ -63,13 +73,21 @@ def _run(args: "Namespace | SimpleNamespace") -> int:
     except MarvinError as error:
         return _fail(str(error), error.exit_code)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader has what it wanted.
-        return 0
+        return 0  # The reader has what it wanted.
     except OSError as error:
         return _fail(f"{describe(error)}. Check the path, its permissions and the free space.", 1)
     except KeyboardInterrupt:
         return 130
     return code
+
+
+def _flush_or_drop() -> None:
+    """Python would try what cannot be written once more as it ends, complain, and change the exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def command_in(words: list[str]) -> str | None:
@@ -114,5 +132,6 @@ def _add_folder(parser: "ArgumentParser", default: str | None) -> None:
 
 
 def _fail(message: str, code: int) -> int:
-    print(f"marvin-watch: {plain(message)}", file=sys.stderr)
+    with suppress(OSError):  # The exit code still tells.
+        print(f"marvin-watch: {plain(message)}", file=sys.stderr)
     return code

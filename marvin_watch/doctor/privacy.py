@@ -35,7 +35,20 @@ def check_modes(root: Path) -> Iterator[Finding]:
             found.append(warning("Other users can read the config, alert URLs included.", _chmod("600", home.config)))
     if home.exists() and _mode(home.folder) & 0o022:
         found.append(fault(f"Other users can replace the files in {home.folder}.", _chmod("700", home.folder)))
+    if home.exists() and (taken := _taken_by_root(home)):
+        remedy = f"sudo chown -R {home.folder.stat().st_uid} {shlex.quote(str(home.folder))}"
+        found.append(fault(f"{taken} belongs to root, so the project's owner cannot use it.", remedy))
     yield from found or [ok("Only you can read the keys and the config.")]
+
+
+def _taken_by_root(home: Home) -> Path | None:
+    """A folder or a private file that root made in another user's project."""
+    for path in home.folder.rglob("*") if home.folder.stat().st_uid else ():
+        with suppress(FileNotFoundError):
+            status = path.lstat()
+            if status.st_uid == 0 and (stat.S_ISDIR(status.st_mode) or not status.st_mode & stat.S_IROTH):
+                return path
+    return None
 
 
 def check_syncing(project: Project) -> Iterator[Finding]:

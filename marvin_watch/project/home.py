@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.system.files import locked, write_atomic
+from marvin_watch.system.files import locked, make_folder, write_atomic
 
 HOME = ".marvin-watch"
 FORMAT_VERSION = 1
@@ -40,9 +40,9 @@ class Home:
 
     def create(self) -> None:
         if not self.inbox.is_dir():
-            self.folder.mkdir(mode=0o700, exist_ok=True)
+            make_folder(self.folder, 0o700, parents=False)
             write_atomic(self.folder / ".gitignore", b"*\n")
-            self.inbox.mkdir(exist_ok=True)
+            make_folder(self.inbox)
 
     def lock(self) -> AbstractContextManager[object]:
         """Held for every read-then-write of the memory, the pins and the controls."""

@@ -7,7 +7,7 @@ from nacl.signing import SigningKey
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel.signatures import Keyring, Signer
 from marvin_watch.project.locate import Project, key_names
-from marvin_watch.system.files import write_atomic
+from marvin_watch.system.files import make_folder, write_atomic
 
 
 def local_keys(project: Project) -> dict[str, Path]:
@@ -51,6 +51,6 @@ def signer_for(project: Project, agent: str, keyring: Keyring) -> Signer:
 
 def make_key(project: Project, agent: str) -> Signer:
     key = SigningKey.generate()
-    project.home.keys.mkdir(mode=0o700, exist_ok=True)
+    make_folder(project.home.keys, 0o700)
     write_atomic(project.home.keys / f"{agent}.key", bytes(key).hex().encode(), 0o600)
     return Signer(agent, key)

@@ -10,7 +10,7 @@ from marvin_watch.channel.roster import ferryman_pin
 from marvin_watch.project import keys, trust
 from marvin_watch.project.example import example
 from marvin_watch.project.locate import Project, open_project, refuse_inside_channel
-from marvin_watch.system.files import write_atomic
+from marvin_watch.system.files import make_folder, write_atomic
 
 
 def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
@@ -44,7 +44,7 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
     done = []
     with home.lock():
         if not project.channel.is_dir():
-            project.channel.mkdir(parents=True)
+            make_folder(project.channel)
             done.append(f"Made the channel {project.channel}")
         signer = keys.read_signer(project, agent) if has_key else keys.make_key(project, agent)
         if not has_key:

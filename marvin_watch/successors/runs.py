@@ -19,7 +19,7 @@ from marvin_watch.project.home import Home
 from marvin_watch.successors.command import Command
 from marvin_watch.successors.run_folder import Exit, RunFolder
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy, entries, is_locked, locked, read_tail
+from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder, read_tail
 
 RUNS_KEPT = 50
 _TAIL_BYTES = 2**16
@@ -63,7 +63,7 @@ class Runs:
 
     def start(self, run: Run, command: Command, handoff: str, max_runtime: int | None) -> None:
         folder = self.folder(run.id)
-        self._home.logs.mkdir(exist_ok=True)
+        make_folder(self._home.logs, parents=False)
         # By rename: the keeper of a watcher that died may be reading an earlier one.
         draft = folder.handoff.with_suffix(".new")
         draft.write_bytes(handoff.encode())
@@ -90,7 +90,7 @@ class Runs:
 
     def stop(self, run: str) -> None:
         folder = self.folder(run)
-        folder.path.mkdir(parents=True, exist_ok=True)
+        make_folder(folder.path)
         if not folder.stop.exists():
             folder.stop.touch()
 

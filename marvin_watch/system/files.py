@@ -65,13 +65,23 @@ def entries(folder: str | Path) -> list[os.DirEntry[str]]:
         return []
 
 
+def make_folder(path: Path, mode: int = 0o777, *, parents: bool = True) -> None:
+    """Use this and `write_atomic` for all that we make in a project, so that it belongs to the project's owner."""
+    if not path.is_dir():
+        if parents and path.parent != path:
+            make_folder(path.parent)
+        path.mkdir(mode, exist_ok=True)
+        native.give_to_folders_owner(path, path.parent)
+
+
 def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
     """After a crash the file is either the old one or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     # Syncthing does not carry a temporary file with this name.
     temporary = path.with_name(f".syncthing.{os.urandom(8).hex()}.tmp")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            native.give_to_folders_owner(file.fileno(), path.parent)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -85,7 +95,7 @@ def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 @contextmanager
 def locked(path: Path, patience: float = 20) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = _open_lock(path)
     try:
         give_up = time.monotonic() + patience
         while not native.try_lock(descriptor):
@@ -97,6 +107,15 @@ def locked(path: Path, patience: float = 20) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _open_lock(path: Path) -> int:
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:  # Only a file of our own making is given away: this one could be a link to any.
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    native.give_to_folders_owner(descriptor, path.parent)
+    return descriptor
+
+
 def is_locked(path: Path) -> bool:
     """Whether a living process holds the lock. Creates nothing."""
     try:
@@ -104,6 +123,6 @@ def is_locked(path: Path) -> bool:
     except FileNotFoundError:
         return False
     try:
-        return not native.try_lock(descriptor)
+        return not native.try_lock(descriptor, shared=True)
     finally:
         os.close(descriptor)

@@ -20,13 +20,20 @@ HAS_FILE_MODES = True
 SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
-def try_lock(descriptor: int) -> bool:
-    """Lock until the descriptor is closed or the process dies."""
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Lock until the descriptor is closed or the process dies. On NFS only a shared lock needs no right to write."""
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
+
+
+def give_to_folders_owner(new: int | Path, folder: Path) -> None:
+    """What root makes in a user's folder has to be that user's, or one `sudo` would lock them out."""
+    if os.geteuid() == 0 and (owner := folder.stat()).st_uid != 0:
+        with contextlib.suppress(OSError):  # Not every file system has owners, or lets root change them.
+            os.chown(new, owner.st_uid, owner.st_gid, follow_symlinks=isinstance(new, int))
 
 
 def sync_folder(folder: Path) -> None:

@@ -20,12 +20,16 @@ HAS_FILE_MODES = False
 SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGBREAK)
 
 
-def try_lock(descriptor: int) -> bool:
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     try:
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
     except PermissionError:
         return False
     return True
+
+
+def give_to_folders_owner(new: int | Path, folder: Path) -> None:
+    """A new file inherits its folder's access list."""
 
 
 def sync_folder(folder: Path) -> None:

@@ -15,6 +15,7 @@ from marvin_watch.project.settings import Settings
 from marvin_watch.successors.command import command_for
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.runs import Runs
+from marvin_watch.system.files import make_folder
 
 # The decision is void if it took longer than this to reach the lease: we were frozen on the way.
 _DECISION_KEEPS = 5 * SECOND
@@ -38,7 +39,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     if successor is None:
         raise MarvinError("it is no longer in the config")
     folder = runs.folder(run.id)
-    folder.path.mkdir(parents=True, exist_ok=True)
+    make_folder(folder.path)
     first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures) + "\n"
     text = first_lines + handoff(survey, DEFAULT_CHARS - len(first_lines), for_holder=True)
     runs.start(
