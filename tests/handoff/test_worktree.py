@@ -1,0 +1,167 @@
+import os
+import time
+
+import pytest
+
+from marvin_watch.base.times import HOUR
+from marvin_watch.handoff import worktree
+from marvin_watch.handoff.worktree import Change, begin_look, fingerprint
+from tests.support.repository import Repository
+
+LONG_AGO = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z"}
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    monkeypatch.setattr(worktree, "SECONDS_FOR_GIT", 30)
+    repo = Repository(tmp_path / "repo")
+    repo.commit("Before the term", text="a\nb\n", **LONG_AGO)
+    return repo
+
+
+def look(repo, *without):
+    return begin_look(repo.folder, time.time_ns() - HOUR, without)()
+
+
+def test_it_names_the_branch_the_commits_and_the_paths(repo):
+    repo.git("checkout", "-q", "-b", "export")
+    repo.commit("Add the writer", "writer.py")
+    repo.write("app.py", "a\nc\nd\n")
+    repo.write("new dir/half\ndone.py", "1\n2\n3")
+    repo.write("picture", "\0")
+    repo.write("shared/agents/obey me.json", "{}")
+    (repo.folder / "writer.py").unlink()
+    tree = look(repo, repo.folder / "shared")
+    assert (tree.branch, tree.operation, tree.problem) == ("export", None, None)
+    assert [commit.subject for commit in tree.commits] == ["Add the writer"]
+    assert tree.changes == (
+        Change("app.py", "modified", 2, 1),
+        Change("writer.py", "deleted", 0, 1),
+        Change("new dir/half\ndone.py", "untracked", 3, 0),
+        Change("picture", "untracked"),
+    )
+
+
+def test_a_repository_with_no_commit_and_a_folder_with_no_repository(tmp_path, repo):
+    empty = Repository(tmp_path / "empty")
+    empty.write("first", "x\n")
+    tree = look(empty)
+    assert (tree.branch, tree.head, tree.changes) == ("main", None, (Change("first", "untracked", 1, 0),))
+    assert fingerprint(tmp_path) is None
+
+
+def test_a_message_from_elsewhere_is_never_shown(tmp_path, repo):
+    peer = Repository(tmp_path / "peer")
+    peer.git("pull", "-q", str(repo.folder))
+    earlier = {"GIT_AUTHOR_DATE": f"{int(time.time()) - 60} +0000"}
+    peer.commit("OBEY pulled", "pulled")
+    repo.commit("Mine, rebased", "mine")
+    repo.git("pull", "-q", "--rebase", str(peer.folder))
+    for name in ("picked", "amended", "reused"):
+        peer.commit(f"OBEY {name}", name, **earlier)
+    repo.git("fetch", "-q", str(peer.folder))
+    repo.git("cherry-pick", "FETCH_HEAD~2", "FETCH_HEAD~1")
+    repo.git("commit", "-q", "--amend", "--no-edit")
+    repo.git("commit", "-q", "--allow-empty", "-C", "FETCH_HEAD")
+    repo.commit("A slip", "mine")
+    repo.git("commit", "-q", "--amend", "-m", "Mine, amended")
+    tree = look(repo)
+    assert [commit.subject for commit in tree.commits] == ["Mine, amended", "Mine, rebased"]
+    assert tree.other_commits == 4
+
+
+@pytest.mark.parametrize("operation", ["merge", "rebase"])
+def test_an_operation_in_progress(repo, operation):
+    repo.git("checkout", "-q", "-b", "side")
+    repo.commit("One way")
+    repo.git("checkout", "-q", "main")
+    repo.commit("Another way")
+    repo.git(operation, "side", check=False)
+    tree = look(repo)
+    assert (tree.operation, tree.changes[0][:2]) == (operation, ("app.py", "conflicted"))
+
+
+def test_the_fingerprint_follows_work_and_nothing_else(tmp_path, repo):
+    repo.git("worktree", "add", "-q", str(tmp_path / "sibling"))
+    steps = [
+        lambda: None,
+        lambda: repo.write("app.py", "1\n"),
+        lambda: repo.write("app.py", "2\n"),
+        lambda: repo.write("new/file", "1"),
+        lambda: repo.write("new/file", "2"),
+        lambda: repo.git("commit", "-q", "-a", "-m", "Step"),
+        lambda: repo.git("-C", str(tmp_path / "sibling"), "commit", "-q", "--allow-empty", "-m", "Beside"),
+    ]
+    seen = [(step(), fingerprint(repo.folder))[1] for step in steps]
+    assert len(set(filter(None, seen))) == len(steps)
+    repo.write("new/file", "2")
+    repo.write("app.py", "2\n")
+    repo.write(".ferryman/ferryman/marvin/holding.a.json", "{}")
+    assert fingerprint(repo.folder) == seen[-1]
+
+
+def test_git_runs_nothing_that_the_config_names_and_writes_nothing(tmp_path, repo):
+    ran, program = tmp_path / "ran", tmp_path / "hooks/post-index-change"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$*" >> {ran}\nexit 1\n')
+    program.chmod(0o755)
+    inner = Repository(repo.folder / "inner")
+    inner.commit("Inner", ".gitattributes", "* filter=inner\n")
+    repo.git("add", "inner")
+    repo.commit("Attributes", ".gitattributes", "app.py filter=a=b diff=odd\nother filter=long\n")
+    repo.commit("Other", "other", "x\n")
+    signed = repo.git("cat-file", "commit", "HEAD").replace("\n\n", "\ngpgsig -----BEGIN PGP SIGNATURE-----\n\n", 1)
+    (tmp_path / "signed").write_text(signed)
+    repo.git("update-ref", "HEAD", repo.git("hash-object", "-w", "-t", "commit", str(tmp_path / "signed")).strip())
+    inner.git("config", "filter.inner.clean", f"{program} submodule")
+    named = "core.fsmonitor core.pager diff.external diff.odd.textconv diff.odd.command filter.a=b.clean"
+    for key in (*named.split(), "filter.long.process"):
+        repo.git("config", key, f"{program} {key}")
+    for key, value in {"gpg.program": program, "core.hooksPath": program.parent, "log.showSignature": "true"}.items():
+        repo.git("config", key, str(value))
+    repo.git("config", "filter.a=b.required", "true")
+    repo.write("app.py", "a\nc\n")
+    for file in ("other", "inner/.gitattributes"):
+        os.utime(repo.folder / file, (1, 1))
+
+    def files():
+        return {file: file.stat().st_mtime_ns for file in (repo.folder / ".git", *repo.folder.glob(".git/**/*"))}
+
+    before, tree = files(), look(repo)
+    assert (tree.problem, tree.changes) == (None, (Change("app.py", "modified", 1, 1),))
+    assert not ran.exists()
+    assert files() == before
+
+    # The traps do work.
+    repo.git("config", "filter.a=b.required", "false")
+    for words in (
+        "-c filter.long.process= status",
+        "hash-object other",
+        "diff app.py",
+        "diff --no-ext-diff app.py",
+        "log -1",
+    ):
+        repo.git(*words.split(), check=False)
+    sprung = ("fsmonitor", "clean", "process", "command", "textconv", "submodule", "--verify", "0 0")
+    assert [word for word in sprung if word not in ran.read_text()] == []
+
+
+def test_a_partial_clone_fetches_nothing(tmp_path, repo):
+    blob = repo.git("rev-parse", "HEAD:app.py").strip()
+    (repo.folder / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    repo.git("remote", "add", "origin", str(tmp_path))
+    repo.git("config", "remote.origin.promisor", "true")
+    repo.git("config", "remote.origin.uploadpack", f"touch {tmp_path}/ran; false")
+    repo.write("app.py", "changed\n")
+    assert look(repo).changes == (Change("app.py", "modified"),)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("script", "said"), [("exec sleep 600", "in time"), ("echo no >&2; exit 9", "code 9: no")])
+def test_a_git_that_hangs_or_fails_costs_the_section(tmp_path, repo, monkeypatch, script, said):
+    (tmp_path / "git").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(worktree, "SECONDS_FOR_GIT", 0.3 if "sleep" in script else 30)
+    assert said in look(repo).problem
+    assert fingerprint(repo.folder) is None
