@@ -11,7 +11,6 @@ from tests.real.model import Model, Refuse
 PROGRAMS = Path(__file__).parents[2] / ".tools/agents/node_modules/.bin"
 
 _CODEX_CONFIG = """\
-model = "mock-model"
 model_provider = "mock"
 check_for_update_on_startup = false
 
@@ -52,8 +51,11 @@ def bare_environment(home: Path) -> dict[str, str]:
     return {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": ":".join(map(str, folders))}
 
 
-def sign_in(cli: str, home: Path, url: str) -> dict[str, str]:
-    """Point a CLI at the mock, and return the variables that it needs. Grants no permissions."""
+def sign_in(cli: str, home: Path, url: str, *, own_model: bool = False) -> dict[str, str]:
+    """Point a CLI at the mock, and return the variables that it needs. Grants no permissions.
+
+    With `own_model` Codex picks its default model, which has a tool for edits and calls every tool from JavaScript.
+    """
     match cli:
         case "claude":
             return {
@@ -62,7 +64,8 @@ def sign_in(cli: str, home: Path, url: str) -> dict[str, str]:
                 "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             }
         case "codex":
-            _write(home / ".codex/config.toml", _CODEX_CONFIG.format(url=url))
+            model = "" if own_model else 'model = "mock-model"\n'
+            _write(home / ".codex/config.toml", model + _CODEX_CONFIG.format(url=url))
             return {}
         case "gemini":
             settings = {

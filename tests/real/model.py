@@ -1,6 +1,7 @@
 """A mock model server that plays a script in Anthropic's, OpenAI's or Google's streaming protocol."""
 
 import json
+import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +18,24 @@ class Run(NamedTuple):
     command: str
 
 
+class Read(NamedTuple):
+    """The model reads a file, by its full path, with the agent's own tool. Some agents replace no unread file."""
+
+    path: str
+
+
+class Write(NamedTuple):
+    """The model writes a whole file, by its full path, with the agent's own tool."""
+
+    path: str
+    text: str
+
+
 class Call(NamedTuple):
     """The model calls any tool, by the agent's own name for it."""
 
     tool: str
-    arguments: Json
+    arguments: Json | str  # Text is for the free-form tools of current Codex models.
 
 
 class Say(NamedTuple):
@@ -38,7 +52,18 @@ class Refuse(NamedTuple):
     headers: dict[str, str] | None = None
 
 
-Step = Run | Call | Say | Refuse
+Answer = Run | Read | Write | Call | Say
+Step = Answer | Refuse
+
+
+def has_tools(request: Json) -> bool:
+    """A request without tools is a side errand, such as naming the session."""
+    return bool(request.get("tools")) or _calls_from_javascript(request)
+
+
+def _calls_from_javascript(request: Json) -> bool:
+    """Current Codex models are sent no `tools`. An input item offers `exec`, whose script calls the others."""
+    return any(item.get("type") == "additional_tools" and item["tools"] for item in request.get("input", ()))
 
 
 class Model(ThreadingHTTPServer):
@@ -56,8 +81,7 @@ class Model(ThreadingHTTPServer):
 
     def answer(self, request: Json) -> Step:
         self.requests.append(request)
-        # A request without tools is a side errand, such as naming the session.
-        if not request.get("tools") or not self.script:
+        if not has_tools(request) or not self.script:
             return Say("Done")
         return self.script[0] if isinstance(self.script[0], Refuse) else self.script.pop(0)
 
@@ -104,10 +128,17 @@ def _frame(event: Json) -> str:
     return f"{name}data: {json.dumps(event)}\n\n"
 
 
-def _anthropic(step: Run | Call | Say, request: Json) -> list[Json]:
-    if isinstance(step, Run):
-        shell = next(tool["name"] for tool in request["tools"] if tool["name"].lower() == "bash")
-        step = Call(shell, {"command": step.command, "description": "Run it"})
+def _anthropic(step: Answer, request: Json) -> list[Json]:
+    # Claude Code and opencode have the same tools, spelled differently.
+    is_claude = any(tool["name"][0].isupper() for tool in request.get("tools", ()))
+    spelled, path = (str.title, "file_path") if is_claude else (str.lower, "filePath")
+    match step:
+        case Run():
+            step = Call(spelled("bash"), {"command": step.command, "description": "Run it"})
+        case Read():
+            step = Call(spelled("read"), {path: step.path})
+        case Write():
+            step = Call(spelled("write"), {path: step.path, "content": step.text})
     if isinstance(step, Call):
         block: Json = {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": step.tool, "input": {}}
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}, "tool_use"
@@ -126,13 +157,22 @@ def _anthropic(step: Run | Call | Say, request: Json) -> list[Json]:
     ]
 
 
-def _openai(step: Run | Call | Say, request: Json) -> list[Json]:
+def _openai(step: Answer, request: Json) -> list[Json]:
     name = uuid4().hex
-    if isinstance(step, Run):
-        step = Call("exec_command", {"cmd": step.command})
-    if isinstance(step, Call):
-        arguments = json.dumps(step.arguments)
-        item: Json = {"type": "function_call", "call_id": name, "name": step.tool, "arguments": arguments}
+    match step:
+        case Run():
+            step = Call("exec_command", {"cmd": step.command, "yield_time_ms": 30_000})
+        case Read():
+            step = Call("exec_command", {"cmd": f"cat {shlex.quote(step.path)}"})
+        case Write():
+            lines = "".join(f"+{line}\n" for line in step.text.splitlines())
+            step = Call("apply_patch", f"*** Begin Patch\n*** Add File: {step.path}\n{lines}*** End Patch\n")
+    if isinstance(step, Call) and _calls_from_javascript(request):
+        script = f"text(await tools.{step.tool}({json.dumps(step.arguments)}))"
+        item: Json = {"type": "custom_tool_call", "call_id": name, "namespace": "functions", "name": "exec"}
+        item["input"] = script
+    elif isinstance(step, Call):
+        item = {"type": "function_call", "call_id": name, "name": step.tool, "arguments": json.dumps(step.arguments)}
     else:
         content = [{"type": "output_text", "text": step.text}]
         item = {"type": "message", "role": "assistant", "id": name, "content": content}
@@ -144,9 +184,14 @@ def _openai(step: Run | Call | Say, request: Json) -> list[Json]:
     ]
 
 
-def _google(step: Run | Call | Say, request: Json) -> list[Json]:
-    if isinstance(step, Run):
-        step = Call("run_shell_command", {"command": step.command})
+def _google(step: Answer, request: Json) -> list[Json]:
+    match step:
+        case Run():
+            step = Call("run_shell_command", {"command": step.command})
+        case Read():
+            step = Call("read_file", {"file_path": step.path})
+        case Write():
+            step = Call("write_file", {"file_path": step.path, "content": step.text})
     if isinstance(step, Call):
         part: Json = {"functionCall": {"name": step.tool, "args": step.arguments}}
     else:
