@@ -36,6 +36,15 @@ def test_imports_point_down():
     assert not upward
 
 
+def test_only_the_command_line_stands_above_the_api():
+    callers = {
+        file.relative_to(SOURCE).parts[0]
+        for file in SOURCE.glob("*/**/*.py")
+        if any(name.startswith(("marvin_watch.api", "marvin_watch.Marvin")) for name in imports(file))
+    }
+    assert callers == {"cli"}
+
+
 def test_the_policy_has_no_way_to_a_clock_or_a_disk():
     used = {name.split(".")[0] for file in (SOURCE / "policy").glob("*.py") for name in imports(file)}
     assert used <= {"marvin_watch", "collections", "copy", "dataclasses", "enum", "typing"}

@@ -3,12 +3,11 @@
 import gc
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from datetime import timedelta
 from typing import TypeVar
 
-from marvin_watch.base.times import parse_duration
-from marvin_watch.memory.terms import own_token
-from marvin_watch.memory.writer import MAX_NOTE_CHARS, Writer, writing
+from marvin_watch.api import Marvin
+from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.project.config import agent_name
 from marvin_watch.project.locate import Project, bare_channel, find_project
 
@@ -27,21 +26,10 @@ def checked(read: Callable[[str], T]) -> Callable[[str], T]:
     return convert
 
 
-def utf8(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeError:
-        raise ValueError("not valid UTF-8 text; convert it first, for example with iconv") from None
-    return text
+def duration(text: str, read: Callable[[str], int] = parse_duration) -> timedelta:
+    return timedelta(seconds=checked(read)(text) / SECOND)
 
 
-def _note(text: str) -> str:
-    if len(text) > MAX_NOTE_CHARS:
-        raise ValueError(f"a note has at most {MAX_NOTE_CHARS:,} characters; longer text belongs in the brief")
-    return utf8(text)
-
-
-duration = checked(parse_duration)
 name = checked(agent_name)
 
 
@@ -50,7 +38,7 @@ def add_agent(parser: ArgumentParser) -> None:
 
 
 def add_note(parser: ArgumentParser) -> None:
-    parser.add_argument("--note", metavar="TEXT", type=checked(_note), default="", help="a line for whoever looks")
+    parser.add_argument("--note", metavar="TEXT", default="", help="a line for whoever looks")
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -66,7 +54,8 @@ def project_to_read(args: Namespace) -> Project:
     return bare_channel(args.channel) if args.channel else find_project(args.folder)
 
 
-def writer_for(args: Namespace) -> AbstractContextManager[Writer]:
+def marvin(args: Namespace) -> Marvin:
     gc.freeze()  # Python's last collection, over everything imported, would cost a heartbeat a tenth of its time.
-    project = find_project(args.folder)
-    return writing(project, args.agent or project.agent, own_token())
+    if channel := getattr(args, "channel", None):
+        return Marvin.open_channel(channel)
+    return Marvin.open(args.folder, getattr(args, "agent", None))

@@ -60,9 +60,13 @@ def refuse_inside_channel(folder: Path) -> None:
 
 
 def find_project(named: str | None = None) -> Project:
+    return open_project(project_root(named))
+
+
+def project_root(named: str | None) -> Path:
     start = starting_folder(named)
     if root := find_root(start):
-        return open_project(root)
+        return root
     refuse_inside_channel(start)
     raise MarvinError(
         f"No project at or above {start}: found neither {HOME}/ nor {BRIDGE}.\n"

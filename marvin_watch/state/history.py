@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel.timestamps import parse, render
 from marvin_watch.policy.verdict import State
+from marvin_watch.state.status import rfc_3339
 from marvin_watch.state.store import HistoryEvent
 
 UNKNOWN = "unknown"
@@ -38,6 +40,21 @@ class Timeline(NamedTuple):
     spans: list[Span]
     outages: list[Outage]
     events: list[HistoryEvent]
+
+    def as_json(self, project: str) -> dict[str, Any]:
+        return {
+            "project": project,
+            "since": render(self.since),
+            "until": render(self.until),
+            "spans": [each._asdict() | {"start": render(each.start), "end": render(each.end)} for each in self.spans],
+            "deaths": [
+                outage._asdict()
+                | {name: rfc_3339(getattr(outage, name)) for name in ("last_heard", "gone_at", "recovered_at")}
+                | {"seconds_to_recovery": outage.recovered_at and (outage.recovered_at - outage.gone_at) / SECOND}
+                for outage in self.outages
+            ],
+            "events": [event for _, event in self.events],
+        }
 
 
 def timeline(events: Sequence[HistoryEvent], since: int, now: int, watched_until: int) -> Timeline:

@@ -1,8 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.times import format_duration
+from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.cli import options
-from marvin_watch.memory import notes
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -13,8 +12,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    with options.writer_for(args) as writer:
-        excuse = min(args.busy_for or 0, writer.project.rules.stale_after)
-        writer.beat(notes.busy_note(excuse) if excuse else "")
-    capped = ", the longest that stale_after allows" if excuse < (args.busy_for or 0) else ""
-    print(writer.standing + (f" Silence is excused for {format_duration(excuse)}{capped}." if excuse else ""))
+    held = options.marvin(args).beat(args.busy_for)
+    excuse = format_duration(round(held.excused_for.total_seconds() * SECOND))
+    capped = ", the longest that stale_after allows" if args.busy_for and held.excused_for < args.busy_for else ""
+    print(held.message + (f" Silence is excused for {excuse}{capped}." if held.excused_for else ""))

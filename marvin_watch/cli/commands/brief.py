@@ -1,18 +1,15 @@
 import io
-import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 
-from marvin_watch.base.errors import MarvinError, UsageError, describe
+from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.cli import options
 from marvin_watch.memory.pages import read_memory
-from marvin_watch.memory.writer import MAX_PAGE_CHARS, PageSavedAside, keep_unsaved
-from marvin_watch.project.home import FORMAT_VERSION, HOME, Home
-from marvin_watch.project.locate import find_project, find_root, starting_folder
+from marvin_watch.memory.writer import MAX_PAGE_CHARS
+from marvin_watch.project.locate import find_project
 from marvin_watch.project.trust import read_membership
 
 MEANINGS = {
@@ -34,9 +31,7 @@ def arguments(parser: ArgumentParser) -> None:
     )
     for name in SECTIONS:
         flag = "--" + name.replace("_", "-")
-        sections.add_argument(
-            flag, metavar="TEXT", action="append", type=options.checked(options.utf8), help=MEANINGS[name]
-        )
+        sections.add_argument(flag, metavar="TEXT", action="append", help=MEANINGS[name])
     sections.add_argument("--append", action="store_true", help="add a line to each section given")
 
 
@@ -52,18 +47,10 @@ def run(args: Namespace) -> None:
         name: "\n".join(_standard_input() if value == "-" else value for value in values)
         for name, values in given.items()
     }
-    try:
-        with options.writer_for(args) as writer:
-            writer.brief(changes, append=args.append)
-    except PageSavedAside:
-        raise
-    except MarvinError as error:
-        raise type(error)(f"{error}{_keep(args, changes)}") from None
-    except OSError as error:
-        raise MarvinError(f"{describe(error)}. Mend that and try again.{_keep(args, changes)}") from None
-    for warning in writer.warnings:
+    held = options.marvin(args).brief(args.append, **changes)
+    for warning in held.warnings:
         print(f"marvin-watch: {warning}", file=sys.stderr)
-    print(f"Brief saved ({', '.join(changes)}). {writer.standing}")
+    print(f"Brief saved ({', '.join(changes)}). {held.message}")
     return None
 
 
@@ -80,15 +67,6 @@ def _standard_input() -> str:
     if not text.strip():  # More likely a pipe that failed than a wish to lose the section.
         raise MarvinError('Standard input is empty, so the page was left as it was. To clear a section, give it "".')
     return text.rstrip()
-
-
-def _keep(args: Namespace, changes: dict[str, str]) -> str:
-    """An agent that is about to end cannot say its text twice."""
-    with suppress(MarvinError, OSError):
-        if root := find_root(starting_folder(args.folder)):
-            content = json.dumps({"version": FORMAT_VERSION, **changes}, indent=2, ensure_ascii=False).encode()
-            return f" Your text is kept in {keep_unsaved(Home(root / HOME), content)}."
-    return ""
 
 
 def _show(args: Namespace) -> None:

@@ -1,10 +1,8 @@
-import time
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.times import format_time
+from marvin_watch.base.times import SECOND, format_time
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn_if_local
-from marvin_watch.project.locate import find_project
 from marvin_watch.state import controls
 
 
@@ -20,7 +18,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    project, now = find_project(args.folder), time.time_ns()
-    warn_if_local(controls.pause(project, args.agent or project.agent, args.duration, now))
-    until = format_time(now + args.duration)
+    done = options.marvin(args).pause(args.duration)
+    warn_if_local(done.unshared)
+    until = format_time(int(done.paused_until.timestamp()) * SECOND) if done.paused_until else "now"
     print(f"No launches and no death alerts until {until}. `marvin-watch unpause` ends it sooner.")

@@ -1,10 +1,7 @@
-import time
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn_if_local
-from marvin_watch.project.locate import find_project
-from marvin_watch.state import controls
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -12,6 +9,5 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    project = find_project(args.folder)
-    warn_if_local(controls.pause(project, args.agent or project.agent, 0, time.time_ns()))
+    warn_if_local(options.marvin(args).unpause().unshared)
     print("Launches and death alerts are on.")

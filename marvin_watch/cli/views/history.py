@@ -1,17 +1,14 @@
-"""A timeline for people, and for programs."""
+"""A timeline for people."""
 
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.channel.timestamps import render
+from marvin_watch.base.times import format_duration
 from marvin_watch.cli.views.bar import bar
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, is_colourful, local, print_line, print_rows
 from marvin_watch.policy.verdict import State
 from marvin_watch.state.history import Outage, Timeline
-from marvin_watch.state.status import rfc_3339
 from marvin_watch.state.store import HistoryEvent
 
 _PLAIN_WIDTH, _WIDEST = 80, 120
@@ -40,22 +37,6 @@ def show_history(project: str, past: Timeline) -> None:
         print_line()
         print_line(Cell(day, "bold"))
         print_rows([row for its_day, row in rows if its_day == day])
-
-
-def as_json(project: str, past: Timeline) -> dict[str, Any]:
-    return {
-        "project": project,
-        "since": render(past.since),
-        "until": render(past.until),
-        "spans": [each._asdict() | {"start": render(each.start), "end": render(each.end)} for each in past.spans],
-        "deaths": [
-            outage._asdict()
-            | {name: rfc_3339(getattr(outage, name)) for name in ("last_heard", "gone_at", "recovered_at")}
-            | {"seconds_to_recovery": outage.recovered_at and (outage.recovered_at - outage.gone_at) / SECOND}
-            for outage in past.outages
-        ],
-        "events": [event for _, event in past.events],
-    }
 
 
 def _outage(outage: Outage, now: int) -> Row:

@@ -1,0 +1,255 @@
+"""The one door for callers: Python orchestrators, and our own command line. See docs/api.md.
+
+Heartbeats come this way, so whatever they do not need is imported by the method that does.
+"""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+
+from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.errors import MarvinError, UsageError, describe
+from marvin_watch.base.times import SECOND, parse_duration
+from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.memory import notes
+from marvin_watch.memory.lease import term_tag
+from marvin_watch.memory.terms import new_token, own_token
+from marvin_watch.memory.writer import MAX_NOTE_CHARS, PageSavedAside, Writer, keep_unsaved, writing
+from marvin_watch.project.config import agent_name, positive_duration
+from marvin_watch.project.home import FORMAT_VERSION, HOME, Home
+from marvin_watch.project.locate import Project, bare_channel, open_project, project_root
+
+if TYPE_CHECKING:
+    from marvin_watch.channel.fleet import Progress
+    from marvin_watch.memory.survey import Survey
+    from marvin_watch.results import History, Status
+    from marvin_watch.state.history import Timeline
+    from marvin_watch.state.status import Reporter
+
+Duration = timedelta | float | str  # A number is seconds, and text is as in the config: "1h30m".
+T = TypeVar("T")
+
+
+class Held(NamedTuple):
+    """After a write that held the lease."""
+
+    agent: str
+    term: str
+    message: str
+    warnings: tuple[str, ...] = ()
+    excused_for: timedelta = timedelta()
+
+
+class Released(NamedTuple):
+    agent: str
+    released: bool  # False if there was nothing of ours to release.
+
+
+class Paused(NamedTuple):
+    paused_until: datetime | None
+    unshared: str | None  # Why other machines will not hear of it.
+
+
+class Acknowledged(NamedTuple):
+    incidents: int
+    unshared: str | None
+
+
+class Marvin:
+    """A project's memory and lease. Each call reads the config and the channel afresh."""
+
+    def __init__(self, find: Callable[[], Project], home: Home | None = None, agent: str | None = None) -> None:
+        self._find, self._home, self._agent = find, home, agent
+        self._token, self._term = own_token(), ""
+        self._reporter: Reporter | None = None
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str] | None = None, agent: str | None = None) -> Self:
+        """The project at or above `folder`, found as the command line finds it."""
+        root = project_root(os.fspath(folder) if folder else None)
+        return cls(lambda: open_project(root), Home(root / HOME), agent and _checked("agent", agent_name, agent))
+
+    @classmethod
+    def open_channel(cls, folder: str | os.PathLike[str]) -> Self:
+        """A channel with no project, to read only."""
+        project = bare_channel(os.fspath(folder))
+        return cls(lambda: project)
+
+    def take(self, note: str = "", force: bool = False) -> Held:
+        if notes.is_reserved(_checked("note", _note, note)):
+            raise UsageError("That note would read as a release, a launch or an excuse. Word it another way.")
+        with self._writing() as writer:
+            writer.take(note, force=force)
+        return self._held(writer, " `marvin-watch resume` prints the handoff." if writer.leading else "")
+
+    def beat(self, busy_for: Duration | None = None) -> Held:
+        wanted = _nanoseconds("busy_for", busy_for or 0)
+        with self._writing() as writer:
+            excuse = min(wanted, writer.project.rules.stale_after)
+            writer.beat(notes.busy_note(excuse) if excuse else "")
+        return self._held(writer)._replace(excused_for=timedelta(seconds=excuse / SECOND))
+
+    def brief(self, append: bool = False, **sections: str) -> Held:
+        if not sections or not sections.keys() <= set(SECTIONS):
+            raise UsageError(f"Give one or more of these sections, and no other: {', '.join(SECTIONS)}.")
+        changes = {name: _checked(name, _text, text) for name, text in sections.items()}
+        try:
+            with self._writing() as writer:
+                writer.brief(changes, append=append)
+        except PageSavedAside:
+            raise
+        except MarvinError as error:
+            raise type(error)(f"{error}{self._keep(changes)}") from None
+        except OSError as error:
+            raise MarvinError(f"{describe(error)}. Mend that and try again.{self._keep(changes)}") from None
+        return self._held(writer)
+
+    def release(self, note: str = "") -> Released:
+        note = notes.release_note(_checked("note", _note, note))
+        with self._writing() as writer:
+            return Released(writer.agent, writer.release(note))
+
+    @contextmanager
+    def holding(self, note: str = "", force: bool = False) -> Iterator[Held]:
+        """A term that is this object's alone, as under `run`. An exception that ends it is recorded as a death."""
+        if not self._token:
+            with self._writing() as writer:  # What this object took before it had a token is its own to take over.
+                force = force or (writer.holds and writer.term == self._term)
+        before, self._token = self._token, self._token or new_token()
+        try:
+            held = self.take(note, force)
+        except BaseException:
+            self._token = before
+            raise
+        last_note = notes.release_note()
+        try:
+            yield held
+        except BaseException as error:
+            if not isinstance(error, KeyboardInterrupt) and not (isinstance(error, SystemExit) and not error.code):
+                last_note = notes.death_note(Death(Cause.CRASHED))
+            raise
+        finally:
+            with self._writing() as writer:
+                if writer.holds:
+                    writer.release(last_note)
+
+    def environment(self) -> dict[str, str]:
+        """The variables that make a child's `marvin-watch` commands count as this object's own."""
+        from marvin_watch.successors.environment import run_variables
+
+        return run_variables(*self._signing(), self._token or "", os.environ.get("PATH", os.defpath))
+
+    def handoff(self, max_chars: int = 24_000) -> str:
+        return self._handoff(max_chars)
+
+    def status(self) -> "Status":
+        from marvin_watch.results import Status
+        from marvin_watch.state.status import Broken, Reporter
+
+        self._reporter = self._reporter or Reporter("", self._find)
+        if isinstance(report := self._reporter.look(), Broken):
+            raise MarvinError(report.reason)
+        return Status.model_validate(report.as_json())
+
+    def history(self, since: Duration | datetime = "24h") -> "History":
+        from marvin_watch.results import History
+
+        name, past = self._timeline(since)
+        return History.model_validate(past.as_json(name))
+
+    def pause(self, duration: Duration = "8h") -> Paused:
+        from marvin_watch.state import controls
+
+        length, now = _nanoseconds("duration", duration), time.time_ns()
+        unshared = controls.pause(*self._signing(), length, now)
+        return Paused(datetime.fromtimestamp((now + length) / SECOND, UTC) if length else None, unshared)
+
+    def unpause(self) -> Paused:
+        return self.pause(0)
+
+    def ack(self) -> Acknowledged:
+        from marvin_watch.state import controls
+
+        project, agent = self._signing()
+        incidents = controls.open_incidents(project)
+        unshared = controls.acknowledge(project, agent, incidents, time.time_ns()) if incidents else None
+        return Acknowledged(len(incidents), unshared)
+
+    # The command line also calls these three, to show progress and to draw.
+
+    def _survey(self, progress: "Progress | None" = None) -> "Survey":
+        from marvin_watch.memory.survey import survey_once
+
+        return survey_once(self._find(), time.time_ns(), progress)
+
+    def _handoff(self, max_chars: int, progress: "Progress | None" = None) -> str:
+        from marvin_watch.handoff.budget import FEWEST_CHARS
+        from marvin_watch.handoff.markdown import handoff
+
+        if not isinstance(max_chars, int) or max_chars < FEWEST_CHARS:
+            raise UsageError(f"The handoff's size must be a whole number, {FEWEST_CHARS} or more.")
+        survey = self._survey(progress)
+        return handoff(survey, max_chars, for_holder=bool(self._token) and self._token == survey.situation.local.token)
+
+    def _timeline(self, since: Duration | datetime) -> "tuple[str, Timeline]":
+        from marvin_watch.state import store
+        from marvin_watch.state.history import timeline
+        from marvin_watch.state.status import watched_until
+
+        if isinstance(since, datetime):
+            since = time.time() - since.timestamp()
+        span, project = _nanoseconds("since", since, positive_duration), self._find()
+        events, now = store.history(project.home.database), time.time_ns()
+        return project.name, timeline(events, now - span, now, watched_until(project, now))
+
+    def _signing(self) -> tuple[Project, str]:
+        if not self._home:
+            raise UsageError("A bare channel can only be read. To write, open a project with `Marvin.open`.")
+        project = self._find()
+        return project, self._agent or project.agent
+
+    def _writing(self) -> AbstractContextManager[Writer]:
+        return writing(*self._signing(), self._token)
+
+    def _held(self, writer: Writer, remark: str = "") -> Held:
+        self._term = writer.term
+        return Held(writer.agent, term_tag(writer.term), writer.standing + remark, tuple(writer.warnings))
+
+    def _keep(self, changes: dict[str, str]) -> str:
+        """An agent that is about to end cannot say its text twice."""
+        with suppress(OSError):
+            if self._home:
+                content = json.dumps({"version": FORMAT_VERSION, **changes}, indent=2, ensure_ascii=False).encode()
+                return f" Your text is kept in {keep_unsaved(self._home, content)}."
+        return ""
+
+
+def _checked(name: str, read: Callable[[object], T], value: object) -> T:
+    try:
+        return read(value)
+    except ValueError as error:
+        raise UsageError(f"{name}: {error}.") from None
+
+
+def _nanoseconds(name: str, duration: Duration, read: Callable[[object], int] = parse_duration) -> int:
+    return _checked(name, read, duration.total_seconds() if isinstance(duration, timedelta) else duration)
+
+
+def _text(text: object) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"must be text, not {type(text).__name__}")
+    try:
+        text.encode()
+    except UnicodeError:
+        raise ValueError("not valid UTF-8 text; convert it first, for example with iconv") from None
+    return text
+
+
+def _note(note: object) -> str:
+    if len(text := _text(note)) > MAX_NOTE_CHARS:
+        raise ValueError(f"a note has at most {MAX_NOTE_CHARS:,} characters; longer text belongs in the brief")
+    return text

@@ -1,0 +1,87 @@
+"""What the API's readers return: the JSON of the commands, as frozen values with datetimes."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+
+class _Result(BaseModel, frozen=True, extra="allow"):
+    """A JSON field that is not declared is still an attribute, as it stands. Events differ in theirs."""
+
+
+class BriefStatus(_Result, frozen=True):
+    agent: str
+    updated_at: datetime | None
+    stale: bool
+    withheld: str | None
+
+
+class SuccessorStatus(_Result, frozen=True):
+    name: str
+    running: bool
+    cause: str | None
+    resting_until: datetime | None
+
+
+class WatcherStatus(_Result, frozen=True):
+    name: str
+    heard: datetime
+    state: str
+    trusted: bool
+
+
+class Status(_Result, frozen=True):
+    project: str
+    state: str
+    reason: str
+    holder: str | None
+    cause: str | None
+    last_heard: datetime | None
+    next_change: datetime | None
+    paused: bool
+    paused_until: datetime | None
+    watcher_running: bool
+    watcher_pid: int | None
+    brief: BriefStatus | None
+    successors: tuple[SuccessorStatus, ...]
+    watchers: tuple[WatcherStatus, ...]
+    undelivered_alerts: int
+    problems: tuple[str, ...]
+
+
+class Span(_Result, frozen=True):
+    start: datetime
+    end: datetime
+    state: str
+    holder: str | None
+    cause: str | None
+
+
+class Outage(_Result, frozen=True):
+    holder: str | None
+    cause: str | None
+    last_heard: datetime | None
+    gone_at: datetime
+    recovered_at: datetime | None
+    recovered_by: str | None
+    watched: bool
+    seconds_to_recovery: float | None
+
+
+class Event(_Result, frozen=True):
+    at: datetime
+    project: str
+    event: str
+    text: str
+    last_heard: datetime | None = None
+    next_change: datetime | None = None
+    last_watched: datetime | None = None
+
+
+class History(_Result, frozen=True):
+    project: str
+    since: datetime
+    until: datetime
+    spans: tuple[Span, ...]
+    deaths: tuple[Outage, ...]
+    events: tuple[Event, ...]
