@@ -24,3 +24,8 @@ def field(record: object, *path: str) -> object:
 def text_at(record: object, *path: str) -> str:
     value = field(record, *path)
     return value if isinstance(value, str) else ""
+
+
+def list_at(record: object, *path: str) -> list[object]:
+    value = field(record, *path)
+    return value if isinstance(value, list) else []

@@ -3,6 +3,7 @@
 
 class MarvinError(Exception):
     exit_code = 1
+    label = ""  # Printed before the message, for hooks: they see a command's output and not its exit code.
 
 
 class UsageError(MarvinError):
@@ -13,6 +14,7 @@ class Refused(MarvinError):
     """Someone else holds Marvin."""
 
     exit_code = 3
+    label = "refused: "
 
 
 def describe(error: Exception) -> str:

@@ -57,8 +57,11 @@ def _open_streams() -> None:
 def _hook(words: list[str]) -> None:
     """To an agent, exit 2 means "drop the prompt" and any other failure is noise. So nothing gets past here."""
     try:
-        usual = SimpleNamespace(command="hook", folder=None)  # Every tool call waits for this: spare it a parser.
-        _run(usual if words == ["hook"] else build_parser("hook").parse_known_args(words)[0])
+        match words:
+            case ["hook"] | ["hook", "--cli", _]:  # Every tool call waits for this: spare it a parser.
+                _run(SimpleNamespace(command="hook", folder=None, cli=words[2] if words[1:] else None))
+            case _:
+                _run(build_parser("hook").parse_known_args(words)[0])
     except SystemExit:
         pass  # argparse has said why.
     except Exception as error:
@@ -71,7 +74,7 @@ def _run(args: "Namespace | SimpleNamespace") -> int:
         code: int = commands.load(args.command).run(args) or 0
         sys.stdout.flush()
     except MarvinError as error:
-        return _fail(str(error), error.exit_code)
+        return _fail(f"{error.label}{error}", error.exit_code)
     except BrokenPipeError:
         return 0  # The reader has what it wanted.
     except OSError as error:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
 from marvin_watch.hooks import settings_files
@@ -23,7 +24,7 @@ _THEN_REINSTALL = "A service keeps the PATH it was installed with: run `marvin-w
 def check_successors(project: Project, settings: Settings) -> Iterator[Finding]:
     launch = settings.launch
     if not settings.successor:
-        remedy = 'To have one launched, add [[successor]] with preset = "claude" or a command.'
+        remedy = f"To have one launched, add [[successor]] with a command or a preset: {', '.join(agents.BUILT_IN)}."
         yield warning("No successor is set up, so a death is only reported.", remedy)
     elif not (launch.on and launch.max_per_hour and launch.max_per_day):
         remedy = "Give `on` a state, and raise max_per_hour and max_per_day above 0."

@@ -2,18 +2,32 @@
 
 import re
 
+from marvin_watch.agents.dialect import HookEvent
+from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import MINUTE
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import Call, calls_in
 from marvin_watch.hooks.decision import HookInput
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
-from marvin_watch.hooks.payloads import HookEvent
 from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory.lease import term_tag
 
 _JUST_NOW = 2 * MINUTE
-# How marvin-watch and the shell say that a command did not take the lease.
-_REFUSAL = r"marvin-watch: .{0,200}(?:holds Marvin|term has ended)|usage: marvin-watch|(?:watch|ferry): .{0,8}not found"
+# How we, argparse and the shell mark a command that did not take the lease.
+_FAILED = rf"marvin-watch: {Refused.label}|usage: marvin-watch|(?:watch|ferry): .{{0,8}}not found"
+
+
+def needs_processes(scene: HookInput) -> bool:
+    """A session starts, ends or may take the lease."""
+    payload, tenure = scene.payload, scene.tenure
+    if tenure is None or payload.subagent:
+        return False
+    if payload.moment in (HookEvent.START, HookEvent.END):
+        return True
+    known = run_of(scene.runs, payload.session)
+    if known and tenure.standing(known, scene.runs) is SessionRole.HOLDING:
+        return False
+    return _is_the_tokens_run(scene, tenure, known) or bool(holding_calls(scene, tenure))
 
 
 def followed(scene: HookInput) -> HookInput:
@@ -24,9 +38,9 @@ def followed(scene: HookInput) -> HookInput:
         run = run or next((known for known in runs if _made_way(known, scene)), None)
         if not run or is_a_copy(run, scene):
             return scene
-        moved = run.moved_to(payload.session)._replace(pid=scene.processes().agent)
+        moved = run.moved_to(payload.session)._replace(pid=scene.processes.agent)
     elif run and payload.moment is HookEvent.PROMPT and payload.session != run.session:
-        moved = run.moved_to(payload.session)  # Codex can switch back to an earlier session.
+        moved = run.moved_to(payload.session)  # A CLI can switch back to an earlier session.
     else:
         return scene
     return scene._replace(runs=with_changed(runs, run, moved._replace(transcript=payload.transcript)))
@@ -36,7 +50,7 @@ def is_a_copy(run: Session, scene: HookInput) -> bool:
     """The bound run's session was opened a second time, as `--continue` does, while the first still runs."""
     if run != scene.runs[0] or run.ended or not run.pid:
         return False
-    processes = scene.processes()
+    processes = scene.processes
     return processes.bound_lives and processes.agent not in (0, run.pid)
 
 
@@ -57,7 +71,7 @@ def bound(scene: HookInput, tenure: LeaseView) -> HookInput | None:
         payload.vendor,
         payload.session,
         payload.transcript,
-        scene.processes().agent,
+        scene.processes.agent,
         token=tenure.local.token or "",
         supervised=scene.supervised and scene.token == tenure.local.token,
         earlier=known.moved_to(payload.session).earlier if known else (),
@@ -72,9 +86,9 @@ def holding_calls(scene: HookInput, tenure: LeaseView) -> list[Call]:
     if payload.moment is not HookEvent.AFTER_TOOL or lease.released or tenure.local.token not in (None, scene.token):
         return []
     calls = [call for call in calls_in(payload.command) if call.holds and call.agent in (None, lease.agent)]
-    if calls and re.search(_REFUSAL, payload.output):
+    if calls and re.search(_FAILED, payload.output):
         calls = [call for call in calls if call.forces]
-    if tenure.local.term and f"You hold Marvin as {lease.agent} (term {term_tag(lease.term)})" in payload.output:
+    if tenure.local.term and term_tag(lease.term) in payload.output:  # Only a write that held the lease prints it.
         return calls
     # The output was redirected, or is ferry's.
     just_now = scene.now - tenure.touched <= _JUST_NOW
@@ -87,9 +101,8 @@ def _made_way(run: Session, scene: HookInput) -> bool:
     if run.ended or run.vendor != payload.vendor or payload.why not in ("clear", "resume"):
         return False
     if run.switching:
-        return scene.processes().agent == run.pid
-    # Codex does not close the old session.
-    return run.vendor == "codex" and payload.why == "clear" and run.pid != 0 and scene.processes().agent == run.pid
+        return scene.processes.agent == run.pid
+    return payload.old_session_stays and payload.why == "clear" and run.pid != 0 and scene.processes.agent == run.pid
 
 
 def _is_the_tokens_run(scene: HookInput, tenure: LeaseView, known: Session | None) -> bool:
@@ -102,7 +115,7 @@ def _is_the_tokens_run(scene: HookInput, tenure: LeaseView, known: Session | Non
     if known == last:
         return last.term != tenure.lease.term
     # The command is a script that starts one session after another.
-    return scene.payload.moment is HookEvent.START and (last.ended or not scene.processes().bound_lives)
+    return scene.payload.moment is HookEvent.START and (last.ended or not scene.processes.bound_lives)
 
 
 def _may_take_over(scene: HookInput, tenure: LeaseView, calls: list[Call]) -> bool:
@@ -110,7 +123,7 @@ def _may_take_over(scene: HookInput, tenure: LeaseView, calls: list[Call]) -> bo
     last = scene.runs[0] if scene.runs else None
     if last is None or last.ended or tenure.standing(last, scene.runs) is not SessionRole.HOLDING:
         return True
-    processes = scene.processes()
+    processes = scene.processes
     if not processes.bound_lives:
         return True
     if last.pid in processes.above:

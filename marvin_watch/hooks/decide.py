@@ -1,19 +1,18 @@
 """What a payload calls for. Pure."""
 
+from marvin_watch.agents.dialect import HookEvent, Reply
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks import binding, wording
 from marvin_watch.hooks.activity import beat_interval
 from marvin_watch.hooks.calls import calls_in
-from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Reply, Retake
+from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
-from marvin_watch.hooks.payloads import HookEvent
 from marvin_watch.hooks.sessions import Session, run_of, with_changed
 from marvin_watch.memory import notes
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
 _SWITCHES = ("clear", "resume")  # Reasons for which a session ends and its process goes on.
-_LEFT_BY_HAND = ("prompt_input_exit", "logout")
 _LASTING = (Cause.USAGE_LIMIT, Cause.AUTH, Cause.CONTEXT)  # The next turn would fail alike.
 _MILLISECOND = SECOND // 1000
 
@@ -61,11 +60,11 @@ def _stranger(scene: HookInput) -> HookDecision:
 
 
 def _may_be_the_holders_terminal(scene: HookInput) -> bool:
-    """After Codex's /new, or its /clear while we cannot tell its terminals apart."""
+    """After a /new that closes no session, or such a /clear while we cannot tell the terminals apart."""
     payload, holder = scene.payload, scene.runs[0]
-    if not payload.vendor == holder.vendor == "codex":
+    if payload.vendor != holder.vendor or not payload.old_session_stays:
         return False
-    processes = scene.processes()
+    processes = scene.processes
     known = processes.agent and holder.pid and processes.bound_lives
     return processes.agent == holder.pid if known else payload.why == "clear"
 
@@ -126,8 +125,7 @@ def _forgetful(scene: HookInput, run: Session) -> HookDecision:
     payload = scene.payload
     if payload.why == "auto" or (payload.why == "startup" and run.supervised):
         return _keep(scene)
-    # Gemini CLI drops what a hook says at these moments.
-    if payload.vendor == "gemini" and payload.why in ("clear", "manual"):
+    if payload.unheard:
         return HookDecision(scene.runs, scene.activity._replace(owed_handoff=True))
     return _keep(scene, Reply(wording.HANDOFF, handoff=True))
 
@@ -197,8 +195,8 @@ def _end(scene: HookInput, run: Session, standing: SessionRole) -> HookDecision:
         return _release(scene, ended, notes.death_note(scene.death))
     if run.token and scene.token:
         return _keep(scene)  # `run` has the exit code, and its command may yet start another session.
-    if scene.activity.in_turn and payload.why not in _LEFT_BY_HAND:
-        return _release(scene, ended, notes.death_note(Death(Cause.CRASHED, vendor=run.vendor)))
+    if scene.activity.in_turn and not payload.by_hand:
+        return _release(scene, ended, notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None)))
     return _release(scene, ended, notes.release_note("the run ended"))
 
 

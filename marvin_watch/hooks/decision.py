@@ -1,12 +1,11 @@
 """What a hook decides on, and what it decides."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from marvin_watch.agents.dialect import Payload, Reply
 from marvin_watch.base.death import Death
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.lease_view import LeaseView
-from marvin_watch.hooks.payloads import Payload
 from marvin_watch.hooks.processes import Processes
 from marvin_watch.hooks.sessions import Sessions
 from marvin_watch.project.config import LeaseRules
@@ -22,14 +21,8 @@ class HookInput(NamedTuple):
     tenure: LeaseView | None
     runs: Sessions
     activity: Activity
-    processes: Callable[[], Processes]  # Costly, and seldom needed.
+    processes: Processes  # Costly, so looked at only when `binding.needs_processes`.
     death: Death | None = None  # What a failed turn or an ended session died of.
-
-
-class Reply(NamedTuple):
-    tell: str = ""  # Added to what the model reads.
-    handoff: bool = False  # Follows `tell`.
-    refuse: str = ""  # Stops the tool call, the automatic prompt or the end of the turn.
 
 
 class Beat(NamedTuple):

@@ -4,6 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from marvin_watch.agents.dialect import Payload
+from marvin_watch.hooks.payloads import dialect_of
+
 if TYPE_CHECKING:
     import psutil
 
@@ -16,7 +19,7 @@ class Processes(NamedTuple):
     bound_lives: bool = False  # The process of the run that was bound last. One that is not known may live.
 
 
-def look_at_processes(bound: int, cwd: str) -> Processes:
+def look_at_processes(bound: int, payload: Payload) -> Processes:
     import psutil  # Too slow for every tool call.
 
     lives = not bound
@@ -24,24 +27,28 @@ def look_at_processes(bound: int, cwd: str) -> Processes:
         lives = lives or psutil.Process(bound).status() != psutil.STATUS_ZOMBIE
     with suppress(psutil.Error):
         agent = next((process for process in psutil.Process().parents() if not _runs_the_hook(process)), None)
-        if agent and "app-server" in agent.cmdline():
-            agent = _only_codex_terminal(cwd)
+        if agent and dialect_of(payload.vendor).is_server(agent.cmdline()):
+            agent = _only_terminal(payload)
         if agent:
             return Processes(agent.pid, tuple(parent.pid for parent in agent.parents()), lives)
     return Processes(bound_lives=lives)
 
 
 def _runs_the_hook(process: "psutil.Process") -> bool:
-    return process.name().lower().removesuffix(".exe") in _SHELLS or process.cmdline()[-1:] == ["hook"]
+    return _program(process) in _SHELLS or "hook" in process.cmdline()[-3:]
 
 
-def _only_codex_terminal(cwd: str) -> "psutil.Process | None":
-    """Codex runs all of a user's terminals in one server, whose hooks do not say which terminal they are for."""
+def _program(process: "psutil.Process") -> str:
+    return process.name().lower().removesuffix(".exe")
+
+
+def _only_terminal(payload: Payload) -> "psutil.Process | None":
+    """A server's hooks do not say which of its terminals they are for."""
     import psutil
 
     terminals = []
-    for process in psutil.process_iter(["name"]):
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.info["name"] in ("codex", "codex.exe") and Path(process.cwd()) == Path(cwd).resolve():
-                terminals += [] if {"app-server", "exec"} & set(process.cmdline()) else [process]
+            if _program(process) == payload.vendor and Path(process.cwd()) == Path(payload.cwd).resolve():
+                terminals += [process] * dialect_of(payload.vendor).is_terminal(process.cmdline())
     return terminals[0] if len(terminals) == 1 else None

@@ -3,19 +3,20 @@
 import os
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import plain
 from marvin_watch.hooks.activity import load_activity, save_activity
 from marvin_watch.hooks.answers import answer, trouble
+from marvin_watch.hooks.binding import needs_processes
 from marvin_watch.hooks.decide import decide
 from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
 from marvin_watch.hooks.lease_view import read_lease_view
-from marvin_watch.hooks.payloads import HookEvent, Payload
-from marvin_watch.hooks.processes import look_at_processes
+from marvin_watch.hooks.payloads import dialect_of
+from marvin_watch.hooks.processes import Processes, look_at_processes
 from marvin_watch.hooks.sessions import load_sessions, run_of, save_sessions
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
 from marvin_watch.project.home import HOME, Home
@@ -48,7 +49,8 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
         return find_root(starting_folder(folder))
     # An agent's working folder can wander out of the project that it started in.
     roots = []
-    for start in dict.fromkeys((payload.cwd or ".", os.environ.get("CLAUDE_PROJECT_DIR") or ".")):
+    began_in = os.environ.get(dialect_of(payload.vendor).project_variable or "")
+    for start in dict.fromkeys((payload.cwd or ".", began_in or ".")):
         with suppress(OSError, ValueError):
             if root := find_root(Path(start).resolve()):
                 if run_of(load_sessions(Home(root / HOME)), payload.session):
@@ -64,7 +66,7 @@ def _look(payload: Payload, project: Project) -> HookInput:
         from marvin_watch.hooks.transcripts import death_of  # Its wordings are slow to load.
 
         death = death_of(payload, now, tenure.touched)
-    return HookInput(
+    scene = HookInput(
         payload,
         now,
         project.rules,
@@ -74,9 +76,12 @@ def _look(payload: Payload, project: Project) -> HookInput:
         tenure=tenure,
         runs=runs,
         activity=load_activity(project.home),
-        processes=cache(lambda: look_at_processes(runs[0].pid if runs else 0, payload.cwd)),
+        processes=Processes(),
         death=death,
     )
+    if needs_processes(scene):
+        return scene._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
+    return scene
 
 
 def _carry_out(plan: HookDecision, scene: HookInput, project: Project) -> None:

@@ -10,9 +10,11 @@ import sys
 import sysconfig
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any
 
-from marvin_watch.base.errors import MarvinError
+from marvin_watch import agents
+from marvin_watch.agents.dialect import HookDialect
+from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
 from marvin_watch.system.files import read_regular, write_atomic
 
@@ -20,44 +22,29 @@ MAX_SETTINGS_BYTES = 4 * 2**20
 
 Json = dict[str, Any]
 
-
-class _Cli(NamedTuple):
-    file: str
-    events: tuple[str, ...]
-    per_second: int = 1  # The unit of its `timeout`.
+CLIS = {cli.name: cli.hooks for cli in agents.built_in() if cli.hooks}
 
 
-_SHARED = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd")
-CLIS = {
-    "claude": _Cli("settings.json", (*_SHARED, "PostToolUseFailure", "StopFailure")),
-    "codex": _Cli("hooks.json", (*_SHARED, "Interrupt")),
-    "gemini": _Cli(
-        "settings.json",
-        ("SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "PreCompress", "SessionEnd"),
-        per_second=1000,
-    ),
-}
-_SECONDS = 30
-_CODEX_SECONDS = {"SessionEnd": 3, "Interrupt": 3}  # The most that it allows.
-_MATCHERS = {"PreCompress": "manual"}  # "auto" fires before every call to the model.
+def dialect(cli: str) -> HookDialect:
+    if (found := agents.find(cli)) and found.hooks:
+        return found.hooks
+    raise UsageError(f"There are no hooks for {one_line(cli, 40)}. Choose one of {', '.join(CLIS)}.")
 
 
 def project_file(cli: str, root: Path) -> Path:
-    return root / f".{cli}" / CLIS[cli].file
+    return root / f".{cli}" / dialect(cli).file
 
 
 def user_file(cli: str) -> Path:
-    if cli == "gemini":
-        return project_file(cli, Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()))
-    folder = os.environ.get("CLAUDE_CONFIG_DIR" if cli == "claude" else "CODEX_HOME")
-    return Path(folder, CLIS[cli].file) if folder else project_file(cli, Path.home())
+    name = dialect(cli).file
+    return agents.named(cli).config_folder(os.environ) / name
 
 
-def hook_command() -> str:
+def hook_command(cli: str | None = None) -> str:
     """By its full path, because an agent's PATH need not be this shell's."""
     script = shutil.which("marvin-watch", path=sysconfig.get_path("scripts"))
     words = [script] if script else [sys.executable, "-P", "-m", "marvin_watch"]
-    return shlex.join([Path(words[0]).as_posix(), *words[1:], "hook"])
+    return shlex.join([Path(words[0]).as_posix(), *words[1:], "hook", *(["--cli", cli] if cli else [])])
 
 
 def installed(cli: str, root: Path) -> Path | None:
@@ -75,12 +62,7 @@ def installed_command(file: Path) -> list[str] | None:
 
 def entries(cli: str) -> dict[str, Json]:
     """Our group of handlers for each event."""
-    groups = {}
-    for event in CLIS[cli].events:
-        seconds = _CODEX_SECONDS.get(event, _SECONDS) if cli == "codex" else _SECONDS
-        handler = {"type": "command", "command": hook_command(), "timeout": seconds * CLIS[cli].per_second}
-        groups[event] = ({"matcher": _MATCHERS[event]} if event in _MATCHERS else {}) | {"hooks": [handler]}
-    return groups
+    return {event: dialect(cli).entry(event, hook_command(cli)) for event in dialect(cli).events}
 
 
 def install(cli: str, file: Path) -> bool:
@@ -115,7 +97,7 @@ def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
 
 
 def _regrouped(groups: list[Any], wanted: Json | None) -> list[Any]:
-    """Ours keeps its place, because Codex remembers by position which hooks it trusts."""
+    """Ours keeps its place, because a CLI may remember by position which hooks it trusts."""
     kept, place = [], None
     for group in groups:
         if not (ours := _ours_in(group)):
@@ -137,9 +119,9 @@ def _ours_in(group: object) -> list[Json]:
 def _is_ours(command: object) -> bool:
     with suppress(ValueError):
         match shlex.split(command) if isinstance(command, str) else []:
-            case [program, "hook"]:
+            case [program, "hook"] | [program, "hook", "--cli", _]:
                 return PureWindowsPath(program).name.lower() in ("marvin-watch", "marvin-watch.exe")
-            case [_, "-P", "-m", "marvin_watch", "hook"]:
+            case [_, "-P", "-m", "marvin_watch", "hook"] | [_, "-P", "-m", "marvin_watch", "hook", "--cli", _]:
                 return True
     return False
 

@@ -9,7 +9,7 @@ FREE = (
     "run `marvin-watch take`, then `marvin-watch resume` for the handoff."
 )
 NOT_FOLLOWED = (
-    "marvin-watch: another Codex session holds Marvin. Only if the human asks you to orchestrate in its place, "
+    "marvin-watch: another session holds Marvin. Only if the human asks you to orchestrate in its place, "
     "run `marvin-watch take --force`, then `marvin-watch resume` for the handoff."
 )
 SECOND_RUN = (

@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration
@@ -28,13 +29,20 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _preset(value: object) -> str:
+    try:
+        return agents.named(str(_lower(value))).name
+    except MarvinError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+
+
 Duration = Annotated[int, BeforeValidator(parse_duration), "duration"]
 Interval = Annotated[int, BeforeValidator(config.positive_duration), "duration"]
 Name = Annotated[str, BeforeValidator(config.agent_name)]
 Folder = Annotated[str, BeforeValidator(config.folder_path)]
 Signs = Annotated[tuple[str, ...], BeforeValidator(config.signs_of_life)]
 Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
-Preset = Annotated[Literal["claude", "codex", "gemini", "opencode"], BeforeValidator(_lower)]
+Preset = Annotated[str, BeforeValidator(_preset)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 _RULES = LeaseRules()
@@ -119,10 +127,13 @@ class Launch(_Table):
 class Successor(_Table):
     """An agent to start when the holder is gone. Repeat the table for more; they are tried in order."""
 
-    name: Name = Field(default="", examples=["claude"])
+    name: Name = Field(default="", examples=[agents.BUILT_IN[0]])
     """What logs and alerts call it. By default its preset or its program."""
-    preset: Preset | None = Field(default=None, examples=["claude"])
-    """A ready command: "claude", "codex", "gemini" or "opencode". Give this or `command`."""
+    preset: Preset | None = Field(
+        default=None,
+        examples=[agents.BUILT_IN[0]],
+        description=f"A ready command: {', '.join(agents.BUILT_IN)}, or a plug-in. Give this or `command`.",
+    )
     args: tuple[Argument, ...] = Field(default=(), examples=[["--model", "opus"]])
     """More arguments for the preset or command."""
     command: tuple[Argument, ...] = Field(default=(), examples=[["my-agent", "--prompt-file", "{resume_file}"]])
@@ -144,7 +155,7 @@ class Successor(_Table):
             raise ValueError("give either `preset` or `command` (more arguments for a preset go in `args`)")
         if not self.name:
             program = "".join(c for c in Path(self.preset or self.command[0]).stem if c.isascii() and c.isalnum())
-            object.__setattr__(self, "name", program.lower() or "successor")
+            object.__setattr__(self, "name", self.preset or program.lower() or "successor")
         return self
 
 

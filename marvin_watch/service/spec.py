@@ -9,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import plain
 from marvin_watch.project.config import ENV_PREFIX
@@ -18,11 +19,15 @@ from marvin_watch.project.settings import Settings
 # They say where files are, and hold no secret: a unit file is not private.
 _CARRIED = (
     *("FERRYMAN_ROOT", "FERRYMAN_STATE_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_CONFIG"),
+    *(name for cli in agents.built_in() for name in cli.home_variables),
 )
-_MISSED = ("CLAUDE_CODE_OAUTH_TOKEN", "HTTP_PROXY", "HTTPS_PROXY")
+_MISSED = ("HTTP_PROXY", "HTTPS_PROXY", *(name for cli in agents.built_in() for name in cli.subscription_tokens))
 # Where the agent CLIs' installers put them, so that one installed later is found too.
-_USUAL_FOLDERS = ("~/.local/bin", "~/.opencode/bin", "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin")
+_USUAL_FOLDERS = (
+    "~/.local/bin",
+    *(folder for cli in agents.built_in() for folder in cli.install_folders),
+    *("/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"),
+)
 
 
 class Service(NamedTuple):

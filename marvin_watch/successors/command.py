@@ -2,19 +2,23 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from marvin_watch import agents
+from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec
 from marvin_watch.channel.discovery import BRIDGE
-from marvin_watch.memory.terms import SUPERVISED_VARIABLE
-from marvin_watch.project.locate import Project
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
-from marvin_watch.successors import presets
-from marvin_watch.successors.environment import run_variables, successor_environment
+from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
 from marvin_watch.successors.run_folder import RunFolder
 
 RESUME_FILE = "{resume_file}"
+_NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE)
+# What the watcher runs, where it looks, who it is and what it has spent: none is a successor's to change.
+_GUARDED = ("config.toml", "bridge.toml", "keys", "watcher.db")
 
 
 class Command(NamedTuple):
@@ -30,10 +34,12 @@ class Command(NamedTuple):
 
 def vendors(settings: Settings) -> dict[str, str]:
     """Whose allowance each successor spends, where that is known."""
-    found = {
-        successor.name: successor.preset or presets.vendor_of(successor.command) for successor in settings.successor
-    }
-    return {name: vendor for name, vendor in found.items() if vendor}
+    return {successor.name: cli.name for successor in settings.successor if (cli := cli_of(successor))}
+
+
+def cli_of(successor: Successor) -> AgentCli | None:
+    name = successor.preset or agents.vendor_of(successor.command)
+    return agents.find(name) if name else None
 
 
 def working_folder(project: Project, successor: Successor) -> Path:
@@ -49,8 +55,26 @@ def command_for(
     if not successor.preset:
         return Command([os.path.expanduser(words[0]), *words[1:]], cwd, env)
     writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]
-    argv, additions = presets.prepare(successor.preset, words, run.path, env, cwd, writable)
+    argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable)
     return Command(argv, cwd, env | additions)
+
+
+def prepare(
+    preset: str,
+    extra_args: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    cwd: Path,
+    writable: Sequence[Path] = (),
+) -> Invocation:
+    """How to start a preset in `cwd`. `LaunchSpec` explains the rest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    writable = [path.resolve() for path in writable]
+    guarded = [path / name for path in writable for name in _GUARDED if (path / name).exists()]
+    argv, more = agents.named(preset).command(
+        LaunchSpec(folder.absolute(), env, cwd.absolute(), writable, guarded, _NEEDED)
+    )
+    return Invocation([*argv, *extra_args], more)
 
 
 def find_program(command: Command) -> str | None:
@@ -69,7 +93,7 @@ def unfindable(project: Project, settings: Settings) -> Iterator[str]:
 def _environment(project: Project, settings: Settings, successor: Successor, agent: str, token: str) -> dict[str, str]:
     alerts = settings.alerts
     secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
-    env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets)
+    env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor))
     env |= {name: value.get_secret_value() for name, value in successor.env.items()}
     env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
     return env | {SUPERVISED_VARIABLE: "1"}

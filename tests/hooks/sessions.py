@@ -26,6 +26,7 @@ _GEMINI_NAMES = {
     "PostToolUse": "AfterTool",
     "Stop": "AfterAgent",
 }
+_PREFIXES = {"codex": "rollout-", "gemini": "session-"}
 HOOK = shlex.join([*MARVIN_WATCH, "hook"])
 
 
@@ -43,7 +44,7 @@ class Session:
 
     @property
     def transcript(self):
-        return self.site.root.parent / f"{'rollout-' if self.cli == 'codex' else ''}{self.id}.jsonl"
+        return self.site.root.parent / f"{_PREFIXES.get(self.cli, '')}{self.id}.jsonl"
 
     @property
     def is_bound(self):

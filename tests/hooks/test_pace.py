@@ -1,12 +1,12 @@
 """Beats and nudges, as timelines on the pure decision."""
 
+from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel.records.marvin import Holding
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.decide import decide
 from marvin_watch.hooks.decision import Beat, HookInput
 from marvin_watch.hooks.lease_view import LeaseView
-from marvin_watch.hooks.payloads import HookEvent, Payload
 from marvin_watch.hooks.sessions import Session
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.terms import LocalTerm

@@ -70,7 +70,7 @@ def test_a_moved_program_is_updated_in_place(file, tmp_path, monkeypatch):
     monkeypatch.setattr(settings_files.sysconfig, "get_path", lambda name: str(program.parent))
     install("codex", file)
 
-    assert settings_files.installed_command(file) == [str(program), "hook"]
+    assert settings_files.installed_command(file) == [str(program), "hook", "--cli", "codex"]
     assert json.loads(file.read_text())["hooks"]["Stop"][1:] == THEIRS["hooks"]["Stop"]
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from marvin_watch.successors.presets import PRESETS
+from marvin_watch.agents import BUILT_IN
 from tests.real.clis import usage_limit
 from tests.real.model import Run
 from tests.support.site import MARVIN_WATCH, Site
@@ -77,7 +77,7 @@ def test_claude_hits_its_limit_and_codex_carries_on_from_its_brief(signed_in, si
     assert "usage limit" in alert["message"] and "Launching codex" in alert["message"]
 
 
-@pytest.mark.parametrize("cli", PRESETS)
+@pytest.mark.parametrize("cli", BUILT_IN)
 def test_a_preset_confirms_from_one_line_of_config(cli, signed_in, site, watch):
     model = signed_in(cli)
     model.script = [CONFIRM]

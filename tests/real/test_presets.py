@@ -11,11 +11,12 @@ from subprocess import PIPE, STDOUT, CompletedProcess, run
 
 import pytest
 
+from marvin_watch.agents import BUILT_IN
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE
+from marvin_watch.successors.command import prepare
 from marvin_watch.successors.opening import opening
-from marvin_watch.successors.presets import PRESETS, prepare
 from tests.real.clis import Agent
 from tests.real.model import Call, Refuse, Run
 
@@ -68,7 +69,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
-@pytest.mark.parametrize("cli", PRESETS)
+@pytest.mark.parametrize("cli", BUILT_IN)
 def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, agent, project):
     successor = agent(cli)
     taught = re.findall(r"`(marvin-watch [^`]+)`", HANDOFF)
@@ -94,7 +95,7 @@ def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, ag
     assert diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns()) is None
 
 
-@pytest.mark.parametrize("cli", PRESETS)
+@pytest.mark.parametrize("cli", BUILT_IN)
 def test_the_user_can_allow_more(cli, agent, project):
     successor = agent(cli)
     extra_args = {"claude": ["--allowedTools", "Bash(touch *)"], "codex": ["--sandbox", "workspace-write"]}
@@ -133,7 +134,7 @@ def test_our_variables_pass_the_users_filter(cli, agent, project):
     assert project.calls() == [["marvin-watch", "beat"]], ended.stdout
 
 
-@pytest.mark.parametrize("cli", PRESETS)
+@pytest.mark.parametrize("cli", BUILT_IN)
 def test_bad_credentials_are_told_apart(cli, agent, project):
     successor = agent(cli)
     successor.env["CLAUDE_CODE_MAX_RETRIES"] = "0"

@@ -6,13 +6,14 @@ import tomllib
 
 import pytest
 
+from marvin_watch.agents import BUILT_IN, vendor_of
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import MINUTE
+from marvin_watch.successors.command import prepare
 from marvin_watch.successors.opening import opening
-from marvin_watch.successors.presets import PRESETS, prepare, vendor_of
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", BUILT_IN)
 def test_a_preset_takes_more_arguments_skips_no_permissions_and_keeps_to_its_folder(preset, tmp_path):
     argv, _ = prepare(preset, ["--model", "m"], tmp_path / "run", {"HOME": str(tmp_path)}, tmp_path)
 

@@ -3,17 +3,20 @@
 import re
 from datetime import tzinfo
 
-from marvin_watch.agents.errors.events import events_death, is_work
+from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.errors.last_words import after_echo, last_words_death
 from marvin_watch.agents.errors.screen import strip_ansi
-from marvin_watch.agents.records import Record, record_in
+from marvin_watch.agents.events import Kind
+from marvin_watch.agents.interface import AgentCli
+from marvin_watch.agents.other import OTHER
+from marvin_watch.agents.records import record_in
 from marvin_watch.base.death import Death
 
 _LAST_LINES = 20  # An event with more plain lines than this after it did not end the run.
 _INDENTED_OBJECT = r"(?m)^\{\r?\n(?: .*\n)+\}"
 
 
-def diagnose(output: str, *, prompt: str, now: int, zone: tzinfo | None = None) -> Death | None:
+def diagnose(output: str, *, prompt: str, now: int, zone: tzinfo | None = None, cli: AgentCli = OTHER) -> Death | None:
     """The death that the run itself reported, or None.
 
     `output` is the end of standard output and error together, and may begin mid-line.
@@ -21,17 +24,21 @@ def diagnose(output: str, *, prompt: str, now: int, zone: tzinfo | None = None) 
     lines = _lines(output)
     if lines and lines[0].count("}") > lines[0].count("{"):  # The end of an event, and perhaps of a quotation.
         del lines[0]
-    events: list[Record] = []
+    errors: list[CliError] = []
     words: list[str] = []
     for line in reversed(after_echo(lines, _lines(prompt))):
-        if (event := record_in(line)) is None:
+        if (record := record_in(line)) is None:
             if not line.startswith('{"'):  # An event cut short is not the run's own words.
                 words.append(line)
-        elif is_work(event):
-            break
-        elif len(words) <= _LAST_LINES:
-            events.append(event)
-    return events_death(events[::-1], now, zone) or last_words_death(words[::-1], now, zone)
+            continue
+        events = list(cli.output_events(record))
+        if any(event.kind not in (Kind.ERROR, Kind.SESSION) for event in events):
+            break  # The run was going well here, so no earlier error ended it.
+        errors += [event.error for event in events if event.error and len(words) <= _LAST_LINES]
+    # The exact reset may be only in the errors before the last.
+    resets_at = next((error.resets_at for error in errors if error.resets_at), None)
+    death = errors[0]._replace(resets_at=resets_at).death(now, zone) if errors else None
+    return death or last_words_death(cli.own_lines(words[::-1]), now, zone)
 
 
 def _lines(text: str) -> list[str]:

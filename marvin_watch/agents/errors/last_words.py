@@ -11,7 +11,6 @@ from marvin_watch.base.death import Cause, Death
 _LAST_LINES = 6  # Room for a wrapped message and a line or two of farewell.
 _LONGEST_LINE = 2000  # A longer one is data.
 _FRAME = r"at \S.{0,400}(?::\d+\)?|\))(?: \{)?$"
-_CODEX_SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _CRASH = r"(?i)(?:error|exception|fatal)\]?:|^traceback|\bpanic|segmentation fault|core dumped|^killed"
 _OWN_ERROR = r"(?i)\W{0,4}(?:\w{1,20} )?[\w.]{0,60}(?:error|exception)\b\]?:"
 _QUOTATION = r"""^(?:>|[-*+|] ).*|(?<![^\s(])(?<!": )(?:"[^"]*"(?!:)|`[^`]*`|“[^“”]*”|'\w.{0,300}?'(?!\w))"""
@@ -32,7 +31,7 @@ def after_echo(lines: Sequence[str], prompt: Sequence[str]) -> Sequence[str]:
 
 
 def last_words_death(lines: Sequence[str], now: int, zone: tzinfo | None) -> Death | None:
-    own = [line for line in _outside_sections(lines) if not re.match(_FRAME, line)]
+    own = [line for line in lines if not re.match(_FRAME, line)]
     message, death = "", None
     for line in reversed(own[-_LAST_LINES:]):
         if len(line) > _LONGEST_LINE:
@@ -45,12 +44,3 @@ def last_words_death(lines: Sequence[str], now: int, zone: tzinfo | None) -> Dea
         if re.search(_CRASH, line):  # The error begins here: what was said before did not end the run.
             break
     return death
-
-
-def _outside_sections(lines: Sequence[str]) -> Sequence[str]:
-    """Codex in text mode prints prose and tool output under headings, and its own errors after "ERROR"."""
-    headings = [index for index, line in enumerate(lines) if re.match(_CODEX_SECTION, line)]
-    if not headings:
-        return lines
-    errors = (index for index in range(headings[-1], len(lines)) if lines[index].startswith("ERROR"))
-    return lines[next(errors, len(lines)) :]

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 
 
 def arguments(parser: "ArgumentParser") -> None:
-    """It has none: the payload says which CLI is calling, and why."""
+    parser.add_argument("--cli", metavar="NAME", help="the CLI that is calling (default: guessed from the payload)")
 
 
 def run(args: "Namespace") -> None:
     if sys.stdin.isatty():
-        raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install claude`.")
+        raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install CLI`.")
     content = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
     if len(content) > MAX_PAYLOAD_BYTES:
         raise MarvinError(f"The hook's payload is over {MAX_PAYLOAD_BYTES:,} bytes, and was ignored.")
-    if (payload := read_payload(content)) and (answer := respond(payload, args.folder)):
+    if (payload := read_payload(content, args.cli)) and (answer := respond(payload, args.folder)):
         print(json.dumps(answer))

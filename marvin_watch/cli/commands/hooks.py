@@ -6,17 +6,10 @@ from marvin_watch.cli.output import print_json
 from marvin_watch.hooks import settings_files
 from marvin_watch.project.locate import find_project
 
-_NEXT_STEP = {
-    "claude": "Start Claude Code afresh to load them.",
-    "codex": "Codex skips hooks until you trust them: start `codex` in the project, trust the folder, "
-    "and accept the hooks when it asks.",
-    "gemini": "Start Gemini CLI afresh. It loads a project's hooks only once you have trusted the folder.",
-}
-
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("action", choices=["install", "uninstall"])
-    parser.add_argument("cli", choices=list(settings_files.CLIS), type=str.lower)
+    parser.add_argument("cli", type=str.lower, help=f"{', '.join(settings_files.CLIS)}, or one that a package adds")
     parser.add_argument("--user", action="store_true", help="the settings in your home folder, for every project")
     parser.add_argument("--print", action="store_true", help="show what `install` would add, and change nothing")
 
@@ -33,7 +26,7 @@ def run(args: Namespace) -> None:
 def _install(args: Namespace) -> str:
     file = _file(args)
     if settings_files.install(args.cli, file):
-        return f"Added the hooks to {file}.\n{_NEXT_STEP[args.cli]}"
+        return f"Added the hooks to {file}.\n{settings_files.dialect(args.cli).after_install}"
     return f"The hooks are already in {file}."
 
 

@@ -1,0 +1,126 @@
+"""Codex."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
+from marvin_watch.agents.errors.cli_error import CliError
+from marvin_watch.agents.events import WORK, Event, Kind, failed, tool_call
+from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec, toml
+from marvin_watch.agents.records import Record, list_at, text_at
+
+_SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
+_TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
+
+
+class _Hooks(HookDialect):
+    file = "hooks.json"
+    events = {**HookDialect.events, "Interrupt": HookEvent.INTERRUPT}
+    after_install = (
+        "Codex skips hooks until you trust them: start `codex` in the project, trust the folder, "
+        "and accept the hooks when it asks."
+    )
+    silent_at_limit = True
+
+    def timeout(self, event: str) -> int:
+        return 3 if event in ("SessionEnd", "Interrupt") else super().timeout(event)  # The most that it allows.
+
+    def recognises(self, record: Record) -> bool:
+        return "turn_id" in record or transcript_name(record).startswith("rollout-")
+
+    def refine(self, payload: Payload, record: Record) -> Payload:
+        return payload._replace(old_session_stays=True)
+
+    def fullness(self, text: str) -> float:
+        return len(text.encode(errors="replace")) / 9_500  # It cuts at 2,500 tokens of four bytes.
+
+    def is_server(self, argv: Sequence[str]) -> bool:
+        return "app-server" in argv
+
+    def is_terminal(self, argv: Sequence[str]) -> bool:
+        return not {"app-server", "exec"} & set(argv)
+
+
+class _Codex(AgentCli):
+    name, title = "codex", "Codex"
+    hooks = _Hooks()
+    session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI", "CODEX_SANDBOX*")
+    home_variables = ("CODEX_HOME",)
+    api_keys = ("CODEX_API_KEY",)
+
+    def command(self, launch: LaunchSpec) -> Invocation:
+        # It reads allow rules only from the user's own folders, so we open its sandbox just far enough.
+        access = {":root": "read"} | dict.fromkeys(map(str, launch.writable), "write")
+        access |= dict.fromkeys(map(str, launch.guarded), "read")
+        table = ", ".join(f"{toml(path)} = {toml(mode)}" for path, mode in access.items())
+        settings = [
+            'default_permissions="marvin-watch"',
+            f"permissions.marvin-watch.filesystem={{{table}}}",
+            'approval_policy="never"',
+            "allow_login_shell=false",  # A login shell resets PATH.
+            *(f"shell_environment_policy.{setting}" for setting in self._variables(launch)),
+        ]
+        argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]
+        return Invocation([*argv, *(f"--config={setting}" for setting in settings)], {})
+
+    def _variables(self, launch: LaunchSpec) -> Iterator[str]:
+        """Settings that carry our variables, and no others, past the user's filters."""
+        yield from (f"set.{name}={toml(launch.env[name])}" for name in launch.needed if name in launch.env)
+        with suppress(OSError, ValueError):  # Codex has better words for a broken config.
+            match tomllib.loads((self.config_folder(launch.env) / "config.toml").read_text(encoding="utf-8")):
+                case {"shell_environment_policy": {"include_only": [*names]}} if names:
+                    yield f"include_only={toml([*names, *launch.needed])}"
+
+    def advice_for_run(self, command: Sequence[str]) -> str | None:
+        if {"exec", "--no-daemon"} & set(command):
+            return None
+        return "Add --no-daemon, or Codex may give its commands another terminal's term."
+
+    def output_events(self, record: Record) -> Iterator[Event]:
+        match record:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                yield Event(Kind.SESSION, id=session)
+            case {"type": "turn.failed", "error": dict(error)}:
+                yield failed(_error(error))
+            case {"type": "error", "message": str(message)} if "severity" not in record:
+                yield failed(CliError(message))
+            case {"item": {"type": "error"}}:  # Good runs have these too, as warnings.
+                pass
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                yield Event(Kind.REPLY, text)
+            case {"type": "item.started" | "item.completed", "item": dict(item)} if item.get("type") in _TOOLS:
+                yield _tool_event(item, finished=record["type"] == "item.completed")
+            case {"type": "item.started" | "item.completed" | "turn.started" | "turn.completed"}:
+                yield WORK
+
+    def transcript_events(self, record: Record) -> Iterator[Event]:
+        match record:
+            case {"payload": {"type": "task_complete", "error": dict(error)}}:
+                yield failed(_error(error))
+            case {"type": "response_item"} | {"payload": {"type": "task_started" | "task_complete"}}:
+                yield WORK
+
+    def own_lines(self, lines: Sequence[str]) -> Sequence[str]:
+        """In text mode it prints prose and tool output under headings, and its own errors after "ERROR"."""
+        headings = [index for index, line in enumerate(lines) if re.match(_SECTION, line)]
+        if not headings:
+            return lines
+        errors = (index for index in range(headings[-1], len(lines)) if lines[index].startswith("ERROR"))
+        return lines[next(errors, len(lines)) :]
+
+
+def _tool_event(item: Record, *, finished: bool) -> Event:
+    paths = " ".join(text_at(change, "path") for change in list_at(item, "changes"))
+    call = tool_call(text_at(item, "id"), item["type"], {"file_path": paths, **item})
+    # Its sandbox refuses nothing: a command simply fails there.
+    confined = item.get("status") == "failed" and (paths or "Read-only file" in text_at(item, "aggregated_output"))
+    return call._replace(kind=Kind.DENIAL if confined else Kind.TOOL_RESULT) if finished else call
+
+
+def _error(error: Record) -> CliError:
+    return CliError(text_at(error, "message"), text_at(error, "codex_error_info"))
+
+
+CLI = _Codex()

@@ -1,0 +1,131 @@
+"""Hooks in one shape, and the dialect that the CLIs have in common. Each CLI's file says where it differs."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from marvin_watch.agents.records import Record, field, text_at
+
+_LONGEST_SESSION, _LONGEST_PATH = 200, 4096
+
+
+class HookEvent(Enum):
+    START = auto()
+    PROMPT = auto()
+    BEFORE_TOOL = auto()
+    AFTER_TOOL = auto()
+    COMPRESS = auto()
+    STOP = auto()
+    INTERRUPT = auto()
+    FAILURE = auto()
+    END = auto()
+
+
+class Payload(NamedTuple):
+    name: str  # The CLI's own name for the event.
+    moment: HookEvent
+    vendor: str  # Empty for a CLI that we do not know.
+    session: str
+    transcript: str = ""
+    cwd: str = ""
+    subagent: bool = False
+    why: str = ""  # A start's source, an end's reason, a compression's trigger or a failure's code.
+    tool: str = ""
+    command: str = ""
+    output: str = ""  # The tool's, or the message of a failure.
+    auto_resume: bool = False  # The CLI prompts itself, once a limit has reset.
+    second_pass: bool = False  # A hook has kept this turn from stopping before.
+    by_hand: bool = False  # The human ended the session.
+    unheard: bool = False  # The CLI drops what a hook says now.
+    old_session_stays: bool = False  # The CLI starts a session without closing the one before.
+
+
+class Reply(NamedTuple):
+    tell: str = ""  # Added to what the model reads.
+    handoff: bool = False  # Follows `tell`.
+    refuse: str = ""  # Stops the tool call, the automatic prompt or the end of the turn.
+
+
+class HookDialect:
+    file = "settings.json"  # In the CLI's config folder, and in the project's `.NAME` folder.
+    events: Mapping[str, HookEvent] = {
+        "SessionStart": HookEvent.START,
+        "UserPromptSubmit": HookEvent.PROMPT,
+        "PreToolUse": HookEvent.BEFORE_TOOL,
+        "PostToolUse": HookEvent.AFTER_TOOL,
+        "Stop": HookEvent.STOP,
+        "SessionEnd": HookEvent.END,
+    }
+    after_install = "Start it afresh to load them."
+    project_variable: str | None = None  # Names the folder that the session started in.
+    silent_at_limit = False  # No hook fires then, so the watcher follows the transcript.
+
+    def entry(self, event: str, command: str) -> Record:
+        """Our group of handlers for one event, as its settings file holds it."""
+        return {"hooks": [{"type": "command", "command": command, "timeout": self.timeout(event)}]}
+
+    def timeout(self, event: str) -> int:
+        return 30
+
+    def recognises(self, record: Record) -> bool:
+        """For hooks that 0.1.0 installed, whose command does not name its CLI."""
+        return False
+
+    def parse(self, record: Record, vendor: str) -> Payload | None:
+        """None for anything that is no business of ours."""
+        name, session = text_at(record, "hook_event_name"), text_at(record, "session_id")
+        if name not in self.events or not 0 < len(session) <= _LONGEST_SESSION:
+            return None
+        payload = Payload(
+            name,
+            self.events[name],
+            vendor,
+            session,
+            _path(record, "transcript_path"),
+            _path(record, "cwd"),
+            subagent=bool(record.get("agent_id")),
+            why=next(filter(None, (text_at(record, key) for key in ("source", "reason", "trigger", "error"))), ""),
+            tool=text_at(record, "tool_name"),
+            command=text_at(record, "tool_input", "command"),
+            output=_tool_output(record),
+            second_pass=record.get("stop_hook_active") is True,
+        )
+        return self.refine(payload, record)
+
+    def refine(self, payload: Payload, record: Record) -> Payload:
+        """Fill in what only this CLI says."""
+        return payload
+
+    def render(self, payload: Payload, reply: Reply) -> Record | None:
+        if reply.refuse and payload.moment is not HookEvent.BEFORE_TOOL:
+            return {"decision": "block", "reason": reply.refuse}
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": reply.refuse}
+        fields = denial if reply.refuse else {"additionalContext": reply.tell}
+        return {"hookSpecificOutput": {"hookEventName": payload.name, **fields}} if reply.refuse or reply.tell else None
+
+    def fullness(self, text: str) -> float:
+        """The share of what a hook may tell the model that this text takes."""
+        return 0
+
+    def is_server(self, argv: Sequence[str]) -> bool:
+        """This process runs the hooks of many terminals."""
+        return False
+
+    def is_terminal(self, argv: Sequence[str]) -> bool:
+        """This process of the CLI is one of those terminals."""
+        return True
+
+
+def transcript_name(record: Record) -> str:
+    return text_at(record, "transcript_path").replace("\\", "/").rpartition("/")[2]
+
+
+def _tool_output(record: Record) -> str:
+    response = field(record, "tool_response")
+    parts = (text_at(response, key) for key in ("stdout", "stderr", "llmContent"))
+    return "\n".join(filter(None, (text_at(response), *parts, text_at(record, "error"))))
+
+
+def _path(record: Record, key: str) -> str:
+    path = text_at(record, key)
+    return path if len(path) <= _LONGEST_PATH and "\0" not in path else ""

@@ -1,0 +1,89 @@
+"""Gemini CLI."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, transcript_name
+from marvin_watch.agents.errors.cli_error import CliError
+from marvin_watch.agents.events import WORK, Event, Kind, failed, tool_call
+from marvin_watch.agents.interface import ALLOWED_PROGRAMS, AgentCli, Invocation, LaunchSpec, toml, user_home
+from marvin_watch.agents.records import Record, text_at
+
+_REFUSALS = ("policy_violation", "tool_not_registered")
+
+
+class _Hooks(HookDialect):
+    events = {
+        "SessionStart": HookEvent.START,
+        "BeforeAgent": HookEvent.PROMPT,
+        "BeforeTool": HookEvent.BEFORE_TOOL,
+        "AfterTool": HookEvent.AFTER_TOOL,
+        "AfterAgent": HookEvent.STOP,
+        "PreCompress": HookEvent.COMPRESS,
+        "SessionEnd": HookEvent.END,
+    }
+    after_install = "Start Gemini CLI afresh. It loads a project's hooks only once you have trusted the folder."
+    project_variable = "GEMINI_PROJECT_DIR"
+
+    def entry(self, event: str, command: str) -> Record:
+        # "auto" fires before every call to the model.
+        return ({"matcher": "manual"} if event == "PreCompress" else {}) | super().entry(event, command)
+
+    def timeout(self, event: str) -> int:
+        return super().timeout(event) * 1000
+
+    def recognises(self, record: Record) -> bool:
+        own_event = text_at(record, "hook_event_name") in self.events.keys() - HookDialect.events.keys()
+        return own_event or ("timestamp" in record and transcript_name(record)[:8] in ("session-", ""))
+
+    def refine(self, payload: Payload, record: Record) -> Payload:
+        return payload._replace(unheard=payload.why in ("clear", "manual"))
+
+    def render(self, payload: Payload, reply: Reply) -> Record | None:
+        return {"decision": "deny", "reason": reply.refuse} if reply.refuse else super().render(payload, reply)
+
+
+class _Gemini(AgentCli):
+    name, title = "gemini", "Gemini CLI"
+    hooks = _Hooks()
+    session_variables = (
+        *("GEMINI_CLI", "GEMINI_SESSION_ID", "GEMINI_CLI_TRUST_WORKSPACE"),
+        *("GEMINI_PROJECT_DIR", "GEMINI_CWD"),
+    )
+    borrowed_variables = ("GIT_CONFIG_*",)
+    home_variables = ("GEMINI_CLI_HOME",)
+    api_keys = ("GEMINI_API_KEY",)
+
+    def config_folder(self, env: Mapping[str, str]) -> Path:
+        return Path(env.get("GEMINI_CLI_HOME") or user_home(env), ".gemini")
+
+    def command(self, launch: LaunchSpec) -> Invocation:
+        policy = launch.folder / "gemini-policy.toml"
+        rule = f'toolName = "run_shell_command"\ncommandPrefix = {toml(ALLOWED_PROGRAMS)}\ndecision = "allow"'
+        policy.write_text(f"[[rule]]\n{rule}\npriority = 100\n", encoding="utf-8")
+        # The flag splits at commas, so keep the project's own path out of it.
+        ours = policy.relative_to(launch.cwd) if policy.is_relative_to(launch.cwd) else policy
+        # The flag also replaces the user's policies, unless we name them too.
+        policies = [f"--policy={ours}", f"--policy={self.config_folder(launch.env) / 'policies'}"]
+        return Invocation(["gemini", "--skip-trust", *policies, "--output-format", "stream-json"], {})
+
+    def output_events(self, record: Record) -> Iterator[Event]:
+        match record:
+            case {"type": "init", "session_id": str(session)}:
+                yield Event(Kind.SESSION, id=session)
+            case {"error": dict(error)} if record.get("type", "result") == "result":
+                yield failed(CliError(text_at(error, "message"), status=error.get("code")))
+            case {"type": "error", "message": str(message)} if record.get("severity") != "warning":
+                yield failed(CliError(message))
+            case {"type": "message", "role": "assistant", "content": str(text)}:
+                yield Event(Kind.REPLY, text, partial=record.get("delta") is True)
+            case {"type": "tool_use", "tool_id": str(call)}:
+                yield tool_call(call, text_at(record, "tool_name"), record.get("parameters"))
+            case {"type": "tool_result"}:
+                refused = text_at(record, "error", "type") in _REFUSALS
+                yield Event(Kind.DENIAL if refused else Kind.TOOL_RESULT, id=text_at(record, "tool_id"))
+            case {"type": "message" | "result"}:
+                yield WORK
+
+
+CLI = _Gemini()

@@ -1,0 +1,74 @@
+"""What marvin-watch asks of an agent CLI."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.agents.dialect import HookDialect
+from marvin_watch.agents.events import Event
+from marvin_watch.agents.records import Record
+
+ALLOWED_PROGRAMS = ("marvin-watch", "ferry")
+MAX_TURNS = 200
+
+
+class LaunchSpec(NamedTuple):
+    folder: Path  # The run's own, for policy files: the user's settings stay as they are.
+    env: Mapping[str, str]  # The successor's finished environment.
+    cwd: Path
+    writable: Sequence[Path]  # What `marvin-watch` and `ferry` write to, for a CLI that confines its commands.
+    guarded: Sequence[Path]  # Files in there that are not a successor's to change.
+    needed: Sequence[str]  # Variables that must reach its commands.
+
+
+class Invocation(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]  # To add to the successor's environment.
+
+
+class AgentCli:
+    name = ""  # The preset's name, and the program's.
+    title = ""
+    hooks: HookDialect | None = None
+    # They tell it that it is nested in another run, or tie it to that run's session. Patterns may end in *.
+    session_variables: tuple[str, ...] = ()
+    # Too common to drop, unless the first of `session_variables` shows that this CLI set them.
+    borrowed_variables: tuple[str, ...] = ()
+    home_variables: tuple[str, ...] = ()  # They say where its files are, and hold no secret.
+    api_keys: tuple[str, ...] = ()  # They win over a subscription, and so change who pays.
+    subscription_tokens: tuple[str, ...] = ()
+    install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
+
+    def command(self, launch: LaunchSpec) -> Invocation:
+        """How to start it unattended, with the handoff on standard input."""
+        raise NotImplementedError
+
+    def config_folder(self, env: Mapping[str, str]) -> Path:
+        moved = env.get(self.home_variables[0]) if self.home_variables else None
+        return Path(moved) if moved else user_home(env) / f".{self.name}"
+
+    def advice_for_run(self, command: Sequence[str]) -> str | None:
+        """What is amiss with this command line under `marvin-watch run`."""
+        return None
+
+    def output_events(self, record: Record) -> Iterable[Event]:
+        """What one JSON line of its output says."""
+        return ()
+
+    def transcript_events(self, record: Record) -> Iterable[Event]:
+        """What one JSON line of its transcript says of the main session."""
+        return ()
+
+    def own_lines(self, lines: Sequence[str]) -> Sequence[str]:
+        """The end of its plain output, without what it shows of the model and the tools."""
+        return lines
+
+
+def user_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def toml(value: str | Sequence[str]) -> str:
+    """TOML has no surrogate pairs, so what is not ASCII stays as it is."""
+    return json.dumps(value, ensure_ascii=False)
