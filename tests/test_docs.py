@@ -5,13 +5,14 @@ import pytest
 
 from marvin_watch.cli.commands import COMMANDS
 from marvin_watch.project.settings import Settings
-from tests.support.generated import CHECKOUT, reference
+from tests.support.generated import CHECKOUT, FILES
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
-def test_the_configuration_page_is_current():
-    assert (CHECKOUT / "docs/configuration.md").read_text(encoding="utf-8") == reference(), "run `make generated`"
+@pytest.mark.parametrize("path", FILES)
+def test_what_is_made_from_the_code_is_current(path):
+    assert (CHECKOUT / path).read_text(encoding="utf-8") == FILES[path](), "run `make generated`"
 
 
 def test_every_command_is_in_the_manual():

@@ -6,6 +6,7 @@ from marvin_watch import _keep_old_names
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory.survey import Survey
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.state import Alert, Audience
 
 # Within Pushover's 1,024 characters. For ntfy, Apprise sends a file in place of the message once title and body
@@ -13,14 +14,6 @@ from marvin_watch.policy.state import Alert, Audience
 MAX_BODY_CHARS = 940
 MAX_BODY_BYTES = 2_200
 _LATE_AFTER = 10 * SECOND
-_TONES = {
-    "all-clear": "success",
-    "test": "info",
-    "idle": "warning",
-    "stale": "warning",
-    "released": "warning",
-    "vacant": "warning",
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,7 @@ class Notification:
 
     @property
     def tone(self) -> str:
-        return _TONES.get(self.kind, "failure")
+        return Kind(self.kind).tone
 
     def body_at(self, now: int) -> str:
         if now - self.at < _LATE_AFTER:

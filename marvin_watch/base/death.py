@@ -11,6 +11,7 @@ class Cause(StrEnum):
     AUTH = "auth"
     CRASHED = "crashed"
     LAUNCH_FAILED = "launch-failed"
+    CAP = "cap"  # Of our own making: turns, money or `max_runtime`.
 
 
 class Death(NamedTuple):

@@ -40,6 +40,11 @@ class Arrivals:
         self.unseen_since: int | None = None  # A file that landed after this is timed by that, not by our look.
         self.changed = False
 
+    def copy(self) -> "Arrivals":
+        twin = Arrivals()
+        vars(twin).update(vars(self), marks=dict(self.marks))
+        return twin
+
     def note(
         self,
         actor: str,

@@ -13,6 +13,8 @@ from marvin_watch.channel.records.marvin import Brief, Holding
 BACKDATE = 30 * MINUTE
 
 _RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
+# The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
+BY_HAND = f"{_RELEASED}: by hand"
 
 
 def release_note(text: str = "") -> str:

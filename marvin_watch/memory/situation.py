@@ -76,6 +76,7 @@ class Situation(NamedTuple):
     moved: Move | None = None
     rival: Rival | None = None
     predecessor: Predecessor | None = None
+    arrivals: Arrivals | None = None  # With the news noted, for the next look.
 
 
 def assess(
@@ -86,7 +87,7 @@ def assess(
     rules: LeaseRules,
     now: int,
 ) -> Situation:
-    ranked = claims(memory, now)
+    ranked, arrivals = claims(memory, now), arrivals.copy()
     lease = leading_claim(memory, ranked, rules)
     _note_memory(memory, ranked, lease, arrivals, now)
     local = local.of(lease)
@@ -101,7 +102,7 @@ def assess(
     heard, heard_by = _last_heard(lease, arrivals) if lease else (None, None)
     _note_fleet(sightings, ranked, arrivals, rules, now, heard.at if heard else None)
     if not lease or not heard:
-        return Situation(None, page, page_at)
+        return Situation(None, page, page_at, arrivals=arrivals)
 
     agent = lease.agent
     others = [claim for claim in ranked if claim.agent != agent]
@@ -131,7 +132,7 @@ def assess(
         filter(None, rivals), key=lambda rival: (rival.held or 0, rival.at_work or 0, rival.heard), default=None
     )
     moved = _movement(agent, heard, arrivals)
-    return Situation(holder, page, page_at, local, moved, rival, _predecessor(others, arrivals, rules, now))
+    return Situation(holder, page, page_at, local, moved, rival, _predecessor(others, arrivals, rules, now), arrivals)
 
 
 def _note_memory(memory: Memory, ranked: list[Lease], lease: Lease | None, arrivals: Arrivals, now: int) -> None:

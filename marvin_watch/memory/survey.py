@@ -59,7 +59,7 @@ class Surveyor:
         sightings = _sightings(self._unassessed, answered)
         self.arrivals.unseen_since = max(self._surveyed + 1, now - _EVENT_DELAY)
         situation = assess(memory, local, sightings, self.arrivals, project.rules, now)
-        self._unassessed, self._surveyed = {}, now
+        self.arrivals, self._unassessed, self._surveyed = situation.arrivals or self.arrivals, {}, now
         return Survey(project, now, membership, memory, self.fleet, situation)
 
 

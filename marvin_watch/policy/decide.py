@@ -6,7 +6,7 @@ from dataclasses import replace
 from marvin_watch.base.times import format_time
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import incidents, launching, notices, peers, supervision
+from marvin_watch.policy import incidents, launching, notices, peers, run
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
 from marvin_watch.policy.state import PolicyState
@@ -24,19 +24,20 @@ def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int
     plan = Plan(evidence, settings, now, verdict_for(ledger, evidence, settings, now), ledger, fresh_token)
     _follow_pause(plan)
     peers.follow_link(plan)
-    supervision.supervise(plan)
+    run.supervise(plan)  # Before launching: a run that has ended makes room, and may rest its successor.
     _follow_state(plan)
-    decision = launching.consider(plan)
+    decision = launching.consider(plan)  # Before any alert, which says what happens next.
     incidents.follow(plan, decision)
     notices.give(plan, decision)
-    peers.release_alerts(plan)
+    peers.release_alerts(plan)  # Last: an alert whose turn has come goes out with the plan that raised it.
+    plan.wake(plan.verdict.next_change, ledger.settled_at, ledger.pause.until)
     return plan
 
 
 def verdict_for(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int) -> Verdict:
-    run, confirm_by = ledger.run, None
-    if run and run.token == evidence.situation.local.token:
-        confirm_by = (run.spawned or max(run.start_at, now)) + settings.launch.confirm_within
+    ours, confirm_by = ledger.run, None
+    if ours and ours.token == evidence.situation.local.token:
+        confirm_by = (ours.spawned or max(ours.start_at, now)) + settings.launch.confirm_within
     return judge(evidence, settings.watch, now, ledger.settled_at, confirm_by)
 
 
@@ -58,8 +59,6 @@ def _follow_state(plan: Plan) -> None:
     if (verdict.state, agent) != (ledger.state, ledger.holder):
         ledger.state, ledger.holder, ledger.since = verdict.state, agent, plan.now
         plan.events.append(state_event(plan))
-    if verdict.next_change:
-        plan.due(verdict.next_change)
 
 
 def state_event(plan: Plan) -> Event:

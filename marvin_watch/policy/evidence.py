@@ -15,6 +15,10 @@ class Ending:
     detail: str  # In our own words, fit for a prompt.
     death: Death | None = None  # What its output shows, if anything.
     misconfigured: bool = False  # It could not be started, or never read the handoff.
+    # Its own words, which nobody has verified: for alerts, and never for a prompt.
+    last_reply: str = ""
+    denied: tuple[str, ...] = ()  # Tool calls that it was not allowed.
+    error: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.memory.situation import Holder
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.launching import LaunchDecision
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.state import Audience, Incident
@@ -26,42 +27,44 @@ def _follow_sight(plan: Plan) -> None:
     if plan.verdict.state is not State.BLIND:
         if not plan.settling:
             ledger.unsighted = None
-        _recover(plan, State.BLIND, "the channel can be read again")
+        _recover(plan, Kind.BLIND, "the channel can be read again")
         return
     # Sight that comes and goes would put off every verdict, so it counts as none.
     ledger.unsighted = ledger.unsighted or plan.now
     patience = max(watch.settle, MOMENT)
-    if plan.due(min(ledger.since + patience, ledger.unsighted + max(watch.quiet_after, 2 * patience))):
+    blind_at = min(ledger.since + patience, ledger.unsighted + max(watch.quiet_after, 2 * patience))
+    plan.wake(blind_at)
+    if plan.due(blind_at):
         headline = "the channel cannot be read"
-        _raise(plan, State.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.verdict.reason, _BLIND_NEXT)
-        _remind(plan, State.BLIND, headline, _BLIND_NEXT)
+        _raise(plan, Kind.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.verdict.reason, _BLIND_NEXT)
+        _remind(plan, Kind.BLIND, headline, _BLIND_NEXT)
 
 
 def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    incident = plan.ledger.incidents.get(State.GONE)
+    incident = plan.ledger.incidents.get(Kind.GONE)
     if plan.verdict.state is State.GONE:
         if not plan.ledger.paused:
             _follow_death(plan, holder, decision)
     elif incident and (news := _good_news(plan, holder, incident, decision)):
-        _recover(plan, State.GONE, news)
+        _recover(plan, Kind.GONE, news)
     if not plan.ledger.paused and not plan.settling:
-        _remind(plan, State.GONE, "no orchestrator is at work", decision.words)
+        _remind(plan, Kind.GONE, "no orchestrator is at work", decision.words)
 
 
 def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    incident = plan.ledger.incidents.get(State.GONE)
+    incident = plan.ledger.incidents.get(Kind.GONE)
     if incident and not incident.recovered and plan.evidence.situation.predecessor:
         return  # Whether its word began a new silence shows when it goes quiet.
     if incident and incident.episode != holder.episode and _spoke_during(incident, holder):
         # It came back and died again, unseen. An all-clear would be false by now.
-        if _is_flapping(plan, State.GONE):
-            _update(plan, State.GONE, replace(incident, recovered=plan.now))
+        if _is_flapping(plan, Kind.GONE):
+            _update(plan, Kind.GONE, replace(incident, recovered=plan.now))
         else:
-            _close(plan, State.GONE)
+            _close(plan, Kind.GONE)
     headline = f"{holder.lease.agent} is gone"
-    if _raise(plan, State.GONE, _key_for(plan, holder), headline, with_last_failure(plan), decision.words):
+    if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, with_last_failure(plan), decision.words):
         _mark_told(plan, decision)
-    _update(plan, State.GONE, replace(plan.ledger.incidents[State.GONE], episode=holder.episode))
+    _update(plan, Kind.GONE, replace(plan.ledger.incidents[Kind.GONE], episode=holder.episode))
 
 
 def _key_for(plan: Plan, holder: Holder) -> str:
@@ -101,13 +104,13 @@ def with_last_failure(plan: Plan) -> str:
     """The verdict's reason, with the particulars if it was our own successor that failed."""
     holder, failures = plan.evidence.situation.holder, plan.ledger.failures
     if failures and holder and holder.lease.death and plan.ledger.last_ran(holder.lease.term):
-        return f"Successor {failures[-1].successor}: {failures[-1].why}."
+        return f"Successor {failures[-1]}."
     return plan.verdict.reason
 
 
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
     """The human hears of each obstacle once in an incident, and once more if it returns after an `ack`."""
-    incident, holder = plan.ledger.incidents.get(State.GONE), plan.evidence.situation.holder
+    incident, holder = plan.ledger.incidents.get(Kind.GONE), plan.evidence.situation.holder
     if incident is None:
         return f"{decision.obstacle}:{holder and holder.episode}"
     return f"{decision.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
@@ -116,10 +119,10 @@ def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
 def _mark_told(plan: Plan, decision: LaunchDecision) -> None:
     # Only if this very alert is sure to go out, and not another watcher's in its place.
     if decision.obstacle and (decision.obstacle == "alone" or not plan.wait_for_turn(trusted_only=True)):
-        plan.first_time(obstacle_key(plan, decision))
+        plan.remember(obstacle_key(plan, decision))
 
 
-def _raise(plan: Plan, kind: State, key: str, headline: str, reason: str, next_step: str) -> bool:
+def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_step: str) -> bool:
     """Open the incident if it is not open. True if that alerted."""
     ledger, incident = plan.ledger, plan.ledger.incidents.get(kind)
     if incident and not incident.recovered:
@@ -137,12 +140,12 @@ def _raise(plan: Plan, kind: State, key: str, headline: str, reason: str, next_s
             f" This keeps happening, so the all-clear will wait for {format_duration(_calm(plan))} without trouble."
         )
     _update(plan, kind, Incident(key, plan.now, raised=plan.now))
-    plan.first_time(key)
-    plan.tell(kind, key, headline, reason, next_step, local=kind is State.BLIND)
+    plan.remember(key)
+    plan.tell(kind, key, headline, reason, next_step)
     return True
 
 
-def _remind(plan: Plan, kind: State, headline: str, next_step: str) -> None:
+def _remind(plan: Plan, kind: Kind, headline: str, next_step: str) -> None:
     incident, alerts = plan.ledger.incidents.get(kind), plan.settings.alerts
     if not incident or incident.recovered:
         return
@@ -152,39 +155,40 @@ def _remind(plan: Plan, kind: State, headline: str, next_step: str) -> None:
         return
     headline = f"{headline}, for {format_duration(plan.now - incident.opened)} now"
     reason, next_step = plan.verdict.reason, f"{next_step} `marvin-watch ack` stops these reminders.".strip()
-    local = kind is State.BLIND
     # Numbered by the clock, so that every watcher means the same reminder.
     number = max(plan.now - incident.opened, 0) // alerts.remind_every
-    plan.due(incident.opened + (number + 1) * alerts.remind_every)
+    escalate_at = incident.opened + alerts.escalate_after if alerts.escalate_urls and not incident.escalated else None
+    plan.wake(incident.opened + (number + 1) * alerts.remind_every, escalate_at)
     if number not in (0, incident.reminders):
         incident = replace(incident, reminders=number)
         key = f"{incident.key}:reminder {number}"
-        plan.tell("reminder", key, headline, reason, next_step, local=local, audience=_audience(incident))
-    if alerts.escalate_urls and not incident.escalated and plan.due(incident.opened + alerts.escalate_after):
+        plan.tell(Kind.REMINDER, key, headline, reason, next_step, about=kind, audience=_audience(incident))
+    if escalate_at and plan.due(escalate_at):
         incident = replace(incident, escalated=True)
         key = f"{incident.key}:escalation"
-        plan.tell("escalation", key, headline, reason, next_step, local=local, audience=Audience.ESCALATION)
+        plan.tell(Kind.ESCALATION, key, headline, reason, next_step, about=kind, audience=Audience.ESCALATION)
     _update(plan, kind, incident)
 
 
-def _recover(plan: Plan, kind: State, news: str) -> None:
+def _recover(plan: Plan, kind: Kind, news: str) -> None:
     if not (incident := plan.ledger.incidents.get(kind)):
         return
     recovered = incident.recovered or plan.now
     # Holding back the all-clear, and not the alert, means that the human's last word is never a false comfort.
     if _is_flapping(plan, kind) and not plan.due(recovered + _calm(plan)):
+        plan.wake(recovered + _calm(plan))
         _update(plan, kind, replace(incident, recovered=recovered))
         return
     _close(plan, kind)
     # After our all-clear, an alert that a peer sent before it no longer stands for the next death.
     for key in (key for peer in plan.peers if peer.trusted for key in peer.incidents):
-        plan.first_time(key.partition("#")[0])
+        plan.remember(key.partition("#")[0])
     reason = f"Recovered {format_duration(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
     key = f"{incident.key}:all-clear"
-    plan.tell("all-clear", key, f"all clear, {news}", reason, local=kind is State.BLIND, audience=_audience(incident))
+    plan.tell(Kind.ALL_CLEAR, key, f"all clear, {news}", reason, about=kind, audience=_audience(incident))
 
 
-def _is_flapping(plan: Plan, kind: State) -> bool:
+def _is_flapping(plan: Plan, kind: Kind) -> bool:
     return len(plan.ledger.recent.get(kind, ())) >= _FLAPS
 
 
@@ -196,9 +200,9 @@ def _audience(incident: Incident) -> Audience:
     return Audience.BOTH if incident.escalated else Audience.USUAL
 
 
-def _close(plan: Plan, kind: State) -> None:
+def _close(plan: Plan, kind: Kind) -> None:
     plan.ledger.incidents = {other: open_ for other, open_ in plan.ledger.incidents.items() if other != kind}
 
 
-def _update(plan: Plan, kind: State, incident: Incident) -> None:
+def _update(plan: Plan, kind: Kind, incident: Incident) -> None:
     plan.ledger.incidents = plan.ledger.incidents | {kind: incident}

@@ -1,6 +1,5 @@
 """Whether to launch a successor, which one and when. Every answer comes with its reason."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from marvin_watch.base.times import SECOND, format_duration, format_time
@@ -8,6 +7,7 @@ from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy import budget
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
+from marvin_watch.policy.run import stop
 from marvin_watch.policy.state import Rest, Run, Stop
 from marvin_watch.policy.verdict import State, has_next
 from marvin_watch.project.settings import Successor
@@ -20,6 +20,7 @@ class LaunchDecision(NamedTuple):
     obstacle: str | None = None  # Names what holds up a wanted launch; the human hears of each once.
     coming: bool = False  # A launch is under way, or only waits for its time.
     my_turn: bool = True
+    until: int | None = None  # When the obstacle goes by itself.
 
 
 def consider(plan: Plan) -> LaunchDecision:
@@ -40,8 +41,9 @@ def consider(plan: Plan) -> LaunchDecision:
     if not ledger.wanted or ledger.wanted[0] != holder.episode:
         ledger.wanted = (holder.episode, plan.now)
     ready_at = _ready_at(plan, holder, ledger.wanted[1])
-    ready = plan.due(ready_at)
-    if blocked := _obstacle(plan):
+    ready, blocked = plan.due(ready_at), _obstacle(plan)
+    plan.wake(ready_at, blocked and blocked.until)
+    if blocked:
         return blocked._replace(my_turn=ready)
     successor = _choose(plan)
     if not ready:
@@ -117,15 +119,14 @@ def _obstacle(plan: Plan) -> LaunchDecision | None:
     rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
     rested_at = min(rest.until if rest else 0 for rest in rests.values())
     frees_at = budget.budget_frees_at(plan.ledger, launch)
-    if plan.due(max(rested_at, frees_at)):
+    if plan.due(at := max(rested_at, frees_at)):
         return None
-    at = max(rested_at, frees_at)
     next_try = f"Next try at {format_time(at)}, in {format_duration(at - plan.now)}."
     if frees_at >= rested_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
-        return LaunchDecision(f"{next_try} The launch budget is spent ({spent}).", "budget")
+        return LaunchDecision(f"{next_try} The launch budget is spent ({spent}).", "budget", until=at)
     causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
-    return LaunchDecision(f"{next_try} Every successor is resting ({causes}).", f"resting {causes}")
+    return LaunchDecision(f"{next_try} Every successor is resting ({causes}).", f"resting {causes}", until=at)
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:
@@ -143,8 +144,7 @@ def _choose(plan: Plan) -> Successor:
 def _make_way(plan: Plan) -> None:
     run = plan.ledger.run
     if run and not run.stopping and run.last_note is None:
-        plan.ledger.run = replace(run, stopping=Stop.SILENT)
-        plan.log("stopping", f"Stopping {run.successor}: {Stop.SILENT}.", successor=run.successor)
+        plan.ledger.run = stop(plan, run, Stop.SILENT)
         plan.actions.append(StopRun(run.id))
     if not plan.evidence.rehearsing:
         plan.actions += map(StopRun, plan.evidence.strays)
@@ -153,7 +153,8 @@ def _make_way(plan: Plan) -> None:
 def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
     agent = successor.agent or plan.evidence.me
     if plan.evidence.rehearsing:
-        if plan.first_time(f"rehearsed:{holder.episode}"):
+        if (key := f"rehearsed:{holder.episode}") not in plan.ledger.told:
+            plan.remember(key)
             plan.log("launch", f"Would launch {successor.name} as {agent}.", successor=successor.name, agent=agent)
         return
     run = Run(successor.name, agent, plan.now, id=f"{plan.now}-{successor.name[:40]}", token=plan.fresh_token)

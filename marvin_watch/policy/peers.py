@@ -26,10 +26,10 @@ def _missed_at(peer: Peer, watch: Watch) -> int:
 def follow_link(plan: Plan) -> None:
     """A watcher is alone if it knows of others and hears none: their machines are dead, or the link is."""
     ledger, peers = plan.ledger, plan.peers
-    alone = bool(peers) and plan.due(max(_missed_at(peer, plan.settings.watch) for peer in peers))
-    if alone:
-        plan.due(max(peer.heard for peer in peers) + FORGET_PEER_AFTER)
-    elif ledger.alone:
+    missed_at = max((_missed_at(peer, plan.settings.watch) for peer in peers), default=0)
+    alone = bool(peers) and plan.due(missed_at)
+    plan.wake(max(peer.heard for peer in peers) + FORGET_PEER_AFTER if alone else missed_at)
+    if ledger.alone and not alone:
         ledger.doubted = plan.now  # A beacon can overtake the records that show the holder to be alive.
     ledger.alone = alone
 
@@ -40,10 +40,12 @@ def release_alerts(plan: Plan) -> None:
     patience = min(_SENDING_PATIENCE, plan.settings.watch.quiet_after * 2)
     waiting = []
     for due, alert in plan.ledger.waiting:
+        send_at = due + patience * any(alert.is_among(peer.sending) for peer in peers)
         if sender := next((peer for peer in peers if alert.is_among(peer.alerted)), None):
             plan.log("skipped", f"The watcher {sender.name} has sent this alert: {alert.headline}", kind=alert.kind)
-        elif alert.at > plan.now or plan.due(due + patience * any(alert.is_among(peer.sending) for peer in peers)):
+        elif alert.at > plan.now or plan.due(send_at):
             plan.alerts.append(alert)
         else:
+            plan.wake(send_at)
             waiting.append((due, alert))
     plan.ledger.waiting = tuple(waiting)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from marvin_watch.base.times import DAY
+from marvin_watch.policy.alerts import Kind, Scope
 from marvin_watch.policy.evidence import Evidence, Peer
-from marvin_watch.policy.state import Alert, Audience, PolicyState, Run
+from marvin_watch.policy.state import Alert, PolicyState, Run
 from marvin_watch.policy.verdict import Verdict
 from marvin_watch.project.settings import Settings
 
@@ -65,13 +66,15 @@ class Plan:
 
     @property
     def peers(self) -> list[Peer]:
-        return known_peers(self.evidence, self.now)
+        heard = (peer for peer in self.evidence.peers if self.now - peer.heard < FORGET_PEER_AFTER)
+        return [peer for peer in heard if not peer.signed_off]
 
     def due(self, instant: int) -> bool:
-        """Whether the time has come. If not, the watcher will wake for it."""
-        if instant > self.now:
-            self.wake_at = min(instant, self.wake_at or instant)
         return instant <= self.now
+
+    def wake(self, *instants: int | None) -> None:
+        """Decide again at these times. A rule that asks whether a time is `due` must also wake for it."""
+        self.wake_at = min((at for at in (self.wake_at, *instants) if at and at > self.now), default=None)
 
     def log(self, event: str, text: str, **fields: Any) -> None:
         self.events.append(Event(event, text, fields))
@@ -82,34 +85,19 @@ class Plan:
         return min(len(ahead), _MOST_TURNS) * self.settings.watch.sync_delay
 
     def tell(
-        self,
-        kind: str,
-        key: str,
-        headline: str,
-        reason: str,
-        next_step: str = "",
-        *,
-        local: bool = False,
-        audience: Audience = Audience.USUAL,
-        also: tuple[str, ...] = (),
+        self, kind: Kind, key: str, headline: str, reason: str, then: str = "", about: Kind | None = None, **more: Any
     ) -> None:
-        """`local`: it concerns this machine, so no other watcher will say it."""
-        alert = Alert(kind, key, self.now, headline, reason, next_step, audience, also)
-        if local:
+        """`about` is the incident that it belongs to, and `more` are further fields of the `Alert`."""
+        alert = Alert(kind, key, self.now, headline, reason, then, **more)
+        if (about or kind).scope is Scope.LOCAL:
             self.alerts.append(alert)
         else:
             self.ledger.waiting += ((self.now + self.wait_for_turn(trusted_only=True), alert),)
 
-    def first_time(self, key: str) -> bool:
-        if key in self.ledger.told:
-            return False
-        self.ledger.told = (*self.ledger.told[-_KEYS_REMEMBERED:], key)
-        return True
+    def remember(self, key: str) -> None:
+        if key not in self.ledger.told:
+            self.ledger.told = (*self.ledger.told[-_KEYS_REMEMBERED:], key)
 
     def forget(self, prefix: str) -> None:
         """So that it is told again if it comes back."""
         self.ledger.told = tuple(key for key in self.ledger.told if not key.startswith(prefix))
-
-
-def known_peers(evidence: Evidence, now: int) -> list[Peer]:
-    return [peer for peer in evidence.peers if not peer.signed_off and now - peer.heard < FORGET_PEER_AFTER]

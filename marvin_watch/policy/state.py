@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from marvin_watch.base.death import Cause
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.verdict import State
 
@@ -16,7 +17,7 @@ class Audience(StrEnum):
 
 @dataclass(frozen=True)
 class Alert:
-    kind: str
+    kind: Kind
     key: str  # Watchers that mean the same alert use the same key.
     at: int
     headline: str
@@ -47,7 +48,7 @@ class Incident:
 
 
 class Stop(StrEnum):
-    """Why a run is being stopped."""
+    """Why a run is being stopped. The values are stored, so they stay; the words shown are in `endings`."""
 
     DISPLACED = "someone else holds Marvin"
     CALLED_OFF = "the launch was called off"
@@ -85,6 +86,9 @@ class FailedRun:
     why: str
     needs_mending: bool = False
     excused: bool = False  # It keeps its place in the chain.
+
+    def __str__(self) -> str:
+        return f"{self.successor}: {self.why}"
 
 
 @dataclass

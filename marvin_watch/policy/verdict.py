@@ -41,33 +41,30 @@ class Verdict(NamedTuple):
 
 
 def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confirm_by: int | None = None) -> Verdict:
-    """`confirm_by` is set while this machine waits for its own successor."""
-    holder, rival = evidence.situation.holder, evidence.situation.rival
+    """The first row of `CASES` that has a verdict. `confirm_by` is set while this machine waits for its successor."""
     if evidence.blind:
         return Verdict(State.BLIND, evidence.blind)
-    if holder is None:
+    if (holder := evidence.situation.holder) is None:
         return Verdict(State.VACANT, "Nobody has held Marvin yet.")
-    if rival and (rival.at_work or holder.is_live(now)):
-        ago = format_duration(now - rival.heard)
-        reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {ago} ago."
-        quiet_at = (rival.at_work or rival.heard) + watch.quiet_after
-        return Verdict(State.CONTESTED, reason, quiet_at if rival.at_work else min(quiet_at, holder.live_until))
-
-    if holder.released is not None:
-        verdict = _after_release(evidence, holder, holder.released, now)
-    elif holder.lease.starting:
-        verdict = _while_starting(holder, confirm_by, now)
-    elif holder.is_live(now):
-        verdict = _while_live(holder, watch, now)
-    else:
-        verdict = _in_silence(evidence, holder, watch, now)
+    verdict = next(filter(None, (rule(evidence, holder, watch, now, confirm_by) for _, rule, _ in CASES)))
     if now < settled_at and verdict.state in (State.GONE, State.IDLE):
         return Verdict(State.LATE, f"{verdict.reason} Letting the folder sync before any verdict.", settled_at)
     return verdict
 
 
-def _after_release(evidence: Evidence, holder: Holder, released: int, now: int) -> Verdict:
-    agent, ago = holder.lease.agent, format_duration(now - released)
+def _in_contest(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: int | None) -> Verdict | None:
+    if not (rival := evidence.situation.rival) or not (rival.at_work or holder.is_live(now)):
+        return None
+    ago = format_duration(now - rival.heard)
+    reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {ago} ago."
+    quiet_at = (rival.at_work or rival.heard) + watch.quiet_after
+    return Verdict(State.CONTESTED, reason, quiet_at if rival.at_work else min(quiet_at, holder.live_until))
+
+
+def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: int | None) -> Verdict | None:
+    if holder.released is None:
+        return None
+    agent, ago = holder.lease.agent, format_duration(now - holder.released)
     if death := holder.lease.death:
         return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
     owed = _owed(evidence, now)
@@ -76,7 +73,9 @@ def _after_release(evidence: Evidence, holder: Holder, released: int, now: int) 
     return Verdict(State.RELEASED, f"{agent} released Marvin {ago} ago. {waiting}", owed_from, owed=owed)
 
 
-def _while_starting(holder: Holder, confirm_by: int | None, now: int) -> Verdict:
+def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, confirm_by: int | None) -> Verdict | None:
+    if not holder.lease.starting:
+        return None
     agent = holder.lease.agent
     if confirm_by is None and now >= holder.excused_until:
         reason = f"A successor was launched as {agent} {format_duration(now - holder.began)} ago and never confirmed."
@@ -85,7 +84,9 @@ def _while_starting(holder: Holder, confirm_by: int | None, now: int) -> Verdict
     return Verdict(State.STARTING, reason, confirm_by or holder.excused_until)
 
 
-def _while_live(holder: Holder, watch: Watch, now: int) -> Verdict:
+def _while_live(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: int | None) -> Verdict | None:
+    if not holder.is_live(now):
+        return None
     heard = f"{holder.lease.agent} was heard {format_duration(now - holder.heard)} ago ({holder.heard_by or 'holding'})"
     late_at = max(holder.heard + watch.quiet_after * 2 // 3, holder.excused_until)
     if now >= late_at:
@@ -96,15 +97,24 @@ def _while_live(holder: Holder, watch: Watch, now: int) -> Verdict:
     return Verdict(State.ALIVE, f"{heard}{busy}.", late_at)
 
 
-def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int) -> Verdict:
+def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: int | None) -> Verdict:
     silent = f"{holder.lease.agent} has been silent for {format_duration(now - holder.heard)}"
-    owed, (_, unfinished, attention) = _owed(evidence, now), evidence.workload
+    owed, (_tasks, unfinished, attention) = _owed(evidence, now), evidence.workload
     if owed is None:
         left = f" {count(unfinished, 'task')} unfinished, with nobody moving." if unfinished else ""
         return Verdict(State.IDLE, f"{silent}, and nothing is owed.{left}", attention[0] if attention else None)
     if now < owed.since + watch.grace:
         return Verdict(State.LATE, f"{silent}, and work has just come: {owed.what}.", owed.since + watch.grace)
     return Verdict(State.GONE, f"{silent} while work waits: {owed.what}.", owed=owed)
+
+
+CASES = (
+    ("a replaced holder is heard again", _in_contest, (State.CONTESTED,)),
+    ("the holder has let go", _after_release, (State.RELEASED, State.GONE)),
+    ("a successor has yet to confirm", _while_starting, (State.STARTING, State.GONE)),
+    ("the lease runs", _while_live, (State.ALIVE, State.LATE)),
+    ("the holder is silent", _in_silence, (State.IDLE, State.LATE, State.GONE)),
+)
 
 
 def _owed(evidence: Evidence, now: int) -> Owed | None:
@@ -134,6 +144,7 @@ def in_words(death: Death) -> str:
         Cause.AUTH: "its credentials were refused",
         Cause.CRASHED: "it crashed",
         Cause.LAUNCH_FAILED: "it never took over",
+        Cause.CAP: "it reached a cap that the config sets",
     }[death.cause]
     if death.cause is Cause.CRASHED:
         return words

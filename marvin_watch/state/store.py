@@ -7,11 +7,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
-
 from marvin_watch.alerts.outbox import Contents
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.policy.state import PolicyState
+from marvin_watch.state.spellings import LEDGER, OUTBOX
 from marvin_watch.system.files import write_atomic
 
 VERSION = 1
@@ -21,7 +20,6 @@ _SCHEMA = f"""
     CREATE TABLE state (only INTEGER PRIMARY KEY CHECK (only = 1), saved_at INTEGER, ledger TEXT, outbox TEXT);
     CREATE TABLE history (id INTEGER PRIMARY KEY, at INTEGER, event TEXT);
 """
-_LEDGER, _OUTBOX = TypeAdapter(PolicyState), TypeAdapter(Contents)
 
 HistoryEvent = tuple[int, dict[str, Any]]
 
@@ -43,15 +41,15 @@ def load(file: Path) -> Saved | None:
         if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise ValueError
         row = database.execute("SELECT saved_at, ledger, outbox FROM state").fetchone()
-        return row and Saved(row[0], _LEDGER.validate_json(row[1]), _OUTBOX.validate_json(row[2]))
+        return row and Saved(row[0], LEDGER.validate_json(row[1]), OUTBOX.validate_json(row[2]))
 
 
 def save(file: Path, saved: Saved, events: Sequence[HistoryEvent]) -> None:
     if not file.exists():
         _create(file)
     with _opened(file) as database, database:
-        row = (saved.at, _LEDGER.dump_json(saved.ledger).decode(), _OUTBOX.dump_json(saved.outbox).decode())
-        database.execute("REPLACE INTO state VALUES (1, ?, ?, ?)", row)
+        ledger, outbox = LEDGER.dump_json(saved.ledger, by_alias=True), OUTBOX.dump_json(saved.outbox, by_alias=True)
+        database.execute("REPLACE INTO state VALUES (1, ?, ?, ?)", (saved.at, ledger.decode(), outbox.decode()))
         rows = [(at, json.dumps(event)) for at, event in events]
         database.executemany("INSERT INTO history (at, event) VALUES (?, ?)", rows)
         database.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (EVENTS_KEPT,))

@@ -15,6 +15,7 @@ from marvin_watch.alerts.courier import Lanes
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.fleet import Progress
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.project.locate import find_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.state.lock import WatcherLock
@@ -80,7 +81,7 @@ class Daemon:
         # Its own alert URLs are in the config that could not be read, so another project's have to serve.
         engines = [*opened, *(loop.engine for loop in self._loops)]
         messenger = max(engines, key=lambda engine: bool(engine.settings.alerts.urls))
-        messenger.tell("fault", f"{name} is not being watched", why, "It is tried again every minute.")
+        messenger.tell(Kind.FAULT, f"{name} is not being watched", why, "It is tried again every minute.")
         for loop in self._loops:
             loop.wake()
 

@@ -13,6 +13,7 @@ from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.terms import new_token
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
 from marvin_watch.policy.plan import Action, Plan, Release, Spawn, StopRun, TakeLease
@@ -102,7 +103,12 @@ class Engine:
     def _step(self) -> tuple[Plan, bool]:
         """The plan, and whether it leaves nothing more to decide."""
         self._stop_if_closing()
-        plan, fault = self._decide(), self.state.fault
+        if not self.dry_run and self.observer.survey:
+            self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
+        plan = self._decide(self._now())
+        if any(isinstance(action, TakeLease) for action in plan.actions):
+            self._prepare_launch(plan)
+        plan, fault = self._checked(plan), self.state.fault
         self._commit(plan)
         acted = [self._act(action) for action in plan.actions]
         return plan, not any(acted) and fault == self.state.fault
@@ -119,7 +125,7 @@ class Engine:
         if event not in _PASSING:
             self.state.record((now, entry))
 
-    def tell(self, kind: str, headline: str, reason: str, next_step: str = "") -> None:
+    def tell(self, kind: Kind, headline: str, reason: str, next_step: str = "") -> None:
         """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
         alert = Alert(kind, f"{kind}:{now}", now, headline, reason, next_step)
@@ -186,23 +192,22 @@ class Engine:
             return self._clock.read().now
         return self._reading.now
 
-    def _decide(self) -> Plan:
-        if not self.dry_run and self.observer.survey:
-            self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
-        plan = self._gather_and_decide(self._now())
-        if any(isinstance(action, TakeLease) for action in plan.actions):
-            self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
-            if not self.state.fault:
-                self._housekeeping.attempt("start a keeper", self.runs.warm_up)
+    def _prepare_launch(self, plan: Plan) -> None:
+        self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
+        if not self.state.fault:
+            self._housekeeping.attempt("start a keeper", self.runs.warm_up)
+
+    def _checked(self, plan: Plan) -> Plan:
+        """The plan, or a new one if what it rests on may be out of date."""
         spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
         if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
-            plan = self._gather_and_decide(self._now())
+            plan = self._decide(self._now())
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
         holds = self.state.fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
-        return plan if holds else self._gather_and_decide(self._now())
+        return plan if holds else self._decide(self._now())
 
-    def _gather_and_decide(self, now: int) -> Plan:
+    def _decide(self, now: int) -> Plan:
         run = self.state.ledger.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()

@@ -12,6 +12,7 @@ from marvin_watch.alerts.ping import ping
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.project.locate import open_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.state.lock import Displaced
@@ -118,12 +119,12 @@ class ProjectLoop:
         if anyio.current_time() >= self._next_alarm:
             self._alarm_stands = True
             self._next_alarm = anyio.current_time() + self.engine.settings.alerts.remind_every / SECOND
-            self.engine.tell("fault", "the watcher is not working", reason, next_step)
+            self.engine.tell(Kind.FAULT, "the watcher is not working", reason, next_step)
             self._courier.look()
 
     def _recover(self) -> None:
         if self._alarm_stands:
-            self.engine.tell("all-clear", "all clear, the watcher works again", "It can read the channel and judge.")
+            self.engine.tell(Kind.ALL_CLEAR, "all clear, the watcher works again", "It can read the channel and judge.")
         self.failing = self._alarm_stands = False
 
     def _read_config(self) -> None:

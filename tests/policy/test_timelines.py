@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.policy.purity import purely
 from tests.policy.timeline import Timeline, timelines_in
+from tests.simulation import watcher
 
 TIMELINES = [
     pytest.param(lines, id=f"{file.stem}: {title}")
@@ -16,7 +18,9 @@ def play(*lines):
 
 
 @pytest.mark.parametrize("lines", TIMELINES)
-def test_timeline(lines):
+def test_timeline(lines, monkeypatch):
+    monkeypatch.setattr(watcher, "assess", purely(watcher.assess))
+    monkeypatch.setattr(watcher, "decide", purely(watcher.decide))
     Timeline().play(lines)
 
 

@@ -204,6 +204,11 @@ class Timeline(Witness):
                 writer.beat(notes.busy_note(_duration(length)))
             case "takes", *note:
                 writer.take(*note)
+            case "loses", "trust":
+                self.world.untrusted.add(who)
+                for each in self.world.machines.values():
+                    each.disk.forget()
+                    each.watcher.poke()
             case ("forces",):
                 writer.take(force=True)
             case "releases", *note:

@@ -40,6 +40,9 @@ class Disk:
         elif isinstance(record, Act):
             self._put_act(Sighting(record.at, record.kind, record.actor, now, record.task))
 
+    def forget(self):
+        self._memory = None
+
     def _put_act(self, sighting):
         if not sighting.about:
             self.sightings.append(sighting)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from pydantic import TypeAdapter
-
 from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
@@ -14,13 +12,13 @@ from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
 from marvin_watch.policy.plan import Release, Spawn, StopRun, TakeLease
 from marvin_watch.policy.state import PolicyState
+from marvin_watch.state.spellings import LEDGER
 from tests.simulation.writers import Cli, as_loaded
 
 START_TAKES = SECOND // 10
 STOP_TAKES = 5 * SECOND
 SENDING_TAKES = SECOND // 10
 _KEYS_PUBLISHED = 50
-_LEDGER = TypeAdapter(PolicyState)
 
 
 class Killed(Exception):
@@ -73,7 +71,7 @@ class Watcher:
         machine.watcher = self
 
     def start(self):
-        self.ledger = _LEDGER.validate_json(_LEDGER.dump_json(self.saved))
+        self.ledger = LEDGER.validate_json(LEDGER.dump_json(self.saved, by_alias=True))
         self.arrivals = as_loaded(self.arrivals, self.machine.clock)
         self._assessed = max(0, len(self.machine.disk.sightings) - 200)
         self.running, self.beacon, self.dies_in, self.dies_when_acting = True, None, None, False
@@ -194,6 +192,7 @@ class Watcher:
         if not blind:
             sightings, self._assessed = disk.sightings[self._assessed :], len(disk.sightings)
             self.situation = assess(memory, self.machine.local, sightings, self.arrivals, self.rules, now)
+            self.arrivals = self.situation.arrivals
             self.arrivals.watching = True
             disk.keep_last_good(memory, now)
         child = run and self.children.get(run.id)

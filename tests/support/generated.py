@@ -1,10 +1,11 @@
-"""The files that are made from the settings model. `make generated` writes them."""
+"""The files that are made from the code. `make generated` writes them."""
 
 from itertools import groupby
 from pathlib import Path
 
 from marvin_watch.project.example import example, keys
 from marvin_watch.project.settings import header, table_of
+from tests.support.diagrams import redrawn
 
 CHECKOUT = Path(__file__).parents[2]
 INTRODUCTION = """\
@@ -32,7 +33,11 @@ def reference():
     return "\n".join(lines)
 
 
-FILES = {"docs/configuration.md": reference, "config/config.example.toml": example}
+def verdicts():
+    return redrawn((CHECKOUT / "docs/verdicts.md").read_text(encoding="utf-8"))
+
+
+FILES = {"docs/configuration.md": reference, "docs/verdicts.md": verdicts, "config/config.example.toml": example}
 
 if __name__ == "__main__":
     for path, make in FILES.items():

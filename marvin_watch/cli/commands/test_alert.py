@@ -7,6 +7,7 @@ from marvin_watch.alerts import delivery
 from marvin_watch.alerts.destinations import Destination, destinations
 from marvin_watch.alerts.wording import Notification, compose
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import find_project
 from marvin_watch.project.settings import load_settings
@@ -24,7 +25,7 @@ def run(args: Namespace) -> int:
             'Add any Apprise URL under [alerts], for example: urls = ["ntfys://ntfy.example.org/my-fleet"]'
         )
     reason = f"This is a test from the watcher {project.agent}. Real alerts will arrive here too."
-    letter = compose(Alert("test", "test", time.time_ns(), "test alert", reason), project.name)
+    letter = compose(Alert(Kind.TEST, "test", time.time_ns(), "test alert", reason), project.name)
     return 0 if anyio.run(_send_to_all, targets, letter) else 1
 
 

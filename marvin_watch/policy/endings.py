@@ -1,0 +1,73 @@
+"""What the end of a run comes to: a release or a death, and what it costs its successor."""
+
+from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.times import format_duration
+from marvin_watch.memory import notes
+from marvin_watch.memory.lease import Lease
+from marvin_watch.policy import budget
+from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy.evidence import Ending
+from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.state import FailedRun, Run, Stop
+from marvin_watch.policy.verdict import in_words
+
+_FAILURES_REMEMBERED = 24
+WHY_STOPPED = {
+    Stop.DISPLACED: "someone else holds Marvin",
+    Stop.CALLED_OFF: "the launch was called off",
+    Stop.YIELDED: "the old holder will not stop",
+    Stop.LET_GO: "it released Marvin",
+    Stop.UNCONFIRMED: "it wrote no brief or beat in time",
+    Stop.SILENT: "it fell silent",
+}
+
+
+def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> str:
+    """Book how the run ended, and return the note for its release."""
+    ledger, started = plan.ledger, plan.evidence.process.started
+    stop = run.stopping or (Stop.LET_GO if lease and lease.released else None)
+    if stop is None and lease is None and run.term:
+        stop = Stop.DISPLACED
+    how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else ending.detail
+    fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": ending.code}
+
+    if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED):
+        plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
+        if not started:
+            budget.refund(ledger)
+            ledger.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
+        elif run.stopping:
+            headline = f"successor {run.successor} was stopped"
+            plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that one orchestrator is at work.")
+        calling_off = notes.death_note(Death(Cause.LAUNCH_FAILED))
+        return {Stop.DISPLACED: "", Stop.CALLED_OFF: calling_off, Stop.YIELDED: notes.release_note()}[stop]
+
+    own_word = lease.death if lease else None
+    if (
+        run.confirmed
+        and not own_word
+        and (stop is Stop.LET_GO or (stop is None and ending.code == 0 and not ending.death))
+    ):
+        budget.forgive(ledger, run.successor)
+        plan.log("ended", f"{run.successor} finished and released Marvin.", cause=None, confirmed=True, **fields)
+        return "" if stop else notes.release_note()
+
+    death = own_word or ending.death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
+    death = death._replace(vendor=death.vendor or plan.evidence.vendors.get(run.successor))
+    ran_for = plan.now - (run.spawned or plan.now)
+    how = f"{how}, and {ending.detail}" if run.stopping and ending.misconfigured else how
+    why = f"{in_words(death)}. It {how}" + (
+        f" (it ran for {format_duration(ran_for)})" if ending.code is not None else ""
+    )
+    plan.log("ended", f"{run.successor}: {why}.", cause=death.cause, confirmed=run.confirmed, **fields)
+
+    # After a good long run its past failures are forgotten, and a full context is mended by a fresh start.
+    proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
+    excused = proved_itself and death.cause is Cause.CONTEXT
+    failure = FailedRun(run.successor, why, not run.confirmed and ending.misconfigured, excused)
+    ledger.failures = (*ledger.failures[-_FAILURES_REMEMBERED:], failure)
+    if proved_itself:
+        budget.forgive(ledger, run.successor)
+    if not excused:
+        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now)
+    return notes.death_note(death)

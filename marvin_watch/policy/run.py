@@ -1,0 +1,173 @@
+"""The life of one run, as the table `PHASES` at the end.
+
+Each step is saved before it is done and can be done again, so the watcher may die between any two.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from marvin_watch.memory.lease import Lease
+from marvin_watch.policy import budget
+from marvin_watch.policy.endings import WHY_STOPPED, account_for
+from marvin_watch.policy.plan import Plan, Release, Spawn, StopRun
+from marvin_watch.policy.state import Run, Stop
+
+_FAILURES_TOLD = 5
+
+
+class Phase(StrEnum):
+    TAKING = auto()
+    WAITING = auto()
+    SPAWNING = auto()
+    STARTING = auto()
+    WORKING = auto()
+    STOPPING = auto()
+    ENDED = auto()
+
+
+class Row(NamedTuple):
+    meaning: str
+    stops: tuple[Stop, ...]  # What stops a run in this phase. The first that holds is the reason.
+    step: Callable[[Plan, Run], Run | None]  # Returns the run, unless it is over.
+
+
+def supervise(plan: Plan) -> None:
+    ledger = plan.ledger
+    if ledger.run is None or plan.evidence.blind:
+        return
+    run = _catch_up(plan, ledger.run)
+    why = next((why for why in PHASES[phase_of(plan, run)].stops if _must_stop(plan, run, why)), None)
+    if why:
+        run = stop(plan, run, why)
+    ledger.run = PHASES[phase_of(plan, run)].step(plan, run)
+    if ledger.run is None:
+        ledger.rival_since = None
+
+
+def phase_of(plan: Plan, run: Run) -> Phase:
+    process = plan.evidence.process
+    if process.ending:
+        return Phase.ENDED
+    if run.term is None:
+        return Phase.TAKING
+    if run.stopping:
+        return Phase.STOPPING
+    if process.started:
+        return Phase.WORKING if run.confirmed else Phase.STARTING
+    # After a restart its time to confirm starts afresh.
+    return Phase.WAITING if run.spawned is None or run.spawned < plan.ledger.settled_at else Phase.SPAWNING
+
+
+def stop(plan: Plan, run: Run, why: Stop) -> Run:
+    plan.log("stopping", f"Stopping {run.successor}: {WHY_STOPPED[why]}.", successor=run.successor)
+    return replace(run, stopping=why)
+
+
+def _lease_of(plan: Plan, run: Run) -> Lease | None:
+    """The lease, if the latest term is this run's."""
+    situation = plan.evidence.situation
+    return situation.holder.lease if situation.holder and situation.local.token == run.token else None
+
+
+def _catch_up(plan: Plan, run: Run) -> Run:
+    """Note what the records show: the lease taken, the successor's first word, a rival at work."""
+    ledger, lease, rival = plan.ledger, _lease_of(plan, run), plan.evidence.situation.rival
+    if lease and run.term is None:
+        # Time for another watcher's take to arrive, and for ours to reach it.
+        wait = 2 * plan.settings.watch.sync_delay if plan.peers else 0
+        run = replace(run, term=lease.term, start_at=plan.now + wait)
+    if lease and plan.evidence.process.started and not run.confirmed and _has_spoken(plan, lease):
+        run = replace(run, confirmed=True)
+        plan.just_confirmed, ledger.failures = True, ()
+        words = f"{run.successor} has taken over as {run.agent}."
+        plan.log("confirmed", words, successor=run.successor, agent=run.agent)
+    ledger.rival_since = (ledger.rival_since or rival.held) if rival and rival.held else None
+    plan.wake(run.start_at, None if run.confirmed else _confirm_by(plan, run))
+    return run
+
+
+def _has_spoken(plan: Plan, lease: Lease) -> bool:
+    """Only a brief or beat that the watcher did not write counts."""
+    situation = plan.evidence.situation
+    brief = situation.page and situation.page.agent == lease.agent and situation.page.verified
+    wrote_brief = bool(brief and brief.updated_at > lease.start)
+    # A write marks the local term before the holding, and has not happened until both show it.
+    return wrote_brief or (not lease.starting and (situation.local.confirmed or not lease.released))
+
+
+def _confirm_by(plan: Plan, run: Run) -> int:
+    return (run.spawned or run.start_at) + plan.settings.launch.confirm_within
+
+
+def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
+    ledger, situation, lease = plan.ledger, plan.evidence.situation, _lease_of(plan, run)
+    match why:
+        case Stop.DISPLACED:  # Before the start, a word under the run's name is plain `ferry` at work.
+            return not lease or not (lease.released or lease.starting or plan.evidence.process.started)
+        case Stop.LET_GO:
+            return bool(lease and lease.released)
+        case Stop.CALLED_OFF:
+            return bool(ledger.paused or situation.predecessor or (situation.page and situation.page.withheld))
+        case Stop.YIELDED:
+            held, since = situation.rival and situation.rival.held, ledger.rival_since
+            return bool(held and since and held - since >= max(2 * plan.settings.watch.sync_delay, 1))
+    return why is Stop.UNCONFIRMED and plan.due(_confirm_by(plan, run)) and not plan.settling
+
+
+def _give_up(plan: Plan, run: Run) -> None:
+    """The lease was never taken. If a launch is still wanted, it starts afresh."""
+    budget.refund(plan.ledger)
+
+
+def _start_in_time(plan: Plan, run: Run) -> Run:
+    if not plan.due(run.start_at) or plan.settling:
+        return run
+    if run.spawned is None:
+        words = f"Starting {run.successor} as {run.agent}."
+        plan.log("launch", words, successor=run.successor, agent=run.agent, run=run.id)
+    return _spawn(plan, replace(run, spawned=plan.now))
+
+
+def _spawn(plan: Plan, run: Run) -> Run:
+    plan.ledger.last_run = (run.term or "", plan.now)
+    # The budget counts from the start of the process, however long the lease had to wait.
+    plan.ledger.launches = (*plan.ledger.launches[:-1], plan.now)
+    plan.wake(_confirm_by(plan, run))
+    plan.actions.append(Spawn(run, tuple(map(str, plan.ledger.failures[-_FAILURES_TOLD:]))))
+    return run
+
+
+def _let_be(plan: Plan, run: Run) -> Run:
+    return run
+
+
+def _ask_to_stop(plan: Plan, run: Run) -> Run:
+    plan.actions.append(StopRun(run.id))
+    return run
+
+
+def _wind_up(plan: Plan, run: Run) -> Run | None:
+    process, lease = plan.evidence.process, _lease_of(plan, run)
+    assert process.ending
+    if run.last_note is None:
+        run = replace(run, last_note=account_for(plan, run, lease, process.ending))
+    if lease and run.last_note and lease.holding.note != run.last_note and not process.release_failed:
+        plan.actions.append(Release(run, run.last_note))
+        return run
+    return None
+
+
+_LOST = (Stop.DISPLACED, Stop.LET_GO)
+_OVERDUE = (Stop.YIELDED, Stop.UNCONFIRMED)
+# A run goes down this table. It may skip to `ended` from any phase.
+PHASES = {
+    Phase.TAKING: Row("the launch is booked, and the lease asked for", (), _give_up),
+    Phase.WAITING: Row("the lease is taken, and travels to other watchers", (*_LOST, Stop.CALLED_OFF), _start_in_time),
+    Phase.SPAWNING: Row("the keeper is asked to start it", (*_LOST, Stop.CALLED_OFF, *_OVERDUE), _spawn),
+    Phase.STARTING: Row("its process runs", (*_LOST, *_OVERDUE), _let_be),
+    Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, Stop.YIELDED), _let_be),
+    Phase.STOPPING: Row("the keeper is asked to end it", (), _ask_to_stop),
+    Phase.ENDED: Row("its end is booked, and its release written", (), _wind_up),
+}

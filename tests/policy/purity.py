@@ -1,0 +1,40 @@
+"""Holds a function to being pure, by watching it run: imports alone miss what it reaches through another module."""
+
+import sys
+from copy import copy
+
+from marvin_watch.memory.arrivals import Arrivals
+from marvin_watch.policy.state import PolicyState
+
+_IMPURE_MODULES = {"time", "posix", "nt", "io", "_io", "_socket"}
+_IMPURE_METHODS = {"datetime.now", "datetime.utcnow", "datetime.today", "date.today", "Random.random"}
+_SPELLS_A_TIME = {"localtime", "gmtime", "strftime"}
+
+
+def purely(function):
+    def watched(*arguments):
+        calls, before, profile = set(), _contents(arguments), sys.getprofile()
+        sys.setprofile(lambda frame, event, called: event == "c_call" and calls.add(_name(called)))
+        try:
+            result = function(*arguments)
+        finally:
+            sys.setprofile(profile)
+        impure = [
+            name
+            for module, name in calls
+            if name in _IMPURE_METHODS or (module in _IMPURE_MODULES and name not in _SPELLS_A_TIME)
+        ]
+        assert not impure, f"{function.__name__} calls {impure}"
+        assert _contents(arguments) == before, f"{function.__name__} changed its arguments"
+        return result
+
+    return watched
+
+
+def _name(called):
+    return called.__module__, called.__qualname__
+
+
+def _contents(arguments):
+    changeable = (each for each in arguments if isinstance(each, Arrivals | PolicyState))
+    return [copy(value) for each in changeable for value in vars(each).values()]

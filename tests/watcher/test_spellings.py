@@ -1,0 +1,103 @@
+"""What `watcher.db` holds must load whatever the code's fields and sentences become."""
+
+import json
+from dataclasses import fields, is_dataclass
+
+import pytest
+
+from marvin_watch.alerts.outbox import Contents, Item
+from marvin_watch.alerts.wording import Notification
+from marvin_watch.base.death import Cause
+from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy.evidence import Pause
+from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Rest, Run, Stop
+from marvin_watch.policy.verdict import State
+from marvin_watch.state.spellings import KEYS, LEDGER, OUTBOX
+
+# As 0.1.0 spells them, with no value at its default. Never edit these two; a new key gets a text of its own.
+STORED_LEDGER = """{"state": "gone", "holder": "alpha", "since": 1, "settled_at": 2, "pause": {"set_at": 3, "until": 4},
+"paused": true, "unsighted": 5, "alone": true, "doubted": 6, "incidents": {"gone": {"key": "k", "opened": 7,
+"reminders": 8, "escalated": true, "recovered": 9, "relapses": 10, "raised": 11, "episode": "e",
+"tried_after_ack": true}}, "told": ["t"], "recent": {"gone": [12]}, "problems": {"p": 13}, "waiting": [[14, {"kind":
+"all-clear", "key": "k", "at": 15, "headline": "h", "reason": "r", "next_step": "n", "audience": "both",
+"also": ["a"]}]], "launches": [16, 17], "wanted": ["w", 18], "run": {"successor": "s", "agent": "a", "intended": 19,
+"id": "i", "token": "t", "term": "m", "start_at": 20, "spawned": 21, "confirmed": true, "stopping": "it fell silent",
+"last_note": "l"}, "last_run": ["m", 22], "rests": {"s": {"until": 23, "cause": "auth", "strikes": 24}},
+"limits": {"v": 25}, "failures": [{"successor": "s", "why": "w", "needs_mending": true, "excused": true}],
+"rival_since": 26}"""
+STORED_OUTBOX = """{"items": [{"letter": {"kind": "gone", "key": "k", "at": 1, "title": "t", "body": "b",
+"audience": "escalation"}, "sent_to": ["s"]}], "delivered": ["d"]}"""
+
+LOADED_LEDGER = PolicyState(
+    state=State.GONE,
+    holder="alpha",
+    since=1,
+    settled_at=2,
+    pause=Pause(set_at=3, until=4),
+    paused=True,
+    unsighted=5,
+    alone=True,
+    doubted=6,
+    incidents={"gone": Incident("k", 7, 8, True, 9, 10, 11, "e", True)},
+    told=("t",),
+    recent={"gone": (12,)},
+    problems={"p": 13},
+    waiting=((14, Alert(Kind.ALL_CLEAR, "k", 15, "h", "r", "n", Audience.BOTH, ("a",))),),
+    launches=(16, 17),
+    wanted=("w", 18),
+    run=Run("s", "a", 19, "i", "t", "m", 20, 21, True, Stop.SILENT, "l"),
+    last_run=("m", 22),
+    rests={"s": Rest(until=23, cause=Cause.AUTH, strikes=24)},
+    limits={"v": 25},
+    failures=(FailedRun("s", "w", needs_mending=True, excused=True),),
+    rival_since=26,
+)
+LOADED_OUTBOX = Contents((Item(Notification("gone", "k", 1, "t", "b", Audience.ESCALATION), ("s",)),), ("d",))
+
+
+def includes(written, stored):
+    if isinstance(stored, dict):
+        return all(key in written and includes(written[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(written) == len(stored) and all(map(includes, written, stored))
+    return written == stored
+
+
+@pytest.mark.parametrize(
+    ("form", "stored", "loaded"),
+    [(LEDGER, STORED_LEDGER, LOADED_LEDGER), (OUTBOX, STORED_OUTBOX, LOADED_OUTBOX)],
+    ids=["ledger", "outbox"],
+)
+def test_every_released_key_is_read_and_written(form, stored, loaded):
+    assert form.validate_json(stored) == loaded
+    assert includes(json.loads(form.dump_json(loaded, by_alias=True)), json.loads(stored))
+
+
+def test_every_stored_field_has_its_key_listed():
+    stored = {*LEDGER.json_schema()["$defs"], *OUTBOX.json_schema()["$defs"], "PolicyState", "Contents"}
+    assert stored - {each.__name__ for each in (*KEYS, Audience, Cause, Kind, State, Stop)} == set()
+    for each, keys in KEYS.items():
+        assert is_dataclass(each)
+        assert len(fields(each)) == len(keys.split()), f"list the new field of {each.__name__} in state/spellings.py"
+
+
+@pytest.mark.parametrize(
+    ("enum", "values"),
+    [
+        (
+            Stop,
+            "someone else holds Marvin,the launch was called off,the old holder will not stop,it released Marvin,"
+            "it wrote no brief or beat in time,it fell silent",
+        ),
+        (Cause, "usage-limit,throttled,context,auth,crashed,launch-failed"),
+        (State, "vacant,starting,alive,late,gone,idle,released,contested,blind"),
+        (Audience, "usual,escalation,both"),
+        (
+            Kind,
+            "gone,blind,reminder,escalation,all-clear,idle,released,vacant,stale,contested,exhausted,launch-failed,"
+            "stopped,untrusted,tampered,fault,test",
+        ),
+    ],
+)
+def test_every_released_value_is_still_known(enum, values):
+    assert set(values.split(",")) <= set(enum)
