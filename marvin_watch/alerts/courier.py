@@ -8,11 +8,13 @@ from anyio.abc import TaskGroup
 
 from marvin_watch.alerts import delivery
 from marvin_watch.alerts.destinations import Destination
-from marvin_watch.alerts.outbox import Outbox
+from marvin_watch.alerts.failure import Blame, Failure
+from marvin_watch.alerts.outbox import GIVE_UP_AFTER, Outbox
 from marvin_watch.alerts.wording import Notification
+from marvin_watch.base.times import SECOND
 
 LONGEST_WAIT = 300
-# After this many failures a letter no longer holds up later ones: the fault may be its own.
+_WAIT_AFTER_SILENCE = 30
 _TRIES_IN_ORDER = 3
 
 Report = Callable[[Notification, Destination, str | None], None]
@@ -26,9 +28,11 @@ class Lanes:
         self._checked: dict[str, str | None] = {}
         self._checking = anyio.Lock()
 
-    async def send(self, destination: Destination, letter: Notification) -> str | None:
+    async def send(
+        self, destination: Destination, letter: Notification, reached: tuple[str, ...] = ()
+    ) -> Failure | None:
         async with self._locks[destination.id]:
-            return await delivery.send(destination, letter)
+            return await delivery.send(destination, letter, reached)
 
     async def check(self, destination: Destination) -> str | None:
         async with self._checking:
@@ -57,24 +61,37 @@ class Courier:
         while pending := self._outbox.pending(destination):
             news = anyio.Event()
             self._busy[destination] = (pending[-1], news)
-            if await self._round(destination, pending):
+            if not (blamed := await self._round(destination, pending)):
                 wait = 1
                 continue
+            # Each try that goes unanswered may be one more copy, so those grow ever rarer.
+            wait = max(wait, _WAIT_AFTER_SILENCE) if Blame.SILENCE in blamed else min(wait, LONGEST_WAIT)
             with anyio.move_on_after(wait):
                 await news.wait()
-            wait = min(wait * 2, LONGEST_WAIT)
+            wait = min(wait * 2, GIVE_UP_AFTER // SECOND)
         del self._busy[destination]
 
-    async def _round(self, destination: Destination, pending: list[Notification]) -> bool:
-        """Whether all of them were delivered."""
-        complete = True
+    async def _round(self, destination: Destination, pending: list[Notification]) -> set[Blame]:
+        """What stood in the way of those that were not delivered."""
+        outbox, blamed = self._outbox, set()
         for letter in pending:
-            failure = await self._lanes.send(destination, letter)
+            if letter not in outbox.pending(destination):
+                continue  # Outdated while an earlier one was on its way.
+            failure = await self._lanes.send(destination, letter, outbox.reached(letter, destination))
             if failure is None:
-                self._outbox.mark_sent(letter, destination)
-            failures = failure and self._outbox.mark_failed(letter, destination)
-            self._report(letter, destination, failure)
-            if failures and failures <= _TRIES_IN_ORDER:
-                return False
-            complete &= not failures
-        return complete
+                outbox.mark_sent(letter, destination)
+                self._report(letter, destination, None)
+                continue
+            tries = outbox.mark_failed(letter, destination, failure.reached)
+            self._report(letter, destination, str(failure))
+            blamed.add(failure.blame)
+            if _holds_up_the_rest(failure, tries):
+                break
+        return blamed
+
+
+def _holds_up_the_rest(failure: Failure, tries: int) -> bool:
+    """The order is kept, unless that could cost the human the later letters."""
+    if failure.reached or failure.blame is Blame.SILENCE:
+        return False
+    return failure.blame is Blame.DESTINATION or tries <= _TRIES_IN_ORDER

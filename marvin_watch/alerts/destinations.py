@@ -1,7 +1,8 @@
 """Where alerts go. A URL is a secret, so a destination is stored and logged under other names."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from pathlib import Path
 
 from marvin_watch.channel.names import shown
 from marvin_watch.policy.state import Audience
@@ -13,6 +14,7 @@ class Destination:
     url: str = field(repr=False)
     label: str
     audience: Audience
+    storage: Path | None = None  # For what Apprise has to remember, such as a bot's chat or a login.
 
     @property
     def id(self) -> str:
@@ -22,7 +24,7 @@ class Destination:
         return Audience.BOTH in (audience, self.audience) or audience is self.audience
 
 
-def destinations(alerts: Alerts) -> list[Destination]:
+def destinations(alerts: Alerts, storage: Path | None = None) -> list[Destination]:
     found: dict[str, Destination] = {}
     for key, audience in (("urls", Audience.USUAL), ("escalate_urls", Audience.ESCALATION)):
         for number, secret in enumerate(getattr(alerts, key), 1):
@@ -30,7 +32,7 @@ def destinations(alerts: Alerts) -> list[Destination]:
             scheme = shown(url.partition("://")[0], 16) if "://" in url else "no scheme"
             known = found.get(url)
             if known is None:
-                found[url] = Destination(url, f"{key} #{number} ({scheme})", audience)
+                found[url] = Destination(url, f"{key} #{number} ({scheme})", audience, storage)
             elif known.audience is not audience:
-                found[url] = Destination(url, known.label, Audience.BOTH)
+                found[url] = replace(known, audience=Audience.BOTH)
     return list(found.values())

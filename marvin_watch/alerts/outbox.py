@@ -16,7 +16,7 @@ _KEYS_REMEMBERED = 50
 @dataclass(frozen=True)
 class Item:
     letter: Notification
-    sent_to: tuple[str, ...] = ()
+    sent_to: tuple[str, ...] = ()  # The ids of destinations, and "id/target" where only some targets have it.
 
 
 @dataclass(frozen=True)
@@ -37,27 +37,25 @@ class Outbox:
         with self._lock:
             items = list(self.contents.items)
             for letter in letters:
-                # After an outage, one reminder says as much as twenty.
-                if letter.kind == "reminder":
-                    items = [item for item in items if item.letter.kind != "reminder"]
-                items.append(Item(letter))
+                items = [*(item for item in items if not _outdates(letter, item.letter)), Item(letter)]
             self._keep([item for item in items if now - item.letter.at < GIVE_UP_AFTER])
 
     def pending(self, destination: Destination) -> list[Notification]:
         return [item.letter for item in self.contents.items if destination in self._awaiting(item)]
 
+    def reached(self, letter: Notification, destination: Destination) -> tuple[str, ...]:
+        """Those of the destination's targets that have it."""
+        return next((_targets(item, destination) for item in self.contents.items if item.letter == letter), ())
+
     def mark_sent(self, letter: Notification, destination: Destination) -> None:
         with self._lock:
-            delivered = (*self.contents.delivered[-_KEYS_REMEMBERED:], letter.key)
-            self.contents = replace(self.contents, delivered=tuple(dict.fromkeys(delivered)))
-            self._keep(
-                replace(item, sent_to=(*item.sent_to, destination.id)) if item.letter == letter else item
-                for item in self.contents.items
-            )
+            self._arrived(letter, destination, [destination.id])
 
-    def mark_failed(self, letter: Notification, destination: Destination) -> int:
+    def mark_failed(self, letter: Notification, destination: Destination, reached: tuple[str, ...] = ()) -> int:
         """How often it has now failed there."""
         with self._lock:
+            if reached:
+                self._arrived(letter, destination, [f"{destination.id}/{target}" for target in reached])
             self._failures[destination.id, letter] += 1
             return self._failures[destination.id, letter]
 
@@ -69,8 +67,27 @@ class Outbox:
         """Some letter has failed at every destination."""
         return any(not item.sent_to and self._is_stuck(item) for item in self.contents.items)
 
+    def _arrived(self, letter: Notification, destination: Destination, where: list[str]) -> None:
+        delivered = (*self.contents.delivered[-_KEYS_REMEMBERED:], letter.key)
+        self.contents = replace(self.contents, delivered=tuple(dict.fromkeys(delivered)))
+        items, overtaken = [], False
+        for item in reversed(self.contents.items):
+            marks = []
+            if item.letter == letter:
+                marks, overtaken = where, True
+            # Older news of the same matter must not come last. And a target that refuses all gets no backlog.
+            elif overtaken and (_matter(item.letter) == _matter(letter) or _targets(item, destination)):
+                marks = [destination.id]
+            items.append(replace(item, sent_to=tuple(dict.fromkeys((*item.sent_to, *marks)))))
+        self._keep(reversed(items))
+
     def _is_stuck(self, item: Item) -> bool:
-        failing = {destination for destination, _ in list(self._failures)}
+        failing = {
+            each.id
+            for other in self.contents.items
+            for each in self._awaiting(other)
+            if self._failures[each.id, other.letter] and not _targets(other, each)
+        }
         return all(destination.id in failing for destination in self._awaiting(item))
 
     def _awaiting(self, item: Item) -> list[Destination]:
@@ -80,3 +97,17 @@ class Outbox:
         self.contents = replace(self.contents, items=tuple(item for item in items if self._awaiting(item)))
         owed = {(each.id, item.letter) for item in self.contents.items for each in self._awaiting(item)}
         self._failures = Counter({key: times for key, times in self._failures.items() if key in owed})
+
+
+def _matter(letter: Notification) -> str:
+    """The letters of an incident all have keys that begin with its kind."""
+    return letter.key.partition(":")[0]
+
+
+def _outdates(new: Notification, old: Notification) -> bool:
+    """After an outage one reminder says as much as twenty, and an old all-clear is a false comfort."""
+    return old.kind in ("reminder", "all-clear") and new.kind != "escalation" and _matter(old) == _matter(new)
+
+
+def _targets(item: Item, destination: Destination) -> tuple[str, ...]:
+    return tuple(each.partition("/")[2] for each in item.sent_to if each.startswith(f"{destination.id}/"))

@@ -1,6 +1,13 @@
 """The Healthchecks convention: a URL that is fetched for as long as all is well."""
 
+from marvin_watch.alerts.failure import from_error, from_status
+
 _SECONDS_TO_ANSWER = 10
+# Healthchecks answers these with 200 too, though it has not counted the ping.
+_IGNORED = {
+    b"OK (not found)": "the server knows no such check; check the URL",
+    b"OK (rate limited)": "the server ignored the ping as one too many; raise ping_every",
+}
 
 
 def ping(url: str) -> str | None:
@@ -10,9 +17,9 @@ def ping(url: str) -> str | None:
     from urllib.request import urlopen
 
     try:
-        urlopen(url, timeout=_SECONDS_TO_ANSWER).close()
+        with urlopen(url, timeout=_SECONDS_TO_ANSWER) as answer:
+            return _IGNORED.get(answer.read(64).strip())
     except HTTPError as error:
-        return f"the server answered {error.code}"
-    except (OSError, HTTPException, ValueError):
-        return "could not reach the server"
-    return None
+        return from_status(error.code).why
+    except (OSError, HTTPException, ValueError) as error:
+        return failure.why if (failure := from_error(str(error))) else "could not reach the server"

@@ -5,27 +5,156 @@ standard input, since arguments are public. What is printed is ours, since Appri
 """
 
 import json
+import logging
+import os
 import re
+import ssl
 import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
 
 import apprise
+import requests
+
+from marvin_watch.alerts.failure import UNREACHABLE, Blame, Failure, from_error, from_status
+from marvin_watch.system import native
+from marvin_watch.system.files import make_folder
+
+# Apprise gives up after 4 s, by when a slow server has the letter. `cto=` and `rto=` in a URL still win.
+_SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 10.0, 25.0
+_SECONDS_FOR_STORAGE = 3
 
 
-def main() -> str | None:
+def main() -> Failure | None:
     request = json.load(sys.stdin)
-    service = apprise.Apprise()
+    os.umask(0o077)
+    apprise.URLBase.socket_connect_timeout = _SECONDS_TO_CONNECT
+    apprise.URLBase.socket_read_timeout = _SECONDS_TO_ANSWER
+    storage = _usable(Path(request["storage"])) if request.get("storage") else None
+    service = apprise.Apprise(asset=apprise.AppriseAsset(storage_path=str(storage) if storage else None))
     if not service.add(request["url"]):
-        return "Apprise does not accept this URL; check its scheme and parts"
+        return Failure("Apprise does not accept this URL; check its scheme and parts")
     if "body" not in request:
         return None
-    result = service.notify(request["body"], request["title"], request["tone"], body_format="text")
-    if result:
-        return None
-    said = " ".join(entry.message for entry in result.logs())
-    if status := re.search(r"error=(\d{3})\b", said):
-        return f"the server answered {status[1]}"
-    return "could not connect to the server" if "onnection" in said else "the service did not take it"
+    targets = _Targets(request["url"], request.get("reached", ()))
+    for plugin in service:
+        plugin.optional = False  # Or a failure would be reported as a success.
+        targets.follow(plugin)
+    failure = _notify(service, request)
+    for plugin in service:
+        plugin.flush_store()
+    for file in storage.rglob("*") if storage else ():
+        native.give_to_folders_owner(file, file.parent)
+    return failure and failure._replace(reached=targets.reached())
+
+
+def _notify(service: apprise.Apprise, request: dict[str, Any]) -> Failure | None:
+    answers = _overhear_http()
+    over_http = all("requests" in vars(sys.modules[type(plugin).__module__]) for plugin in service)
+    # Opsgenie and Jira take some tones for a change to an open alert. With none open they send nothing, and succeed.
+    for tone in (request["tone"], "warning"):
+        with apprise.LogCapture(level=logging.DEBUG) as log:  # type: ignore[no-untyped-call]
+            result = service.notify(request["body"], request["title"], tone, body_format="text")
+            if not result:
+                return _explain(answers, log.getvalue())
+        if answers or request.get("reached") or not over_http:
+            return None
+    return Failure("Apprise made no request; check the URL's action", Blame.LETTER)
+
+
+def _explain(answers: list[Failure | None], log: str) -> Failure:
+    if failure := next(filter(None, reversed(answers)), None):
+        return failure
+    errors = "\n".join(line for line in log.splitlines() if " - WARNING - " in line or "Exception" in line)
+    if "Failed to detect a Telegram user" in errors:
+        return Failure("the bot knows no chat; send it a message, or add the chat's id to the URL")
+    if reply := re.search(r"\(([45]\d\d), b['\"]", errors):  # As smtplib shows it.
+        return Failure(f"the server answered {reply[1]}", Blame.LETTER)
+    if failure := from_error(errors):
+        return failure
+    return UNREACHABLE if "onnection" in errors else Failure("the service did not take it", Blame.LETTER)
+
+
+def _overhear_http() -> list[Failure | None]:
+    """How each request goes from now on. The plugins all word that in their own way, or not at all."""
+    answers: list[Failure | None] = []
+    send = requests.adapters.HTTPAdapter.send
+
+    def trusting(*args: Any, **options: Any) -> requests.Response:
+        try:
+            return send(*args, **options)
+        except requests.exceptions.SSLError as error:
+            # Requests knows only its own authorities. These are the system's, or those in SSL_CERT_FILE.
+            paths = ssl.get_default_verify_paths()
+            if "CERTIFICATE_VERIFY_FAILED" not in str(error) or not (others := paths.cafile or paths.capath):
+                raise
+            options["verify"] = others
+            return send(*args, **options)
+
+    def overheard(*args: Any, **options: Any) -> requests.Response:
+        try:
+            answer = trusting(*args, **options)
+        except OSError as error:
+            answers.append(from_error(str(error)) or UNREACHABLE)
+            raise
+        answers.append(None if answer.ok else from_status(answer.status_code))
+        return answer
+
+    requests.adapters.HTTPAdapter.send = overheard  # type: ignore[method-assign]
+    return answers
+
+
+class _Targets:
+    """Apprise skips the topics, chats or addresses that have a letter already, but only within one process."""
+
+    def __init__(self, url: str, earlier: list[str]) -> None:
+        self._url, self._earlier = url, set(earlier)
+        self._owed: Counter[str] = Counter()  # A URL can ask for a letter to be sent in pieces.
+
+    def follow(self, plugin: Any) -> None:
+        is_delivered, mark_delivered = plugin.is_delivered, plugin.mark_delivered
+
+        def ask(key: object, per_message: bool = False) -> bool:
+            done = self._name(key) in self._earlier or is_delivered(key, per_message)
+            if not done and not per_message:  # That is for an icon or the like.
+                self._owed[self._name(key)] += 1
+            return done
+
+        def mark(key: object, per_message: bool = False) -> None:
+            if self._name(key) in self._owed:
+                self._owed[self._name(key)] -= 1
+            mark_delivered(key, per_message)
+
+        plugin.is_delivered, plugin.mark_delivered = ask, mark
+
+    def reached(self) -> tuple[str, ...]:
+        return tuple(self._earlier | {name for name, owed in self._owed.items() if owed <= 0})
+
+    def _name(self, key: object) -> str:
+        return sha256(f"{self._url} {key!r}".encode()).hexdigest()[:16]
+
+
+def _usable(storage: Path) -> Path | None:
+    """The letter may be about this very folder: deleted, or on a mount that hangs. Then it goes without."""
+    usable = threading.Event()
+
+    def make() -> None:
+        with suppress(OSError):
+            make_folder(storage, 0o700, parents=False)
+            os.listdir(storage)
+            usable.set()
+
+    making = threading.Thread(target=make, daemon=True)
+    making.start()
+    making.join(_SECONDS_FOR_STORAGE)
+    return storage if usable.is_set() else None
 
 
 if __name__ == "__main__":
-    print(json.dumps(main()))
+    failure = main()
+    # A watcher that was started before an upgrade reads only the last line.
+    print(json.dumps(failure), json.dumps(failure and failure.why), sep="\n")

@@ -42,6 +42,38 @@ def test_an_outage_keeps_the_alert_and_only_the_latest_reminder_for_a_week():
     assert outbox.pending(ONE) == [letter("reminder", 3 * HOUR)]
 
 
+def about(key, kind):
+    return Notification(kind, key, 0, "title", "body")
+
+
+GONE, CLEAR, AGAIN = about("gone:1", "gone"), about("gone:1:all-clear", "all-clear"), about("gone:2", "gone")
+
+
+def test_an_all_clear_is_outdated_by_its_own_matter_alone():
+    outbox, blind = Outbox(Contents(), [ONE]), about("blind:1", "blind")
+    outbox.add([GONE, about("gone:1:reminder 1", "reminder"), CLEAR, blind], 0)
+    assert outbox.pending(ONE) == [GONE, CLEAR, blind]
+    outbox.add([AGAIN], 0)
+    assert outbox.pending(ONE) == [GONE, blind, AGAIN]
+
+
+def test_a_letter_that_later_news_has_overtaken_is_dropped_at_that_destination():
+    outbox, stale = Outbox(Contents(), [ONE, TWO]), letter("stale")
+    outbox.add([stale, GONE, CLEAR], 0)
+    outbox.mark_sent(CLEAR, ONE)
+    assert (outbox.pending(ONE), outbox.pending(TWO)) == ([stale], [stale, GONE, CLEAR])
+
+
+def test_a_letter_that_some_targets_have_has_reached_the_human():
+    outbox, stale = Outbox(Contents(), [ONE]), letter("stale")
+    outbox.add([GONE, stale], 0)
+    outbox.mark_failed(GONE, ONE, ("first",))
+    assert (outbox.sending(), outbox.is_failing(), outbox.contents.delivered) == ((stale.key,), False, (GONE.key,))
+    assert Outbox(outbox.contents, [ONE]).reached(GONE, ONE) == ("first",)
+    outbox.mark_failed(stale, ONE, ("first",))
+    assert outbox.pending(ONE) == [stale]
+
+
 def test_a_late_letter_says_when_it_happened():
     gone = letter("gone", 1_800_000_000 * SECOND)
     assert gone.body_at(gone.at + SECOND) == "body"
