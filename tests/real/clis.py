@@ -83,6 +83,19 @@ def sign_in(cli: str, home: Path, url: str, *, own_model: bool = False) -> dict[
     raise ValueError(cli)
 
 
+def trust(cli: str, home: Path, project: Path) -> None:
+    """Answer what a CLI asks when it is first started in a project. opencode asks nothing."""
+    match cli:
+        case "claude":
+            state = {"hasCompletedOnboarding": True, "projects": {str(project): {"hasTrustDialogAccepted": True}}}
+            _write(home / ".claude.json", json.dumps(state))
+        case "codex":
+            with open(home / ".codex/config.toml", "a") as config:
+                config.write(f'[projects."{project}"]\ntrust_level = "trusted"\n')
+        case "gemini":
+            _write(home / ".gemini/trustedFolders.json", json.dumps({str(project): "TRUST_FOLDER"}))
+
+
 def usage_limit(cli: str, resets_at: int) -> Refuse:
     """Our imitation of the vendor saying that the allowance is spent until `resets_at`, in epoch seconds."""
     wait = resets_at - int(time.time())
@@ -101,6 +114,18 @@ def usage_limit(cli: str, resets_at: int) -> Refuse:
     }
     message = "This request would exceed your account's rate limit. Please try again later."
     return Refuse(429, {"type": "error", "error": {"type": "rate_limit_error", "message": message}}, headers)
+
+
+def full_context(cli: str) -> Refuse:
+    """Our imitation of the vendor saying that the conversation no longer fits."""
+    if cli == "codex":
+        error = {"code": "context_length_exceeded", "message": "Your input exceeds the context window of this model."}
+        return Refuse(200, {"type": "response.failed", "response": {"error": error}})
+    if cli == "gemini":
+        message = "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."
+        return Refuse(400, {"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}})
+    message = "prompt is too long: 1200000 tokens > 1000000 maximum"
+    return Refuse(400, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})
 
 
 def _write(path: Path, text: str) -> None:

@@ -4,7 +4,7 @@ import json
 import shlex
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -45,7 +45,7 @@ class Say(NamedTuple):
 
 
 class Refuse(NamedTuple):
-    """The server answers with an HTTP error."""
+    """The server answers with an HTTP error or, with status 200, with a stream whose only event is the body."""
 
     status: int
     body: Json
@@ -87,8 +87,8 @@ class Model(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving() -> Iterator[Model]:
-    with Model() as model:
+def serving(model: Model | None = None) -> Iterator[Model]:
+    with model or Model() as model:
         threading.Thread(target=model.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield model
@@ -103,7 +103,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         speak = next((speak for route, speak in _ROUTES.items() if self._route().endswith(route)), None)
         step = self.server.answer(request) if speak else Refuse(404, {})
-        if isinstance(step, Refuse):
+        if isinstance(step, Refuse) and step.status == 200:
+            self._send(200, "text/event-stream", _frame(step.body), {})
+        elif isinstance(step, Refuse):
             self._send(step.status, "application/json", json.dumps(step.body), step.headers or {})
         elif speak:
             self._send(200, "text/event-stream", "".join(map(_frame, speak(step, request))), {})
@@ -116,8 +118,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {"content-type": kind, "content-length": str(len(body)), **headers}.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):  # The agent was killed while it waited.
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Quiet: `Model.requests` has what a test needs."""

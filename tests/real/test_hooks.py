@@ -1,18 +1,12 @@
 """The hooks in the makers' own programs, headless and in a terminal, with the real marvin-watch."""
 
 import json
-import os
-import pty
-import re
 import subprocess
 import sys
-import termios
-import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import pytest
 
 from marvin_watch.base.death import Cause, Death
@@ -20,8 +14,9 @@ from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
 from tests.hooks.sessions import lease
-from tests.real.clis import usage_limit
+from tests.real.clis import trust, usage_limit
 from tests.real.model import Run
+from tests.real.terminal import Terminal
 from tests.support.site import wait_for
 
 EVERY_CLI = ["claude", "codex", "gemini"]
@@ -47,14 +42,7 @@ def hooked(agent, site):
         (it.home / "bin/marvin-watch").symlink_to(Path(sys.executable).with_name("marvin-watch"))
         (it.home / "bin/ferry").write_text(f'#!/bin/sh\necho "$@" >> {root}/orders\n')
         (it.home / "bin/ferry").chmod(0o755)
-        if cli == "claude":
-            state = {"hasCompletedOnboarding": True, "projects": {root: {"hasTrustDialogAccepted": True}}}
-            (it.home / ".claude.json").write_text(json.dumps(state))
-        elif cli == "codex":
-            with open(it.home / ".codex/config.toml", "a") as config:
-                config.write(f'[projects."{root}"]\ntrust_level = "trusted"\n')
-        else:
-            (it.home / ".gemini/trustedFolders.json").write_text(json.dumps({root: "TRUST_FOLDER"}))
+        trust(cli, it.home, site.root)
         site.run("hooks", "install", cli)
         return it
 
@@ -67,42 +55,10 @@ def headless(it, site):
     return subprocess.run(command, input="Go", env=it.env, cwd=site.root, capture_output=True, text=True)
 
 
-class Terminal:
+class Chat(Terminal):
     def __init__(self, it, site, argv):
-        self.it, self.site, self.raw, self.drawn_at = it, site, b"", time.monotonic()
-        self.keys, screen = pty.openpty()
-        termios.tcsetwinsize(screen, (40, 160))
-        env = it.env | {"TERM": "xterm-256color"}
-        self.process = psutil.Popen(
-            ["setsid", "--ctty", *argv], stdin=screen, stdout=screen, stderr=screen, env=env, cwd=site.root
-        )
-        os.close(screen)
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def _read(self):
-        with suppress(OSError):
-            while drawn := os.read(self.keys, 65536):
-                self.raw, self.drawn_at = self.raw + drawn, time.monotonic()
-                if b"\x1b[6n" in drawn:  # Where is the cursor?
-                    os.write(self.keys, b"\x1b[1;1R")
-
-    def text(self):
-        return " ".join(re.sub(r"\x1b\[[0-9;?<>]*[a-zA-Z]", " ", self.raw.decode("ascii", "ignore")).split())
-
-    def until(self, condition, patience=40):
-        return wait_for(condition, lambda: f"the agent, whose screen ends: {self.text()[-1500:]}", patience)
-
-    def shows(self, words):
-        self.until(lambda: words in self.text())
-
-    def enter(self, line):
-        # Keys are lost while a CLI is busy drawing, and an Enter right after text is taken for part of a paste.
-        for keys in (line, "\r"):
-            self.until(lambda: time.monotonic() - self.drawn_at > 1.5)
-            if keys == line:
-                self.raw = b""
-            self.drawn_at = time.monotonic()
-            os.write(self.keys, keys.encode())
+        super().__init__(argv, it.env, site.root)
+        self.it, self.site = it, site
 
     def turn(self, prompt, *steps):
         """The model forgets what it heard before."""
@@ -114,7 +70,7 @@ class Terminal:
 
 @contextmanager
 def terminal(it, site, argv=None, first=True):
-    opened = Terminal(it, site, argv or ALLOWING[it.cli])
+    opened = Chat(it, site, argv or ALLOWING[it.cli])
     try:
         if it.cli == "codex" and first:
             opened.shows("Trust all and continue")
@@ -122,12 +78,7 @@ def terminal(it, site, argv=None, first=True):
         opened.shows(READY[it.cli])
         yield opened
     finally:
-        with suppress(psutil.Error):
-            for process in [*opened.process.children(recursive=True), opened.process]:
-                with suppress(psutil.Error):
-                    process.kill()
-        opened.process.wait()
-        os.close(opened.keys)
+        opened.close()
 
 
 @pytest.mark.parametrize("cli", EVERY_CLI)
