@@ -44,6 +44,11 @@ class Lease(NamedTuple):
         return min(notes.excuse_in(self.holding.note), rules.stale_after)
 
 
+def beat_interval(rules: LeaseRules) -> int:
+    """The least time between beats that are written for a holder: Syncthing starves a file that keeps changing."""
+    return rules.quiet_after // 30
+
+
 @lru_cache(maxsize=64)
 def term_name(agent: str, start: int) -> str:
     return f"{agent}@{timestamps.render(start)}"

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
+from marvin_watch import agents
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.channel import timestamps
@@ -12,6 +13,7 @@ from marvin_watch.channel.records.marvin import Brief, Holding
 # Ferryman's own quiet window. A release is dated back by this much, whatever ours is.
 BACKDATE = 30 * MINUTE
 
+_MILLISECOND = SECOND // 1000
 _RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
 # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
 BY_HAND = f"{_RELEASED}: by hand"
@@ -28,6 +30,12 @@ def death_note(death: Death) -> str:
 
 def busy_note(duration: int) -> str:
     return f"{_BUSY}{duration / SECOND:.10g}s"
+
+
+def busy_note_until(until: int, now: int) -> str:
+    """For a beat that keeps what is left of an excuse, if anything is."""
+    left = (until - now) // _MILLISECOND * _MILLISECOND
+    return busy_note(left) if left > 0 else ""
 
 
 def starting_note(duration: int) -> str:
@@ -57,7 +65,7 @@ def death_in(note: str) -> Death | None:
     until = None
     with suppress(ValueError):
         until = timestamps.parse(match[2] or "")
-    vendor = match[3] if re.fullmatch("[a-z]{1,16}", match[3] or "") else None
+    vendor = match[3] if re.fullmatch(agents.NAME, match[3] or "") else None
     return Death(Cause(match[1]), until, vendor)
 
 

@@ -24,6 +24,7 @@ class Kind(StrEnum):
     EXHAUSTED = "exhausted", "failure", Scope.LOCAL
     LAUNCH_FAILED = "launch-failed", "failure", Scope.LOCAL
     STOPPED = "stopped", "failure", Scope.LOCAL
+    LONG_CALL = "long-call", "warning", Scope.LOCAL
     UNTRUSTED = "untrusted", "failure", Scope.LOCAL
     TAMPERED = "tampered", "failure", Scope.LOCAL
     FAULT = "fault", "failure", Scope.LOCAL

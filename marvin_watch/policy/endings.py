@@ -19,6 +19,7 @@ WHY_STOPPED = {
     Stop.LET_GO: "it released Marvin",
     Stop.UNCONFIRMED: "it wrote no brief or beat in time",
     Stop.SILENT: "it fell silent",
+    Stop.STALLED: "it reported a limit and then hung",
 }
 
 

@@ -22,10 +22,19 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    id: str
+    tool: str = ""
+
+
+@dataclass(frozen=True)
 class Process:
     started: bool = False
     ending: Ending | None = None
     release_failed: bool = False
+    worked_at: int = 0  # When its output last showed a tool call beginning or ending.
+    open_call: ToolCall | None = None
+    stalled: bool = False  # It has reported a spent limit, and neither works nor exits.
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,12 @@ class Release(NamedTuple):
     note: str
 
 
-Action = TakeLease | Spawn | StopRun | Release
+class Beat(NamedTuple):
+    run: Run
+    note: str
+
+
+Action = TakeLease | Spawn | StopRun | Release | Beat
 
 
 class Event(NamedTuple):

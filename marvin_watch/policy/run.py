@@ -11,6 +11,7 @@ from typing import NamedTuple
 from marvin_watch.memory.lease import Lease
 from marvin_watch.policy import budget
 from marvin_watch.policy.endings import WHY_STOPPED, account_for
+from marvin_watch.policy.heartbeat import beat_for
 from marvin_watch.policy.plan import Plan, Release, Spawn, StopRun
 from marvin_watch.policy.state import Run, Stop
 
@@ -110,6 +111,8 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
             return bool(lease and lease.released)
         case Stop.CALLED_OFF:
             return bool(ledger.paused or situation.predecessor or (situation.page and situation.page.withheld))
+        case Stop.STALLED:
+            return plan.evidence.process.stalled
         case Stop.YIELDED:
             held, since = situation.rival and situation.rival.held, ledger.rival_since
             return bool(held and since and held - since >= max(2 * plan.settings.watch.sync_delay, 1))
@@ -166,8 +169,8 @@ PHASES = {
     Phase.TAKING: Row("the launch is booked, and the lease asked for", (), _give_up),
     Phase.WAITING: Row("the lease is taken, and travels to other watchers", (*_LOST, Stop.CALLED_OFF), _start_in_time),
     Phase.SPAWNING: Row("the keeper is asked to start it", (*_LOST, Stop.CALLED_OFF, *_OVERDUE), _spawn),
-    Phase.STARTING: Row("its process runs", (*_LOST, *_OVERDUE), _let_be),
-    Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, Stop.YIELDED), _let_be),
+    Phase.STARTING: Row("its process runs", (*_LOST, Stop.STALLED, *_OVERDUE), _let_be),
+    Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, Stop.STALLED, Stop.YIELDED), beat_for),
     Phase.STOPPING: Row("the keeper is asked to end it", (), _ask_to_stop),
     Phase.ENDED: Row("its end is booked, and its release written", (), _wind_up),
 }

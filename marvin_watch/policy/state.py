@@ -56,6 +56,7 @@ class Stop(StrEnum):
     LET_GO = "it released Marvin"
     UNCONFIRMED = "it wrote no brief or beat in time"
     SILENT = "it fell silent"
+    STALLED = "stalled"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Run:
     confirmed: bool = False
     stopping: Stop | None = None
     last_note: str | None = None  # Once it has ended: the release still to be written, or "".
+    excused_call: str | None = None  # The last tool call that was given a second window.
 
 
 @dataclass(frozen=True)

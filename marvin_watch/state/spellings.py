@@ -15,7 +15,7 @@ KEYS: dict[type, str] = {
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also",
-    Run: "successor agent intended id token term start_at spawned confirmed stopping last_note",
+    Run: "successor agent intended id token term start_at spawned confirmed stopping last_note excused_call",
     Rest: "until cause strikes",
     FailedRun: "successor why needs_mending excused",
     Contents: "items delivered",

@@ -9,7 +9,7 @@ from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.writer import writing
-from marvin_watch.policy.plan import Release, Spawn, TakeLease
+from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.successors.command import command_for
@@ -45,6 +45,12 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     runs.start(
         run, command_for(project, settings, successor, run.agent, run.token, folder), text, successor.max_runtime
     )
+
+
+def beat(action: Beat, project: Project) -> None:
+    with writing(project, action.run.agent, action.run.token) as writer:
+        if writer.holds:
+            writer.beat(action.note)
 
 
 def release(action: Release, project: Project) -> None:

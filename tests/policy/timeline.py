@@ -9,6 +9,7 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND, format_duration, parse_duration
 from marvin_watch.memory import notes
+from marvin_watch.policy.evidence import ToolCall
 from marvin_watch.policy.state import Audience
 from marvin_watch.project.settings import Settings
 from tests.simulation.disk import FORGED
@@ -217,6 +218,12 @@ class Timeline(Witness):
                 writer.release(notes.death_note(self._death(writer.machine, *how)))
             case "exits", code, *how:
                 child.end(int(code), self._death(child.machine, *how) if how else None)
+            case "calls", call:
+                child.show(ToolCall(call))
+            case ("returns",):
+                child.show(None)
+            case "hangs", *how:
+                child.hang(self._death(child.machine, *how))
             case "writes", kind, *task if kind in _FLEET:
                 writer.act(kind, *task)
             case _:

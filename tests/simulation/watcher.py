@@ -10,7 +10,7 @@ from marvin_watch.memory.situation import Situation, assess
 from marvin_watch.policy.decide import decide
 from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
-from marvin_watch.policy.plan import Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.plan import Beat, Release, Spawn, StopRun, TakeLease
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state.spellings import LEDGER
 from tests.simulation.writers import Cli, as_loaded
@@ -43,12 +43,25 @@ class Child:
         self.situation, self.memory = watcher.situation, watcher.machine.disk.memory(watcher.machine.clock)
         self.writer = Cli(watcher.machine, run.agent, watcher.rules, run.token)
         self.started, self.ending = False, None
+        self.worked_at, self.open_call, self.hung_on = 0, None, None
 
     def end(self, code, death=None, misconfigured=False):
         if not self.ending:
-            self.ending = Ending(code, f"exited with {code}", death, misconfigured)
+            self.ending = Ending(code, f"exited with {code}", death or self.hung_on, misconfigured)
             self.machine.world.witness.ended(self)
             self.machine.watcher.poke()
+
+    def show(self, open_call):
+        """Its output shows a tool call beginning, or with None ending."""
+        self.worked_at, self.open_call = self.machine.clock, open_call
+        self.machine.watcher.poke()
+
+    def hang(self, death):
+        self.hung_on = death
+        self.machine.watcher.poke()
+
+    def process(self):
+        return Process(self.started, self.ending, False, self.worked_at, self.open_call, bool(self.hung_on))
 
 
 class Watcher:
@@ -212,7 +225,7 @@ class Watcher:
             blind,
             tuple(map(str, memory.problems)),
             self.fault,
-            Process(child.started, child.ending) if child else Process(),
+            child.process() if child else Process(),
             vendors=self.vendors,
             peers=tuple(peers),
             pause=pause,
@@ -227,6 +240,8 @@ class Watcher:
             case Spawn(run, failures) if run.id not in self.children and self.spawns:
                 self.children[run.id] = Child(self, run, failures)
                 self.machine.after(START_TAKES, self._begin, self.children[run.id])
+            case Beat(run, note):
+                Cli(self.machine, run.agent, self.rules, run.token).beat(note)
             case StopRun(id) if id in self.children:
                 self.machine.after(STOP_TAKES, self.children[id].end, -15)
             case StopRun(id):
