@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.memory.lease import beat_interval
 from marvin_watch.project import home
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.home import Home
 
-_BEATS_PER_WINDOW = 30  # Syncthing starves a file that keeps changing.
 _ENOUGH_WORK = 3
 
 
@@ -40,10 +40,6 @@ class Activity(NamedTuple):
 
     def wants_nudge(self, now: int, rules: LeaseRules) -> bool:
         return self.is_behind(now, rules) and now - self.nudged_at >= _patience(rules)
-
-
-def beat_interval(rules: LeaseRules) -> int:
-    return rules.quiet_after // _BEATS_PER_WINDOW
 
 
 def load_activity(where: Home) -> Activity:

@@ -38,7 +38,7 @@ def followed(scene: HookInput) -> HookInput:
         run = run or next((known for known in runs if _made_way(known, scene)), None)
         if not run or is_a_copy(run, scene):
             return scene
-        moved = run.moved_to(payload.session)._replace(pid=scene.processes.agent)
+        moved = _in_process(run.moved_to(payload.session), scene)
     elif run and payload.moment is HookEvent.PROMPT and payload.session != run.session:
         moved = run.moved_to(payload.session)  # A CLI can switch back to an earlier session.
     else:
@@ -71,13 +71,12 @@ def bound(scene: HookInput, tenure: LeaseView) -> HookInput | None:
         payload.vendor,
         payload.session,
         payload.transcript,
-        scene.processes.agent,
         token=tenure.local.token or "",
         supervised=scene.supervised and scene.token == tenure.local.token,
         earlier=known.moved_to(payload.session).earlier if known else (),
         stopped=stopped,
     )
-    return scene._replace(runs=with_first(runs, run), activity=Activity())
+    return scene._replace(runs=with_first(runs, _in_process(run, scene)), activity=Activity())
 
 
 def holding_calls(scene: HookInput, tenure: LeaseView) -> list[Call]:
@@ -93,6 +92,10 @@ def holding_calls(scene: HookInput, tenure: LeaseView) -> list[Call]:
     # The output was redirected, or is ferry's.
     just_now = scene.now - tenure.touched <= _JUST_NOW
     return [call for call in calls if just_now and (call.agent or scene.agent) == lease.agent]
+
+
+def _in_process(run: Session, scene: HookInput) -> Session:
+    return run._replace(pid=scene.processes.agent, space=scene.processes.space, server=scene.processes.server)
 
 
 def _made_way(run: Session, scene: HookInput) -> bool:

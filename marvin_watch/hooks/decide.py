@@ -2,19 +2,18 @@
 
 from marvin_watch.agents.dialect import HookEvent, Reply
 from marvin_watch.base.death import Cause, Death
-from marvin_watch.base.times import SECOND
 from marvin_watch.hooks import binding, wording
-from marvin_watch.hooks.activity import beat_interval
+from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import calls_in
 from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
-from marvin_watch.hooks.sessions import Session, run_of, with_changed
+from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory import notes
+from marvin_watch.memory.lease import beat_interval
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
 _SWITCHES = ("clear", "resume")  # Reasons for which a session ends and its process goes on.
 _LASTING = (Cause.USAGE_LIMIT, Cause.AUTH, Cause.CONTEXT)  # The next turn would fail alike.
-_MILLISECOND = SECOND // 1000
 
 
 def decide(scene: HookInput) -> HookDecision:
@@ -116,8 +115,7 @@ def _heard(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     unconfirmed = tenure.lease.starting or (run.supervised and not tenure.local.confirmed)
     if unconfirmed or 0 <= now - tenure.touched < beat_interval(rules):
         return HookDecision(scene.runs, activity)
-    excuse = (tenure.excused_until - now) // _MILLISECOND * _MILLISECOND
-    return HookDecision(scene.runs, activity, write=Beat(notes.busy_note(excuse) if excuse > 0 else ""))
+    return HookDecision(scene.runs, activity, write=Beat(notes.busy_note_until(tenure.excused_until, now)))
 
 
 def _forgetful(scene: HookInput, run: Session) -> HookDecision:
@@ -152,7 +150,11 @@ def _replaced(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision
     payload, news = scene.payload, wording.replaced(tenure, scene.now, run.agent)
     untold = run.told != tenure.lease.term
     if payload.moment is HookEvent.PROMPT and payload.auto_resume:
-        return _keep(scene, Reply(refuse=news))
+        if not tenure.is_free(scene.now):
+            return _keep(scene, Reply(refuse=news))
+        runs = with_first(scene.runs, run._replace(stopped="", ended=False, token=scene.token))
+        activity = Activity(live_until=scene.now + scene.rules.quiet_after, in_turn=True)
+        return HookDecision(runs, activity, Reply(wording.RESUMED, handoff=True), Retake())
     if payload.moment is HookEvent.START:
         return _keep(scene, Reply(news))
     if payload.moment is HookEvent.BEFORE_TOOL:
@@ -197,7 +199,7 @@ def _end(scene: HookInput, run: Session, standing: SessionRole) -> HookDecision:
         return _keep(scene)  # `run` has the exit code, and its command may yet start another session.
     if scene.activity.in_turn and not payload.by_hand:
         return _release(scene, ended, notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None)))
-    return _release(scene, ended, notes.release_note("the run ended"))
+    return _release(scene, ended, notes.BY_HAND)
 
 
 def _release(scene: HookInput, run: Session, note: str) -> HookDecision:

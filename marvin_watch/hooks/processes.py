@@ -1,11 +1,13 @@
 """Which process a hook speaks for. Asked only when a session starts, ends or takes the lease."""
 
+import os
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from marvin_watch.agents.dialect import Payload
 from marvin_watch.hooks.payloads import dialect_of
+from marvin_watch.system import native
 
 if TYPE_CHECKING:
     import psutil
@@ -17,21 +19,43 @@ class Processes(NamedTuple):
     agent: int = 0  # 0 if it cannot be told.
     above: tuple[int, ...] = ()
     bound_lives: bool = False  # The process of the run that was bound last. One that is not known may live.
+    space: str = ""  # As in `Session`.
+    server: int = 0
 
 
 def look_at_processes(bound: int, payload: Payload) -> Processes:
     import psutil  # Too slow for every tool call.
 
-    lives = not bound
-    with suppress(psutil.Error, ValueError, OverflowError):
-        lives = lives or psutil.Process(bound).status() != psutil.STATUS_ZOMBIE
+    lives, server = not bound or is_running(bound), 0
     with suppress(psutil.Error):
         agent = next((process for process in psutil.Process().parents() if not _runs_the_hook(process)), None)
         if agent and dialect_of(payload.vendor).is_server(agent.cmdline()):
-            agent = _only_terminal(payload)
+            server, agent = agent.pid, _only_terminal(payload)
         if agent:
-            return Processes(agent.pid, tuple(parent.pid for parent in agent.parents()), lives)
+            # A script between the CLI and the hook ends at once, and must not pass for the holder dying.
+            names = {_program(agent), *(PureWindowsPath(word).stem.lower() for word in agent.cmdline()[:4])}
+            space = process_space() if payload.vendor and payload.vendor in names else ""
+            return Processes(agent.pid, tuple(parent.pid for parent in agent.parents()), lives, space, server)
     return Processes(bound_lives=lives)
+
+
+def is_running(pid: int) -> bool:
+    """An id that was used again passes for the old process, which only leaves its death to the quiet window."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:
+        return True
+    except (psutil.Error, ValueError, OverflowError):
+        return False
+
+
+def process_space() -> str:
+    """A watcher in a container sees the same files as the agent, but other process ids."""
+    with suppress(OSError):
+        return f"{native.host_name()} {os.readlink('/proc/self/ns/pid')}"
+    return native.host_name()
 
 
 def _runs_the_hook(process: "psutil.Process") -> bool:

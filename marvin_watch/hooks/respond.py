@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from marvin_watch.agents.dialect import HookEvent, Payload
-from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.agents.dialect import HookEvent, Payload, Reply
+from marvin_watch.base.errors import MarvinError, Refused, describe
 from marvin_watch.base.text import plain
 from marvin_watch.hooks.activity import load_activity, save_activity
 from marvin_watch.hooks.answers import answer, trouble
@@ -36,7 +36,12 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
             with project.home.lock():
                 scene = _look(payload, project)
                 plan = decide(scene)
-                _carry_out(plan, scene, project)
+                try:
+                    _carry_out(plan, scene, project)
+                except Refused as refusal:  # The fleet's records, which a hook does not read, show a live holder.
+                    if not isinstance(plan.write, Retake):
+                        raise
+                    plan = plan._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
         return answer(payload, plan.reply, project, time.time_ns())
     except (MarvinError, OSError) as error:
         if said := trouble(payload, plain(describe(error))):

@@ -25,6 +25,8 @@ class Session(NamedTuple):
     ended: bool = False
     stopped: str = ""  # The note of the release that was written for it, which it may undo by carrying on.
     told: str = ""  # The last term that it was told has replaced its own.
+    space: str = ""  # Where its process ids mean something. Empty unless they are known to be its CLI's.
+    server: int = 0  # The process that runs its turns, if that is not the terminal's.
 
     def has(self, session: str) -> bool:
         return session == self.session or session in self.earlier

@@ -20,6 +20,10 @@ RETAKEN = (
     "marvin-watch: nobody took over while you were stopped, so you hold Marvin again. "
     "`marvin-watch resume` shows what happened meanwhile."
 )
+RESUMED = (
+    "marvin-watch: others worked on this project while you were stopped, and none of them is at work now, so you "
+    "hold Marvin again. Read what they did before you go on."
+)
 HANDOFF = (
     "marvin-watch: you are this project's orchestrator, and this is its memory. Keep it current with "
     "`marvin-watch brief`. `marvin-watch resume` prints more of it."

@@ -16,7 +16,7 @@ from marvin_watch.memory.terms import new_token
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
-from marvin_watch.policy.plan import Action, Plan, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.plan import Action, Beat, Plan, Release, Spawn, StopRun, TakeLease
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
@@ -74,6 +74,7 @@ class Engine:
         self.progress = 0  # Rises while it works.
         self.show_progress: Progress = _unseen
         self.transcript: Path | None = None
+        self.holder_processes: tuple[int, ...] = ()
         self._sweeps = Sweeps()
         self._housekeeping = Housekeeping(lambda text: self.log("warning", text))
         self._unreleased: str | None = None
@@ -105,6 +106,7 @@ class Engine:
         self._stop_if_closing()
         if not self.dry_run and self.observer.survey:
             self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
+            self.holder_processes = self._housekeeping.follow_processes(self.project, self._clock.read().now)
         plan = self._decide(self._now())
         if any(isinstance(action, TakeLease) for action in plan.actions):
             self._prepare_launch(plan)
@@ -259,6 +261,9 @@ class Engine:
                     return False
                 case Release():
                     actions.release(action, self.project)
+                case Beat():
+                    self._housekeeping.attempt("beat for the successor", lambda: actions.beat(action, self.project))
+                    return False
                 case StopRun():
                     self._housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
                     return False

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from marvin_watch.alerts.outbox import Outbox
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.hooks.holder_process import follow_holder
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
 from marvin_watch.memory.arrivals import save_arrivals
 from marvin_watch.memory.pages import keep_last_good
@@ -51,6 +52,9 @@ class Housekeeping:
             return file
 
         return self.attempt("follow the orchestrator's transcript", follow)
+
+    def follow_processes(self, project: Project, now: int) -> tuple[int, ...]:
+        return self.attempt("follow the orchestrator's process", lambda: follow_holder(project, now)) or ()
 
     def sign_off(self, project: Project) -> None:
         self.attempt("sign off", lambda: self._beacon.sign_off(project))

@@ -34,7 +34,7 @@ class Session:
     def __init__(self, site, cli, env):
         self.site, self.cli, self.id = site, cli, str(uuid4())
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM],
+            [sys.executable, "-c", _PROGRAM, cli],
             cwd=site.root,
             env=site.env | env,
             stdin=subprocess.PIPE,

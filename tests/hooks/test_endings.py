@@ -86,16 +86,20 @@ def test_a_run_that_let_go_stays_let_go(site, holder):
     assert lease(site) == released
 
 
-def test_the_automatic_resume_of_a_replaced_run_is_blocked_even_once_the_lease_is_free(site, holder):
+def test_the_automatic_resume_of_a_replaced_run_is_blocked_only_while_someone_else_is_live(site, holder):
     agent, successor = holder(), Ferry(site.channel, "desktop")
     agent.hook("StopFailure-rate_limit")
     successor.take()
     assert "desktop holds Marvin now" in refusal(agent.hook("UserPromptSubmit-auto-resume"))
 
     successor.release()
-    assert "Your term has ended" in refusal(agent.hook("UserPromptSubmit-auto-resume"))
     assert not refusal(agent.hook("UserPromptSubmit"))
     assert lease(site).agent == "desktop"
+
+    answer = agent.hook("UserPromptSubmit-auto-resume")
+    assert "you hold Marvin again" in context(answer) and "Ship the importer" in context(answer)
+    assert (lease(site).agent, lease(site).released) == ("alpha", False)
+    assert agent.before("ferry order t-1") == {}
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])

@@ -1,0 +1,42 @@
+"""A holder that is killed fires no hook, so the watcher follows the process that its hooks have named."""
+
+from marvin_watch.base.death import Cause, Death
+from marvin_watch.hooks.activity import load_activity
+from marvin_watch.hooks.processes import is_running, process_space
+from marvin_watch.hooks.sessions import Session, load_sessions
+from marvin_watch.hooks.transcripts import death_at_the_end, holders_view, release_for_holder
+from marvin_watch.memory import notes
+from marvin_watch.project.locate import Project
+
+
+def follow_holder(project: Project, now: int) -> tuple[int, ...]:
+    """Release the holder's term if its process is gone. Returns the processes whose end is worth a look."""
+    if not (run := _followed(project)):
+        return ()
+    if _is_gone(run, project):
+        with project.home.lock():
+            if run == _followed(project) and (view := holders_view(project, now)):
+                release_for_holder(project, view, _last_note(run, project, now, view.touched), now, ended=True)
+    return tuple(filter(is_running, filter(None, (run.pid, run.server))))
+
+
+def _followed(project: Project) -> Session | None:
+    # A term with a token has `run` or a keeper, which know more of its end.
+    runs = load_sessions(project.home)[:1]
+    return next((run for run in runs if run.space == process_space() and not (run.ended or run.token)), None)
+
+
+def _is_gone(run: Session, project: Project) -> bool:
+    if not run.server:
+        return not is_running(run.pid)
+    # A server finishes the turn of a terminal that has gone.
+    return not is_running(run.server) or not (is_running(run.pid) or load_activity(project.home).in_turn)
+
+
+def _last_note(run: Session, project: Project, now: int, last_word: int) -> str:
+    if death := death_at_the_end(run, now, since=last_word):
+        return notes.death_note(death)
+    would_have_said = not run.server
+    if would_have_said or load_activity(project.home).in_turn:
+        return notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None))
+    return notes.BY_HAND
