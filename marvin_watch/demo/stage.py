@@ -31,7 +31,7 @@ class Stage(ExitStack):
         self._seen: list[Line] = []
         # Whatever our processes start inherits this, and must end before the folder is removed.
         self._mark = {"MARVIN_DEMO": str(root)}
-        self.callback(processes.end_all, None, self._mark)
+        self.callback(processes.end_all, processes.Family(self._mark).members)
 
     def start(self, who: str, command: list[str]) -> subprocess.Popen[str]:
         process = subprocess.Popen(

@@ -4,19 +4,27 @@ import os
 import shutil
 import signal
 import subprocess
+import time
+from contextlib import suppress
 from types import FrameType
 
+import psutil
+
+from marvin_watch.agents import vendor_of
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.hooks.activity import load_activity
+from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.memory import notes
-from marvin_watch.memory.terms import SUPERVISED_VARIABLE, new_token
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, new_token
 from marvin_watch.memory.writer import writing
 from marvin_watch.project.locate import Project
+from marvin_watch.successors import processes
 from marvin_watch.successors.environment import run_variables, without_agent_run
-from marvin_watch.successors.presets import vendor_of
 from marvin_watch.system import native
 
-_BY_THE_USER = (0, -signal.SIGINT, 128 + signal.SIGINT)
+# A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
+_SECONDS_TO_OBEY = 5
 
 
 def run_in_terminal(project: Project, agent: str, command: list[str], *, force: bool) -> int:
@@ -24,16 +32,19 @@ def run_in_terminal(project: Project, agent: str, command: list[str], *, force: 
     if not shutil.which(command[0]):
         raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
     token = new_token()
-    with writing(project, agent, token) as writer:
-        writer.take(force=force, command="run")
     env = without_agent_run(os.environ) | run_variables(project, agent, token, os.environ.get("PATH", os.defpath))
     env.pop(SUPERVISED_VARIABLE, None)
+    terminal = _Terminal()
+    with writing(project, agent, token) as writer:
+        terminal.catch_signals()  # From here on, no signal may leave the lease taken.
+        writer.take(force=force, command="run")
 
     note = notes.death_note(Death(Cause.LAUNCH_FAILED))
     try:
-        code = _wait_for(command, env)
-        crashed = notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
-        note = notes.release_note() if code in _BY_THE_USER else crashed
+        code = terminal.run(command, env)
+        note = _release_note(terminal, code, _is_in_turn(project, token))
+        note = note or notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
+        _end_what_is_left(project, token, died=notes.death_in(note) is not None)
     except OSError as error:
         raise MarvinError(f"Cannot run {describe(error)}. Check that it is a program for this machine.") from None
     finally:
@@ -41,23 +52,87 @@ def run_in_terminal(project: Project, agent: str, command: list[str], *, force: 
             # A release that is there already knows more: a hook has seen the cause.
             if writer.holds:
                 writer.release(note)
-    return code if code >= 0 else 128 - code
+    return code
 
 
-def _wait_for(command: list[str], env: dict[str, str]) -> int:
-    child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
+class _Terminal:
+    """Runs the command on our terminal, and notes what the human does to it."""
 
-    def pass_on(number: int, frame: FrameType | None) -> None:
-        if child is None:
-            early.append(number)
-        elif not native.came_from_keyboard(number):
-            child.send_signal(number)
+    def __init__(self) -> None:
+        self.interactive = os.isatty(0)
+        self._child: subprocess.Popen[bytes] | None = None
+        self._caught: dict[int, float] = {}  # When each signal last came.
+        self._owed: list[int] = []
 
-    for number in native.SIGNALS_TO_PASS_ON:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, pass_on)
-    child = subprocess.Popen(command, env=env, close_fds=False)
-    for waiting in early:
-        child.send_signal(waiting)
-    return child.wait()
+    @property
+    def closed(self) -> bool:
+        # The command may meet the dead terminal, and fail, before the shell has sent us the signal.
+        return native.HANG_UP in self._caught or (self.interactive and not os.isatty(0))
+
+    @property
+    def interrupted(self) -> bool:
+        return signal.SIGINT in self._caught and time.monotonic() - self._caught[signal.SIGINT] < _SECONDS_TO_OBEY
+
+    def catch_signals(self) -> None:
+        for number in native.SIGNALS_TO_PASS_ON:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._catch)
+
+    def run(self, command: list[str], env: dict[str, str]) -> int:
+        native.adopt_orphans()
+        if self._caught:
+            return 128 + next(iter(self._caught))
+        self._child = subprocess.Popen(command, env=env, close_fds=False)
+        self._pass_on()
+        native.reap_orphans_until(self._child.pid)
+        code = self._child.wait()
+        return code if code >= 0 else 128 - code
+
+    def _catch(self, number: int, frame: FrameType | None) -> None:
+        self._caught[number] = time.monotonic()
+        if not native.came_from_keyboard(number):
+            self._owed.append(number)
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        # Not by `send_signal`, which may reap the child from under the wait that it interrupts.
+        with suppress(IndexError, OSError):
+            while self._child and self._child.returncode is None:
+                os.kill(self._child.pid, self._owed.pop(0))
+
+
+def _release_note(terminal: _Terminal, code: int, in_turn: bool) -> str:
+    """Nothing if it was a death."""
+    if terminal.closed or code - 128 == native.HANG_UP:
+        return "" if in_turn else notes.BY_HAND
+    if terminal.interrupted or code - 128 == signal.SIGINT or (code == 0 and terminal.interactive):
+        return notes.BY_HAND
+    return notes.release_note() if code == 0 else ""
+
+
+def _is_in_turn(project: Project, token: str) -> bool:
+    """Only hooks can show it."""
+    bound = any(session.token == token for session in load_sessions(project.home)[:1])
+    return bound and load_activity(project.home).in_turn
+
+
+def _end_what_is_left(project: Project, token: str, *, died: bool) -> None:
+    """The command may have been only a script or a launcher, whose agent must not work beside a successor."""
+
+    def left(spare: tuple[str, ...]) -> set[psutil.Process]:
+        members = processes.Family({TOKEN_VARIABLE: token}, adopter=os.getpid(), spare=spare).members()
+        # After a release, what has left the terminal's job was meant to stay: a browser, an editor, a server.
+        return {each for each in members - _watchers(members) if died or native.in_our_group(each.pid)}
+
+    processes.end_all(lambda: left(()))
+
+
+def _watchers(among: set[psutil.Process]) -> set[psutil.Process]:
+    """One that a start script began, with all that it runs: nobody else would start the successor."""
+    found = set()
+    for process in among:
+        with suppress(psutil.Error):
+            words = [os.path.basename(word).removesuffix(".exe").replace("_", "-") for word in process.cmdline()]
+            if ("marvin-watch" in words[:4] and "watch" in words) or processes.is_keeper(process):
+                found |= {process, *process.children(recursive=True)}
+    return found

@@ -1,6 +1,7 @@
 """A small detached parent for one successor. It outlives the watcher, and records how the command ended."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ _LOOK_FOR_STOP_EVERY = 0.2
 
 
 def main() -> None:
+    native.adopt_orphans()
     if not (request := sys.stdin.buffer.read()):
         return  # The watcher ended without using us.
     spec = json.loads(request)
@@ -53,8 +55,9 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         # Only now, so that the import does not delay the start.
         from marvin_watch.successors import processes
 
+        family = processes.Family(spec["mark"], child.pid, os.getpid(), spec.get("spare", ()))
         with suppress(OSError):
-            home.save(run.process, {"pid": child.pid, "birth": processes.birth(child.pid)})
+            home.save(run.process, {"pid": child.pid, "birth": processes.birth(child.pid), "spare": family.spare})
         logging = threading.Thread(target=_write_log, args=(child.stdout, run), daemon=True)
         logging.start()
         threading.Thread(target=_set_at_exit, args=(child, finish), daemon=True).start()
@@ -62,12 +65,13 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         limit, overran = spec["max_runtime"] and time.monotonic() + spec["max_runtime"], False
         while not (overran or finish.wait(_LOOK_FOR_STOP_EVERY) or run.stop.exists()):
             overran = bool(limit) and time.monotonic() > limit
-        processes.end_all(child.pid, spec["mark"])
+        processes.end_all(family.members)
         logging.join(timeout=1)
         return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)
 
 
 def _set_at_exit(child: subprocess.Popen[bytes], finish: threading.Event) -> None:
+    native.reap_orphans_until(child.pid)
     child.wait()
     finish.set()
 

@@ -1,15 +1,54 @@
-"""Ending everything that a successor started, and nothing else."""
+"""Ending everything that an orchestrator started, and nothing else."""
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import psutil
 
+from marvin_watch.successors.run_folder import KEEPER_MODULE
 from marvin_watch.system import native
 
 SECONDS_TO_STOP = 5
+# The human's sessions and the fleet's workers live on these, whoever happened to start the server.
+MULTIPLEXERS = ("tmux", "tmux:*", "tmate*", "screen", "screen-[0-9]*", "zellij", "dtach", "abduco", "wezterm-mux-*")
+
+
+class Family(NamedTuple):
+    """The leader's group, whatever bears the mark, the adopter's children, and the descendants of them all."""
+
+    mark: Mapping[str, str] | None = None
+    leader: int | None = None  # It is never spared.
+    adopter: int | None = None  # The leader's parent, to which Linux hands the orphans. It is no member.
+    spare: Sequence[str] = ()  # Names of programs, besides the multiplexers.
+
+    def members(self) -> set[psutil.Process]:
+        found = set()
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.pid == self.adopter:
+                    found |= set(process.children(recursive=True))
+                elif process not in found and self._is_marked(process):
+                    found |= {process, *process.children(recursive=True)}
+        return {process for process in found if process.pid != os.getpid() and not self._is_spared(process)}
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        grouped = self.leader is not None and native.in_group(process.pid, self.leader)
+        # Agents run their tools in groups of their own, which keep the environment.
+        return grouped or bool(self.mark and self.mark.items() <= process.environ().items())
+
+    def _is_spared(self, process: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            for each in (process, *process.parents()):
+                if each.pid in (self.leader, self.adopter):
+                    break  # A multiplexer further up is only where we ourselves were started.
+                name = each.name().lower().removesuffix(".exe")
+                if any(fnmatchcase(name, spared.lower()) for spared in (*MULTIPLEXERS, *self.spare)):
+                    return True
+        return False
 
 
 def birth(pid: int) -> float | None:
@@ -19,11 +58,11 @@ def birth(pid: int) -> float | None:
     return None
 
 
-def end_all(leader: int | None, mark: Mapping[str, str]) -> None:
-    """Ask, wait, then kill: the leader's group, whatever bears the run's mark, and their descendants."""
+def end_all(find: Callable[[], set[psutil.Process]]) -> None:
+    """Ask, wait, then kill. It looks again and again, as a process may start another while it ends."""
     asked: set[psutil.Process] = set()
     kill_at = time.monotonic() + SECONDS_TO_STOP
-    while living := {process for process in asked | _find(leader, mark) if _is_alive(process)}:
+    while living := set(filter(is_alive, asked | find())):
         overdue = time.monotonic() - kill_at
         if overdue > SECONDS_TO_STOP:
             return  # Not ours to kill, or stuck in the kernel.
@@ -34,18 +73,11 @@ def end_all(leader: int | None, mark: Mapping[str, str]) -> None:
         time.sleep(0.05)
 
 
-def _find(leader: int | None, mark: Mapping[str, str]) -> set[psutil.Process]:
-    found = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            grouped = leader is not None and native.in_group(process.pid, leader)
-            # Agents run their tools in groups of their own, which keep the environment.
-            if grouped or mark.items() <= process.environ().items():
-                found |= {process, *process.children(recursive=True)}
-    return {process for process in found if process.pid != os.getpid()}
+def is_keeper(process: psutil.Process) -> bool:
+    return KEEPER_MODULE in process.cmdline()
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
+KEEPER_MODULE = "marvin_watch.successors.keeper"
+
 
 class Exit(NamedTuple):
     code: int | None = None  # Negative for a signal.

@@ -5,7 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.errors import MarvinError, describe
@@ -13,15 +16,18 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.policy.evidence import Ending, Process
 from marvin_watch.policy.state import Run
-from marvin_watch.project import home
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
 from marvin_watch.successors.command import Command
-from marvin_watch.successors.run_folder import Exit, RunFolder
+from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, RunFolder
 from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder, read_tail
 
+if TYPE_CHECKING:
+    from marvin_watch.successors.keeper_guard import KeeperGuard
+
 RUNS_KEPT = 50
+_SECONDS_TO_START = 2  # Until then a keeper is left alone: looking for it would slow the start.
 _TAIL_BYTES = 2**16
 
 
@@ -31,6 +37,8 @@ class Runs:
         self._keepers: dict[str, subprocess.Popen[bytes]] = {}
         self._spare: subprocess.Popen[bytes] | None = None
         self._failed: dict[str, Ending] = {}
+        self._guards: dict[str, KeeperGuard] = {}
+        self._guard_from = 0.0
         # Only an earlier watcher can have left a run that the ledger does not know.
         self._inherited = self.names()
 
@@ -51,7 +59,7 @@ class Runs:
         """A keeper that waits for its run, so that Python starts while the lease is being taken."""
         if self._spare is None or self._spare.poll() is not None:
             self._spare = subprocess.Popen(
-                [sys.executable, "-P", "-m", "marvin_watch.successors.keeper"],
+                [sys.executable, "-P", "-m", KEEPER_MODULE],
                 cwd=self._home.folder,
                 env=without_our_variables(),
                 stdin=subprocess.PIPE,
@@ -61,7 +69,9 @@ class Runs:
             )
         return self._spare
 
-    def start(self, run: Run, command: Command, handoff: str, max_runtime: int | None) -> None:
+    def start(
+        self, run: Run, command: Command, handoff: str, max_runtime: int | None, spare: Sequence[str] = ()
+    ) -> None:
         folder = self.folder(run.id)
         make_folder(self._home.logs, parents=False)
         # By rename: the keeper of a watcher that died may be reading an earlier one.
@@ -75,9 +85,10 @@ class Runs:
             "env": command.env,
             "mark": {TOKEN_VARIABLE: run.token},
             "max_runtime": max_runtime and max_runtime / SECOND,
+            "spare": spare,
         }
         keeper, self._spare = self.warm_up(), None
-        self._keepers[run.id] = keeper
+        self._keepers[run.id], self._guard_from = keeper, time.monotonic() + _SECONDS_TO_START
         assert keeper.stdin
         # By pipe, not by file: a confined agent may write to our folder.
         with keeper.stdin:
@@ -93,6 +104,7 @@ class Runs:
         make_folder(folder.path)
         if not folder.stop.exists():
             folder.stop.touch()
+        self._guard_keeper(run)
 
     def inspect(self, run: Run, now: int) -> Process:
         if failed := self._failed.get(run.id):
@@ -100,9 +112,11 @@ class Runs:
         folder, keeper = self.folder(run.id), self._keepers.get(run.id)
         gave_up = keeper is not None and keeper.poll() is not None
         how = _recorded_exit(folder)
+        if how is None:
+            self._guard_keeper(run.id)
         if how is None and (folder.started.exists() or folder.stop.exists() or gave_up):
             with suppress(LockBusy), locked(folder.lock, patience=0):
-                how = _recorded_exit(folder) or _without_keeper(folder, run.token)
+                how = _recorded_exit(folder) or self._without_keeper(run)
         started = folder.started.exists() or (gave_up and not folder.stop.exists())
         return Process(started, how and _ending(folder, how, now))
 
@@ -113,6 +127,7 @@ class Runs:
     def tidy(self) -> None:
         """Call between runs."""
         self._keepers = {name: keeper for name, keeper in self._keepers.items() if keeper.poll() is None}
+        self._guards.clear()
         for name in self.names()[:-RUNS_KEPT]:
             folder = self.folder(name)
             if not is_locked(folder.lock):
@@ -120,29 +135,30 @@ class Runs:
                 folder.older_log.unlink(missing_ok=True)
                 shutil.rmtree(folder.path)
 
+    def _guard(self, run: str) -> "KeeperGuard":
+        from marvin_watch.successors.keeper_guard import KeeperGuard  # Not small, and of no use until a launch.
+
+        return self._guards.setdefault(run, KeeperGuard(self.folder(run)))
+
+    def _guard_keeper(self, run: str) -> None:
+        if time.monotonic() >= self._guard_from and is_locked(self.folder(run).lock):
+            self._guard(run).while_locked()
+
+    def _without_keeper(self, run: Run) -> Exit | None:
+        folder = self.folder(run.id)
+        if not folder.started.exists():
+            return Exit(error="never started")
+        if how := self._guard(run.id).while_unlocked(run.token):
+            with suppress(OSError):
+                folder.record(how)
+        return how
+
 
 def _recorded_exit(folder: RunFolder) -> Exit | None:
     try:
         return folder.exit()
     except MarvinError:
         return None
-
-
-def _without_keeper(folder: RunFolder, token: str) -> Exit:
-    """We hold the lock, so no keeper lives. Nothing of the run may outlive it unwatched."""
-    if not folder.started.exists():
-        return Exit(error="never started")
-    from marvin_watch.successors import processes  # Rarely needed, and not small.
-
-    leader = None
-    with suppress(MarvinError):
-        pid, birth = home.load(folder.process, lambda saved: (saved["pid"], saved["birth"]), "") or (None, None)
-        leader = pid if pid and birth and processes.birth(pid) == birth else None
-    processes.end_all(leader, {TOKEN_VARIABLE: token})
-    how = Exit(error="lost its keeper process, as after a restart of the machine")
-    with suppress(OSError):
-        folder.record(how)
-    return how
 
 
 def _ending(folder: RunFolder, how: Exit, now: int) -> Ending:

@@ -11,6 +11,8 @@ from pathlib import Path
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.system import native
 
+_LONGEST_WRITE = 2  # Seconds. A lock that is busy for longer is looked into.
+
 
 class LockBusy(MarvinError):
     pass
@@ -94,17 +96,36 @@ def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 
 @contextmanager
-def locked(path: Path, patience: float = 20) -> Iterator[int]:
+def locked(path: Path, patience: float = 10) -> Iterator[int]:
     descriptor = _open_lock(path)
     try:
-        give_up = time.monotonic() + patience
-        while not native.try_lock(descriptor):
-            if time.monotonic() >= give_up:
-                raise LockBusy(f"Another marvin-watch process holds {path}. Wait for it, or end it.")
-            time.sleep(0.005)
+        if not _lock_within(descriptor, min(patience, _LONGEST_WRITE)):
+            _outwait(descriptor, path, patience - _LONGEST_WRITE)
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _lock_within(descriptor: int, seconds: float) -> bool:
+    give_up = time.monotonic() + seconds
+    while not native.try_lock(descriptor):
+        if time.monotonic() >= give_up:
+            return False
+        time.sleep(0.005)
+    return True
+
+
+def _outwait(descriptor: int, path: Path, seconds: float) -> None:
+    """The holder may have been frozen in mid-write, as by Ctrl-Z. It is woken, and named if that does not help."""
+    holder = ""
+    if seconds > 0:
+        from marvin_watch.system import processes
+
+        processes.thaw_users_of(path)
+        if _lock_within(descriptor, seconds):
+            return
+        holder = processes.name_users_of(path)
+    raise LockBusy(f"{path} is held by {holder or 'another marvin-watch process'}. Wait for it, or end it.")
 
 
 def _open_lock(path: Path) -> int:

@@ -12,10 +12,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+_PR_SET_CHILD_SUBREAPER = 36
+
 # Do not follow a link, and do not wait for a FIFO's writer.
 CAREFUL_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 DETACHED: dict[str, Any] = {"start_new_session": True}
 RELOAD_SIGNAL: signal.Signals | None = signal.SIGHUP
+HANG_UP: signal.Signals | None = signal.SIGHUP
 HAS_FILE_MODES = True
 SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -55,6 +58,27 @@ def in_group(pid: int, leader: int) -> bool:
     with contextlib.suppress(OSError):
         return os.getpgid(pid) == leader
     return False
+
+
+def in_our_group(pid: int) -> bool:
+    return in_group(pid, os.getpgrp())
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant that loses its own, so that none can slip away. Only Linux has this."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError):  # Python can be built without it, and must still launch.
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def reap_orphans_until(child: int) -> None:
+    """Returns, at the latest, when that child has ended. Its exit code is left for the caller to collect."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)) and ended.si_pid != child:
+                os.waitpid(ended.si_pid, 0)
 
 
 def came_from_keyboard(number: int) -> bool:

@@ -16,6 +16,7 @@ _NEW_PROCESS_GROUP, _NO_WINDOW = 0x200, 0x8000000
 CAREFUL_READ = os.O_RDONLY | os.O_BINARY
 DETACHED: dict[str, Any] = {"creationflags": _NEW_PROCESS_GROUP | _NO_WINDOW}
 RELOAD_SIGNAL: signal.Signals | None = None
+HANG_UP: signal.Signals | None = None
 HAS_FILE_MODES = False
 SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGBREAK)
 
@@ -43,6 +44,19 @@ def elapsed() -> int:
 def in_group(pid: int, leader: int) -> bool:
     """Windows cannot list a group; its members are found as descendants and by their environment."""
     return pid == leader
+
+
+def in_our_group(pid: int) -> bool:
+    """Windows cannot tell."""
+    return False
+
+
+def adopt_orphans() -> None:
+    """An orphan keeps the id of its dead parent, and is found only by its environment."""
+
+
+def reap_orphans_until(child: int) -> None:
+    """Windows has no zombies."""
 
 
 def came_from_keyboard(number: int) -> bool:

@@ -1,18 +1,34 @@
+import json
 import os
 import pty
 import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from tests.endings.samples import sample
 from tests.support.site import MARVIN_WATCH, wait_for
 from tests.support.terminal import Screen
-from tests.support.watcher import AT_ONCE, starts, successor
+from tests.support.watcher import AT_ONCE, is_running, starts, successor
 
 
 def note(site):
     return site.record("marvin/holding.alpha.json")["note"]
+
+
+def on_new_terminal(site, *command, program=MARVIN_WATCH):
+    """`run` and the far end of its terminal."""
+    terminal, its_end = pty.openpty()
+    words = [*program, "run", "--", *command]
+    process = subprocess.Popen(words, cwd=site.root, env=site.env, preexec_fn=lambda: os.login_tty(its_end))
+    os.close(its_end)
+    return process, terminal
+
+
+def pid_in(file):
+    return int(wait_for(lambda: file.exists() and file.read_text()))
 
 
 @pytest.mark.parametrize(
@@ -21,7 +37,8 @@ def note(site):
         ("exit 0", 0, "released"),
         ("exit 7", 7, "released: crashed"),
         ("kill -9 $$", 137, "released: crashed"),
-        ("kill -INT $$", 130, "released"),
+        ("kill -INT $$", 130, "released: by hand"),
+        ("kill -HUP $$", 129, "released: by hand"),
         ("marvin-watch release --note auth; exit 1", 1, "released: auth"),
     ],
 )
@@ -67,17 +84,9 @@ while signal.sigwait(awaited) == signal.SIGINT:
     print("pressed", flush=True)
 sys.exit(40 + presses)
 """
-    terminal, its_end = pty.openpty()
-    process = subprocess.Popen(
-        [*MARVIN_WATCH, "run", "--", sys.executable, "-c", agent],
-        cwd=site.root,
-        env=site.env,
-        preexec_fn=lambda: os.login_tty(its_end),
-    )
-    os.close(its_end)
+    process, terminal = on_new_terminal(site, sys.executable, "-c", agent)
     screen = Screen(process, terminal)
     screen.wait("ready True True")
-    # Until `run` knows its command, it keeps every signal for it, even one from the keyboard.
     process.send_signal(signal.SIGUSR1)
     screen.wait("passed on")
     # Held still, `run` meets its own copy of the signal after the command has taken the first.
@@ -90,14 +99,90 @@ sys.exit(40 + presses)
     assert process.wait(30) == 41
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_is_passed_on_and_the_successor_starts_without_a_quiet_window(site, watch, number):
+def test_ctrl_c_while_the_command_is_being_started_reaches_it_once(site):
+    agent = """
+import signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR1})
+print("ready", flush=True)
+signal.sigwait({signal.SIGINT})
+print("pressed", flush=True)
+signal.sigwait({signal.SIGUSR1})
+sys.exit(41 + len(signal.sigpending()))
+"""
+    slow_start = """
+import os, signal, subprocess, sys
+from marvin_watch.cli.main import main
+def start(*args, real=subprocess.Popen, **keywords):
+    child = real(*args, **keywords)
+    input()
+    signal.raise_signal(signal.SIGUSR1)
+    return child
+subprocess.Popen = start
+sys.exit(main())
+"""
+    process, terminal = on_new_terminal(site, sys.executable, "-c", agent, program=[sys.executable, "-c", slow_start])
+    screen = Screen(process, terminal)
+    screen.wait("ready")
+    os.write(terminal, b"\x03")
+    screen.wait("pressed")
+    os.write(terminal, b"\n")
+    assert process.wait(30) == 41
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([], "released: by hand"),
+        (["SessionStart", "UserPromptSubmit", "Stop"], "released: by hand"),
+        (["SessionStart", "UserPromptSubmit"], "released: crashed"),
+    ],
+)
+def test_a_closed_terminal_is_a_death_only_in_mid_turn(site, events, expected):
+    for event in events:
+        payload = json.loads(sample(f"claude/hook-{event}.json")) | {"session_id": "one", "cwd": str(site.root)}
+        (site.root / event).write_text(json.dumps(payload))
+    # Like a real CLI, it fails on the dead terminal and does not die of the signal.
+    hooks = "".join(f"marvin-watch hook <{event} >/dev/null; " for event in events)
+    process, terminal = on_new_terminal(site, "sh", "-c", f"trap '' HUP; {hooks}echo $$ >ready; read line; exit 1")
+    pid_in(site.root / "ready")
+    os.close(terminal)
+    assert process.wait(30) == 1
+    assert note(site) == expected
+
+
+@pytest.mark.parametrize("victim", ["run", "launcher"])
+def test_the_agent_behind_a_launcher_is_ended_before_the_release(site, victim):
+    script = "echo $$ >launcher; setsid env -i sh -c 'echo $$ >agent; exec sleep 60'; true"
+    process = subprocess.Popen([*MARVIN_WATCH, "run", "--", "sh", "-c", script], cwd=site.root, env=site.env)
+    agent = pid_in(site.root / "agent")
+    process.terminate() if victim == "run" else os.kill(pid_in(site.root / "launcher"), signal.SIGKILL)
+    wait_for(lambda: note(site) == "released: crashed")
+    assert not is_running(agent)
+    process.wait()
+
+
+def test_after_a_release_what_was_detached_stays_and_so_does_a_watcher(site):
+    script = """
+        exec >/dev/null 2>&1
+        sleep 60 & echo $! >attached
+        marvin-watch watch & echo $! >watcher
+        setsid sh -c 'echo $$ >detached; exec sleep 60' &
+        until [ -s detached -a -s .marvin-watch/watcher.lock ]; do sleep 0.05; done
+    """
+    site.run("run", "--", "sh", "-c", script)
+    left = {name: pid for name in ("attached", "detached", "watcher") if is_running(pid := pid_in(site.root / name))}
+    for pid in left.values():
+        psutil.Process(pid).kill()
+    assert set(left) == {"detached", "watcher"}
+
+
+def test_a_signal_is_passed_on_and_the_successor_starts_without_a_quiet_window(site, watch):
     site.configure([successor("works")], watch=AT_ONCE)
     watcher = watch(site)
     script = "marvin-watch brief --objective Ship && touch ready && exec sleep 60"
     process = subprocess.Popen([*MARVIN_WATCH, "run", "--", "sh", "-c", script], cwd=site.root, env=site.env)
     wait_for((site.root / "ready").exists)
-    process.send_signal(number)
-    assert process.wait() == 128 + number
+    process.terminate()
+    assert process.wait() == 128 + signal.SIGTERM
     watcher.wait("state", state="gone", cause="crashed")
     assert "> Ship" in wait_for(lambda: starts(site))[0]["handoff"]

@@ -3,6 +3,7 @@
 KILL_AT=step:when:n   SIGKILL itself `before` or `after` the nth time it takes that step.
 CLOCK_FILE=path       Add the seconds in that file to the wall clock.
 HANG_FILE=path        Hang in every decision for as long as that file exists, and touch path.reached.
+FREEZE=1              SIGSTOP itself as soon as it holds the write lock.
 DEAF=1                Lose every file event.
 """
 
@@ -68,7 +69,19 @@ def rig_hang(file):
     engine.decide = rigged
 
 
+def rig_freeze():
+    real = writer.Writer
+
+    def rigged(*args):
+        os.kill(os.getpid(), signal.SIGSTOP)
+        return real(*args)
+
+    writer.Writer = rigged
+
+
 if __name__ == "__main__":
+    if os.environ.get("FREEZE"):
+        rig_freeze()
     if point := os.environ.get("KILL_AT"):
         rig_kill(*point.split(":"))
     if file := os.environ.get("CLOCK_FILE"):

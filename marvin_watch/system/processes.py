@@ -1,0 +1,38 @@
+"""Which processes have a lock file open. Slow, so it is asked only of a lock that stays busy."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def thaw(process: psutil.Process) -> None:
+    """Undo Ctrl-Z or SIGSTOP. Unlike a kill, this lets it finish what it was writing."""
+    with suppress(psutil.Error):
+        if process.status() == psutil.STATUS_STOPPED:
+            process.resume()
+
+
+def thaw_users_of(lock: Path) -> None:
+    for process in _users_of(lock, only_stopped=True):
+        thaw(process)
+
+
+def name_users_of(lock: Path) -> str:
+    """Never with their arguments, which may hold a brief or a secret."""
+    names = []
+    for process in _users_of(lock, only_stopped=False):
+        with suppress(psutil.Error):
+            names.append(f"process {process.pid} ({process.name()})")
+    return " or ".join(names)
+
+
+def _users_of(lock: Path, *, only_stopped: bool) -> Iterator[psutil.Process]:
+    path = os.path.realpath(lock)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            suspect = process.pid != os.getpid() and (not only_stopped or process.status() == psutil.STATUS_STOPPED)
+            if suspect and any(file.path == path for file in process.open_files()):
+                yield process

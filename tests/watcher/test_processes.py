@@ -1,0 +1,138 @@
+"""What is ended with a successor and what is not, and processes that are frozen."""
+
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+
+import psutil
+import pytest
+
+from tests.support import release
+from tests.support.freeze import frozen_beat
+from tests.support.site import Site, wait_for
+from tests.support.watcher import AT_ONCE, died_long_ago, is_running, starts, successor
+
+PTRACE_ATTACH = 16
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+
+
+@pytest.fixture(autouse=True)
+def _a_dead_holder(site):
+    died_long_ago(site)
+
+
+@pytest.fixture
+def tmux(site):
+    """The command line for a server of the test's own. A socket's path has to be short."""
+    if not shutil.which("tmux"):
+        pytest.skip("needs tmux")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [shutil.which("tmux"), "-f", "/dev/null", "-S", f"{folder}/socket"]
+        yield " ".join(command)
+        subprocess.run([*command, "kill-server"], env=site.env, capture_output=True)
+
+
+def script(text):
+    return {"name": "script", "command": ["sh", "-c", f"marvin-watch beat; {text}"]}
+
+
+def sleeper(name, program="sleep"):
+    return f"sh -c 'echo $$ >{name}; exec {program} 60'"
+
+
+def pid_of(site, name):
+    return int(wait_for(lambda: (site.root / name).exists() and (site.root / name).read_text()))
+
+
+def keeper_of(site):
+    wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    return psutil.Process(starts(site)[0]["pid"]).parent()
+
+
+@linux_only
+def test_a_child_that_leaves_the_session_and_the_environment_ends_with_the_run(site, watch):
+    brief_child = "setsid -f sh -c 'echo $$ >brief'"
+    site.configure([script(f"{brief_child}; setsid -f env -i {sleeper('child')}; {sleeper('agent')}")], watch=AT_ONCE)
+    watcher = watch(site)
+    child, brief = pid_of(site, "child"), pid_of(site, "brief")
+    wait_for(lambda: not psutil.pid_exists(brief), "an orphan that has ended to leave no zombie")
+    psutil.Process(pid_of(site, "agent")).kill()
+    assert watcher.wait("ended")["exit_code"] in (137, -9)
+    assert not is_running(child)
+
+
+def test_a_watcher_inside_a_multiplexer_still_ends_its_successor(site, tmux):
+    site.configure([script(f"{sleeper('child')} & until [ -e go ]; do sleep 0.05; done; exit 7")], watch=AT_ONCE)
+    command = [*tmux.split(), "new", "-d", sys.executable, "-m", "marvin_watch", "watch"]
+    subprocess.run(command, cwd=site.root, env=site.env, check=True)
+    watcher = psutil.Process(wait_for(lambda: site.json("status")["watcher_pid"]))
+    try:
+        child = pid_of(site, "child")
+        (site.root / "go").touch()
+        wait_for(lambda: not is_running(child))
+    finally:
+        watcher.kill()
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["own channel", "shared channel"])
+def test_the_watcher_of_a_copy_leaves_the_originals_successor_alone(site, watch, tmp_path, shared):
+    site.configure([successor("works")], watch=AT_ONCE)
+    original = watch(site)
+    original.wait("alert", kind="all-clear")
+    original.process.send_signal(signal.SIGSTOP)  # Lest a file vanish under `cp`.
+    subprocess.run(["cp", "-a", site.root, tmp_path / "copy"], check=True)
+    original.process.send_signal(signal.SIGCONT)
+    copy = Site(tmp_path / "copy", init=False, channel=site.channel if shared else None)
+    copy.configure(watch=AT_ONCE)
+    watcher = watch(copy)
+    if shared:
+        copy.run("pause")
+        watcher.wait("paused")
+    else:
+        copy.run("take", "--force")
+        watcher.wait("ended")
+    assert is_running(starts(site)[0]["pid"])
+    assert site.json("status")["state"] == "alive"
+
+
+@pytest.mark.parametrize("version", ["today", "0.1.0"])
+def test_a_frozen_keeper_holds_up_nothing(site, watch, tmp_path, version):
+    site.configure([successor("works", "first"), successor("works", "second")], watch=AT_ONCE)
+    if version == "0.1.0":
+        older = watch(site, program=[release.unpack(tmp_path / "release") or pytest.skip("needs the git history")])
+        older.wait("confirmed")
+        older.stop()
+    watcher = watch(site)
+    wait_for(lambda: site.json("status")["state"] == "alive")
+    keeper_of(site).suspend()
+    (site.root / "exit-with").write_text("9")
+    assert watcher.wait("ended")["exit_code"] == 9
+    watcher.wait("confirmed", successor="second")
+
+
+@linux_only
+def test_a_keeper_that_cannot_be_woken_is_ended_with_its_run(site, watch):
+    site.configure([successor("works")], watch=AT_ONCE)
+    watcher = watch(site)
+    watcher.wait("confirmed")
+    keeper = keeper_of(site)
+    if ctypes.CDLL(None).ptrace(PTRACE_ATTACH, keeper.pid, None, None):  # As a debugger holds it.
+        pytest.skip("needs ptrace")
+    try:
+        site.run("take", "--force")
+        watcher.wait("ended")
+        assert not is_running(starts(site)[0]["pid"])
+    finally:
+        keeper.kill()
+        os.waitpid(keeper.pid, 0)
+
+
+def test_a_writer_that_was_frozen_with_the_lock_is_woken_and_the_launch_goes_ahead(site, watch):
+    site.configure([successor("works")], watch=AT_ONCE)
+    with frozen_beat(site, "--agent", "nobody") as beat:
+        watch(site).wait("confirmed")
+        assert beat.wait(30) == 1
