@@ -63,7 +63,8 @@ def has_tools(request: Json) -> bool:
 
 def _calls_from_javascript(request: Json) -> bool:
     """Current Codex models are sent no `tools`. An input item offers `exec`, whose script calls the others."""
-    return any(item.get("type") == "additional_tools" and item["tools"] for item in request.get("input", ()))
+    offers = (item for item in request.get("input", ()) if item.get("type") == "additional_tools")
+    return any("exec_command(args" in json.dumps(offer) for offer in offers)  # A side errand has `exec`, but no shell.
 
 
 class Model(ThreadingHTTPServer):
