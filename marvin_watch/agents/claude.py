@@ -1,14 +1,18 @@
 """Claude Code."""
 
+import re
 from collections.abc import Iterator
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, tool_call
+from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
 from marvin_watch.agents.interface import ALLOWED_PROGRAMS, MAX_TURNS, AgentCli, Invocation, LaunchSpec
-from marvin_watch.agents.records import Record, field, list_at, text_at
+from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
 
 _MAX_DOLLARS = 20
+_AUTO_RESUME = "Your claude.ai usage limit has reset"
+# How the prompts start that it gives itself: a notification, a command's output, another session's message.
+_NOT_TYPED = rf"\s*(?:<(?:[a-z]+(?:-[a-z]+)+|channel)[ >]|\[Request interrupted|{_AUTO_RESUME})"
 
 
 class _Hooks(HookDialect):
@@ -23,9 +27,17 @@ class _Hooks(HookDialect):
     def refine(self, payload: Payload, record: Record) -> Payload:
         return payload._replace(
             output=text_at(record, "last_assistant_message") if payload.moment is HookEvent.FAILURE else payload.output,
-            auto_resume=text_at(record, "prompt").startswith("Your claude.ai usage limit has reset"),
+            auto_resume=text_at(record, "prompt").startswith(_AUTO_RESUME),
             by_hand=payload.why in ("prompt_input_exit", "logout"),
         )
+
+    def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
+        yield from super().noted(record, payload)
+        if payload.name == "PostToolUse" and payload.tool in ("TaskCreate", "TaskUpdate"):
+            yield from _task(record.get("tool_response"))
+
+    def prompt(self, text: str) -> Iterator[Event]:
+        return _typed(text)
 
     def fullness(self, text: str) -> float:
         return len(text.encode("utf-16-le", errors="replace")) / 2 / 9_500  # It cuts at 10,000 UTF-16 units.
@@ -73,10 +85,37 @@ class _Claude(AgentCli):
                 pass
             case {"isApiErrorMessage": True}:
                 yield failed(_error(record))
+            case {"isCompactSummary": True}:
+                yield Event(Kind.SUMMARY, texts_in(field(record, "message", "content")))
+            # The first is all that is left of words typed in mid-turn, if it is killed before it takes them up.
+            case {"operation": "enqueue", "content": str(text)}:
+                yield from _typed(text)
+            case {"attachment": {"type": "queued_command", "origin": {"kind": "human"}, "prompt": prompt}}:
+                yield from _typed(texts_in(prompt))
             # A person types /usage or /exit at a limit, and those reach no model.
             case {"type": "assistant" | "user"}:
                 if not text_at(record, "message", "content").startswith(("<command-name>", "<local-command-")):
-                    yield WORK
+                    yield from (*_content(record), *_prompt(record), WORK)
+
+
+def _prompt(record: Record) -> Iterator[Event]:
+    is_human = text_at(record, "origin", "kind") in ("", "human") and record.get("promptSource") != "system"
+    if record["type"] == "user" and is_human and "toolUseResult" not in record:
+        yield from _typed(texts_in(field(record, "message", "content")))
+
+
+def _typed(text: str) -> Iterator[Event]:
+    if text and not re.match(_NOT_TYPED, text):
+        yield Event(Kind.PROMPT, re.sub(r"</?pasted_content[^>]{0,100}>", "", text))
+
+
+def _task(result: object) -> Iterator[Event]:
+    """What TaskCreate or TaskUpdate did. Only its result has a new task's number."""
+    match result:
+        case {"task": {"id": str(number), "subject": str(subject)}}:
+            yield Event(Kind.TODO, todos=((number, subject, ""),))
+        case {"taskId": str(number), "statusChange": {"to": str(status)}}:
+            yield Event(Kind.TODO, todos=((number, "", status),))
 
 
 def _content(record: Record) -> Iterator[Event]:
@@ -86,8 +125,10 @@ def _content(record: Record) -> Iterator[Event]:
                 yield Event(Kind.REPLY, text)
             case {"type": "tool_use"}:
                 yield tool_call(text_at(block, "id"), text_at(block, "name"), field(block, "input"))
+                yield from todo_list(field(block, "name") == "TodoWrite" and field(block, "input", "todos"))
             case {"type": "tool_result"}:
                 yield Event(Kind.TOOL_RESULT, id=text_at(block, "tool_use_id"))
+                yield from _task(record.get("toolUseResult") or record.get("tool_use_result"))
 
 
 def _error(record: Record) -> CliError:

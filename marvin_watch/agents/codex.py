@@ -1,5 +1,6 @@
 """Codex."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -7,9 +8,9 @@ from contextlib import suppress
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, tool_call
+from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
 from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec, toml
-from marvin_watch.agents.records import Record, list_at, text_at
+from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
 
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
@@ -90,6 +91,8 @@ class _Codex(AgentCli):
                 pass
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 yield Event(Kind.REPLY, text)
+            case {"item": {"type": "todo_list", "items": items}}:
+                yield from todo_list(items)
             case {"type": "item.started" | "item.completed", "item": dict(item)} if item.get("type") in _TOOLS:
                 yield _tool_event(item, finished=record["type"] == "item.completed")
             case {"type": "item.started" | "item.completed" | "turn.started" | "turn.completed"}:
@@ -99,6 +102,17 @@ class _Codex(AgentCli):
         match record:
             case {"payload": {"type": "task_complete", "error": dict(error)}}:
                 yield failed(_error(error))
+            # A row with the role "user" may also be AGENTS.md, or what a hook said.
+            case {"payload": {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}}:
+                yield Event(Kind.PROMPT, texts_in(content))
+            case {"payload": {"type": "item_completed", "item": {"type": "AgentMessage", "content": content}}}:
+                yield Event(Kind.REPLY, texts_in(content))
+            case {"type": "compacted", "payload": {"message": str(summary)}}:  # Empty if OpenAI has encrypted it.
+                yield Event(Kind.SUMMARY, summary)
+            case {"payload": {"name": "update_plan", "arguments": str(arguments)}}:
+                yield from (*_plan(arguments), WORK)
+            case {"payload": {"name": "exec", "input": str(script)}}:
+                yield from (*_plan(script.partition("tools.update_plan(")[2]), WORK)
             case {"type": "response_item"} | {"payload": {"type": "task_started" | "task_complete"}}:
                 yield WORK
 
@@ -117,6 +131,14 @@ def _tool_event(item: Record, *, finished: bool) -> Event:
     # Its sandbox refuses nothing: a command simply fails there.
     confined = item.get("status") == "failed" and (paths or "Read-only file" in text_at(item, "aggregated_output"))
     return call._replace(kind=Kind.DENIAL if confined else Kind.TOOL_RESULT) if finished else call
+
+
+def _plan(source: str) -> list[Event]:
+    """From JSON, or from a JavaScript literal, whose keys may be bare."""
+    quoted = re.sub(r'("(?:[^"\\]|\\.)*")|\b(\w+)(?=:)', lambda found: found[1] or f'"{found[2]}"', source[:20_000])
+    with suppress(ValueError, RecursionError):
+        return todo_list(field(json.JSONDecoder().raw_decode(quoted)[0], "plan"))
+    return []
 
 
 def _error(error: Record) -> CliError:

@@ -1,9 +1,10 @@
 """Hooks in one shape, and the dialect that the CLIs have in common. Each CLI's file says where it differs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from marvin_watch.agents.events import Event, Kind, todo_list
 from marvin_watch.agents.records import Record, field, text_at
 
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
@@ -38,6 +39,7 @@ class Payload(NamedTuple):
     by_hand: bool = False  # The human ended the session.
     unheard: bool = False  # The CLI drops what a hook says now.
     old_session_stays: bool = False  # The CLI starts a session without closing the one before.
+    events: tuple[Event, ...] = ()  # What it shows for the session notes.
 
 
 class Reply(NamedTuple):
@@ -59,6 +61,8 @@ class HookDialect:
     after_install = "Start it afresh to load them."
     project_variable: str | None = None  # Names the folder that the session started in.
     silent_at_limit = False  # No hook fires then, so the watcher follows the transcript.
+    reply_key = "last_assistant_message"
+    todo_tools = ("todowrite", "update_plan", "write_todos")
 
     def entry(self, event: str, command: str) -> Record:
         """Our group of handlers for one event, as its settings file holds it."""
@@ -90,7 +94,21 @@ class HookDialect:
             output=_tool_output(record),
             second_pass=record.get("stop_hook_active") is True,
         )
-        return self.refine(payload, record)
+        return self.refine(payload._replace(events=tuple(self.noted(record, payload))), record)
+
+    def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
+        if payload.moment is HookEvent.PROMPT:
+            yield from self.prompt(text_at(record, "prompt"))
+        if payload.moment is not HookEvent.FAILURE and (reply := text_at(record, self.reply_key)):
+            yield Event(Kind.REPLY, reply)
+        if summary := text_at(record, "compact_summary"):
+            yield Event(Kind.SUMMARY, summary)
+        if payload.moment is HookEvent.AFTER_TOOL and payload.tool.lower() in self.todo_tools:
+            yield from todo_list(field(record, "tool_input", "todos") or field(record, "tool_input", "plan") or [])
+
+    def prompt(self, text: str) -> Iterator[Event]:
+        """The human's part of what the CLI calls a prompt."""
+        yield Event(Kind.PROMPT, text)
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         """Fill in what only this CLI says."""

@@ -4,11 +4,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from marvin_watch.agents.errors.cli_error import CliError
+from marvin_watch.agents.records import field, text_at
 
 
 class Kind(Enum):
     SESSION = auto()  # `id` is the session's.
+    PROMPT = auto()  # The human's own words: no hook's, tool's or other agent's.
     REPLY = auto()
+    SUMMARY = auto()  # Of a compaction.
+    TODOS = auto()  # The whole to-do list.
+    TODO = auto()  # One item of it is new or has changed. What is left empty stays as it was.
     TOOL_CALL = auto()  # `id` pairs it with its result or denial; `text` says what was called.
     TOOL_RESULT = auto()
     DENIAL = auto()
@@ -21,6 +26,7 @@ class Event(NamedTuple):
     text: str = ""
     id: str = ""
     error: CliError | None = None
+    todos: tuple[tuple[str, str, str], ...] = ()  # Each with its id, text and status.
     partial: bool = False  # A piece of a reply, to be joined to the pieces just before it.
 
 
@@ -29,6 +35,21 @@ WORK = Event(Kind.WORK)
 
 def failed(error: CliError) -> Event:
     return Event(Kind.ERROR, error.message, error=error)
+
+
+def todo_list(items: object) -> list[Event]:
+    """From the argument of a tool that rewrites the list. Nothing if it is no list."""
+    if not isinstance(items, list):
+        return []
+    todos = (
+        (
+            str(number),
+            next(filter(None, (text_at(item, key) for key in ("content", "step", "description", "text"))), ""),
+            text_at(item, "status") or ("completed" if field(item, "completed") else "pending"),
+        )
+        for number, item in enumerate(items)
+    )
+    return [Event(Kind.TODOS, todos=tuple(todos))]
 
 
 def tool_call(id: str, tool: str, arguments: object) -> Event:

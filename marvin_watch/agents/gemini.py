@@ -1,15 +1,19 @@
 """Gemini CLI."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, tool_call
+from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
 from marvin_watch.agents.interface import ALLOWED_PROGRAMS, AgentCli, Invocation, LaunchSpec, toml, user_home
-from marvin_watch.agents.records import Record, text_at
+from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
 
 _REFUSALS = ("policy_violation", "tool_not_registered")
+# What it adds to a prompt: a hook's words, and the files that the prompt names with @.
+_ADDED = r"(?s)<hook_context>.*?(?:</hook_context>|\Z)|--- Content from referenced files ---.*"
+_NOT_TYPED = ("<session_context>", "I ran the following shell command:", "System: ", "Please continue.", "[System")
 
 
 class _Hooks(HookDialect):
@@ -24,6 +28,7 @@ class _Hooks(HookDialect):
     }
     after_install = "Start Gemini CLI afresh. It loads a project's hooks only once you have trusted the folder."
     project_variable = "GEMINI_PROJECT_DIR"
+    reply_key = "prompt_response"
 
     def entry(self, event: str, command: str) -> Record:
         # "auto" fires before every call to the model.
@@ -38,6 +43,9 @@ class _Hooks(HookDialect):
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         return payload._replace(unheard=payload.why in ("clear", "manual"))
+
+    def prompt(self, text: str) -> Iterator[Event]:
+        return _typed(text)
 
     def render(self, payload: Payload, reply: Reply) -> Record | None:
         return {"decision": "deny", "reason": reply.refuse} if reply.refuse else super().render(payload, reply)
@@ -84,6 +92,25 @@ class _Gemini(AgentCli):
                 yield Event(Kind.DENIAL if refused else Kind.TOOL_RESULT, id=text_at(record, "tool_id"))
             case {"type": "message" | "result"}:
                 yield WORK
+
+    def transcript_events(self, record: Record) -> Iterator[Event]:
+        """A prompt that it rewinds counts all the same: it does that to the one that met a limit."""
+        match record:
+            case {"id": str(), "type": "user", "content": content}:
+                if (text := texts_in(content).lstrip()).startswith("<state_snapshot>"):
+                    yield Event(Kind.SUMMARY, text)
+                elif not any(field(part, "functionResponse") for part in list_at(content)):
+                    yield from _typed(texts_in(record.get("displayContent")) or text)
+            case {"id": str(), "type": "gemini", "content": content}:
+                if not (text := texts_in(content)).startswith("Got it. Thanks for the additional context"):
+                    yield Event(Kind.REPLY, text)
+                for call in list_at(record, "toolCalls"):
+                    yield from todo_list(field(call, "name") == "write_todos" and field(call, "args", "todos"))
+
+
+def _typed(text: str) -> Iterator[Event]:
+    if (said := re.sub(_ADDED, "", text).strip()) and not said.startswith(_NOT_TYPED):
+        yield Event(Kind.PROMPT, said)
 
 
 CLI = _Gemini()

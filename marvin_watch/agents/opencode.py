@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, tool_call
+from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
 from marvin_watch.agents.interface import ALLOWED_PROGRAMS, MAX_TURNS, AgentCli, Invocation, LaunchSpec
 from marvin_watch.agents.records import Record, field, text_at
 from marvin_watch.base.errors import MarvinError
@@ -54,6 +54,7 @@ class _Opencode(AgentCli):
                 yield (call := tool_call(text_at(part, "callID"), text_at(part, "tool"), field(part, "state", "input")))
                 refused = text_at(part, "state", "error").startswith(_REFUSALS)
                 yield call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
+                yield from todo_list(field(part, "tool") == "todowrite" and field(part, "state", "input", "todos"))
 
 
 CLI = _Opencode()

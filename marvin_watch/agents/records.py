@@ -29,3 +29,10 @@ def text_at(record: object, *path: str) -> str:
 def list_at(record: object, *path: str) -> list[object]:
     value = field(record, *path)
     return value if isinstance(value, list) else []
+
+
+def texts_in(parts: object) -> str:
+    """A message's content, which is text or a list of parts of which some are."""
+    if not isinstance(parts, list):
+        return text_at(parts)
+    return "\n".join(filter(None, (text_at(part, "text") for part in parts)))

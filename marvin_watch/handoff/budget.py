@@ -1,6 +1,6 @@
 """Fitting a handoff into its size. The least needed text is cut first, and every cut is marked."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 DEFAULT_CHARS = 24_000
@@ -8,6 +8,7 @@ FEWEST_CHARS = 200
 
 _SUMMARY = 600  # What a block keeps while something less needed can still go.
 _SCRAP = 40  # Less than this is not worth a heading.
+_WHOLE_LINE = 200  # A cut moves this far to fall between lines.
 
 
 class Need(IntEnum):
@@ -21,26 +22,53 @@ class Need(IntEnum):
     CONSTRAINTS = 7
 
 
+class Keep(Enum):
+    """What stays of a block that is cut. The value is the share of it that comes from the start."""
+
+    START = 1
+    ENDS = 0.5
+    END = 0
+
+
 class Block(NamedTuple):
     heading: str
     body: str
     need: Need
+    keep: Keep = Keep.START
+    boundless: bool = False  # Nobody condenses it, so however needed it is, it may not fill the handoff.
 
     def cut_to(self, size: int) -> str:
-        kept = self.body[:size]
-        if len(kept) < len(self.body) and (line_end := kept.rfind("\n")) > max(0, size - 200):
-            kept = kept[:line_end]
-        cut = f"{kept.rstrip()}\n\n[… {len(self.body) - len(kept):,} characters cut]"
+        cut = self.body
+        if size < len(self.body):
+            from_start = int(size * self.keep.value)
+            start, end = _start_of(self.body, from_start), _end_of(self.body, size - from_start)
+            mark = f"[… {len(self.body) - len(start) - len(end):,} characters cut]"
+            cut = "\n\n".join(filter(None, (start.rstrip(), mark, end.lstrip("\n"))))
         return f"{self.heading}\n\n{min(self.body, cut, key=len)}\n"
+
+
+def _start_of(body: str, size: int) -> str:
+    line_end = body.rfind("\n", 0, size)
+    return body[: line_end if line_end > max(0, size - _WHOLE_LINE) else size]
+
+
+def _end_of(body: str, size: int) -> str:
+    first = len(body) - size
+    if (line_end := body.find("\n", first - 1, first + _WHOLE_LINE)) >= 0:
+        return body[line_end + 1 :]
+    return f"> …{body[first + 3 :]}" if size > 3 else ""  # The rest of a quoted line must not pass for ours.
 
 
 def fit(blocks: list[Block], budget: int) -> str:
     draft = _Draft(blocks, budget)
     if len(draft.whole) <= budget:
         return draft.whole
+    boundless = [index for index, block in enumerate(blocks) if block.boundless]
+    if draft.shorten(boundless, _even_share([draft.sizes[index] for index in boundless], budget * 2 // 3)):
+        return draft.text()
     # Constraints that must be cut whatever we do need not take the objective and the lease with them.
-    alone = _Draft([block for block in blocks if block.need == Need.CONSTRAINTS], budget)
-    before_constraints = Need.LEASE if len(alone.whole) <= budget else Need.NEXT
+    alone = [block.cut_to(draft.sizes[i]) for i, block in enumerate(blocks) if block.need == Need.CONSTRAINTS]
+    before_constraints = Need.LEASE if len("\n".join(alone)) <= budget else Need.NEXT
     # In each round the blocks up to the first need are shortened, then those up to the second are left out.
     for shortened, left_out in [
         (Need.CONTEXT, Need.OLD_PAGES),
@@ -54,6 +82,12 @@ def fit(blocks: list[Block], budget: int) -> str:
             if blocks[index].need <= left_out and (draft.shorten([index], _SCRAP) or draft.leave_out(index)):
                 return draft.text()
     return draft.text()
+
+
+def _even_share(sizes: list[int], room: int) -> int:
+    """The size to cut the longest down to, so that together they take no more than the room."""
+    ordered = sorted(sizes)
+    return max(((room - sum(ordered[:n])) // (len(ordered) - n) for n in range(len(ordered))), default=room)
 
 
 class _Draft:

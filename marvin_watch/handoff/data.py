@@ -5,12 +5,16 @@ from typing import Any
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff import work
+from marvin_watch.handoff.findings import gather
+from marvin_watch.handoff.sharing import tree_data
 from marvin_watch.memory.pages import Memory, Page
+from marvin_watch.memory.session_notes import Notes, Prompt
 from marvin_watch.memory.survey import Survey
 
 
 def handoff_data(survey: Survey) -> dict[str, Any]:
     holder, membership = survey.situation.holder, survey.membership
+    findings = gather(survey)
     return {
         "project": survey.project.name,
         "holder": holder and holder.lease.agent,
@@ -43,7 +47,30 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
         "problems": [
             problem._asdict() for problem in (*survey.memory.problems, *membership.problems(), *survey.fleet.problems())
         ],
+        "previous_end": findings.handover.previous_end or None,
+        "session": _notes_data(findings.notes),
+        "git": findings.tree and tree_data(findings.tree),
+        "shared_git": [
+            {"agent": shared.agent, "at": render(shared.at)} | tree_data(shared.tree)
+            for shared in findings.shared
+            if shared.tree
+        ],
     }
+
+
+def _notes_data(notes: Notes) -> dict[str, Any] | None:
+    def prompt(said: Prompt) -> dict[str, str]:
+        return {"at": render(said.at), "text": said.text}
+
+    data = {
+        "first_prompt": notes.objective and prompt(notes.objective),
+        "prompts": list(map(prompt, notes.prompts)),
+        "todos": [{"text": todo.text, "status": todo.status} for todo in notes.todos],
+        "last_reply": notes.reply or None,
+        "summary": notes.summary or None,
+        "problem": notes.gap or None,
+    }
+    return data if any(data.values()) else None
 
 
 def in_order(memory: Memory, first: Page | None = None) -> list[Page]:

@@ -1,18 +1,22 @@
 """The handoff's text. Every line that someone else wrote is quoted, so none can pass for ours."""
 
-import re
-
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.channel.timestamps import render
-from marvin_watch.handoff import work
-from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Need, fit
+from marvin_watch.handoff import recent, work
+from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
+from marvin_watch.handoff.findings import Findings, gather
+from marvin_watch.handoff.quoting import TITLE
+from marvin_watch.handoff.quoting import quoted as quoted
 from marvin_watch.memory import notes
+from marvin_watch.memory.appended import appended_sections
+from marvin_watch.memory.handover import RELEASED, SILENT, Handover
 from marvin_watch.memory.lineage import LASTING, newest_first
 from marvin_watch.memory.survey import Survey
 
+SHORT_CHARS = 8_000
 TITLES = {
     "objective": "Objective",
     "deadline": "Deadline",
@@ -29,50 +33,84 @@ _NEEDS = {
     "constraints": Need.CONSTRAINTS,
     "next": Need.NEXT,
 }
+_LOGS = ("decided", "rejected")
 # What ages best comes first, so that it is cut last.
 _BY_SHELF_LIFE = (*LASTING, "deadline", "waiting_on_human", "in_flight", "next")
-# A heading, an underline, a fence or a tag, even inside a list or another quote.
-_MARKUP = re.compile(r"^((?:[\s>]|[-*+]\s|\d{1,9}[.)]\s)*)(#|=+\s*$|-+\s*$|```|~~~|<)")
 
 
-def handoff(survey: Survey, max_chars: int = DEFAULT_CHARS, *, for_holder: bool = False) -> str:
-    """`for_holder`: the reader is the run that the lease was taken for."""
+def handoff(
+    survey: Survey,
+    max_chars: int = DEFAULT_CHARS,
+    *,
+    for_holder: bool = False,
+    short: bool = False,
+    findings: Findings | None = None,
+) -> str:
+    """`for_holder`: the reader is the run that the lease was taken for. `short`: it continues the last session."""
+    findings = findings or gather(survey)
+    has_objective = _has_objective(survey, findings)
     blocks = [
+        *_title(survey, findings),
         *_the_brief(survey),
+        *recent.the_humans_words(findings.notes, survey.now, as_objective=not has_objective),
+        *recent.the_session(findings.notes, remembered=short),
+        *recent.the_trees(findings, survey.now),
         *_author(survey),
-        Block("## Lease", _lease(survey, for_holder), Need.LEASE),
+        Block("## Lease", _lease(survey, for_holder) + _predecessor(findings.handover), Need.LEASE),
         *_earlier_pages(survey),
         *_withheld(survey),
         Block("## Roster", _roster(survey), Need.LISTS),
         *work.blocks(survey),
         *_for_the_human(survey),
     ]
-    return fit(blocks, max_chars)
+    if short:
+        blocks = [block for block in blocks if block.need >= Need.CONTEXT]
+    return fit(blocks, min(max_chars, SHORT_CHARS) if short else max_chars)
 
 
-def quoted(text: str) -> str:
-    lines = (_MARKUP.sub(r"\1\\\2", line) for line in plain(text).splitlines())
-    return "\n".join(f"> {line}".rstrip() for line in lines)
+def _has_objective(survey: Survey, findings: Findings) -> bool:
+    briefs = (brief for brief in newest_first(survey.memory) if brief.updated_at > findings.notes.finished)
+    return any(brief.objective.strip() for brief in briefs)
+
+
+def _title(survey: Survey, findings: Findings) -> list[Block]:
+    page, written = survey.situation.page, survey.situation.page_at
+    if page is None and findings.notes.objective:
+        lead = "Nobody has written a brief yet, so the human's first prompt is the objective."
+    elif page is None:
+        lead = "Nobody has written a brief yet. Ask the human for the objective."
+    elif page.brief is None or written is None:
+        lead = f"**The last holder's brief is withheld**: {page.withheld}. Ask the human before you act."
+    else:
+        age = survey.now - written
+        lead = (
+            f"The brief, by {page.agent}, written {format_duration(age)} ago. Lines that start with > are signed text."
+        )
+        if age > survey.project.rules.stale_after:
+            lead = f"**This brief is stale.** Check it against the work in flight before you act on it.\n{lead}"
+        if findings.notes.finished and findings.notes.objective:
+            lead += " A task was done before the human's first prompt below, and the brief may still speak of that one."
+    return [Block(f"{TITLE} {survey.project.name}", lead, Need.OBJECTIVE)]
 
 
 def _the_brief(survey: Survey) -> list[Block]:
-    title = f"# Marvin: the orchestrator's memory for {survey.project.name}"
-    page, written = survey.situation.page, survey.situation.page_at
-    if page is None:
-        return [Block(title, "Nobody has written a brief yet. Ask the human for the objective.", Need.OBJECTIVE)]
-    if page.brief is None or written is None:
-        why = f"**The last holder's brief is withheld**: {page.withheld}. Ask the human before you act."
-        return [Block(title, why, Need.OBJECTIVE)]
+    page = survey.situation.page
+    if not page or not page.brief or survey.situation.page_at is None:
+        return []
+    return [
+        _section(survey, page.agent, name, TITLES[name], quoted(text.strip("\n")))
+        for name, text in page.brief.sections().items()
+        if text.strip() and name != "waiting_on_human"
+    ]
 
-    age = survey.now - written
-    lead = f"The brief, by {page.agent}, written {format_duration(age)} ago. Lines that start with > are signed text."
-    if age > survey.project.rules.stale_after:
-        lead = f"**This brief is stale.** Check it against the work in flight before you act on it.\n{lead}"
-    blocks = [Block(title, lead, Need.OBJECTIVE)]
-    for name, text in page.brief.sections().items():
-        if text.strip() and name != "waiting_on_human":
-            blocks.append(Block(f"## {TITLES[name]}", quoted(text.strip("\n")), _NEEDS.get(name, Need.SECTIONS)))
-    return blocks
+
+def _section(survey: Survey, author: str, name: str, title: str, body: str) -> Block:
+    """What grew by `--append` loses its oldest lines. Of a page that was written elsewhere, we cannot tell."""
+    if name in appended_sections(survey.project.home) or name in _LOGS:
+        keep = Keep.ENDS if name == "objective" else Keep.END
+    else:
+        keep = Keep.START if author == survey.project.agent else Keep.ENDS
+    return Block(f"## {title}", body, _NEEDS.get(name, Need.SECTIONS), keep)
 
 
 def _author(survey: Survey) -> list[Block]:
@@ -110,6 +148,13 @@ def _lease(survey: Survey, for_holder: bool) -> str:
     return f"{line} Its note:\n{quoted(one_line(note, 400))}"
 
 
+def _predecessor(handover: Handover) -> str:
+    if not (end := handover.previous_end):
+        return ""
+    how = {RELEASED: "released Marvin", SILENT: "fell silent or was replaced"}.get(end, f"stopped ({end})")
+    return f"\n\nThe holder before, {shown(handover.previous_term.rpartition('@')[0])}, {how}."
+
+
 def _earlier_pages(survey: Survey) -> list[Block]:
     leading = survey.situation.page
     said = _lines(leading.brief) if leading and leading.brief else set()
@@ -122,8 +167,9 @@ def _earlier_pages(survey: Survey) -> list[Block]:
             new = quoted("\n".join(line for line in lines if line.strip() and (name, line.strip()) not in said))
             if new and name in LASTING and name not in filled:
                 # `ferry` starts a page blank, so this is likely what is in force.
-                heading = f"## {TITLES[name]}, carried over from the page {by}"
-                inherited.append(Block(heading, new, _NEEDS.get(name, Need.SECTIONS)))
+                inherited.append(
+                    _section(survey, brief.agent, name, f"{TITLES[name]}, carried over from the page {by}", new)
+                )
             elif new:
                 parts.append(f"{TITLES[name]}:\n{new}")
         said |= _lines(brief)
@@ -172,4 +218,4 @@ def _for_the_human(survey: Survey) -> list[Block]:
     ]
     if earlier:
         parts.append(f"Another page (by {', '.join(earlier)}) names something, which may have been settled since.")
-    return [Block(f"## {TITLES['waiting_on_human']}", "\n\n".join(parts), need)]
+    return [Block(f"## {TITLES['waiting_on_human']}", "\n\n".join(parts), need, Keep.END)]

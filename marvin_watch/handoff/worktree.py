@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.errors import describe
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.git import Git, GitFailed, meanwhile
@@ -85,12 +86,12 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
     return result
 
 
-def top_of(folder: Path) -> Path | None:
+def _top_of(folder: Path) -> Path | None:
     return next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), None)
 
 
 def _look(folder: Path, since: int | None, without: Sequence[Path], deadline: float) -> Tree | None:
-    if not (top := top_of(folder)):
+    if not (top := _top_of(folder)):
         return None
     git = Git(top, deadline)
     own_folder, branches = git.ask("rev-parse", "--absolute-git-dir"), git.ask("rev-parse", "--branches")
@@ -157,7 +158,9 @@ def _made_here(reflog: str, log: str) -> tuple[list[Commit], int]:
         if (action in _WRITTEN_HERE and authored == committed) or (action == "commit (amend)" and authored in begun)
     }
     commits = [row.split(" ", 2) for row in log.split("\0") if row]
-    made = [Commit(name, subject) for name, authored, subject in commits if (authored, subject) in written]
+    made = [
+        Commit(name, masked(subject[:1000])) for name, authored, subject in commits if (authored, subject) in written
+    ]
     return made, len(commits) - len(made)
 
 

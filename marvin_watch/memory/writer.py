@@ -11,6 +11,8 @@ from marvin_watch.base.times import format_duration
 from marvin_watch.channel import folder
 from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
+from marvin_watch.memory.appended import record_edit
+from marvin_watch.memory.handover import record_handover
 from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term_tag
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
 from marvin_watch.memory.pages import read_memory
@@ -92,6 +94,7 @@ class Writer:
         before = own.sections() if own and continues else first_page(self.memory, self.leading)
         sections = _edited(before, changes, append)  # Before the lease is touched: it may refuse.
         self._write_page(sections, self._hold(""))
+        record_edit(self.project.home, changes, append=append)
 
     def release(self, note: str) -> bool:
         """False if there was nothing of ours to release."""
@@ -139,6 +142,7 @@ class Writer:
         else:
             began_from = self.leading.agent if self.leading else None
             local = LocalTerm(self.term, began_from, self.token, confirms)
+            record_handover(self.project.home, self.lease, self.term, stamp, to_successor=not confirms)
         # The token first: a term must never be seen without it.
         if local != self.local:
             save_term(self.project.home, local)

@@ -18,8 +18,8 @@ from marvin_watch.channel.names import NAME_RULE, canonical, is_safe
 
 ENV_PREFIX = "MARVIN_WATCH_"
 MAX_CONFIG_BYTES = 2**20
-TOP_KEYS = {"version", "agent", "channel", "watch", "alerts", "launch", "successor"}
-_TABLES = ("watch", "alerts", "launch")
+TOP_KEYS = {"version", "agent", "channel", "watch", "alerts", "launch", "handoff", "successor"}
+_TABLES = ("watch", "alerts", "launch", "handoff")
 
 
 class LeaseRules(NamedTuple):
@@ -27,6 +27,12 @@ class LeaseRules(NamedTuple):
     stale_after: int = 4 * HOUR
     sync_delay: int = 30 * SECOND
     signs_of_life: tuple[str, ...] = ("order", "review", "interrupt", "offer", "message")
+
+
+class HandoffRules(NamedTuple):
+    session: bool = True
+    git: bool = True
+    share: bool = False
 
 
 class Basics(NamedTuple):
@@ -98,6 +104,28 @@ def read_basics(file: Path) -> Basics:
     )
     agent = get("agent", agent_name, document.get("agent"))
     return Basics(agent, get("channel", folder_path, document.get("channel")), rules)
+
+
+def read_handoff_rules(file: Path) -> HandoffRules:
+    table, variables = read_config(file).get("handoff", {}), overrides()
+    if not isinstance(table, dict):
+        raise MarvinError(f"{file}: handoff: must be a table, written [handoff].")
+
+    def rule(name: str, default: bool) -> bool:
+        variable = f"{ENV_PREFIX}HANDOFF__{name.upper()}"
+        try:
+            return switch(variables.get(variable, table.get(name, default)))
+        except ValueError as error:
+            raise MarvinError(f"{variable if variable in variables else file}: handoff.{name}: {error}.") from None
+
+    return HandoffRules(*(rule(name, default) for name, default in HandoffRules._field_defaults.items()))
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("must be true or false")
+    return word in ("true", "yes", "on", "1")
 
 
 def positive_duration(value: object) -> int:

@@ -41,11 +41,12 @@ Interval = Annotated[int, BeforeValidator(config.positive_duration), "duration"]
 Name = Annotated[str, BeforeValidator(config.agent_name)]
 Folder = Annotated[str, BeforeValidator(config.folder_path)]
 Signs = Annotated[tuple[str, ...], BeforeValidator(config.signs_of_life)]
+Switch = Annotated[bool, BeforeValidator(config.switch)]
 Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
 Preset = Annotated[str, BeforeValidator(_preset)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
-_RULES = LeaseRules()
+_RULES, _HANDOFF = LeaseRules(), config.HandoffRules()
 _REMEDIES = {
     "tuple_type": 'must be a list, like ["a", "b"]',
     "model_type": "must be a table, with its [name] on a line above its keys",
@@ -124,6 +125,17 @@ class Launch(_Table):
     """Launch even when none of the other known watchers is heard. A split can then leave two orchestrators."""
 
 
+class Handoff(_Table):
+    """What a successor is told besides the brief."""
+
+    session: Switch = _HANDOFF.session
+    """Add the session notes: the human's prompts, the to-do list, the last reply and the last summary."""
+    git: Switch = _HANDOFF.git
+    """Add the state of the working tree: the branch, the commits made here, and the changed paths."""
+    share: Switch = _HANDOFF.share
+    """Also sign both into the channel, for successors on other machines. Every peer can then read them."""
+
+
 class Successor(_Table):
     """An agent to start when the holder is gone. Repeat the table for more; they are tried in order."""
 
@@ -178,6 +190,7 @@ class Settings(BaseSettings):
     watch: Watch = Watch()
     alerts: Alerts = Alerts()
     launch: Launch = Launch()
+    handoff: Handoff = Handoff()
     successor: tuple[Successor, ...] = ()
 
     @field_validator("successor")

@@ -1,17 +1,15 @@
-"""Our own records under `marvin/watch/`. Each path has one writer, so Syncthing never has a conflict."""
+"""The records by which watchers and the human's controls speak across machines."""
 
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from marvin_watch.channel import folder
 from marvin_watch.channel.codec import Names
-from marvin_watch.channel.names import fold
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
+from marvin_watch.memory.own_records import FOLDER as FOLDER
+from marvin_watch.memory.own_records import read_records
 from marvin_watch.project.locate import Project
 
-FOLDER = "marvin/watch"
 VERSION = 1
 
 
@@ -70,13 +68,4 @@ _PREFIXES: dict[Any, str] = {Beacon: "watcher.", Control: "control."}
 
 
 def read_all(kind: type[R], project: Project, keyring: Keyring) -> dict[str, tuple[R, int]]:
-    """The records that count, by author, each with the time it reached this disk."""
-    found = {}
-    for entry in folder.children(project.channel / FOLDER):
-        if entry.name.startswith(_PREFIXES[kind]) and folder.is_record_file(entry.name):
-            with suppress(FileNotFoundError):
-                record = folder.load(kind, entry.path, f"{FOLDER}/{entry.name}", keyring).record
-                # One Ferryman key serves every project, so a record could be copied from another.
-                if record and not (record.project and project.ferryman_id and record.project != project.ferryman_id):
-                    found[fold(record.agent)] = (record, entry.stat().st_ctime_ns)
-    return found
+    return read_records(kind, _PREFIXES[kind], project, keyring)

@@ -1,10 +1,12 @@
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.handoff.budget import DEFAULT_CHARS, FEWEST_CHARS, Block, Need, fit
+from marvin_watch.handoff.budget import DEFAULT_CHARS, FEWEST_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.markdown import handoff
+from marvin_watch.handoff.quoting import quoted
 from tests.support.ferry import Ferry
 from tests.support.vectors import MAIN
 
@@ -69,3 +71,18 @@ def test_constraints_that_can_never_fit_leave_the_objective_and_the_lease(shop):
     shop.brief("alpha", objective="Ship", constraints=lines("rule", 5000))
     text = shop.handoff()
     assert "> Ship" in text and "alpha holds Marvin" in text and "> rule 1500\n" in text and "> rule 4999" not in text
+
+
+@pytest.mark.parametrize("section", ["decided", "in_flight", "constraints", "next"])
+def test_a_section_that_was_appended_to_loses_its_oldest_lines(shop, section):
+    for part in range(3):
+        text = "\n".join(f"entry {part * 100 + line} {'x' * 100}" for line in range(100))
+        shop.brief("alpha", append=True, **{section: text})
+    text = shop.handoff()
+    assert "> entry 299 " in text and "> entry 0 " not in text and "characters cut]\n\n> entry " in text
+
+
+@given(bodies, st.sampled_from(Keep), st.integers(FEWEST_CHARS, 3000))
+def test_what_is_left_of_a_quoted_line_is_still_quoted(body, keep, budget):
+    text = fit([Block("## Words", quoted(body), Need.CONSTRAINTS, keep)], budget)
+    assert len(text) <= budget and not re.search(r"(?m)^[^>#[\n]", text)

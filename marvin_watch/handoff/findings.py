@@ -1,0 +1,108 @@
+"""What a handoff holds besides the channel's records: gathering it, and keeping it as work happens."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from marvin_watch.agents.events import Event
+from marvin_watch.channel.signatures import Keyring
+from marvin_watch.handoff import noting, sharing
+from marvin_watch.handoff.sharing import Shared
+from marvin_watch.handoff.worktree import Tree, begin_look
+from marvin_watch.memory.handover import RELEASED, Handover, handover_of
+from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
+from marvin_watch.memory.survey import Survey
+from marvin_watch.project.config import read_handoff_rules
+from marvin_watch.project.home import NOWHERE
+from marvin_watch.project.locate import Project
+
+
+class Findings(NamedTuple):
+    handover: Handover
+    notes: Notes
+    tree: Tree | None
+    shared: Sequence[Shared]  # The working trees of other machines on which the work was last done.
+
+    @property
+    def last_session(self) -> Source | None:
+        """The session of the holder before this term, if that ran here and is known."""
+        source = self.notes.source
+        return source if source.session and source.term == self.handover.previous_term else None
+
+
+def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> Findings:
+    """Writes nothing. `looking`: a look at the working tree that has begun already."""
+    project, lease = survey.project, survey.situation.holder and survey.situation.holder.lease
+    rules, handover = read_handoff_rules(project.home.config), handover_of(project.home, lease)
+    looking = looking or begin_look_at(project, lease)
+    shared = sharing.read_shared(project, survey.membership.keyring)
+    notes = _current(load_notes(project.home), lease, shared, survey.now)
+    trees = [each for each in shared if rules.git and each.term in (handover.term, handover.previous_term)]
+    return Findings(handover, notes if rules.session else Notes(source=notes.source), looking(), trees)
+
+
+def begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
+    if project.home is NOWHERE or not read_handoff_rules(project.home.config).git:
+        return lambda: None
+    notes = load_notes(project.home)
+    since = max(handover_of(project.home, lease).work_began, notes.finished) if lease else None
+    return begin_look(project.root, since, [project.channel])
+
+
+def keep_notes(
+    project: Project,
+    keyring: Keyring,
+    lease: Lease,
+    now: int,
+    source: Source | None = None,
+    events: Sequence[Event] = (),
+) -> Notes:
+    """Bring the notes up to date. `source` is the holder's session, and `events` are what it has just done."""
+    rules = read_handoff_rules(project.home.config)
+    shared = sharing.read_shared(project, keyring)
+
+    def change(notes: Notes) -> Notes:
+        notes = _current(notes, lease, shared, now)
+        if source and not _goes_on_with(notes.source, source):
+            notes = noting.caught_up(_moved_to(notes, source, handover_of(project.home, lease)), now)
+        elif source:
+            notes = notes._replace(source=notes.source._replace(folder=source.folder or notes.source.folder))
+        notes = noting.noted(notes, ((now, event) for event in events))
+        # Which session it is serves resuming, and is no word of anyone's.
+        return notes if rules.session else Notes(finished=notes.finished, source=notes.source)
+
+    return change_notes(project.home, change)
+
+
+def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: int) -> None:
+    """For a term that began on this machine."""
+    if read_handoff_rules(project.home.config).share:
+        sharing.publish(
+            project, keyring, Shared(project.agent, now, lease.term, notes, begin_look_at(project, lease)())
+        )
+
+
+def _current(notes: Notes, lease: Lease | None, shared: Sequence[Shared], now: int) -> Notes:
+    source = notes.source
+    if lease and source.term and not source.until:
+        # A holder that died may carry on, in a new term. One that let go or was replaced no longer speaks here.
+        until = lease.start if lease.term != source.term else 0 if lease.death else lease.released_at
+        notes = notes._replace(source=source._replace(until=until or 0))
+    notes = noting.caught_up(notes, now)
+    for other in shared:
+        notes = notes.joined(other.notes)
+    return notes
+
+
+def _goes_on_with(known: Source, source: Source) -> bool:
+    """What a run prints is read only while no hook has named its transcript."""
+    same = (known.session, known.file) == (source.session, source.file)
+    return known.term == source.term and (same or source.is_output)
+
+
+def _moved_to(notes: Notes, source: Source, handover: Handover) -> Notes:
+    known = notes.source
+    another = known.term != source.term and known.session != source.session
+    if another and handover.previous_end == RELEASED and not source.supervised:
+        notes = notes.begun_afresh()
+    return notes._replace(source=source)

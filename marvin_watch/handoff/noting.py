@@ -1,0 +1,148 @@
+"""From a session's events and records to its notes. Only a bounded part of a record is ever read."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from marvin_watch import agents
+from marvin_watch.agents.errors.transcript import written_at
+from marvin_watch.agents.events import Event, Kind
+from marvin_watch.agents.other import OTHER
+from marvin_watch.agents.records import record_in
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.secrets import masked
+from marvin_watch.base.text import one_line, plain
+from marvin_watch.handoff.quoting import before_any_handoff
+from marvin_watch.memory.session_notes import Notes, Prompt, Source, Todo
+from marvin_watch.system import native
+
+_FIRST_BYTES, _LAST_BYTES, _LONGEST_LINE = 2**20, 4 * 2**20, 2**20
+_PROMPT_CHARS, _REPLY_CHARS, _SUMMARY_CHARS, _TODO_CHARS = 16_000, 3_000, 6_000, 300
+_TODOS_KEPT, _PROMPTS_READ = 60, 300
+_UNREAD = "The session's transcript"
+# In an agent's words, such a block is mostly a copy of a file or of a tool's output.
+_FENCED = r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)"
+
+Dated = tuple[int, Event]
+
+
+def caught_up(notes: Notes, now: int) -> Notes:
+    """With what the session has recorded since it was last read."""
+    source = notes.source
+    if not source.file:
+        return notes
+    try:
+        with open(os.open(os.path.realpath(source.file), native.CAREFUL_READ), "rb") as file:
+            size = file.seek(0, 2)
+            if size == source.read:
+                return notes
+            # Output is read as a whole, since a reply can come in pieces.
+            start = 0 if source.is_output or size < source.read else source.read
+            reader = _Reader(source, now)
+            for begin, end in _stretches(start, size):
+                reader.read(file, begin, end, mid_line=begin != start)
+    except (MarvinError, OSError, ValueError) as error:
+        # A CLI makes the file at its first prompt, and a run may print nothing.
+        missed = not source.is_output and not (isinstance(error, FileNotFoundError) and not notes.objective)
+        return notes._replace(gap=f"{_UNREAD} could not be read ({describe(error)}).") if missed else notes
+
+    gap = notes.gap if start else ""
+    if size - start > _FIRST_BYTES + _LAST_BYTES:
+        gap = f"{_UNREAD} is too long to read whole, so these notes may lack something from its middle."
+    if not source.is_output and (reader.damaged > reader.records or not (start or reader.events or reader.records < 9)):
+        gap = f"{_UNREAD} is damaged or of an unknown form, so these notes may lack what it held."
+    return noted(notes._replace(gap=gap, source=source._replace(read=reader.offset or start)), reader.events)
+
+
+def _stretches(start: int, size: int) -> list[tuple[int, int]]:
+    if size - start <= _FIRST_BYTES + _LAST_BYTES:
+        return [(start, size)]
+    return [(start, start + _FIRST_BYTES), (size - _LAST_BYTES, size)]
+
+
+class _Reader:
+    def __init__(self, source: Source, now: int) -> None:
+        cli = (agents.find(source.cli) if source.cli else None) or OTHER
+        self._events_in = cli.output_events if source.is_output else cli.transcript_events
+        self._at = now
+        self.events: list[Dated] = []
+        self.records = self.damaged = self.offset = 0
+
+    def read(self, file: IO[bytes], begin: int, end: int, *, mid_line: bool) -> None:
+        position = file.seek(begin)
+        while position < end and (line := file.readline(_LONGEST_LINE)):
+            position += len(line)
+            whole = line.endswith(b"\n")
+            if not mid_line and (record := record_in(line.decode("utf-8-sig", errors="replace"))):
+                self.records, self._at = self.records + 1, written_at(record) or self._at
+                self.events += ((self._at, event) for event in self._events_in(record))
+            elif not mid_line and line.strip() and (whole or not line.startswith(b"{")):
+                self.damaged += 1
+            # A last line that is still being written is read again.
+            if whole or len(line) == _LONGEST_LINE:
+                self.offset = position
+            mid_line = not whole
+
+
+def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
+    source, before = notes.source, notes
+    prompts: list[Prompt] = []
+    reply: list[str] = []
+    summary, pieces, updated = "", False, notes.updated
+    for at, event in events:
+        if at <= notes.finished or 0 < source.until < at:
+            continue
+        match event.kind:
+            case Kind.SESSION if not notes.source.session and re.fullmatch(r"\w[\w-]{0,199}", event.id):
+                notes = notes._replace(source=source._replace(session=event.id))
+            case Kind.PROMPT if not source.supervised:
+                prompts.append(Prompt(at, event.text))
+            case Kind.REPLY if pieces and event.id == "delta":
+                reply.append(event.text)
+            case Kind.REPLY if event.text.strip():
+                reply = [event.text]
+            case Kind.SUMMARY if event.text.strip():
+                summary = event.text
+            case Kind.TODOS | Kind.TODO:
+                notes = _with_todos(notes, event)
+        pieces, updated = event.kind is Kind.REPLY, max(updated, at)
+    if len(prompts) > 2 * _PROMPTS_READ:
+        prompts[_PROMPTS_READ:-_PROMPTS_READ] = []
+    notes = notes.with_prompts(_cleaned(prompts))._replace(
+        reply=_kept("".join(reply), _REPLY_CHARS, prose_only=True) or notes.reply,
+        summary=_kept(summary, _SUMMARY_CHARS, prose_only=True) or notes.summary,
+    )
+    return notes if notes._replace(source=source) == before else notes._replace(updated=updated)
+
+
+def _cleaned(prompts: list[Prompt]) -> Iterator[Prompt]:
+    for at, said in prompts:
+        if (text := _kept(said, _PROMPT_CHARS)) and not text.startswith("marvin-watch: "):  # Our own hook's words.
+            yield Prompt(at, text)
+
+
+def _with_todos(notes: Notes, event: Event) -> Notes:
+    given = [
+        Todo(id, one_line(_kept(text, _TODO_CHARS), 2 * _TODO_CHARS), one_line(status, 20))
+        for id, text, status in event.todos[:_TODOS_KEPT]
+    ]
+    writer = notes.source.session or notes.source.term
+    # Each session numbers its own items, but one that was resumed goes on with the list that it had.
+    begins_list = event.kind is Kind.TODOS or (notes.todos_by != writer and any(todo.text for todo in given))
+    todos = {} if begins_list else {todo.id: todo for todo in notes.todos}
+    for todo in given:
+        was = todos.get(todo.id, Todo(status="pending"))
+        todos[todo.id] = Todo(todo.id, todo.text or was.text, todo.status or was.status)
+    kept = [todo for todo in todos.values() if todo.text and todo.status != "deleted"]
+    return notes._replace(todos=tuple(kept[-_TODOS_KEPT:]), todos_by=writer)
+
+
+def _kept(text: str, chars: int, *, prose_only: bool = False) -> str:
+    """Masked before its last cut, which could otherwise leave half of a key."""
+    text = plain(_both_ends(before_any_handoff(text), 2 * chars))
+    return _both_ends(masked(re.sub(_FENCED, "[code left out]", text) if prose_only else text).strip(), chars)
+
+
+def _both_ends(text: str, chars: int) -> str:
+    return text if len(text) <= chars else f"{text[: chars // 2]}\n[… cut]\n{text[-chars // 2 :]}"

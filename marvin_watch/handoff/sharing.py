@@ -1,0 +1,91 @@
+"""`share = true`: the session notes and the working tree as a signed record, for successors on other machines."""
+
+import json
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from marvin_watch.base.shapes import rebuilt
+from marvin_watch.channel import folder
+from marvin_watch.channel.names import fold
+from marvin_watch.channel.signatures import Keyring
+from marvin_watch.channel.strict_json import compact
+from marvin_watch.channel.timestamps import Instant
+from marvin_watch.handoff.worktree import Change, Commit, Tree
+from marvin_watch.memory.own_records import FOLDER, read_records
+from marvin_watch.memory.session_notes import Notes, Source, as_document, notes_from
+from marvin_watch.project.keys import signer_for
+from marvin_watch.project.locate import Project
+
+_VERSION, _PREFIX = 1, "handoff."
+
+
+class _Record(NamedTuple):
+    version: int
+    project: str
+    agent: str
+    at: Instant
+    term: str
+    notes: str  # JSON, as is `tree`: what they hold can grow without a change to what is signed.
+    tree: str
+    signed_by: str | None = None
+    signature: str | None = None
+
+    def signed_text(self) -> str:
+        return compact(["marvin-watch-handoff", *self[:-2]])
+
+    def author(self) -> str:
+        return self.agent
+
+    def path(self) -> str:
+        return _path(self.agent)
+
+
+class Shared(NamedTuple):
+    agent: str
+    at: int
+    term: str
+    notes: Notes
+    tree: Tree | None
+
+
+def read_shared(project: Project, keyring: Keyring) -> list[Shared]:
+    """What other machines share, if it verifies and they are trusted here."""
+    found, records = [], {}
+    with suppress(OSError):  # The handoff can do without them.
+        records = read_records(_Record, _PREFIX, project, keyring)
+    for name, (record, _) in records.items():
+        if keyring.trusts(name) and name != fold(project.agent) and record.version == _VERSION:
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                notes, tree = notes_from(json.loads(record.notes)), json.loads(record.tree)
+                found.append(Shared(name, record.at, record.term, notes, tree and _tree_from(tree)))
+    return found
+
+
+def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
+    """Writes only if there is news: Syncthing starves a file that keeps changing."""
+    notes = json.dumps(as_document(shared.notes._replace(source=Source(), todos_by="")))
+    tree = json.dumps(shared.tree and tree_data(shared.tree))
+    record = _Record(_VERSION, project.ferryman_id or "", shared.agent, shared.at, shared.term, notes, tree)
+    before, _ = read_records(_Record, _PREFIX, project, keyring).get(fold(shared.agent), (None, 0))
+    if not before or before._replace(at=record.at, signed_by=None, signature=None) != record:
+        folder.write(project.channel, signer_for(project, shared.agent, keyring).sign(record))
+
+
+def withdraw(project: Project) -> None:
+    if not folder.not_folders(project.channel / FOLDER, (project.channel / FOLDER).parent):
+        (project.channel / _path(project.agent)).unlink(missing_ok=True)
+
+
+def tree_data(tree: Tree) -> dict[str, Any]:
+    lists = {"commits": [each._asdict() for each in tree.commits], "changes": [each._asdict() for each in tree.changes]}
+    return {name: value for name, value in (tree._asdict() | lists).items() if name != "fingerprint"}
+
+
+def _tree_from(document: dict[str, Any]) -> Tree:
+    commits = tuple(rebuilt(Commit, each) for each in document["commits"])
+    changes = tuple(rebuilt(Change, each) for each in document["changes"])
+    return rebuilt(Tree, document, commits=commits, changes=changes)
+
+
+def _path(agent: str) -> str:
+    return f"{FOLDER}/{_PREFIX}{agent}.json"

@@ -1,0 +1,46 @@
+"""How the last term that began on this machine came about. A take overwrites the holding that said so."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.base.death import Cause
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.shapes import rebuilt
+from marvin_watch.memory.lease import Lease
+from marvin_watch.project import home
+from marvin_watch.project.home import Home
+
+RELEASED, SILENT = "released", "silent"
+
+
+class Handover(NamedTuple):
+    term: str = ""
+    work_began: int = 0  # The start of the first term in this chain of successors.
+    previous_term: str = ""
+    previous_end: str = ""  # A cause of death, RELEASED or SILENT.
+
+
+def handover_of(where: Home, lease: Lease | None) -> Handover:
+    with suppress(MarvinError):  # The handoff can do without it.
+        saved = home.load(_file(where), lambda document: rebuilt(Handover, document), remedy="")
+        if saved and lease and saved.term == lease.term:
+            return saved
+    return Handover(lease.term, lease.start) if lease else Handover()
+
+
+def record_handover(where: Home, previous: Lease | None, term: str, start: int, *, to_successor: bool) -> None:
+    if previous is None:
+        return
+    before = handover_of(where, previous)
+    end = previous.death.cause if previous.death else RELEASED if previous.released else SILENT
+    began = start if end == RELEASED and not to_successor else before.work_began
+    # A successor that never began is no predecessor.
+    never_began = previous.starting or end == Cause.LAUNCH_FAILED
+    handover = before._replace(term=term) if never_began else Handover(term, began, previous.term, end)
+    with suppress(OSError):
+        home.save(_file(where), handover._asdict())
+
+
+def _file(where: Home) -> Path:
+    return where.folder / "handover.json"

@@ -1,0 +1,32 @@
+"""Reading our own records under `marvin/watch/`. Each path has one writer, so Syncthing never has a conflict."""
+
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+from marvin_watch.channel import folder
+from marvin_watch.channel.names import fold
+from marvin_watch.channel.signatures import Keyring
+from marvin_watch.project.locate import Project
+
+FOLDER = "marvin/watch"
+
+
+class OwnRecord(folder.Record, Protocol):
+    @property
+    def project(self) -> str: ...
+
+
+R = TypeVar("R", bound=OwnRecord)
+
+
+def read_records(kind: type[R], prefix: str, project: Project, keyring: Keyring) -> dict[str, tuple[R, int]]:
+    """The records that count, by author, each with the time it reached this disk."""
+    found = {}
+    for entry in folder.children(project.channel / FOLDER):
+        if entry.name.startswith(prefix) and folder.is_record_file(entry.name):
+            with suppress(FileNotFoundError):
+                record = folder.load(kind, entry.path, f"{FOLDER}/{entry.name}", keyring).record
+                # One Ferryman key serves every project, so a record could be copied from another.
+                if record and not (record.project and project.ferryman_id and record.project != project.ferryman_id):
+                    found[fold(record.author())] = (record, entry.stat().st_ctime_ns)
+    return found
