@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.alerts.outbox import Contents
-from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.errors import MarvinError
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state.spellings import LEDGER, OUTBOX
+from marvin_watch.system import native
 from marvin_watch.system.files import write_atomic
 
 VERSION = 1
@@ -65,12 +66,16 @@ def history(file: Path) -> list[HistoryEvent]:
 
 def _create(file: Path) -> None:
     """Whole or not at all, so that an empty file is known to be a damaged one."""
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.executescript(_SCHEMA)
-        try:
-            write_atomic(file, database.serialize(), 0o600)
-        except OSError as error:
-            raise MarvinError(f"{describe(error)}. Free some space, or mend its permissions.") from None
+    draft = file.with_suffix(".new")
+    try:
+        write_atomic(draft, b"", 0o600)
+        with closing(sqlite3.connect(draft)) as database:
+            database.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        draft.replace(file)
+        native.sync_folder(file.parent)
+    except (OSError, sqlite3.Error) as error:
+        why = error.strerror if isinstance(error, OSError) else error
+        raise MarvinError(f"{file}: {why}. Free some space, or mend its permissions.") from None
 
 
 @contextmanager
