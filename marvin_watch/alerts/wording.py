@@ -41,7 +41,8 @@ def notification_for(alert: Alert, project: str, survey: Survey | None) -> Notif
         return compose(alert, project)
     brief = survey.situation.page.brief if survey.situation.page else None
     questions = [question.text or "(a withheld question)" for question in survey.fleet.open_questions()]
-    waiting = "; ".join(filter(str.strip, [brief.waiting_on_human if brief else "", *questions]))
+    approvals = [f"approve {each.task}" for each in survey.situation.approvals]
+    waiting = "; ".join(filter(str.strip, [brief.waiting_on_human if brief else "", *questions, *approvals]))
     return compose(alert, project, brief.objective if brief else "", waiting)
 
 

@@ -14,11 +14,11 @@ from marvin_watch.channel import folder, strict_json, summaries
 from marvin_watch.channel.discovery import handins_folder
 from marvin_watch.channel.folder import Problem
 from marvin_watch.channel.listing import AREAS, Found, Listing
-from marvin_watch.channel.names import fold
+from marvin_watch.channel.names import fold, shown
 from marvin_watch.channel.records.fleet import Master
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.summaries import Context, Summary
-from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, TaskPhase, TaskState
+from marvin_watch.channel.tasks import FINISHED, STALE_AFTER, Approval, TaskPhase, TaskState
 from marvin_watch.system.files import read_regular
 
 Progress = Callable[[int, int], None]
@@ -60,6 +60,7 @@ class Fleet:
         self._tasks = self._unfinished = 0
         self._attention: list[tuple[int, str]] = []
         self._questions: dict[str, Summary] = {}
+        self._approvals: dict[str, TaskPhase] = {}
         self._rechecks: dict[str, int] = {}
         self._unreported: dict[str, Entry] = {}  # Outlasts a look that fails half way.
         self._whole = False
@@ -98,16 +99,30 @@ class Fleet:
         folders = folder.not_folders(*(self.channel / area for area in AREAS), self.handins)
         return folders + sorted(problem for entry in self.entries.values() for problem in entry.summary.problems)
 
-    def workload(self) -> Workload:
+    def approvals(self) -> list[Approval]:
+        """The oldest first."""
+        master = self._context.master if self._context else None
+        found = (
+            Approval(task.since, shown(key.rpartition("/")[2]), task.revision, _unless_author(master, task))
+            for key, task in self._approvals.items()
+        )
+        return sorted(found, key=lambda each: (each.since, each.task))
+
+    def workload(self, holder: str | None = None) -> Workload:
+        """A result that needs approval is work only for a `holder` who can give it."""
+        needs = [(each.since, f"{each.task} awaits review") for each in self.approvals() if each.is_for(holder)]
+        return Workload(self._tasks, self._unfinished, min(filter(None, (self._first_need(), *needs)), default=None))
+
+    def _first_need(self) -> tuple[int, str] | None:
         # The heap keeps outdated items until they surface.
         while self._attention:
             at, key = self._attention[0]
             entry = self.entries.get(key)
             if entry and (standing := entry.summary.standing) and _needs_attention_at(entry.summary) == at:
                 why = "has gone stale" if standing.phase == TaskState.CLAIMED else "awaits review"
-                return Workload(self._tasks, self._unfinished, (at, f"{key.rpartition('/')[2][:64]} {why}"))
+                return at, f"{key.rpartition('/')[2][:64]} {why}"
             heapq.heappop(self._attention)
-        return Workload(self._tasks, self._unfinished)
+        return None
 
     def _update(self, keys: Collection[str], now: int, progress: Progress | None) -> dict[str, Entry]:
         assert self._listing and self._context
@@ -159,6 +174,7 @@ class Fleet:
                 self._tasks += sign
                 self._unfinished += sign * (entry.summary.standing.phase not in FINISHED)
         self._questions.pop(key, None)
+        self._approvals.pop(key, None)
         self._rechecks.pop(key, None)
         if new is None:
             del self.entries[key]
@@ -166,6 +182,8 @@ class Fleet:
         self.entries[key] = new
         if key.startswith("questions/") and new.summary.exists:
             self._questions[key] = new.summary
+        if new.summary.verified and new.summary.standing and new.summary.standing.needs_master:
+            self._approvals[key] = new.summary.standing
         if new.summary.recheck_at is not None:
             self._rechecks[key] = new.summary.recheck_at
         if (at := _needs_attention_at(new.summary)) is not None:
@@ -175,7 +193,7 @@ class Fleet:
             self._attention = sorted((at, key) for at, key in needs if at is not None)
 
     def _read_context(self, keyring: Keyring) -> Context:
-        master = read_master(self.channel, keyring)
+        master = read_master(self.channel, keyring, self.project)
         handing_in = set()
         if not self.handins.is_relative_to(self.channel):
             for entry in folder.children(self.channel / "access"):
@@ -186,11 +204,17 @@ class Fleet:
         return Context(keyring, self.project, master and fold(master.master), frozenset(handing_in))
 
 
-def read_master(channel: Path, keyring: Keyring) -> Master | None:
+def read_master(channel: Path, keyring: Keyring, project: str | None = None) -> Master | None:
+    """After a transfer the outgoing master has signed it. Ferryman takes any member's word, we a trusted one's."""
     with suppress(FileNotFoundError):
-        master = folder.load(Master, channel / "master.json", "master.json", keyring).record
-        return master if master and keyring.trusts(master.master) else None
+        master = folder.load(Master, channel / "master.json", "master.json", keyring, delegable=True).record
+        if master and keyring.trusts(master.signed_by or ""):
+            return None if project and fold(project) != fold(master.project_id) else master
     return None
+
+
+def _unless_author(master: str | None, task: TaskPhase) -> str | None:
+    return None if master and task.by and fold(task.by) == fold(shown(master)) else master
 
 
 def _believed(new: TaskPhase, before: TaskPhase | None, landed: int, now: int) -> TaskPhase:
@@ -204,7 +228,7 @@ def _believed(new: TaskPhase, before: TaskPhase | None, landed: int, now: int) -
 
 def _needs_attention_at(task: Summary) -> int | None:
     if task.verified and task.standing:
-        if task.standing.phase == TaskState.AWAITING_REVIEW:
+        if task.standing.phase == TaskState.AWAITING_REVIEW and not task.standing.needs_master:
             return task.standing.since
         if task.standing.phase == TaskState.CLAIMED:
             return task.standing.since + STALE_AFTER

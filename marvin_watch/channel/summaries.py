@@ -132,6 +132,8 @@ def summarise_task(sources: list[Source], context: Context, now: int) -> Summary
                 offers_due.append(record.at - _OFFER_MAY_LEAD_BY)
                 continue
         records.append(record)
+        if kind is tasks.Result and order.requires_review and order.requires_approval:
+            prefix = "result for approval"  # No movement in itself: the orchestrator may have no say.
         # Anyone can make up an order and a claim for it, and that must not look like a fleet at work.
         if kind is not tasks.Heartbeat and (verified or kind is not tasks.Claim):
             reading.did(prefix, record, getattr(record, dated_by))

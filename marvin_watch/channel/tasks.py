@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch import _keep_old_names
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.names import fold
+from marvin_watch.channel.names import fold, shown
 from marvin_watch.channel.records.tasks import (
     Claim,
     Heartbeat,
@@ -45,10 +45,27 @@ class TaskPhase(NamedTuple):
     since: int  # The date of the record that decides it.
     by: str | None = None
     revision: int | None = None
+    needs_master: bool = False  # To accept the result that awaits review.
 
     def state(self, now: int) -> TaskState:
         gone_stale = self.phase == TaskState.CLAIMED and now - self.since > STALE_AFTER
         return TaskState.STALE if gone_stale else TaskState(self.phase)
+
+
+class Approval(NamedTuple):
+    """A result that only the master can accept."""
+
+    since: int
+    task: str
+    revision: int | None
+    master: str | None  # None if there is none, or the result is the master's own: then nobody can.
+
+    def is_for(self, agent: str | None) -> bool:
+        return agent is not None and fold(agent) == self.master
+
+    def __str__(self) -> str:
+        who = f"the master, {shown(self.master)}" if self.master else "a master who did not write it, and there is none"
+        return f"the result of {self.task} can be accepted only by {who}"
 
 
 def standing(order: Order, records: list[Any]) -> TaskPhase:
@@ -85,7 +102,8 @@ def standing(order: Order, records: list[Any]) -> TaskPhase:
                 return TaskPhase(TaskState.ACCEPTED, holder, review.reviewed_at)
             return TaskPhase(TaskState.CHANGES_REQUESTED, holder, review.reviewed_at, revision=review.revision + 1)
     if order.requires_review:
-        return TaskPhase(TaskState.AWAITING_REVIEW, holder, result.submitted_at, result.agent, result.revision)
+        awaiting = TaskPhase(TaskState.AWAITING_REVIEW, holder, result.submitted_at, result.agent, result.revision)
+        return awaiting._replace(needs_master=order.requires_approval)
     return TaskPhase(TaskState.DONE, holder, result.submitted_at)
 
 

@@ -44,6 +44,7 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
             | _unless_withheld("text", question.text)
             for question in survey.fleet.open_questions()
         ],
+        "approvals": [{"task": each.task, "master": each.master} for each in survey.situation.approvals],
         "problems": [
             problem._asdict() for problem in (*survey.memory.problems, *membership.problems(), *survey.fleet.problems())
         ],

@@ -208,6 +208,8 @@ def _for_the_human(survey: Survey) -> list[Block]:
         asker = shown(question.acts[0].actor)
         asked = f"Unanswered question from {asker}, {format_duration(survey.now - question.created_at)} ago"
         parts.append(f"{asked}:\n{quoted(question.text)}" if question.text else f"{asked} (text withheld).")
+    if approvals := survey.situation.approvals:
+        parts.append(f"Leave these reviews to the human:\n{work.bullets(approvals)}")
     need = Need.SECTIONS if parts else Need.LISTS
     parts = parts or [f"{'The brief names nothing, and no' if brief else 'No'} question is open in the channel."]
     said = _lines(brief) if brief else set()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from marvin_watch.channel.tasks import Approval
 from marvin_watch.memory.arrivals import Arrivals, Mark
 from marvin_watch.memory.lease import Lease, claims, leading_claim
 from marvin_watch.memory.lineage import leading_page
@@ -77,6 +78,7 @@ class Situation(NamedTuple):
     rival: Rival | None = None
     predecessor: Predecessor | None = None
     arrivals: Arrivals | None = None  # With the news noted, for the next look.
+    approvals: tuple[Approval, ...] = ()  # Those that the holder cannot give. They wait on the human.
 
 
 def assess(
@@ -86,11 +88,13 @@ def assess(
     arrivals: Arrivals,
     rules: LeaseRules,
     now: int,
+    approvals: Iterable[Approval] = (),
 ) -> Situation:
     ranked, arrivals = claims(memory, now), arrivals.copy()
     lease = leading_claim(memory, ranked, rules)
     _note_memory(memory, ranked, lease, arrivals, now)
     local = local.of(lease)
+    approvals = tuple(each for each in approvals if not each.is_for(lease.agent if lease else None))
     page = leading_page(memory, lease, now, local.began_from)
     page_mark = arrivals.get(page.agent, "brief") if page and page.verified else None
     page_at = page_mark.at if page_mark else None
@@ -102,7 +106,7 @@ def assess(
     heard, heard_by = _last_heard(lease, arrivals) if lease else (None, None)
     _note_fleet(sightings, ranked, arrivals, rules, now, heard.at if heard else None)
     if not lease or not heard:
-        return Situation(None, page, page_at, arrivals=arrivals)
+        return Situation(None, page, page_at, arrivals=arrivals, approvals=approvals)
 
     agent = lease.agent
     others = [claim for claim in ranked if claim.agent != agent]
@@ -131,8 +135,9 @@ def assess(
     rival = max(
         filter(None, rivals), key=lambda rival: (rival.held or 0, rival.at_work or 0, rival.heard), default=None
     )
-    moved = _movement(agent, heard, arrivals)
-    return Situation(holder, page, page_at, local, moved, rival, _predecessor(others, arrivals, rules, now), arrivals)
+    moved = _movement(agent, heard, arrivals, {each.task for each in approvals})
+    predecessor = _predecessor(others, arrivals, rules, now)
+    return Situation(holder, page, page_at, local, moved, rival, predecessor, arrivals, approvals)
 
 
 def _note_memory(memory: Memory, ranked: list[Lease], lease: Lease | None, arrivals: Arrivals, now: int) -> None:
@@ -193,11 +198,12 @@ def _excused_until(lease: Lease, arrivals: Arrivals, rules: LeaseRules) -> int:
     return arrivals.latest(lease.agent, "starting" if lease.starting else "holding") + excuse
 
 
-def _movement(holder: str, heard: Mark, arrivals: Arrivals) -> Move | None:
+def _movement(holder: str, heard: Mark, arrivals: Arrivals, beyond_it: set[str]) -> Move | None:
     moves = [
         (mark.first if mark.first > heard.at else mark.at, mark, kind, actor)
         for (actor, kind), mark in arrivals.marks.items()
         if (kind in _WORKERS_MOVES or (kind in _OTHERS_MOVES and actor != holder)) and mark.order > heard.order
+        if mark.about not in beyond_it
     ]
     if not moves:
         return None

@@ -58,7 +58,7 @@ class Surveyor:
         answered = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"]) if lease else now
         sightings = _sightings(self._unassessed, answered)
         self.arrivals.unseen_since = max(self._surveyed + 1, now - _EVENT_DELAY)
-        situation = assess(memory, local, sightings, self.arrivals, project.rules, now)
+        situation = assess(memory, local, sightings, self.arrivals, project.rules, now, self.fleet.approvals())
         self.arrivals, self._unassessed, self._surveyed = situation.arrivals or self.arrivals, {}, now
         return Survey(project, now, membership, memory, self.fleet, situation)
 

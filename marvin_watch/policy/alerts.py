@@ -20,6 +20,7 @@ class Kind(StrEnum):
     RELEASED = "released", "warning", Scope.SHARED
     VACANT = "vacant", "warning", Scope.SHARED
     STALE = "stale", "warning", Scope.SHARED
+    APPROVAL = "approval", "warning", Scope.SHARED
     CONTESTED = "contested", "failure", Scope.SHARED
     EXHAUSTED = "exhausted", "failure", Scope.LOCAL
     LAUNCH_FAILED = "launch-failed", "failure", Scope.LOCAL

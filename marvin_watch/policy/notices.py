@@ -27,6 +27,7 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
         _of_intruders(plan, holder)
     if plan.ledger.paused or plan.settling:
         return
+    _of_approvals(plan)
     if holder:
         _of_silence(plan, holder, decision)
         _of_launches(plan, decision)
@@ -54,6 +55,14 @@ def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         reason = f"{agent} is alive but has not written its brief for {age}. A successor would start from old news."
         next_step = "Ask it to run `marvin-watch brief`."
         _once(plan, Kind.STALE, key, "the brief is stale", reason, next_step, holder.stale_at)
+
+
+def _of_approvals(plan: Plan) -> None:
+    """One alert for the newest, since every alert lists all that wait on the human."""
+    if approvals := plan.evidence.situation.approvals:
+        newest, at = approvals[-1], approvals[0].since + plan.settings.watch.grace
+        reason, next_step = f"No orchestrator can help: {newest}.", "Review it with `ferry`, as the master."
+        _once(plan, Kind.APPROVAL, f"{newest.task}:{newest.revision}", "a result waits for you", reason, next_step, at)
 
 
 def _of_launches(plan: Plan, decision: LaunchDecision) -> None:

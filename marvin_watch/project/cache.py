@@ -17,6 +17,8 @@ from marvin_watch.system.files import write_atomic
 
 # Fewer than this are quicker to read again than to save.
 _WORTH_SAVING = 200
+# Raise it whenever the same files would come to another summary.
+_RULES = 2
 
 
 def open_fleet(project: Project) -> Fleet:
@@ -39,7 +41,8 @@ def save_fleet(project: Project, fleet: Fleet) -> None:
 
 def _header(rows: bytes) -> bytes:
     """The first line. With a checksum, because damage that leaves valid JSON would pass for a verified record."""
-    header = {"version": FORMAT_VERSION, "made_by": __version__, "blake2b": blake2b(rows, digest_size=16).hexdigest()}
+    checksum = blake2b(rows, digest_size=16).hexdigest()
+    header = {"version": FORMAT_VERSION, "made_by": __version__, "rules": _RULES, "blake2b": checksum}
     return json.dumps(header).encode().removesuffix(b"}") + b', "entries":\n'
 
 

@@ -55,10 +55,11 @@ class Observer:
         keyring = survey.membership.keyring
         pause, acked = self._controls(keyring)
         problems = (*survey.membership.problems(), *survey.memory.problems)
+        holder = survey.situation.holder
         evidence = Evidence(
             me=project.agent,
             situation=survey.situation,
-            workload=survey.fleet.workload(),
+            workload=survey.fleet.workload(holder.lease.agent if holder else None),
             problems=tuple(map(str, problems[:_PROBLEMS_WEIGHED])),
             peers=self._peers(keyring, now),
             pause=pause,

@@ -94,6 +94,36 @@ def test_only_the_issuer_or_the_master_may_offer(crew):
     assert crew.state("t-1") == "offered"
 
 
+@pytest.mark.parametrize(
+    ("signer", "master", "project", "state"),
+    [
+        ("boss", "bridge", "demo", "offered"),
+        ("boss", "mallory", "demo", "offered"),
+        ("mallory", "bridge", "demo", "open"),
+        ("mallory", "mallory", "demo", "open"),
+        ("boss", "bridge", "other", "open"),
+    ],
+)
+def test_a_transfer_is_signed_by_the_outgoing_master(crew, signer, master, project, state):
+    crew.boss.order("t-1", at=START)
+    getattr(crew, signer).write(Master(project, master, "demo", START))
+    offer(getattr(crew, master), "worker", START)
+    assert crew.state("t-1") == state
+
+
+@pytest.mark.parametrize(
+    ("master", "author", "is_work"),
+    [("boss", "worker", True), ("bridge", "worker", False), ("boss", "boss", False), (None, "worker", False)],
+)
+def test_a_result_that_needs_approval_is_work_only_for_a_master_who_did_not_write_it(crew, master, author, is_work):
+    if master:
+        crew.boss.write(Master("demo", master, "demo", START))
+    crew.boss.order("t-1", at=START, requires_review=True, requires_approval=True)
+    getattr(crew, author).claim("t-1", at=START)
+    getattr(crew, author).result("t-1", at=START)
+    assert crew.swept().workload("boss") == (1, 1, (START, "t-1 awaits review") if is_work else None)
+
+
 def test_offers_dated_ahead_come_into_force_one_by_one_with_no_file_changed(crew):
     crew.boss.order("t-1", at=START)
     offer(crew.boss, "first", START + HOUR)

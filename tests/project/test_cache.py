@@ -50,6 +50,14 @@ def test_the_cache_gives_the_same_answer_without_reading(cached):
     assert fleet.workload() == survey.fleet.workload() and str(fleet.problems()[0]).startswith("tasks/t-1/review")
 
 
+def test_summaries_that_were_made_by_other_rules_are_not_believed(cached):
+    file = cached.project.home.cache
+    file.write_bytes(file.read_bytes().replace(b'"rules": %d, ' % cache._RULES, b""))  # As 0.1.0 wrote it.
+    fleet = cache.open_fleet(cached.project)
+    fleet.sweep(survey_once(bare_channel(cached.channel), START).membership.keyring, START)
+    assert fleet.rereads == 1
+
+
 def test_a_file_changed_under_the_same_size_and_time_is_verified_again(cached):
     file = cached.channel / "tasks/t-1/order.json"
     stamped = file.stat().st_ctime_ns
