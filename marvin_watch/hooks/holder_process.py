@@ -2,11 +2,12 @@
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.hooks.activity import load_activity
-from marvin_watch.hooks.processes import is_running, process_space
+from marvin_watch.hooks.processes import is_running
 from marvin_watch.hooks.sessions import Session, load_sessions
 from marvin_watch.hooks.transcripts import death_at_the_end, holders_view, release_for_holder
 from marvin_watch.memory import notes
 from marvin_watch.project.locate import Project
+from marvin_watch.system.ancestry import process_space
 
 
 def follow_holder(project: Project, now: int) -> tuple[int, ...]:

@@ -1,13 +1,12 @@
 """Which process a hook speaks for. Asked only when a session starts, ends or takes the lease."""
 
-import os
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from marvin_watch.agents.dialect import Payload
 from marvin_watch.hooks.payloads import dialect_of
-from marvin_watch.system import native
+from marvin_watch.system.ancestry import process_space
 
 if TYPE_CHECKING:
     import psutil
@@ -49,13 +48,6 @@ def is_running(pid: int) -> bool:
         return True
     except (psutil.Error, ValueError, OverflowError):
         return False
-
-
-def process_space() -> str:
-    """A watcher in a container sees the same files as the agent, but other process ids."""
-    with suppress(OSError):
-        return f"{native.host_name()} {os.readlink('/proc/self/ns/pid')}"
-    return native.host_name()
 
 
 def _runs_the_hook(process: "psutil.Process") -> bool:

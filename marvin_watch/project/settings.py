@@ -123,6 +123,8 @@ class Launch(_Table):
     """Launches on this machine in any 24 hours."""
     when_alone: bool = False
     """Launch even when none of the other known watchers is heard. A split can then leave two orchestrators."""
+    spare: tuple[str, ...] = Field(default=(), examples=[["ssh-agent", "my-worker"]])
+    """Programs that are not ended with an orchestrator, nor is what they start. tmux, screen and the like never are."""
 
 
 class Handoff(_Table):

@@ -124,7 +124,13 @@ def _end_what_is_left(project: Project, token: str, *, died: bool) -> None:
         # After a release, what has left the terminal's job was meant to stay: a browser, an editor, a server.
         return {each for each in members - _watchers(members) if died or native.in_our_group(each.pid)}
 
-    processes.end_all(lambda: left(()))
+    if left(()):
+        from marvin_watch.project.settings import Launch, load_settings  # Slow, and the release is waiting.
+
+        launch = Launch()
+        with suppress(MarvinError, OSError):
+            launch = load_settings(project.home.config).launch
+        processes.end_all(lambda: left(launch.spare))
 
 
 def _watchers(among: set[psutil.Process]) -> set[psutil.Process]:

@@ -176,6 +176,14 @@ def test_after_a_release_what_was_detached_stays_and_so_does_a_watcher(site):
     assert set(left) == {"detached", "watcher"}
 
 
+def test_what_the_config_names_outlives_even_a_crash(site):
+    site.configure(launch={"spare": ["sleep"]})
+    script = "sleep 60 >/dev/null 2>&1 & echo $! >spared; until ps -o comm= $! | grep -q sleep; do :; done; exit 1"
+    site.run("run", "--", "sh", "-c", script, code=1)
+    assert is_running(pid_in(site.root / "spared"))
+    psutil.Process(pid_in(site.root / "spared")).kill()
+
+
 def test_a_signal_is_passed_on_and_the_successor_starts_without_a_quiet_window(site, watch):
     site.configure([successor("works")], watch=AT_ONCE)
     watcher = watch(site)
