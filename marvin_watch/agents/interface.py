@@ -38,6 +38,8 @@ class AgentCli:
     home_variables: tuple[str, ...] = ()  # They say where its files are, and hold no secret.
     api_keys: tuple[str, ...] = ()  # They win over a subscription, and so change who pays.
     subscription_tokens: tuple[str, ...] = ()
+    account_variables: tuple[str, ...] = ()  # Whatever, beside its folder, decides whose allowance it spends.
+    model_variable: str = ""
     install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
 
     def command(self, launch: LaunchSpec) -> Invocation:
@@ -48,6 +50,9 @@ class AgentCli:
         moved = env.get(self.home_variables[0]) if self.home_variables else None
         return Path(moved) if moved else user_home(env) / f".{self.name}"
 
+    def sign_in_folder(self, env: Mapping[str, str]) -> Path:
+        return self.config_folder(env)
+
     def advice_for_run(self, command: Sequence[str]) -> str | None:
         """What is amiss with this command line under `marvin-watch run`."""
         return None
@@ -55,6 +60,10 @@ class AgentCli:
     def output_events(self, record: Record) -> Iterable[Event]:
         """What one JSON line of its output says."""
         return ()
+
+    def log_events(self, line: str) -> list[Event] | None:
+        """What a line of its own log says. None if it is no such line."""
+        return None
 
     def transcript_events(self, record: Record) -> Iterable[Event]:
         """What one JSON line of its transcript says of the main session."""

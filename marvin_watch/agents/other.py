@@ -12,6 +12,9 @@ class _Other(AgentCli):
     def output_events(self, record: Record) -> Iterable[Event]:
         return next(filter(None, (list(cli.output_events(record)) for cli in built_in())), ())
 
+    def log_events(self, line: str) -> list[Event] | None:
+        return next((events for cli in built_in() if (events := cli.log_events(line)) is not None), None)
+
     def own_lines(self, lines: Sequence[str]) -> Sequence[str]:
         return min((cli.own_lines(lines) for cli in built_in()), key=len)
 

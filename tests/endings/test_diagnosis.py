@@ -39,9 +39,9 @@ MEANINGS = [
     THROTTLED,
     limit(),
     limit(),
-    limit("2026-12-26 08:50"),
+    limit("2026-12-25 11:40"),  # A session's reset is never 21 hours away, so it has passed.
     limit("2026-12-26 01:00"),
-    limit("2026-12-26 05:00"),
+    limit("2026-12-25 11:40"),
     limit(),  # Its epoch lies more than a year back.
     limit("2026-12-25 12:16"),
     limit("2026-12-25 20:24:07"),
@@ -49,6 +49,8 @@ MEANINGS = [
 OUTPUTS = {
     "claude/stdout-429-retries.jsonl": THROTTLED,
     "claude/stdout-budget.json": None,
+    "claude/stdout-max-turns.jsonl": None,
+    "claude/stdout-opus-limit.jsonl": limit("2026-12-28 15:55:08"),
     "claude/stdout-prompt-too-long.json": CONTEXT,
     "claude/stdout-success.jsonl": None,
     "claude/stdout-usage-limit.jsonl": limit("2026-12-25 13:30"),
@@ -57,7 +59,10 @@ OUTPUTS = {
     "codex/stdout-success.jsonl": None,
     "codex/stdout-usage-limit.jsonl": limit("2026-12-28 11:38"),
     "gemini/stderr-daily-quota.txt": limit(),
+    "gemini/stdout-max-turns.jsonl": None,
     "opencode/stdout-bad-auth.jsonl": AUTH,
+    "opencode/stdout-limit-then-wait.txt": THROTTLED,
+    "opencode/stdout-retries.txt": THROTTLED,
 }
 
 

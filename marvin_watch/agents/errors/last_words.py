@@ -8,11 +8,11 @@ from itertools import pairwise
 from marvin_watch.agents.errors.wording import death_in
 from marvin_watch.base.death import Cause, Death
 
-_LAST_LINES = 6  # Room for a wrapped message and a line or two of farewell.
+_LAST_LINES = 8  # Room for a wrapped message and a line or two of farewell.
 _LONGEST_LINE = 2000  # A longer one is data.
 _FRAME = r"at \S.{0,400}(?::\d+\)?|\))(?: \{)?$"
 _CRASH = r"(?i)(?:error|exception|fatal)\]?:|^traceback|\bpanic|segmentation fault|core dumped|^killed"
-_OWN_ERROR = r"(?i)\W{0,4}(?:\w{1,20} )?[\w.]{0,60}(?:error|exception)\b\]?:"
+_OWN_ERROR = r"(?i)\W{0,4}(?:\w{1,20} )?[\w.]{0,60}(?:error|exception)\b\]? ?:"
 _QUOTATION = r"""^(?:>|[-*+|] ).*|(?<![^\s(])(?<!": )(?:"[^"]*"(?!:)|`[^`]*`|“[^“”]*”|'\w.{0,300}?'(?!\w))"""
 
 
@@ -34,7 +34,7 @@ def last_words_death(lines: Sequence[str], now: int, zone: tzinfo | None) -> Dea
     own = [line for line in lines if not re.match(_FRAME, line)]
     message, death = "", None
     for line in reversed(own[-_LAST_LINES:]):
-        if len(line) > _LONGEST_LINE:
+        if len(line) > _LONGEST_LINE and not re.match(_OWN_ERROR, line):
             break
         message = f"{line if re.match(_OWN_ERROR, line) else re.sub(_QUOTATION, '', line)} {message}"
         death = death_in(message, now, zone)

@@ -23,21 +23,24 @@ _REGIONS = {
 }
 
 
-def reset_time(text: str, now: int, zone: tzinfo | None = None) -> int | None:
+def reset_time(text: str, now: int, zone: tzinfo | None = None, window: int | None = None) -> int | None:
     """The instant that follows a cue such as "resets" or "try again"; None if there is none to believe.
 
     A time that names no zone we know is read in `zone`, by default this machine's. One just passed is `now`.
+    `window` is how long this kind of limit can last.
     """
     for parts in time_words(text):
         with suppress(ValueError, OverflowError, OSError):  # Such as 30 February, or 25 o'clock.
             for instant in _readings(parts, now, zone):
-                if (believed := believable(instant, now)) is not None:
+                if (believed := believable(instant, now, window)) is not None:
                     return believed
     return None
 
 
-def believable(instant: int, now: int) -> int | None:
-    return max(instant, now) if -_JUST_PASSED <= instant - now <= _FURTHEST else None
+def believable(instant: int, now: int, window: int | None = None) -> int | None:
+    # A limit of five hours cannot mean the same time tomorrow, so its reset may have passed long ago.
+    passed = max(_JUST_PASSED, DAY - window - _JUST_PASSED) if window else _JUST_PASSED
+    return min(max(instant, now), now + (window or _FURTHEST)) if -passed <= instant - now <= _FURTHEST else None
 
 
 def _readings(parts: list[Words], now: int, zone: tzinfo | None) -> Iterator[int]:

@@ -4,6 +4,7 @@ import re
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 _BORDER = re.compile("[\u2500-\u259f]")
+_APOSTROPHE = re.compile(r"\u2019|\\u2019|\\u0027")  # Curly, or as JSON escapes it.
 
 
 def strip_ansi(text: str) -> str:
@@ -13,4 +14,5 @@ def strip_ansi(text: str) -> str:
 
 def unwrapped(text: str) -> str:
     """The undressed text on one line, with one kind of space and of apostrophe."""
-    return " ".join(strip_ansi(text).replace("\u2019", "'").split())
+    line = " ".join(_APOSTROPHE.sub("'", strip_ansi(text)).replace("\\n", " ").split())
+    return re.sub(r"(?<=\w-) (?=\w)", "", line)  # Lines also break after a hyphen.

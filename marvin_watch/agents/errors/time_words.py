@@ -29,12 +29,14 @@ _KINDS = (
     r"(?:UTC|GMT)? ?(?P<offset>[+-]\d{1,2}(?::?\d\d)?)\b",
     r"(?P<zone>[a-z]{2,20}(?: ?/ ?[\w+-]{1,30}){1,2}|(?-i:UTC|Z|[A-Z]{1,3}T)|utc|gmt|pacific|eastern)\b",
 )
-_FILLER = r"[ ,:=~()\"']|(?:at|on|in|after|by|and|the|next|this|about|around|approximately)\b"
+_FILLER = r"[ \\,:=~()\"']|(?:at|on|in|after|by|and|the|next|this|about|around|approximately)\b"
+_SPARE_WORD = r"(?!every|each)[a-z]+ "  # "Resets every 5h" gives the window, and not its end.
 # A time counts only after a cue: log lines and messages are full of other times.
 _CUE = (
-    r"(?:reset|renew|refresh|refill|resum|retry|wait)[a-z]{0,3}(?:[_-](?:at|after))?"
+    r"(?:reset|renew|refresh|refill|resum|retry|wait)(?:delay|after|[a-z]{0,3})(?:[_-](?:at|after|delay))?"
     r"|\b(?:again|until|till|access|available|back)\b|\|(?=\d{10})"
 )
+_BARE_SECONDS = r"(?:_(?:in|after)_seconds|(?<=retry)[-_]after)\W{1,4}(\d{1,7})(?![\w:.-]| [a-z])"
 _REACH = 160  # How far after its cue a time may end, in characters.
 
 Words = dict[str, str]
@@ -42,7 +44,7 @@ Words = dict[str, str]
 
 def time_words(text: str) -> Iterator[list[Words]]:
     """For each cue such as "resets" or "try again", the parts of the time that follows it."""
-    line = unwrapped(text)
+    line = re.sub(_BARE_SECONDS, r" in \1s", unwrapped(text), flags=re.IGNORECASE)
     for cue in re.finditer(_CUE, line, re.IGNORECASE):
         if parts := _parts(line[cue.end() : cue.end() + _REACH]):
             yield parts
@@ -55,7 +57,7 @@ def _parts(rest: str) -> list[Words]:
         if found := _first_match(rest, _FILLER, *_KINDS):
             if words := {kind: word for kind, word in found.groupdict().items() if word}:
                 parts.append(words)
-        elif not parts and spare_words and (found := _first_match(rest, r"[a-z]+ ")):
+        elif not parts and spare_words and (found := _first_match(rest, _SPARE_WORD)):
             spare_words -= 1
         else:
             break
