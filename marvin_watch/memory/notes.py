@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from marvin_watch import agents
+from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.channel import timestamps
@@ -25,7 +25,7 @@ def release_note(text: str = "") -> str:
 
 def death_note(death: Death) -> str:
     until = f" until {timestamps.render(death.until // SECOND * SECOND)}" if death.until else ""
-    return release_note(death.cause + until + (f" ({death.vendor})" if death.vendor else ""))
+    return release_note(death.cause + until + (f" ({death.spent})" if death.spent else ""))
 
 
 def busy_note(duration: int) -> str:
@@ -65,8 +65,7 @@ def death_in(note: str) -> Death | None:
     until = None
     with suppress(ValueError):
         until = timestamps.parse(match[2] or "")
-    vendor = match[3] if re.fullmatch(agents.NAME, match[3] or "") else None
-    return Death(Cause(match[1]), until, vendor)
+    return Death(Cause(match[1]), until, *account_in(match[3] or "") or ())
 
 
 def released_at(holding: Holding, brief: Brief | None, now: int) -> int | None:

@@ -1,13 +1,16 @@
 """What may be spent: the launch budget, and which successors are resting."""
 
+from marvin_watch.base.account import Account, account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY, HOUR
+from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.state import PolicyState, Rest
 from marvin_watch.project.settings import Launch
 
 _REST_IF_RESET_UNKNOWN = HOUR
 _LONGEST_BACKOFF = HOUR
 _LONGEST_LIMIT = 32 * DAY
+_THE_ACCOUNTS = (Cause.USAGE_LIMIT, Cause.THROTTLED, Cause.AUTH)
 
 
 def budget_frees_at(ledger: PolicyState, launch: Launch) -> int:
@@ -27,34 +30,83 @@ def refund(ledger: PolicyState) -> None:
 
 
 def rest_of(ledger: PolicyState, successor: str, vendor: str | None) -> Rest | None:
-    """Its latest rest, which may be over."""
-    own, limit = ledger.rests.get(successor), ledger.limits.get(vendor or "", 0)
-    return Rest(limit, Cause.USAGE_LIMIT) if limit > (own.until if own else 0) else own
+    """Its latest rest, which may be over: its own, or that of the account and model that `vendor` spells."""
+    rests = [ledger.rests.get(successor)]
+    if user := account_in(vendor or ""):
+        rests += [rest for spent, rest in ledger.spent.items() if _covers(spent, user)]
+        rests += [Rest(ledger.limits[user.vendor], Cause.USAGE_LIMIT)] if user.vendor in ledger.limits else []
+    return max(filter(None, rests), key=lambda rest: rest.until, default=None)
 
 
-def note_limit(ledger: PolicyState, death: Death, launch: Launch, at: int) -> None:
-    """A limit is the vendor's, so it rests every successor of that vendor."""
-    if death.cause is Cause.USAGE_LIMIT and death.vendor:
-        until = _limit_ends(death, launch, at)
-        if until > ledger.limits.get(death.vendor, 0):
-            ledger.limits = ledger.limits | {death.vendor: until}
+def follow_rests(ledger: PolicyState, evidence: Evidence, launch: Launch, now: int) -> None:
+    """Take up the limit in the holder's release, and end each rest that a later fact has overtaken."""
+    ledger.vendors = evidence.vendors
+    holder = evidence.situation.holder
+    # Our own run's limit was noted with its end, when more was known.
+    death = holder.lease.death if holder and holder.trusted and not ledger.last_ran(holder.lease.term) else None
+    if holder and holder.released is not None and death:
+        _note_limit(ledger, death, launch, holder.released)
+    for successor, at in evidence.woken.items():
+        if at <= now:
+            _end_rests(ledger, [successor], account_in(evidence.vendors.get(successor, "")), at)
+    if evidence.at_work and evidence.at_work[1] <= now:
+        _end_rests_of_account(ledger, *evidence.at_work)
 
 
-def note_failure(ledger: PolicyState, successor: str, death: Death, launch: Launch, now: int) -> None:
-    before = ledger.rests.get(successor)
+def note_failure(
+    ledger: PolicyState, successor: str, death: Death, launch: Launch, now: int, printed: int | None = None
+) -> None:
+    before, at = ledger.rests.get(successor), printed or now
     strikes = (before.strikes if before else 0) + 1
     until = now + min(launch.backoff << min(strikes - 1, 40), max(launch.backoff, _LONGEST_BACKOFF))
-    if death.cause is Cause.USAGE_LIMIT:
-        until = _limit_ends(death, launch, now)
-    ledger.rests = ledger.rests | {successor: Rest(until, death.cause, strikes)}
-    note_limit(ledger, death, launch, now)
+    user = account_in(ledger.vendors.get(successor, ""))
+    _note_limit(ledger, death, launch, at)
+    # A limit that rests its account is not also its own: the config may give it another account.
+    if death.cause is Cause.USAGE_LIMIT and not (user and death.spent and death.spent.covers(user)):
+        until = max(until, _limit_ends(death, launch, at))
+    ledger.rests = ledger.rests | {successor: Rest(until, death.cause, strikes, at)}
 
 
 def forgive(ledger: PolicyState, successor: str) -> None:
     ledger.rests = {name: rest for name, rest in ledger.rests.items() if name != successor}
 
 
+def _note_limit(ledger: PolicyState, death: Death, launch: Launch, at: int) -> None:
+    if death.cause is Cause.USAGE_LIMIT and death.spent:
+        # The latest word stands, for it may be that of a shorter limit after a longer one was lifted.
+        limit = Rest(_limit_ends(death, launch, at), death.cause, since=at)
+        if at >= ledger.spent.get(str(death.spent), limit).since:
+            others = {spent: rest for spent, rest in ledger.spent.items() if rest.until > at}
+            ledger.spent = others | {str(death.spent): limit}
+
+
 def _limit_ends(death: Death, launch: Launch, at: int) -> int:
     if death.until is None:
         return at + _REST_IF_RESET_UNKNOWN
     return min(max(death.until, at), at + _LONGEST_LIMIT) + launch.reset_margin
+
+
+def _end_rests_of_account(ledger: PolicyState, worker: Account, at: int) -> None:
+    """Its work says nothing of a successor that crashed, or of a model that it may not be using."""
+    users = {
+        name: account_in(ledger.vendors.get(name, ""))
+        for name, rest in ledger.rests.items()
+        if rest.cause in _THE_ACCOUNTS
+    }
+    successors = [name for name, user in users.items() if user and user.is_same(worker)]
+    _end_rests(ledger, successors, worker._replace(model=worker.model or "?"), at)
+
+
+def _end_rests(ledger: PolicyState, successors: list[str], user: Account | None, at: int) -> None:
+    """Those that began before `at`, so that old news never ends a new rest, nor old notes bring one back."""
+    ledger.rests = {name: rest for name, rest in ledger.rests.items() if name not in successors or rest.since >= at}
+    if user and at:
+        ledger.spent = {
+            spent: rest for spent, rest in ledger.spent.items() if not _covers(spent, user) or rest.since >= at
+        }
+        ledger.limits = {vendor: until for vendor, until in ledger.limits.items() if vendor != user.vendor}
+
+
+def _covers(spent: str, user: Account) -> bool:
+    account = account_in(spent)
+    return account is not None and account.covers(user)

@@ -1,5 +1,6 @@
 """What the end of a run comes to: a release or a death, and what it costs its successor."""
 
+from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
@@ -54,7 +55,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         return "" if stop else notes.release_note()
 
     death = own_word or ending.death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
-    death = death._replace(vendor=death.vendor or plan.evidence.vendors.get(run.successor))
+    death = death.of(account_in(plan.evidence.vendors.get(run.successor, "")))
     ran_for = plan.now - (run.spawned or plan.now)
     how = f"{how}, and {ending.detail}" if run.stopping and ending.misconfigured else how
     why = f"{in_words(death)}. It {how}" + (
@@ -70,5 +71,5 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     if proved_itself:
         budget.forgive(ledger, run.successor)
     if not excused:
-        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now)
+        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now, ending.printed)
     return notes.death_note(death)

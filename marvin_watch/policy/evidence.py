@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from marvin_watch.base.account import Account
 from marvin_watch.base.death import Death
 from marvin_watch.channel.fleet import Workload
 from marvin_watch.memory.situation import Situation
@@ -19,6 +20,7 @@ class Ending:
     last_reply: str = ""
     denied: tuple[str, ...] = ()  # Tool calls that it was not allowed.
     error: str = ""
+    printed: int | None = None  # When its output last grew, perhaps long before a watcher read it.
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,10 @@ class Evidence:
     fault: str | None = None  # Why the watcher's own state cannot be read or saved.
     process: Process = Process()  # Of the run in the state.
     strays: tuple[str, ...] = ()  # Living runs that the state does not know.
-    vendors: dict[str, str] = field(default_factory=dict)  # By successor.
+    vendors: dict[str, str] = field(default_factory=dict)  # Each successor's `Account`, as it is spelled.
     peers: tuple[Peer, ...] = ()
     pause: Pause = Pause()
     acked: frozenset[str] = frozenset()
     rehearsing: bool = False
+    woken: dict[str, int] = field(default_factory=dict)  # When the human last woke each successor.
+    at_work: tuple[Account, int] | None = None  # The holder's account, and when it was last seen to work.

@@ -25,8 +25,7 @@ class LaunchDecision(NamedTuple):
 
 def consider(plan: Plan) -> LaunchDecision:
     ledger, holder = plan.ledger, plan.evidence.situation.holder
-    if holder and holder.trusted and holder.released is not None and (death := holder.lease.death):
-        budget.note_limit(ledger, death, plan.settings.launch, holder.released)
+    budget.follow_rests(ledger, plan.evidence, plan.settings.launch, plan.now)
     if holder and holder.heard_by and holder.is_live(plan.now) and not ledger.last_ran(holder.lease.term):
         ledger.failures = ()  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
@@ -126,7 +125,8 @@ def _obstacle(plan: Plan) -> LaunchDecision | None:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
         return LaunchDecision(f"{next_try} The launch budget is spent ({spent}).", "budget", until=at)
     causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
-    return LaunchDecision(f"{next_try} Every successor is resting ({causes}).", f"resting {causes}", until=at)
+    words = f"{next_try} Every successor is resting ({causes}); `marvin-watch wake` ends that."
+    return LaunchDecision(words, f"resting {causes}", until=at)
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:

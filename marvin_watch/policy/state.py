@@ -80,6 +80,11 @@ class Rest:
     until: int
     cause: Cause
     strikes: int = 0
+    since: int = 0
+
+    def shifted(self, step: int) -> "Rest":
+        until = self.until if self.cause is Cause.USAGE_LIMIT else self.until + step
+        return replace(self, until=until, since=self.since and self.since + step)
 
 
 @dataclass(frozen=True)
@@ -118,9 +123,11 @@ class PolicyState:
     run: Run | None = None
     last_run: tuple[str, int] | None = None  # Its term and its start.
     rests: dict[str, Rest] = field(default_factory=dict)  # By successor.
-    limits: dict[str, int] = field(default_factory=dict)  # By vendor.
+    limits: dict[str, int] = field(default_factory=dict)  # By vendor, for all its accounts. Only 0.1.0 wrote these.
     failures: tuple[FailedRun, ...] = ()  # Since an orchestrator was last at work.
     rival_since: int | None = None
+    spent: dict[str, Rest] = field(default_factory=dict)  # By `Account`, as it is spelled.
+    vendors: dict[str, str] = field(default_factory=dict)  # The watcher's last: `status` has another environment.
 
     @property
     def latest(self) -> int:
@@ -156,9 +163,7 @@ class PolicyState:
             run=run
             and replace(run, intended=run.intended + step, start_at=run.start_at + step, spawned=moved(run.spawned)),
             last_run=self.last_run and (self.last_run[0], self.last_run[1] + step),
-            rests={
-                name: rest if rest.cause is Cause.USAGE_LIMIT else replace(rest, until=rest.until + step)
-                for name, rest in self.rests.items()
-            },
+            rests={name: rest.shifted(step) for name, rest in self.rests.items()},
+            spent={account: rest.shifted(step) for account, rest in self.spent.items()},
             rival_since=moved(self.rival_since),
         )

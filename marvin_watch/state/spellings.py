@@ -11,12 +11,12 @@ from marvin_watch.policy.state import Alert, FailedRun, Incident, PolicyState, R
 
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
-        waiting launches wanted run last_run rests limits failures rival_since""",
+        waiting launches wanted run last_run rests limits failures rival_since spent vendors""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also",
     Run: "successor agent intended id token term start_at spawned confirmed stopping last_note excused_call",
-    Rest: "until cause strikes",
+    Rest: "until cause strikes since",
     FailedRun: "successor why needs_mending excused",
     Contents: "items delivered",
     Item: "letter sent_to",

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.agents.errors.wording import cause_of
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import THIS_MODEL, Cause, Death
 from tests.endings.samples import NOW, SAMPLES, at, sample
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
@@ -17,8 +17,8 @@ LIMIT = "You've hit your 5-hour limit · resets 2:30pm (Europe/Madrid)"
 THROTTLED, CONTEXT, AUTH = Death(Cause.THROTTLED), Death(Cause.CONTEXT), Death(Cause.AUTH)
 
 
-def limit(until=None):
-    return Death(Cause.USAGE_LIMIT, until and at(until))
+def limit(until=None, model=None):
+    return Death(Cause.USAGE_LIMIT, until and at(until), model=model)
 
 
 def read(output, prompt="# Handoff\nCarry on with the release."):
@@ -28,7 +28,7 @@ def read(output, prompt="# Handoff\nCarry on with the release."):
 MESSAGES = [entry["text"] for entry in json.loads(sample("limit-messages.json"))]
 MEANINGS = [
     limit("2026-12-25 13:30"),
-    limit("2027-01-02 09:00"),
+    limit("2027-01-02 09:00", "opus"),
     THROTTLED,
     limit(),
     limit("2027-01-01 00:00"),
@@ -38,19 +38,19 @@ MEANINGS = [
     limit(),
     THROTTLED,
     limit(),
-    limit(),
+    limit(model=THIS_MODEL),
     limit("2026-12-25 11:40"),  # A session's reset is never 21 hours away, so it has passed.
     limit("2026-12-26 01:00"),
     limit("2026-12-25 11:40"),
     limit(),  # Its epoch lies more than a year back.
     limit("2026-12-25 12:16"),
-    limit("2026-12-25 20:24:07"),
+    limit("2026-12-25 20:24:07", THIS_MODEL),
 ]
 OUTPUTS = {
     "claude/stdout-429-retries.jsonl": THROTTLED,
     "claude/stdout-budget.json": None,
     "claude/stdout-max-turns.jsonl": None,
-    "claude/stdout-opus-limit.jsonl": limit("2026-12-28 15:55:08"),
+    "claude/stdout-opus-limit.jsonl": limit("2026-12-28 15:55:08", "opus"),
     "claude/stdout-prompt-too-long.json": CONTEXT,
     "claude/stdout-success.jsonl": None,
     "claude/stdout-usage-limit.jsonl": limit("2026-12-25 13:30"),
@@ -58,8 +58,8 @@ OUTPUTS = {
     "codex/stdout-context-overflow.jsonl": CONTEXT,
     "codex/stdout-success.jsonl": None,
     "codex/stdout-usage-limit.jsonl": limit("2026-12-28 11:38"),
-    "gemini/stderr-daily-quota.txt": limit(),
-    "gemini/stdout-max-turns.jsonl": None,
+    "gemini/stderr-daily-quota.txt": limit(model=THIS_MODEL),
+    "gemini/stdout-max-turns.jsonl": Death(Cause.CAP),
     "opencode/stdout-bad-auth.jsonl": AUTH,
     "opencode/stdout-limit-then-wait.txt": THROTTLED,
     "opencode/stdout-retries.txt": THROTTLED,
@@ -114,7 +114,7 @@ def test_the_messages_that_hooks_get(name, cause):
         ("You've used 90% of your weekly limit · resets 3pm", None),
         ("You have almost reached your usage limit", None),
         (f"Approaching usage limit.\n{LIMIT}", limit("2026-12-25 13:30")),
-        ("Error: Reached max turns (2)", None),
+        ("Error: Reached max turns (2)", Death(Cause.CAP)),
         ("RecursionError: recursion limit exceeded at line 429", None),
         ("", None),
     ],

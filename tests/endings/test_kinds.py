@@ -9,7 +9,7 @@ import pytest
 from marvin_watch import agents
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.death import Cause, Death
-from marvin_watch.base.times import HOUR, MINUTE, SECOND
+from marvin_watch.base.times import HOUR
 from tests.endings.samples import NOW, at, sample
 from tests.endings.variations import LAYOUTS, WORDINGS
 

@@ -35,12 +35,12 @@ class CliError(NamedTuple):
     def death(self, now: int, zone: "tzinfo | None" = None) -> Death | None:
         # Every hook loads this module, and few meet an error.
         from marvin_watch.agents.errors.reset_time import believable
-        from marvin_watch.agents.errors.wording import cause_of, death_in, window_in
+        from marvin_watch.agents.errors.wording import cause_of, death_in, model_in, window_in
 
         cause = _CODES.get(self.code) or cause_of(self.message) or _STATUSES.get(str(self.status))
         if cause in (Cause.USAGE_LIMIT, Cause.THROTTLED) and isinstance(self.resets_at, int):
             until = believable(max(self.resets_at * SECOND, now), now, window_in(self.message))
-            return Death(Cause.USAGE_LIMIT, until)
+            return Death(Cause.USAGE_LIMIT, until, model=model_in(self.message))
         return death_in(self.message, now, zone, cause)
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from marvin_watch.agents.errors.wording import death_in
 from marvin_watch.base.death import Cause, Death
 
-_LAST_LINES = 8  # Room for a wrapped message and a line or two of farewell.
+_LAST_LINES = 6  # Room for a wrapped message and a line or two of farewell.
 _LONGEST_LINE = 2000  # A longer one is data.
 _FRAME = r"at \S.{0,400}(?::\d+\)?|\))(?: \{)?$"
 _CRASH = r"(?i)(?:error|exception|fatal)\]?:|^traceback|\bpanic|segmentation fault|core dumped|^killed"

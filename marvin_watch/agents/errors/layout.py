@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from marvin_watch.agents.errors.screen import strip_ansi
 from marvin_watch.agents.errors.wording import cause_of
@@ -41,9 +42,8 @@ def without_wrapper(lines: Sequence[str]) -> list[str]:
         if not re.search(_WRAPPER, line) or cause_of(line):
             kept.append(line)
         elif "CalledProcessError" in line:
-            del kept[
-                max((at for at, earlier in enumerate(kept) if earlier.startswith("Traceback")), default=len(kept)) :
-            ]
+            tracebacks = [index for index, earlier in enumerate(kept) if earlier.startswith("Traceback")]
+            del kept[max(tracebacks, default=len(kept)) :]
     return kept
 
 
@@ -54,13 +54,10 @@ def _without_prefix(line: str) -> str:
 
 def _whole_value(pieces: list[str]) -> list[str]:
     """The first line, and those that it takes to close an event or an error's body which it opens."""
-    depth = 0
-    if "{" in pieces[0] and (
-        pieces[0].startswith("{") or re.search(r"(?i)error|\b4\d\d\b", pieces[0].partition("{")[0])
-    ):
-        for count, piece in enumerate(pieces, 1):
-            depth += piece.count("{") - piece.count("}")
-            if depth <= 0:
-                is_whole = not pieces[0].startswith("{") or record_in(" ".join(pieces[:count])) is not None
-                return pieces[: count if is_whole else 1]
+    lead, brace, _ = pieces[0].partition("{")
+    if brace and "}" in "".join(pieces) and (not lead or re.search(r"(?i)error|\b4\d\d\b", lead)):
+        depths = accumulate(piece.count("{") - piece.count("}") for piece in pieces)
+        whole = pieces[: next((count for count, depth in enumerate(depths, 1) if depth <= 0), 1)]
+        if len(whole) > 1 and (lead or record_in(" ".join(whole)) is not None):
+            return whole
     return pieces[:1]

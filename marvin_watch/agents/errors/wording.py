@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from marvin_watch.agents.errors.reset_time import reset_time
 from marvin_watch.agents.errors.screen import unwrapped
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import THIS_MODEL, Cause, Death
 from marvin_watch.base.times import DAY, HOUR, MINUTE
 
 _LONGEST_MESSAGE = 4000
@@ -38,6 +38,11 @@ _BAD = r"(?:invalid|not valid|no longer valid|incorrect|bad|missing|not found|ex
 
 # The first that matches counts.
 _WORDINGS = (
+    (
+        Cause.CAP,
+        r"(?:reached|exceeded) (?:the )?(?:max(?:imum)? (?:number of |session )?(?:turns|steps|budget)|usd budget)"
+        r"|max(?:imum)? (?:session )?(?:turns|steps) (?:exceeded|reached)|\bbudget reached",
+    ),
     (
         Cause.CONTEXT,
         r"(?:prompt|input|conversation) (?:is |was )?too (?:long|large)|context_length_exceeded|ContextOverflow"
@@ -94,7 +99,7 @@ _MODEL = rf"\b({_FAMILY}|(?:gpt|gemini)-\d[\w.-]{{0,30}}\w)"
 
 
 def cause_of(message: str) -> Cause | None:
-    """The cause that a message names. A warning that a limit is near names none, nor does a limit that was got round."""
+    """The cause that a message names. A warning that a limit is near names none, nor does one that was got round."""
     text = re.sub(f"{_CARRIED_ON}|{_WARNING}", "", unwrapped(message[:_LONGEST_MESSAGE]), flags=re.IGNORECASE)
     return next((cause for cause, wording in _WORDINGS if re.search(wording, text, re.IGNORECASE)), None)
 
@@ -107,7 +112,7 @@ def death_in(message: str, now: int, zone: tzinfo | None = None, cause: Cause | 
     until = reset_time(message[:_LONGEST_MESSAGE], now, zone, window_in(message))
     # Vendors use the same words for a wait of seconds and of hours.
     if cause is Cause.USAGE_LIMIT or (until is not None and until - now > _LONGEST_THROTTLE):
-        return Death(Cause.USAGE_LIMIT, until)
+        return Death(Cause.USAGE_LIMIT, until, model=model_in(message))
     return Death(cause)
 
 
@@ -120,7 +125,7 @@ def window_in(message: str) -> int | None:
 def model_in(message: str) -> str | None:
     """The model whose limit it is, as against one that the message only recommends."""
     own = rf"{_MODEL}(?:{_LIMIT_WORD}|(?: [\d.]+)? requires)|(?:limit|quota)(?: \w+)? (?:for|on) (?:\w+ )?{_MODEL}"
-    found = re.search(rf"{own}|\bmodel: {_MODEL}", _plain(message))
+    found = re.search(rf"{own}|\bmodel: {_MODEL}|\b(?:on|for) ({THIS_MODEL}) model", _plain(message))
     return next(filter(None, found.groups())) if found else None
 
 
