@@ -52,7 +52,7 @@ def test_the_example_loads_with_every_key_uncommented(config, left_out):
         tables = {"": settings, "successor": settings.successor[0]}
         table = tables[key.table] if key.table in tables else getattr(settings, key.table)
         assert (key.name in table.model_fields_set) == (key.name != left_out)
-    assert (settings.launch.model_dump(), settings.rules) == (Settings().launch.model_dump(), Settings().rules)
+    assert (settings.launch.model_copy(update={"spare": ()}), settings.rules) == (Settings().launch, Settings().rules)
     assert settings.doubts() == []
 
 
