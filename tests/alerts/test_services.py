@@ -45,6 +45,17 @@ def test_a_server_that_is_slower_than_apprise_expects_gets_one_copy(site):
     assert len(copies) == 1
 
 
+def test_a_server_that_takes_alerts_and_never_answers_holds_nothing_up_and_is_not_pestered(site, phone, watch):
+    phone.answering.clear()
+    died_long_ago(site)
+    site.configure(watch=AT_ONCE, alerts={"urls": [f"{phone.url}?rto=0.2"]})
+    watcher = watch(site)
+    assert "did not answer in time" in watcher.wait("undelivered")["text"]
+    site.run("beat")
+    watcher.wait("undelivered", kind="all-clear")
+    assert phone.requests <= 3  # The new alert brought the first one more try.
+
+
 def test_a_refused_topic_brings_the_other_no_copies_and_holds_nothing_up(site, watch):
     taken, refused = [], {"locked"}
 

@@ -14,7 +14,7 @@ from marvin_watch.policy.state import Alert, Audience
 from tests.real.daemons import ask, serve
 from tests.support.servers import free_port
 from tests.support.site import wait_for
-from tests.support.watcher import AT_ONCE
+from tests.support.watcher import AT_ONCE, died_long_ago
 
 MARKUP = '<b>bold</b> <img src="x.png"> <a href="y">link</a> &amp; **stars** [text](z) `code` # heading'
 SCRIPTS = {
@@ -29,11 +29,11 @@ SCRIPTS = {
 class Ntfy:
     """It keeps attachments, as the public service does: there, a long message silently becomes a file."""
 
-    def __init__(self, home):
+    def __init__(self, home, config=""):
         self.port = free_port()
         self.url = f"ntfy://127.0.0.1:{self.port}/fleet"
         home.mkdir()
-        (home / "server.yml").touch()
+        (home / "server.yml").write_text(config)
         flags = ["--config=server.yml", f"--listen-http=127.0.0.1:{self.port}", "--attachment-cache-dir=files"]
         self.daemon = serve(
             "ntfy", "serve", *flags, f"--base-url=http://127.0.0.1:{self.port}", home=home, port=self.port
@@ -127,6 +127,17 @@ def test_the_largest_alert_arrives_as_a_message(script, site, watch, ntfy, mailp
     assert not any("attachment" in push for push in pushes)
     assert alert["body"].count(SCRIPTS[script]) > 10 and "What happens next" in alert["body"]
     assert without_delay(wait_for(mailpit.messages, "the mail")[0]["Text"]) == alert["body"]
+
+
+def test_a_topic_that_is_closed_to_us_is_named_and_brings_the_open_one_no_copies(site, watch, tmp_path):
+    ntfy = Ntfy(tmp_path / "ntfy", 'auth-file: users.db\nauth-default-access: deny-all\nauth-access: ["*:fleet:rw"]')
+    try:
+        died_long_ago(site)
+        site.configure(watch=AT_ONCE, alerts={"urls": [f"{ntfy.url}/closed"]})
+        assert "the server answered 403" in watch(site).wait("undelivered", times=3)["text"]
+        assert [push["title"] for push in ntfy.messages()] == ["shop: alpha is gone"]
+    finally:
+        ntfy.daemon.kill()
 
 
 def test_this_ntfy_does_turn_a_longer_message_into_an_attachment(ntfy):
