@@ -51,6 +51,7 @@ class _Claude(AgentCli):
         *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SIMPLE"),
         *("CLAUDE_CODE_SESSION_*", "CLAUDE_CODE_CHILD_*", "CLAUDE_CODE_MESSAGING_*"),
     )
+    id_variables, pid_variable = ("CLAUDE_CODE_SESSION_ID",), "CLAUDE_PID"
     home_variables = ("CLAUDE_CONFIG_DIR",)
     api_keys = ("CLAUDE_API_KEY",)
     subscription_tokens = ("CLAUDE_CODE_OAUTH_TOKEN",)

@@ -1,9 +1,10 @@
 """Codex."""
 
 import json
+import os
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
@@ -48,6 +49,7 @@ class _Codex(AgentCli):
     name, title = "codex", "Codex"
     hooks = _Hooks()
     session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI", "CODEX_SANDBOX*")
+    id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     home_variables = ("CODEX_HOME",)
     api_keys = ("CODEX_API_KEY",)
 
@@ -73,6 +75,11 @@ class _Codex(AgentCli):
             match tomllib.loads((self.config_folder(launch.env) / "config.toml").read_text(encoding="utf-8")):
                 case {"shell_environment_policy": {"include_only": [*names]}} if names:
                     yield f"include_only={toml([*names, *launch.needed])}"
+
+    def process_lock(self, env: Mapping[str, str]) -> str:
+        """Each process puts a folder of its own helpers on the PATH."""
+        folders = (each for each in env.get("PATH", "").split(os.pathsep) if "codex-arg0" in each)
+        return next(filter(os.path.exists, (os.path.join(folder, ".lock") for folder in folders)), "")
 
     def advice_for_run(self, command: Sequence[str]) -> str | None:
         if {"exec", "--no-daemon"} & set(command):

@@ -59,6 +59,7 @@ class _Gemini(AgentCli):
         *("GEMINI_PROJECT_DIR", "GEMINI_CWD"),
     )
     borrowed_variables = ("GIT_CONFIG_*",)
+    id_variables = ("GEMINI_SESSION_ID",)
     home_variables = ("GEMINI_CLI_HOME",)
     api_keys = ("GEMINI_API_KEY",)
 

@@ -35,6 +35,8 @@ class AgentCli:
     session_variables: tuple[str, ...] = ()
     # Too common to drop, unless the first of `session_variables` shows that this CLI set them.
     borrowed_variables: tuple[str, ...] = ()
+    id_variables: tuple[str, ...] = ()  # The first that is set gives its commands the session's id.
+    pid_variable = ""  # It gives them the id of its process.
     home_variables: tuple[str, ...] = ()  # They say where its files are, and hold no secret.
     api_keys: tuple[str, ...] = ()  # They win over a subscription, and so change who pays.
     subscription_tokens: tuple[str, ...] = ()
@@ -52,6 +54,10 @@ class AgentCli:
 
     def sign_in_folder(self, env: Mapping[str, str]) -> Path:
         return self.config_folder(env)
+
+    def process_lock(self, env: Mapping[str, str]) -> str:
+        """A file that the process which gave a command this environment keeps locked while it lives."""
+        return ""
 
     def advice_for_run(self, command: Sequence[str]) -> str | None:
         """What is amiss with this command line under `marvin-watch run`."""

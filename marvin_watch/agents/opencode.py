@@ -16,6 +16,7 @@ class _Opencode(AgentCli):
     name = title = "opencode"
     session_variables = ("OPENCODE", "OPENCODE_PID")
     borrowed_variables = ("AGENT",)
+    pid_variable = "OPENCODE_PID"
     home_variables = ("OPENCODE_CONFIG",)
     api_keys = ("OPENCODE_API_KEY",)
     install_folders = ("~/.opencode/bin",)

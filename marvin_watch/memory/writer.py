@@ -12,6 +12,7 @@ from marvin_watch.channel import folder
 from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.appended import record_edit
+from marvin_watch.memory.callers import load_caller, own_caller, save_caller
 from marvin_watch.memory.handover import record_handover
 from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term_tag
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
@@ -35,11 +36,12 @@ def writing(
 ) -> Iterator["Writer"]:
     """The memory, locked against this machine's other writers, for one write."""
     with project.home.lock():
-        yield Writer(project, agent, token, clock())
+        yield Writer(project, agent, token, clock(), by_command=True)
 
 
 class Writer:
-    def __init__(self, project: Project, agent: str, token: str | None, now: int) -> None:
+    def __init__(self, project: Project, agent: str, token: str | None, now: int, by_command: bool = False) -> None:
+        """`by_command`: our caller may be any session. A hook knows by itself whether it speaks for the holder."""
         self.project, self.agent, self.token, self.now = project, agent, token, now
         keyring = pin_new_names(project).keyring
         self.memory = read_memory(project, keyring._replace(trusted=keyring.trusted | {agent}), now)
@@ -49,11 +51,16 @@ class Writer:
         self.leading = leading_page(self.memory, self.lease, now, self.local.began_from)
         self.term = self.lease.term if self.lease else ""
         self.warnings: list[str] = []
+        self._checks_caller = by_command and not token
+        self._known = load_caller(project.home, self.term) if self._checks_caller else None
+        self._caller = own_caller(self._known) if self._checks_caller else None
+        self._other = self._known if self._known and self._known.keeps_out(self._caller) else None
 
     @property
     def owns_term(self) -> bool:
         """The latest term is this very run's, released or not."""
-        return self.lease is not None and self.lease.agent == self.agent and self.local.token == self.token
+        ours = self.lease is not None and self.lease.agent == self.agent and self.local.token == self.token
+        return ours and not self._other
 
     @property
     def holds(self) -> bool:
@@ -131,10 +138,13 @@ class Writer:
         if not holder or not holder.is_live(self.now):
             return None
         who = f"Another run of {self.agent}" if holder.lease.agent == self.agent else holder.lease.agent
+        if self._other and holder.lease.agent == self.agent:
+            who = f"Another session of {self.agent} ({self._other})"
         return f"{who} holds Marvin and was heard {format_duration(self.now - holder.heard)} ago."
 
     def _hold(self, note: str, *, confirms: bool = True) -> int:
-        stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)
+        new_term = not self.holds
+        stamp = next_stamp(self.memory, self.agent, self.now, new_term=new_term)
         holding = Holding(self.agent, self.lease.start if self.lease and self.holds else stamp, stamp, note)
         self.term = term_name(self.agent, holding.taken_at)
         if self.holds:
@@ -146,8 +156,15 @@ class Writer:
         # The token first: a term must never be seen without it.
         if local != self.local:
             save_term(self.project.home, local)
+        self._note_caller(new_term)
         self._write_holding(holding)
         return stamp
+
+    def _note_caller(self, new_term: bool) -> None:
+        # A hook that takes the lease again runs under the agent too.
+        caller = own_caller(None) if new_term and not (self._checks_caller or self.token) else self._caller
+        if caller and (new_term or caller != self._known):
+            save_caller(self.project.home, self.term, caller)
 
     def _write_holding(self, holding: Holding) -> None:
         folder.write(self.project.channel, self.signer.sign(holding))

@@ -72,9 +72,9 @@ def rig_hang(file):
 def rig_freeze():
     real = writer.Writer
 
-    def rigged(*args):
+    def rigged(*args, **keywords):
         os.kill(os.getpid(), signal.SIGSTOP)
-        return real(*args)
+        return real(*args, **keywords)
 
     writer.Writer = rigged
 
