@@ -34,5 +34,7 @@ class Death(NamedTuple):
         """As the death of a run on that account, if it is known."""
         if user is None or self.vendor not in (None, user.vendor):
             return self
+        if self.cause is not Cause.USAGE_LIMIT:  # It rests no account, so its note can stay short.
+            return self._replace(vendor=user.vendor)
         model = user.model if self.model == THIS_MODEL else self.model
         return self._replace(vendor=user.vendor, account=user.digest, model=model)

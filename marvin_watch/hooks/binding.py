@@ -95,7 +95,8 @@ def holding_calls(scene: HookInput, tenure: LeaseView) -> list[Call]:
 
 
 def _in_process(run: Session, scene: HookInput) -> Session:
-    return run._replace(pid=scene.processes.agent, space=scene.processes.space, server=scene.processes.server)
+    found = scene.processes
+    return run._replace(pid=found.agent, space=found.space, server=found.server, account=found.account)
 
 
 def _made_way(run: Session, scene: HookInput) -> bool:

@@ -85,7 +85,7 @@ def _holder(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     payload, now, rules = scene.payload, scene.now, scene.rules
     if payload.moment is HookEvent.FAILURE:
         if scene.death and scene.death.cause in _LASTING and not run.supervised:
-            return _release(scene, run, notes.death_note(scene.death))
+            return _release(scene, run, run.note_for(scene.death))
         return _keep(scene)
     if payload.moment in (HookEvent.START, HookEvent.COMPRESS):
         return _forgetful(scene, run)
@@ -194,7 +194,7 @@ def _end(scene: HookInput, run: Session, standing: SessionRole) -> HookDecision:
     if standing is not SessionRole.HOLDING or run.supervised:
         return _keep(scene)
     if scene.death:
-        return _release(scene, ended, notes.death_note(scene.death))
+        return _release(scene, ended, run.note_for(scene.death))
     if run.token and scene.token:
         return _keep(scene)  # `run` has the exit code, and its command may yet start another session.
     if scene.activity.in_turn and not payload.by_hand:

@@ -36,7 +36,7 @@ def _is_gone(run: Session, project: Project) -> bool:
 
 def _last_note(run: Session, project: Project, now: int, last_word: int) -> str:
     if death := death_at_the_end(run, now, since=last_word):
-        return notes.death_note(death)
+        return run.note_for(death)
     would_have_said = not run.server
     if would_have_said or load_activity(project.home).in_turn:
         return notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None))

@@ -1,9 +1,11 @@
 """Which process a hook speaks for. Asked only when a session starts, ends or takes the lease."""
 
+import os
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
+from marvin_watch import agents
 from marvin_watch.agents.dialect import Payload
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.system.ancestry import process_space
@@ -20,6 +22,7 @@ class Processes(NamedTuple):
     bound_lives: bool = False  # The process of the run that was bound last. One that is not known may live.
     space: str = ""  # As in `Session`.
     server: int = 0
+    account: str = ""
 
 
 def look_at_processes(bound: int, payload: Payload) -> Processes:
@@ -34,8 +37,9 @@ def look_at_processes(bound: int, payload: Payload) -> Processes:
             # A script between the CLI and the hook ends at once, and must not pass for the holder dying.
             names = {_program(agent), *(PureWindowsPath(word).stem.lower() for word in agent.cmdline()[:4])}
             space = process_space() if payload.vendor and payload.vendor in names else ""
-            return Processes(agent.pid, tuple(parent.pid for parent in agent.parents()), lives, space, server)
-    return Processes(bound_lives=lives)
+            above = tuple(parent.pid for parent in agent.parents())
+            return Processes(agent.pid, above, lives, space, server, _account(payload, agent if space else None))
+    return Processes(bound_lives=lives, account=_account(payload, None))
 
 
 def is_running(pid: int) -> bool:
@@ -48,6 +52,20 @@ def is_running(pid: int) -> bool:
         return True
     except (psutil.Error, ValueError, OverflowError):
         return False
+
+
+def _account(payload: Payload, agent: "psutil.Process | None") -> str:
+    """From the CLI's own environment if we may read it, for a CLI may keep its token from its hooks."""
+    import psutil
+
+    from marvin_watch.agents.accounts import account_of
+
+    env, argv = dict(os.environ), []
+    with suppress(psutil.Error):
+        if agent:
+            env, argv = agent.environ() or env, agent.cmdline()
+    cli = agents.find(payload.vendor) if payload.vendor else None
+    return str(account_of(cli, env, argv)) if cli else ""
 
 
 def _runs_the_hook(process: "psutil.Process") -> bool:

@@ -4,7 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from marvin_watch.base.account import account_in
+from marvin_watch.base.death import Death
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.memory import notes
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -27,6 +30,10 @@ class Session(NamedTuple):
     told: str = ""  # The last term that it was told has replaced its own.
     space: str = ""  # Where its process ids mean something. Empty unless they are known to be its CLI's.
     server: int = 0  # The process that runs its turns, if that is not the terminal's.
+    account: str = ""  # Its `Account`, as it is spelled.
+
+    def note_for(self, death: Death) -> str:
+        return notes.death_note(death.of(account_in(self.account)))
 
     def has(self, session: str) -> bool:
         return session == self.session or session in self.earlier

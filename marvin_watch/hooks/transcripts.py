@@ -15,7 +15,6 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole, read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.sessions import Session, load_sessions, save_sessions
-from marvin_watch.memory import notes
 from marvin_watch.memory.writer import Writer
 from marvin_watch.project.locate import Project
 from marvin_watch.system.files import read_tail
@@ -40,7 +39,7 @@ def record_if_ended(project: Project, now: int) -> Death | None:
         death = death_at_the_end(run, now, since=view.touched)
         if not death or death.cause is not Cause.USAGE_LIMIT:
             return None
-        release_for_holder(project, view, notes.death_note(death), now)
+        release_for_holder(project, view, run.note_for(death), now)
         return death
 
 

@@ -6,7 +6,7 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.memory.survey import Survey, Surveyor
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
 from marvin_watch.project.locate import Project
-from marvin_watch.state import controls, records
+from marvin_watch.state import controls, records, wakes
 from marvin_watch.state.records import Beacon
 
 _PROBLEMS_WEIGHED = 50
@@ -64,6 +64,8 @@ class Observer:
             peers=self._peers(keyring, now),
             pause=pause,
             acked=acked,
+            woken=wakes.woken(project.home),
+            at_work=wakes.at_work(project.home),
         )
         self.survey = survey
         return evidence

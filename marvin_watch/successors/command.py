@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch import agents
+from marvin_watch.agents.accounts import account_of
 from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
@@ -33,8 +34,14 @@ class Command(NamedTuple):
 
 
 def vendors(settings: Settings) -> dict[str, str]:
-    """Whose allowance each successor spends, where that is known."""
-    return {successor.name: cli.name for successor in settings.successor if (cli := cli_of(successor))}
+    """Whose allowance each successor spends, where that is known: its `Account`, as it is spelled."""
+    return {
+        successor.name: str(
+            account_of(cli, _own_environment(settings, successor), [*successor.command, *successor.args])
+        )
+        for successor in settings.successor
+        if (cli := cli_of(successor))
+    }
 
 
 def cli_of(successor: Successor) -> AgentCli | None:
@@ -91,9 +98,12 @@ def unfindable(project: Project, settings: Settings) -> Iterator[str]:
 
 
 def _environment(project: Project, settings: Settings, successor: Successor, agent: str, token: str) -> dict[str, str]:
+    env = _own_environment(settings, successor)
+    return env | run_variables(project, agent, token, env.get("PATH", os.defpath)) | {SUPERVISED_VARIABLE: "1"}
+
+
+def _own_environment(settings: Settings, successor: Successor) -> dict[str, str]:
     alerts = settings.alerts
     secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
     env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor))
-    env |= {name: value.get_secret_value() for name, value in successor.env.items()}
-    env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
-    return env | {SUPERVISED_VARIABLE: "1"}
+    return env | {name: value.get_secret_value() for name, value in successor.env.items()}
