@@ -9,25 +9,26 @@ from marvin_watch.handoff import noting, sharing
 from marvin_watch.handoff.sharing import Shared
 from marvin_watch.handoff.worktree import Tree, begin_look
 from marvin_watch.memory.handover import RELEASED, Handover, handover_of
-from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
 from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.terms import load_term
 from marvin_watch.project.config import read_handoff_rules
 from marvin_watch.project.home import NOWHERE
 from marvin_watch.project.locate import Project
 
 
 class Findings(NamedTuple):
-    handover: Handover
-    notes: Notes
-    tree: Tree | None
-    shared: Sequence[Shared]  # The working trees of other machines on which the work was last done.
+    handover: Handover = Handover()
+    notes: Notes = Notes()
+    tree: Tree | None = None
+    shared: Sequence[Shared] = ()  # The working trees of other machines on which the work was last done.
 
     @property
     def last_session(self) -> Source | None:
         """The session of the holder before this term, if that ran here and is known."""
         source = self.notes.source
-        return source if source.session and source.term == self.handover.previous_term else None
+        return source if source.session and source.term_began == self.handover.previous_began else None
 
 
 def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> Findings:
@@ -37,7 +38,8 @@ def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> 
     looking = looking or begin_look_at(project, lease)
     shared = sharing.read_shared(project, survey.membership.keyring)
     notes = _current(load_notes(project.home), lease, shared, survey.now)
-    trees = [each for each in shared if rules.git and each.term in (handover.term, handover.previous_term)]
+    terms = (handover.term, term_name(handover.previous_agent, handover.previous_began))
+    trees = [each for each in shared if rules.git and each.term in terms]
     return Findings(handover, notes if rules.session else Notes(source=notes.source), looking(), trees)
 
 
@@ -63,10 +65,8 @@ def keep_notes(
 
     def change(notes: Notes) -> Notes:
         notes = _current(notes, lease, shared, now)
-        if source and not _goes_on_with(notes.source, source):
-            notes = noting.caught_up(_moved_to(notes, source, handover_of(project.home, lease)), now)
-        elif source:
-            notes = notes._replace(source=notes.source._replace(folder=source.folder or notes.source.folder))
+        if source:
+            notes = noting.caught_up(_following(notes, source, handover_of(project.home, lease)), now)
         notes = noting.noted(notes, ((now, event) for event in events))
         # Which session it is serves resuming, and is no word of anyone's.
         return notes if rules.session else Notes(finished=notes.finished, source=notes.source)
@@ -75,18 +75,18 @@ def keep_notes(
 
 
 def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: int) -> None:
-    """For a term that began on this machine."""
-    if read_handoff_rules(project.home.config).share:
-        sharing.publish(
-            project, keyring, Shared(project.agent, now, lease.term, notes, begin_look_at(project, lease)())
-        )
+    if not read_handoff_rules(project.home.config).share:
+        sharing.withdraw(project)
+    elif load_term(project.home).term == lease.term:  # The work is on this machine.
+        tree = begin_look_at(project, lease)()
+        sharing.publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
 
 
 def _current(notes: Notes, lease: Lease | None, shared: Sequence[Shared], now: int) -> Notes:
     source = notes.source
-    if lease and source.term and not source.until:
+    if lease and 0 < source.term_began <= lease.start and not source.until:
         # A holder that died may carry on, in a new term. One that let go or was replaced no longer speaks here.
-        until = lease.start if lease.term != source.term else 0 if lease.death else lease.released_at
+        until = lease.start if lease.start > source.term_began else 0 if lease.death else lease.released_at
         notes = notes._replace(source=source._replace(until=until or 0))
     notes = noting.caught_up(notes, now)
     for other in shared:
@@ -94,15 +94,19 @@ def _current(notes: Notes, lease: Lease | None, shared: Sequence[Shared], now: i
     return notes
 
 
-def _goes_on_with(known: Source, source: Source) -> bool:
-    """What a run prints is read only while no hook has named its transcript."""
-    same = (known.session, known.file) == (source.session, source.file)
-    return known.term == source.term and (same or source.is_output)
-
-
-def _moved_to(notes: Notes, source: Source, handover: Handover) -> Notes:
+def _following(notes: Notes, source: Source, handover: Handover) -> Notes:
     known = notes.source
-    another = known.term != source.term and known.session != source.session
-    if another and handover.previous_end == RELEASED and not source.supervised:
+    same_term = known.term_began == source.term_began
+    # What a run prints is read only while no hook has named its transcript.
+    if known.term_began > source.term_began or (same_term and source.is_output):
+        return notes
+    if same_term and (known.session, known.file) == (source.session, source.file):
+        return notes._replace(source=known._replace(folder=source.folder or known.folder))
+    if (
+        not same_term
+        and known.session != source.session
+        and handover.previous_end == RELEASED
+        and not source.supervised
+    ):
         notes = notes.begun_afresh()
     return notes._replace(source=source)

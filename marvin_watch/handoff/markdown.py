@@ -152,7 +152,7 @@ def _predecessor(handover: Handover) -> str:
     if not (end := handover.previous_end):
         return ""
     how = {RELEASED: "released Marvin", SILENT: "fell silent or was replaced"}.get(end, f"stopped ({end})")
-    return f"\n\nThe holder before, {shown(handover.previous_term.rpartition('@')[0])}, {how}."
+    return f"\n\nThe holder before, {shown(handover.previous_agent)}, {how}."
 
 
 def _earlier_pages(survey: Survey) -> list[Block]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from typing import IO
 
@@ -15,7 +16,7 @@ from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.handoff.quoting import before_any_handoff
 from marvin_watch.memory.session_notes import Notes, Prompt, Source, Todo
-from marvin_watch.system import native
+from marvin_watch.system.files import open_without_waiting
 
 _FIRST_BYTES, _LAST_BYTES, _LONGEST_LINE = 2**20, 4 * 2**20, 2**20
 _PROMPT_CHARS, _REPLY_CHARS, _SUMMARY_CHARS, _TODO_CHARS = 16_000, 3_000, 6_000, 300
@@ -33,13 +34,15 @@ def caught_up(notes: Notes, now: int) -> Notes:
     if not source.file:
         return notes
     try:
-        with open(os.open(os.path.realpath(source.file), native.CAREFUL_READ), "rb") as file:
-            size = file.seek(0, 2)
-            if size == source.read:
+        with open_without_waiting(source.file) as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise ValueError("it is not a regular file")
+            if (size := status.st_size) == source.read:
                 return notes
             # Output is read as a whole, since a reply can come in pieces.
             start = 0 if source.is_output or size < source.read else source.read
-            reader = _Reader(source, now)
+            reader = _Reader(source, min(status.st_mtime_ns, source.until or now))
             for begin, end in _stretches(start, size):
                 reader.read(file, begin, end, mid_line=begin != start)
     except (MarvinError, OSError, ValueError) as error:
@@ -62,10 +65,11 @@ def _stretches(start: int, size: int) -> list[tuple[int, int]]:
 
 
 class _Reader:
-    def __init__(self, source: Source, now: int) -> None:
+    def __init__(self, source: Source, undated: int) -> None:
+        """A record with no date has that of the one before, and the first has `undated`."""
         cli = (agents.find(source.cli) if source.cli else None) or OTHER
         self._events_in = cli.output_events if source.is_output else cli.transcript_events
-        self._at = now
+        self._at = undated
         self.events: list[Dated] = []
         self.records = self.damaged = self.offset = 0
 
@@ -98,7 +102,7 @@ def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
                 notes = notes._replace(source=source._replace(session=event.id))
             case Kind.PROMPT if not source.supervised:
                 prompts.append(Prompt(at, event.text))
-            case Kind.REPLY if pieces and event.id == "delta":
+            case Kind.REPLY if pieces and event.partial:
                 reply.append(event.text)
             case Kind.REPLY if event.text.strip():
                 reply = [event.text]
@@ -106,7 +110,7 @@ def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
                 summary = event.text
             case Kind.TODOS | Kind.TODO:
                 notes = _with_todos(notes, event)
-        pieces, updated = event.kind is Kind.REPLY, max(updated, at)
+        pieces, updated = event.partial, max(updated, at)
     if len(prompts) > 2 * _PROMPTS_READ:
         prompts[_PROMPTS_READ:-_PROMPTS_READ] = []
     notes = notes.with_prompts(_cleaned(prompts))._replace(
@@ -127,7 +131,7 @@ def _with_todos(notes: Notes, event: Event) -> Notes:
         Todo(id, one_line(_kept(text, _TODO_CHARS), 2 * _TODO_CHARS), one_line(status, 20))
         for id, text, status in event.todos[:_TODOS_KEPT]
     ]
-    writer = notes.source.session or notes.source.term
+    writer = notes.source.session or notes.source.file
     # Each session numbers its own items, but one that was resumed goes on with the list that it had.
     begins_list = event.kind is Kind.TODOS or (notes.todos_by != writer and any(todo.text for todo in given))
     todos = {} if begins_list else {todo.id: todo for todo in notes.todos}

@@ -42,6 +42,12 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
                     if not isinstance(plan.write, Retake):
                         raise
                     plan = plan._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
+        between_calls = payload.moment not in (HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
+        is_news = payload.events or between_calls or plan.runs != scene.runs
+        if is_news and not payload.subagent and run_of(plan.runs[:1], payload.session):
+            from marvin_watch.hooks.noting import take_notes  # Not for an ordinary tool call.
+
+            take_notes(payload, project, scene.now)
         return answer(payload, plan.reply, project, time.time_ns())
     except (MarvinError, OSError) as error:
         if said := trouble(payload, plain(describe(error))):

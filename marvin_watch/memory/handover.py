@@ -17,7 +17,8 @@ RELEASED, SILENT = "released", "silent"
 class Handover(NamedTuple):
     term: str = ""
     work_began: int = 0  # The start of the first term in this chain of successors.
-    previous_term: str = ""
+    previous_agent: str = ""
+    previous_began: int = 0
     previous_end: str = ""  # A cause of death, RELEASED or SILENT.
 
 
@@ -37,7 +38,7 @@ def record_handover(where: Home, previous: Lease | None, term: str, start: int, 
     began = start if end == RELEASED and not to_successor else before.work_began
     # A successor that never began is no predecessor.
     never_began = previous.starting or end == Cause.LAUNCH_FAILED
-    handover = before._replace(term=term) if never_began else Handover(term, began, previous.term, end)
+    handover = before._replace(term=term) if never_began else Handover(term, began, previous.agent, previous.start, end)
     with suppress(OSError):
         home.save(_file(where), handover._asdict())
 

@@ -28,7 +28,7 @@ class Todo(NamedTuple):
 class Source(NamedTuple):
     """A holder's session, and how far its record has been read."""
 
-    term: str = ""
+    term_began: int = 0
     cli: str = ""  # Empty if it is not known.
     session: str = ""
     file: str = ""  # Its transcript, or else what it printed.

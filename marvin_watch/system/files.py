@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.system import native
@@ -38,13 +39,14 @@ def read_regular(path: str | Path, limit: int) -> bytes:
         os.close(descriptor)
 
 
+def open_without_waiting(path: str | Path) -> BinaryIO:
+    """Even if it is a FIFO that nobody writes to."""
+    return open(os.path.realpath(path), "rb", opener=lambda name, _: os.open(name, native.CAREFUL_READ))
+
+
 def read_tail(path: str | Path, size: int) -> str:
     """The end of a log or a transcript. Nothing if it cannot be read: neither has to exist."""
-
-    def without_waiting(name: str, flags: int) -> int:
-        return os.open(name, native.CAREFUL_READ)
-
-    with suppress(OSError, ValueError), open(os.path.realpath(path), "rb", opener=without_waiting) as file:
+    with suppress(OSError, ValueError), open_without_waiting(path) as file:
         file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
         return file.read(size).decode(errors="replace")
     return ""

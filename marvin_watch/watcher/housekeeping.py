@@ -16,6 +16,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.state.observer import Observer
 from marvin_watch.watcher.beacon import BeaconWriter
+from marvin_watch.watcher.note_taker import NoteTaker
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ class Housekeeping:
         self._warn = warn
         self._failing: dict[str, str] = {}
         self._beacon = BeaconWriter()
+        self._note_taker = NoteTaker()
 
     @property
     def due_at(self) -> int:
@@ -38,6 +40,7 @@ class Housekeeping:
         if survey.membership.unpinned:
             self.attempt("pin new keys", lambda: _pin(project))
         self.attempt("keep the last good copies", lambda: keep_last_good(project, survey.memory))
+        self.attempt("keep the session notes", lambda: self._note_taker.after_tick(survey, plan))
         self.attempt("save arrival times", lambda: save_arrivals(project.home, observer.surveyor.arrivals))
         self.attempt("note the time", project.home.watcher_lock.touch)
         if not plan.actions:

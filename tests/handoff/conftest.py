@@ -1,0 +1,1 @@
+from tests.hooks.conftest import holder, launched, session  # noqa: F401
