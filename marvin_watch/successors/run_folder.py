@@ -1,7 +1,10 @@
 """The files through which the watcher and a run's keeper speak. No process id passes between them."""
 
+import json
+from contextlib import suppress
 from typing import NamedTuple
 
+from marvin_watch.base.errors import MarvinError
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -15,6 +18,11 @@ class Exit(NamedTuple):
     overran: bool = False
 
 
+class Launched(NamedTuple):
+    cli: str = ""  # Empty for any other command.
+    by_file: bool = False  # It was given the handoff's path.
+
+
 class RunFolder:
     def __init__(self, where: Home, run: str) -> None:
         self.path = where.runs / run
@@ -26,6 +34,16 @@ class RunFolder:
         self.log = where.logs / f"{run}.log"
         self.older_log = where.logs / f"{run}.log.1"
         self._ended = self.path / "ended.json"
+        self._launched = self.path / "launched.json"
+
+    def launched(self) -> Launched:
+        with suppress(MarvinError):
+            return home.load(self._launched, lambda document: Launched(**document), "") or Launched()
+        return Launched()
+
+    def record_launch(self, what: Launched) -> None:
+        # Not synced to the disk, which would delay the start: without it the output is read as any command's.
+        self._launched.write_text(json.dumps({"version": home.FORMAT_VERSION, **what._asdict()}), encoding="utf-8")
 
     def exit(self) -> Exit | None:
         return home.load(self._ended, lambda document: Exit(**document), "Delete it.")

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from marvin_watch.agents.errors.diagnosis import diagnose
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
 from marvin_watch.memory.terms import TOKEN_VARIABLE
@@ -19,16 +18,17 @@ from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
 from marvin_watch.successors.command import Command
-from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, RunFolder
+from marvin_watch.successors.ending import ending_of, while_running
+from marvin_watch.successors.output import RunOutput
+from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, Launched, RunFolder
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder, read_tail
+from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder
 
 if TYPE_CHECKING:
     from marvin_watch.successors.keeper_guard import KeeperGuard
 
 RUNS_KEPT = 50
 _SECONDS_TO_START = 2  # Until then a keeper is left alone: looking for it would slow the start.
-_TAIL_BYTES = 2**16
 
 
 class Runs:
@@ -39,6 +39,7 @@ class Runs:
         self._failed: dict[str, Ending] = {}
         self._guards: dict[str, KeeperGuard] = {}
         self._guard_from = 0.0
+        self._outputs: dict[str, RunOutput] = {}
         # Only an earlier watcher can have left a run that the ledger does not know.
         self._inherited = self.names()
 
@@ -78,6 +79,8 @@ class Runs:
         draft = folder.handoff.with_suffix(".new")
         draft.write_bytes(handoff.encode())
         draft.replace(folder.handoff)
+        by_file = any(str(folder.handoff) in word for word in command.argv)
+        folder.record_launch(Launched(agents.vendor_of(command.argv) or "", by_file))
         spec = {
             "run": run.id,
             "argv": command.argv,
@@ -118,7 +121,16 @@ class Runs:
             with suppress(LockBusy), locked(folder.lock, patience=0):
                 how = _recorded_exit(folder) or self._without_keeper(run)
         started = folder.started.exists() or (gave_up and not folder.stop.exists())
-        return Process(started, how and _ending(folder, how, now))
+        if how:
+            return Process(started, ending_of(folder, how, self.output(run.id), now))
+        return while_running(folder, self.output(run.id), now) if started else Process()
+
+    def output(self, run: str) -> RunOutput:
+        """Of one run at a time, read up to now."""
+        if run not in self._outputs:
+            self._outputs = {run: RunOutput(self.folder(run))}
+        self._outputs[run].catch_up()
+        return self._outputs[run]
 
     def strays(self, known: Run | None) -> tuple[str, ...]:
         self._inherited = [name for name in self._inherited if is_locked(self.folder(name).lock)]
@@ -159,22 +171,3 @@ def _recorded_exit(folder: RunFolder) -> Exit | None:
         return folder.exit()
     except MarvinError:
         return None
-
-
-def _ending(folder: RunFolder, how: Exit, now: int) -> Ending:
-    if how.code is None:
-        detail = how.error or "ended"
-        return Ending(None, detail, misconfigured=detail.startswith("could not"))
-    prompt = read_tail(folder.handoff, 4 * _TAIL_BYTES)
-    output = (read_tail(folder.older_log, _TAIL_BYTES) + read_tail(folder.log, _TAIL_BYTES))[-_TAIL_BYTES:]
-    death = diagnose(output, prompt=prompt, now=now)
-    words = ["ran past its max_runtime" if how.overran else _in_words(how.code)] * (not folder.stop.exists())
-    unread = not how.read_input and death is None
-    words += ["never read its standard input"] * unread
-    return Ending(None if how.overran and how.code == 0 else how.code, " and ".join(words), death, unread)
-
-
-def _in_words(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

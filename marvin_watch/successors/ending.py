@@ -1,0 +1,59 @@
+"""How a run is going or has ended, from its exit and its output."""
+
+import signal
+
+from marvin_watch.agents.errors.diagnosis import diagnose
+from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.secrets import masked
+from marvin_watch.base.times import SECOND
+from marvin_watch.policy.evidence import Ending, Process, ToolCall
+from marvin_watch.successors.output import RunOutput
+from marvin_watch.successors.run_folder import Exit, RunFolder
+from marvin_watch.system.files import read_tail
+
+_TAIL_BYTES = 2**16
+_TIME_TO_EXIT = 2 * SECOND  # Most CLIs end by themselves at a limit, and their last lines say when it resets.
+
+
+def while_running(folder: RunFolder, output: RunOutput, now: int) -> Process:
+    waits = output.ends_in_error and now - output.printed_at > _TIME_TO_EXIT
+    death = _death(folder, output, now, failed=False) if waits else None
+    calls = [ToolCall(id, called.partition(" ")[0]) for id, called in output.open_calls.items()]
+    stalled = death is not None and death.cause is Cause.USAGE_LIMIT
+    return Process(True, worked_at=output.worked_at, open_call=calls[-1] if calls else None, stalled=stalled)
+
+
+def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Ending:
+    if how.code is None:
+        detail = how.error or "ended"
+        return Ending(None, detail, misconfigured=detail.startswith("could not"))
+    stopped = folder.stop.exists()
+    failed = how.code != 0 and not stopped and not how.overran
+    death = _death(folder, output, now, failed=failed) or (Death(Cause.CAP) if how.overran else None)
+    # The keeper sees only a plain read, so a run that failed is given the benefit of the doubt.
+    no_read_seen = not how.read_input and death is None
+    unread = no_read_seen and not failed and output.must_read_input
+    words = ["ran past its max_runtime" if how.overran else _in_words(how.code)] * (not stopped)
+    words += ["never read its standard input"] * unread
+    return Ending(
+        None if how.overran and how.code == 0 else how.code,
+        " and ".join(words),
+        death,
+        misconfigured=unread or (no_read_seen and failed),
+        last_reply=masked(output.last_reply or output.last_lines * (not failed)),
+        denied=tuple(map(masked, output.denied)),
+        error=masked(output.last_error or output.last_lines * failed),
+        printed=output.printed_at or None,
+    )
+
+
+def _death(folder: RunFolder, output: RunOutput, now: int, *, failed: bool) -> Death | None:
+    prompt = read_tail(folder.handoff, 4 * _TAIL_BYTES)
+    tail = (read_tail(folder.older_log, _TAIL_BYTES) + read_tail(folder.log, _TAIL_BYTES))[-_TAIL_BYTES:]
+    return diagnose(tail, prompt=prompt, now=now, cli=output.cli, printed=output.printed_at, plain_words=failed)
+
+
+def _in_words(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -1,0 +1,85 @@
+"""What a run's output says of its work, read as it grows."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from marvin_watch import agents
+from marvin_watch.agents.events import Event, Kind
+from marvin_watch.agents.other import OTHER
+from marvin_watch.agents.records import record_in
+from marvin_watch.base.text import one_line
+from marvin_watch.successors.run_folder import RunFolder
+
+_LONGEST_REPLY, _DENIALS_KEPT, _OPEN_CALLS_KEPT, _LINES_KEPT = 4_000, 20, 100, 3
+
+
+class RunOutput:
+    def __init__(self, folder: RunFolder) -> None:
+        launched, self._folder = folder.launched(), folder
+        self.cli = (launched.cli and agents.find(launched.cli)) or OTHER
+        self.must_read_input = self.cli is OTHER and not launched.by_file
+        self.session = self.last_reply = self.last_error = ""
+        self.ends_in_error = False
+        self._plain: deque[str] = deque(maxlen=_LINES_KEPT)
+        self.printed_at = self.worked_at = 0  # When it last printed anything, and last began or ended a tool call.
+        self.open_calls: dict[str, str] = {}  # What was called, by id.
+        self.denied: list[str] = []
+        self._place = (0, 0)  # The inode of the log that was read last, and how far.
+        self._unfinished_line, self._in_reply = b"", False
+
+    def catch_up(self) -> None:
+        for raw in self._new_lines():
+            line = raw.decode(errors="replace").strip()
+            events = self.cli.output_events(record) if (record := record_in(line)) else self.cli.log_events(line)
+            if events is None and line:
+                self._plain.append(line)
+            for event in events or ():
+                self._note(event)
+
+    @property
+    def last_lines(self) -> str:
+        """What it printed as plain text since its last sign of work."""
+        return "\n".join([*self._plain, self._unfinished_line.decode(errors="replace")]).strip()[-_LONGEST_REPLY:]
+
+    def _new_lines(self) -> Iterator[bytes]:
+        logs = [self._folder.older_log, self._folder.log]
+        for log in logs[1:] if _inode(logs[1]) == self._place[0] else logs:
+            with suppress(OSError), open(log, "rb") as file:
+                status = os.fstat(file.fileno())
+                file.seek(self._place[1] if status.st_ino == self._place[0] else 0)
+                *lines, self._unfinished_line = (self._unfinished_line + file.read()).split(b"\n")
+                self._place, self.printed_at = (status.st_ino, file.tell()), status.st_mtime_ns
+                self._unfinished_line = self._unfinished_line[-(2**24) :]
+                yield from lines
+
+    def _note(self, event: Event) -> None:
+        match event.kind:
+            case Kind.SESSION:
+                self.session = event.id
+            case Kind.REPLY:
+                before = self.last_reply if event.partial and self._in_reply else ""
+                self.last_reply = (before + event.text)[-_LONGEST_REPLY:]
+            case Kind.TOOL_CALL:
+                self.open_calls = dict([*self.open_calls.items(), (event.id, one_line(event.text))][-_OPEN_CALLS_KEPT:])
+            case Kind.TOOL_RESULT:
+                self.open_calls.pop(event.id, None)
+            case Kind.DENIAL:
+                called = self.open_calls.pop(event.id, None) or one_line(event.text)
+                self.denied = list(dict.fromkeys([*self.denied, called]))[-_DENIALS_KEPT:]
+        if event.kind is Kind.ERROR:
+            self.ends_in_error, self.last_error = True, event.text or self.last_error
+        elif event.kind is not Kind.SESSION:
+            self.ends_in_error, self.last_error = False, ""
+            self._plain.clear()
+        self._in_reply = event.kind is Kind.REPLY
+        if event.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.DENIAL):
+            self.worked_at = self.printed_at
+
+
+def _inode(file: Path) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_ino
+    return None
