@@ -50,9 +50,11 @@ def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") 
     """`objective` and `waiting` are verified, trusted text. They get the room that our own words leave."""
     reason, next_step = _clip(alert.reason, 360), _clip(alert.next_step, 300)
     room = MAX_BODY_CHARS - _size(reason) - _size(next_step) - 60
+    quote = _clip(alert.quote, room * 2 // 3)
+    room -= _size(quote)
     objective = _clip(objective, min(room // 2, 200))
     lines = {
-        "": reason,
+        "": f"{reason}\n{quote}".strip(),
         "Objective: ": objective,
         "Waiting on you: ": _clip(waiting, room - _size(objective)),
         "What happens next: ": next_step,

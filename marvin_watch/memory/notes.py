@@ -17,6 +17,7 @@ _MILLISECOND = SECOND // 1000
 _RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
 # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
 BY_HAND = f"{_RELEASED}: by hand"
+_FINISHED = f"{_RELEASED}: finished the work"
 
 
 def release_note(text: str = "") -> str:
@@ -26,6 +27,15 @@ def release_note(text: str = "") -> str:
 def death_note(death: Death) -> str:
     until = f" until {timestamps.render(death.until // SECOND * SECOND)}" if death.until else ""
     return release_note(death.cause + until + (f" ({death.spent})" if death.spent else ""))
+
+
+def done_note(summary: str = "") -> str:
+    return f"{_FINISHED}: {summary}" if summary else _FINISHED
+
+
+def summary_in(note: str) -> str | None:
+    """None unless `done` wrote it."""
+    return note[len(_FINISHED) + 2 :] if f"{note}: ".startswith(f"{_FINISHED}: ") else None
 
 
 def busy_note(duration: int) -> str:

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     REMINDER = "reminder", "failure", Scope.INCIDENT
     ESCALATION = "escalation", "failure", Scope.INCIDENT
     ALL_CLEAR = "all-clear", "success", Scope.INCIDENT
+    FINISHED = "finished", "success", Scope.SHARED
     IDLE = "idle", "warning", Scope.SHARED
     RELEASED = "released", "warning", Scope.SHARED
     VACANT = "vacant", "warning", Scope.SHARED

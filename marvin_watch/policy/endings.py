@@ -2,6 +2,8 @@
 
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.secrets import masked
+from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import Lease
@@ -9,7 +11,7 @@ from marvin_watch.policy import budget
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Ending
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.state import FailedRun, Run, Stop
+from marvin_watch.policy.state import CleanEnd, FailedRun, Run, Stop
 from marvin_watch.policy.verdict import in_words
 
 _FAILURES_REMEMBERED = 24
@@ -27,7 +29,7 @@ WHY_STOPPED = {
 def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> str:
     """Book how the run ended, and return the note for its release."""
     ledger, started = plan.ledger, plan.evidence.process.started
-    stop = run.stopping or (Stop.LET_GO if lease and lease.released else None)
+    stop = run.stopping or (Stop.LET_GO if run.let_go or (lease and lease.released) else None)
     if stop is None and lease is None and run.term:
         stop = Stop.DISPLACED
     how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else ending.detail
@@ -44,17 +46,19 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         calling_off = notes.death_note(Death(Cause.LAUNCH_FAILED))
         return {Stop.DISPLACED: "", Stop.CALLED_OFF: calling_off, Stop.YIELDED: notes.release_note()}[stop]
 
-    own_word = lease.death if lease else None
-    if (
-        run.confirmed
-        and not own_word
-        and (stop is Stop.LET_GO or (stop is None and ending.code == 0 and not ending.death))
-    ):
+    death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else ending.death)
+    capped = death is not None and death.cause is Cause.CAP
+    if run.confirmed and (capped or (not death and (stop is Stop.LET_GO or (stop is None and ending.code == 0)))):
+        holder = plan.evidence.situation.holder
+        progress = ending.changed or bool(lease and holder and holder.directed >= holder.began)
+        ledger.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(ending))
         budget.forgive(ledger, run.successor)
-        plan.log("ended", f"{run.successor} finished and released Marvin.", cause=None, confirmed=True, **fields)
-        return "" if stop else notes.release_note()
+        words = f"{run.successor} {'reached its cap' if capped else 'finished'} and released Marvin."
+        plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
+        return "" if stop is Stop.LET_GO else notes.release_note(Cause.CAP if capped else "")
 
-    death = own_word or ending.death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
+    error = f"Its error: {_quoted(ending.error, 300)}" if ending.error and not death else ""
+    death = death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
     death = death.of(account_in(plan.evidence.vendors.get(run.successor, "")))
     ran_for = plan.now - (run.spawned or plan.now)
     how = f"{how}, and {ending.detail}" if run.stopping and ending.misconfigured else how
@@ -66,10 +70,20 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     # After a good long run its past failures are forgotten, and a full context is mended by a fresh start.
     proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
     excused = proved_itself and death.cause is Cause.CONTEXT
-    failure = FailedRun(run.successor, why, not run.confirmed and ending.misconfigured, excused)
+    failure = FailedRun(run.successor, why, not run.confirmed and ending.misconfigured, excused, error)
     ledger.failures = (*ledger.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
         budget.forgive(ledger, run.successor)
     if not excused:
         budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now, ending.printed)
-    return notes.death_note(death)
+    # A cap reads as a release, and this run never took over.
+    return notes.death_note(Death(Cause.LAUNCH_FAILED) if capped else death)
+
+
+def _last_words(ending: Ending) -> str:
+    denied = f"Denied: {_quoted('; '.join(dict.fromkeys(ending.denied)), 140)}. " if ending.denied else ""
+    return (denied + (f"Its last reply: {_quoted(ending.last_reply, 400)}" if ending.last_reply else "")).strip()
+
+
+def _quoted(text: str, chars: int) -> str:
+    return one_line(masked(text[: 8 * chars]), chars)

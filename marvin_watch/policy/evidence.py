@@ -20,6 +20,7 @@ class Ending:
     last_reply: str = ""
     denied: tuple[str, ...] = ()  # Tool calls that it was not allowed.
     error: str = ""
+    changed: bool = False  # It made a commit, or left the working tree other than it found it.
     printed: int | None = None  # When its output last grew, perhaps long before a watcher read it.
 
 
@@ -75,5 +76,7 @@ class Evidence:
     pause: Pause = Pause()
     acked: frozenset[str] = frozenset()
     rehearsing: bool = False
+    task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
+    mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.
     woken: dict[str, int] = field(default_factory=dict)  # When the human last woke each successor.
     at_work: tuple[Account, int] | None = None  # The holder's account, and when it was last seen to work.

@@ -61,8 +61,8 @@ def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
             _update(plan, Kind.GONE, replace(incident, recovered=plan.now))
         else:
             _close(plan, Kind.GONE)
-    headline = f"{holder.lease.agent} is gone"
-    if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, with_last_failure(plan), decision.words):
+    headline, (reason, quote) = f"{holder.lease.agent} is gone", _with_last_failure(plan)
+    if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, reason, decision.words, quote):
         _mark_told(plan, decision)
     _update(plan, Kind.GONE, replace(plan.ledger.incidents[Kind.GONE], episode=holder.episode))
 
@@ -100,12 +100,12 @@ def _spoke_during(incident: Incident, holder: Holder) -> bool:
     return holder.last_word > incident.raised
 
 
-def with_last_failure(plan: Plan) -> str:
-    """The verdict's reason, with the particulars if it was our own successor that failed."""
+def _with_last_failure(plan: Plan) -> tuple[str, str]:
+    """The verdict's reason or, if it was our own successor that failed, the particulars and its error."""
     holder, failures = plan.evidence.situation.holder, plan.ledger.failures
     if failures and holder and holder.lease.death and plan.ledger.last_ran(holder.lease.term):
-        return f"Successor {failures[-1]}."
-    return plan.verdict.reason
+        return f"Successor {failures[-1]}.", failures[-1].error
+    return plan.verdict.reason, ""
 
 
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
@@ -122,7 +122,7 @@ def _mark_told(plan: Plan, decision: LaunchDecision) -> None:
         plan.remember(obstacle_key(plan, decision))
 
 
-def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_step: str) -> bool:
+def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_step: str, quote: str = "") -> bool:
     """Open the incident if it is not open. True if that alerted."""
     ledger, incident = plan.ledger, plan.ledger.incidents.get(kind)
     if incident and not incident.recovered:
@@ -141,7 +141,7 @@ def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_st
         )
     _update(plan, kind, Incident(key, plan.now, raised=plan.now))
     plan.remember(key)
-    plan.tell(kind, key, headline, reason, next_step)
+    plan.tell(kind, key, headline, reason, next_step, quote=quote)
     return True
 
 
@@ -183,9 +183,17 @@ def _recover(plan: Plan, kind: Kind, news: str) -> None:
     # After our all-clear, an alert that a peer sent before it no longer stands for the next death.
     for key in (key for peer in plan.peers if peer.trusted for key in peer.incidents):
         plan.remember(key.partition("#")[0])
+    if incident.recovered and kind is Kind.GONE and _told_of_silence(plan):
+        return  # It was held back, and by now would be a false last word.
     reason = f"Recovered {format_duration(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
     key = f"{incident.key}:all-clear"
     plan.tell(Kind.ALL_CLEAR, key, f"all clear, {news}", reason, about=kind, audience=_audience(incident))
+
+
+def _told_of_silence(plan: Plan) -> bool:
+    holder = plan.evidence.situation.holder
+    keys = tuple(f"{kind}:{holder.episode}" for kind in (Kind.RELEASED, Kind.IDLE, Kind.FINISHED)) if holder else ()
+    return any(key.startswith(keys) for key in plan.ledger.told)
 
 
 def _is_flapping(plan: Plan, kind: Kind) -> bool:

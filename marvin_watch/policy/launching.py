@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from marvin_watch.base.death import Cause
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
@@ -9,7 +10,7 @@ from marvin_watch.policy import budget
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.run import stop
 from marvin_watch.policy.state import Rest, Run, Stop
-from marvin_watch.policy.verdict import State, has_next
+from marvin_watch.policy.verdict import State, has_next, has_unbriefed_task
 from marvin_watch.project.settings import Successor
 
 
@@ -27,7 +28,7 @@ def consider(plan: Plan) -> LaunchDecision:
     ledger, holder = plan.ledger, plan.evidence.situation.holder
     budget.follow_rests(ledger, plan.evidence, plan.settings.launch, plan.now)
     if holder and holder.heard_by and holder.is_live(plan.now) and not ledger.last_ran(holder.lease.term):
-        ledger.failures = ()  # Someone else has taken over.
+        ledger.failures, ledger.task_lost = (), False  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
         return LaunchDecision("Waiting for the successor to confirm.", coming=True)
     if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
@@ -50,6 +51,7 @@ def consider(plan: Plan) -> LaunchDecision:
         unless = f"{before.agent} is heard again or " if before else ""
         wait = format_duration(ready_at - plan.now)
         words = f"Launching {successor.name} in {wait}, unless {unless}you run `marvin-watch pause`."
+        words += " If the work is finished, run `marvin-watch done`." * is_by_hand(holder)
         return LaunchDecision(words, coming=True, my_turn=False)
     if ledger.run or plan.evidence.strays:
         _make_way(plan)
@@ -73,11 +75,27 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
         return "Letting the folder sync first."
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
+    if state is State.RELEASED and plan.ledger.run and plan.ledger.run.let_go:
+        return "Waiting for the last successor to end." if plan.verdict.owed else "Nothing is launched."
+    if state is State.RELEASED and _carries_on(plan, holder):
+        return None
     if state is State.RELEASED and not plan.verdict.owed:
         return "A successor is launched once work is owed."
     if state is State.RELEASED and not _worth_another_run(plan, holder):
         return f"The last successor left this work as it was, so no other is launched. {by_hand}"
     return None
+
+
+def is_by_hand(holder: Holder) -> bool:
+    return holder.released is not None and holder.lease.holding.note == notes.BY_HAND
+
+
+def _carries_on(plan: Plan, holder: Holder) -> bool:
+    """Our last run made progress, and left more to do."""
+    end, evidence = plan.ledger.clean_end, plan.evidence
+    cut_off = plan.verdict.cause is Cause.CAP and has_unbriefed_task(evidence)
+    more = plan.verdict.owed or has_next(evidence) or cut_off
+    return bool(end and end.term == holder.lease.term and end.progress and more)
 
 
 def _worth_another_run(plan: Plan, holder: Holder) -> bool:
@@ -99,6 +117,8 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
+    if is_by_hand(holder):
+        ready_at = max(ready_at, wanted + watch.grace)
     if predecessor := plan.evidence.situation.predecessor:
         ready_at = max(ready_at, predecessor.quiet_at)
     return ready_at + plan.wait_for_turn()

@@ -1,16 +1,19 @@
 """What the human is told once, with no reminders and no all-clear."""
 
+from typing import Any
+
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.incidents import MOMENT, obstacle_key
-from marvin_watch.policy.launching import LaunchDecision
+from marvin_watch.policy.launching import LaunchDecision, is_by_hand
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.verdict import State
+from marvin_watch.policy.verdict import State, has_next, summary_of
 
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
 _PROBLEMS_NAMED = 3
+_LOST = "The task was lost: the last holder left no brief and no session notes, so its successor was told nothing."
 
 
 def give(plan: Plan, decision: LaunchDecision) -> None:
@@ -25,6 +28,7 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
     _of_problems(plan)
     if holder:
         _of_intruders(plan, holder)
+        _of_finishing(plan, holder, decision)
     if plan.ledger.paused or plan.settling:
         return
     _of_approvals(plan)
@@ -41,13 +45,8 @@ def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     verdict, agent = plan.verdict, holder.lease.agent
     if verdict.state is State.IDLE:
         _once(plan, Kind.IDLE, holder.episode, f"{agent} is idle", verdict.reason, decision.words)
-    elif verdict.state is State.RELEASED and not plan.ledger.run and decision.obstacle in (None, "fault"):
-        assert holder.released is not None
-        # A launch that follows a release is routine, unless the human has asked for time to stop it.
-        if not decision.coming or plan.settings.launch.delay:
-            at = 0 if verdict.owed else holder.released + plan.settings.watch.quiet_after
-            key = f"{holder.episode}:{'owed' if verdict.owed else 'quiet'}"
-            _once(plan, Kind.RELEASED, key, f"{agent} released Marvin", verdict.reason, decision.words, at)
+    elif verdict.state is State.RELEASED and decision.obstacle in (None, "fault"):
+        _of_release(plan, holder, decision)
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now):
         page = plan.evidence.situation.page
         key = f"{holder.lease.term}:{page and page.claimed_date}"
@@ -65,19 +64,60 @@ def _of_approvals(plan: Plan) -> None:
         _once(plan, Kind.APPROVAL, f"{newest.task}:{newest.revision}", "a result waits for you", reason, next_step, at)
 
 
+def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
+    ledger, verdict, watch = plan.ledger, plan.verdict, plan.settings.watch
+    assert holder.released is not None
+    # A launch that follows a release is routine, unless the human is given time to stop it.
+    routine = decision.coming and not (plan.settings.launch.delay or is_by_hand(holder))
+    if routine or (ledger.run and not decision.coming) or (summary_of(holder) is not None and not verdict.owed):
+        return
+    key, end = f"{holder.episode}:{'owed' if verdict.owed else 'quiet'}", ledger.clean_end
+    at = 0 if verdict.owed else holder.released + watch.quiet_after
+    if any(peer.launched == holder.lease.term for peer in plan.peers if peer.trusted):
+        # That watcher knows how its run ended. It will launch another or tell, once the last words are over.
+        at = max(at, holder.released + watch.grace + (len(plan.peers) + 2) * watch.sync_delay)
+    # A run that has set the fleet to work may well end, and is followed when the results come.
+    delegated = end and end.progress and plan.evidence.workload.unfinished
+    if not end or end.term != holder.lease.term or decision.coming or delegated:
+        _once(plan, Kind.RELEASED, key, f"{holder.lease.agent} released Marvin", verdict.reason, decision.words, at)
+    elif (key := f"{Kind.RELEASED}:{key}") not in ledger.told:  # The budget limits these.
+        how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
+        headline, reason = f"{end.successor} ended with {how}", verdict.reason
+        if ledger.task_lost:
+            headline, reason, ledger.task_lost = "the task was lost", f"{_LOST} {headline}.", False
+        plan.remember(key)
+        plan.tell(Kind.RELEASED, key, headline, reason, decision.words, quote=end.quote)
+
+
+def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
+    summary, key = summary_of(holder), f"{Kind.FINISHED}:{holder.episode}"
+    if summary is None or plan.verdict.state is not State.RELEASED or key in plan.ledger.told:
+        return
+    headline, reason = "finished", plan.verdict.reason
+    if plan.ledger.task_lost:
+        headline, reason, plan.ledger.task_lost = "finished, but the task was lost", f"{_LOST} {reason}", False
+    plan.remember(key)
+    if plan.verdict.owed:
+        plan.remember(f"{Kind.RELEASED}:{holder.episode}:owed")
+    then = decision.words if plan.verdict.owed else ""
+    plan.tell(Kind.FINISHED, key, headline, reason, then, quote=summary and f"Summary: {summary}")
+
+
 def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
     ledger, incident = plan.ledger, plan.ledger.incidents.get(Kind.GONE)
     failure = ledger.failures[-1] if ledger.failures else None
     # A successor that cannot even start needs mending, whether or not the next one takes over.
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
     reason, key = f"Successor {failure}." if failure else plan.verdict.reason, obstacle_key(plan, decision)
+    quote = failure.error if failure else ""
     if decision.obstacle not in (None, "fault") and decision.my_turn and key not in ledger.told:
         plan.remember(key)
         plan.remember(broken or key)
-        plan.tell(Kind.EXHAUSTED, key, "no successor can be launched", reason, decision.words)
+        plan.tell(Kind.EXHAUSTED, key, "no successor can be launched", reason, decision.words, quote=quote)
     if failure and broken and plan.verdict.state is State.GONE and broken not in ledger.told:
         plan.remember(broken)
-        plan.tell(Kind.LAUNCH_FAILED, broken, f"successor {failure.successor} failed", reason, decision.words)
+        headline = f"successor {failure.successor} failed"
+        plan.tell(Kind.LAUNCH_FAILED, broken, headline, reason, decision.words, quote=quote)
 
 
 def _of_intruders(plan: Plan, holder: Holder) -> None:
@@ -96,7 +136,8 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
             # Watchers may first see it by different records, so the half windows on either side mean the same.
             half = 2 * rival.signed // plan.settings.watch.quiet_after
             key, also = f"{key}:{half}", (f"{key}:{half - 1}", f"{key}:{half + 1}")
-            _tell(plan, Kind.CONTESTED, key, "two orchestrators may be at work", plan.verdict.reason, next_step, also)
+            headline = "two orchestrators may be at work"
+            _tell(plan, Kind.CONTESTED, key, headline, plan.verdict.reason, next_step, also=also)
     elif not rival:
         plan.forget("contested:")
 
@@ -117,14 +158,14 @@ def _of_problems(plan: Plan) -> None:
         _tell(plan, Kind.TAMPERED, f"tampered:{plan.now}", "a record was tampered with or damaged", reason, next_step)
 
 
-def _once(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_step: str, at: int = 0) -> None:
+def _once(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, at: int = 0, **more: Any) -> None:
     """Say it when `at` has come and there is room."""
     key, at = f"{kind}:{key}", max(at, _room_at(plan, kind))
     if key not in plan.ledger.told:
         plan.wake(at)
         if plan.due(at):
             plan.remember(key)
-            _tell(plan, kind, key, headline, reason, next_step)
+            _tell(plan, kind, key, headline, reason, then, **more)
 
 
 def _room_at(plan: Plan, kind: Kind) -> int:
@@ -132,7 +173,7 @@ def _room_at(plan: Plan, kind: Kind) -> int:
     return recent[0] + plan.settings.alerts.remind_every if len(recent) >= _MOST_OF_A_KIND else 0
 
 
-def _tell(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, also: tuple[str, ...] = ()) -> None:
+def _tell(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, **more: Any) -> None:
     recent = plan.ledger.recent
     plan.ledger.recent = recent | {kind: (*recent.get(kind, ()), plan.now)[-_MOST_OF_A_KIND:]}
-    plan.tell(kind, key, headline, reason, then, also=also)
+    plan.tell(kind, key, headline, reason, then, **more)

@@ -24,6 +24,7 @@ class Phase(StrEnum):
     SPAWNING = auto()
     STARTING = auto()
     WORKING = auto()
+    FINISHING = auto()
     STOPPING = auto()
     ENDED = auto()
 
@@ -55,6 +56,8 @@ def phase_of(plan: Plan, run: Run) -> Phase:
         return Phase.TAKING
     if run.stopping:
         return Phase.STOPPING
+    if run.let_go:
+        return Phase.FINISHING
     if process.started:
         return Phase.WORKING if run.confirmed else Phase.STARTING
     # After a restart its time to confirm starts afresh.
@@ -73,7 +76,7 @@ def _lease_of(plan: Plan, run: Run) -> Lease | None:
 
 
 def _catch_up(plan: Plan, run: Run) -> Run:
-    """Note what the records show: the lease taken, the successor's first word, a rival at work."""
+    """Note what the records show: the lease taken, the successor's first word, its release, a rival at work."""
     ledger, lease, rival = plan.ledger, _lease_of(plan, run), plan.evidence.situation.rival
     if lease and run.term is None:
         # Time for another watcher's take to arrive, and for ours to reach it.
@@ -84,8 +87,10 @@ def _catch_up(plan: Plan, run: Run) -> Run:
         plan.just_confirmed, ledger.failures = True, ()
         words = f"{run.successor} has taken over as {run.agent}."
         plan.log("confirmed", words, successor=run.successor, agent=run.agent)
+    if lease and run.confirmed:
+        run = replace(run, let_go=(run.let_go or plan.now) if lease.released and not lease.death else None)
     ledger.rival_since = (ledger.rival_since or rival.held) if rival and rival.held else None
-    plan.wake(run.start_at, None if run.confirmed else _confirm_by(plan, run))
+    plan.wake(run.start_at, _last_words_until(plan, run), None if run.confirmed else _confirm_by(plan, run))
     return run
 
 
@@ -102,13 +107,17 @@ def _confirm_by(plan: Plan, run: Run) -> int:
     return (run.spawned or run.start_at) + plan.settings.launch.confirm_within
 
 
+def _last_words_until(plan: Plan, run: Run) -> int:
+    return run.let_go + plan.settings.watch.grace if run.let_go else 0
+
+
 def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
     ledger, situation, lease = plan.ledger, plan.evidence.situation, _lease_of(plan, run)
     match why:
         case Stop.DISPLACED:  # Before the start, a word under the run's name is plain `ferry` at work.
             return not lease or not (lease.released or lease.starting or plan.evidence.process.started)
         case Stop.LET_GO:
-            return bool(lease and lease.released)
+            return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
             return bool(ledger.paused or situation.predecessor or (situation.page and situation.page.withheld))
         case Stop.STALLED:
@@ -130,6 +139,8 @@ def _start_in_time(plan: Plan, run: Run) -> Run:
     if run.spawned is None:
         words = f"Starting {run.successor} as {run.agent}."
         plan.log("launch", words, successor=run.successor, agent=run.agent, run=run.id)
+    evidence = plan.evidence
+    plan.ledger.task_lost |= not (evidence.situation.page or evidence.task_noted or evidence.workload.tasks)
     return _spawn(plan, replace(run, spawned=plan.now))
 
 
@@ -171,6 +182,7 @@ PHASES = {
     Phase.SPAWNING: Row("the keeper is asked to start it", (*_LOST, Stop.CALLED_OFF, *_OVERDUE), _spawn),
     Phase.STARTING: Row("its process runs", (*_LOST, Stop.STALLED, *_OVERDUE), _let_be),
     Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, Stop.STALLED, Stop.YIELDED), beat_for),
+    Phase.FINISHING: Row("it has released Marvin, and has the grace for its last words", (Stop.LET_GO,), _let_be),
     Phase.STOPPING: Row("the keeper is asked to end it", (), _ask_to_stop),
     Phase.ENDED: Row("its end is booked, and its release written", (), _wind_up),
 }

@@ -25,6 +25,7 @@ class Alert:
     next_step: str = ""
     audience: Audience = Audience.USUAL
     also: tuple[str, ...] = ()  # Other keys by which they may know it.
+    quote: str = ""  # An agent's own words.
 
     def is_among(self, keys: tuple[str, ...]) -> bool:
         return any(key in keys for key in (self.key, *self.also))
@@ -73,6 +74,7 @@ class Run:
     stopping: Stop | None = None
     last_note: str | None = None  # Once it has ended: the release still to be written, or "".
     excused_call: str | None = None  # The last tool call that was given a second window.
+    let_go: int | None = None  # When it was seen to release Marvin, other than as a death.
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,20 @@ class FailedRun:
     why: str
     needs_mending: bool = False
     excused: bool = False  # It keeps its place in the chain.
+    error: str = ""  # In its own words, so for alerts alone.
 
     def __str__(self) -> str:
         return f"{self.successor}: {self.why}"
+
+
+@dataclass(frozen=True)
+class CleanEnd:
+    """A run that ended of its own accord, or at a cap."""
+
+    term: str
+    successor: str
+    progress: bool
+    quote: str = ""  # Its own words, so for alerts alone.
 
 
 @dataclass
@@ -128,6 +141,8 @@ class PolicyState:
     rival_since: int | None = None
     spent: dict[str, Rest] = field(default_factory=dict)  # By `Account`, as it is spelled.
     vendors: dict[str, str] = field(default_factory=dict)  # The watcher's last: `status` has another environment.
+    clean_end: CleanEnd | None = None  # The latest.
+    task_lost: bool = False  # A successor was started with nothing to go on, and the human has yet to hear.
 
     @property
     def latest(self) -> int:
@@ -144,7 +159,9 @@ class PolicyState:
         def moved(instant: int | None) -> int | None:
             return None if instant is None else instant + step
 
-        run = self.run
+        if run := self.run:
+            run = replace(run, intended=run.intended + step, start_at=run.start_at + step)
+            run = replace(run, spawned=moved(run.spawned), let_go=moved(run.let_go))
         return replace(
             self,
             since=self.since + step,
@@ -160,8 +177,7 @@ class PolicyState:
             waiting=tuple((due + step, alert) for due, alert in self.waiting),
             launches=tuple(at + step for at in self.launches),
             wanted=self.wanted and (self.wanted[0], self.wanted[1] + step),
-            run=run
-            and replace(run, intended=run.intended + step, start_at=run.start_at + step, spawned=moved(run.spawned)),
+            run=run,
             last_run=self.last_run and (self.last_run[0], self.last_run[1] + step),
             rests={name: rest.shifted(step) for name, rest in self.rests.items()},
             spent={account: rest.shifted(step) for account, rest in self.spent.items()},

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.text import count
 from marvin_watch.base.times import format_duration, format_time
+from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.project.settings import Watch
@@ -65,12 +66,16 @@ def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _
     if holder.released is None:
         return None
     agent, ago = holder.lease.agent, format_duration(now - holder.released)
-    if death := holder.lease.death:
+    death = holder.lease.death
+    if death and death.cause is not Cause.CAP:
         return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
     owed = _owed(evidence, now)
     waiting = f"Work waits: {owed.what}." if owed else "Nothing is owed."
     owed_from = attention[0] if (attention := evidence.workload.attention) and not owed else None
-    return Verdict(State.RELEASED, f"{agent} released Marvin {ago} ago. {waiting}", owed_from, owed=owed)
+    how = f"stopped {ago} ago: {in_words(death)}" if death else f"released Marvin {ago} ago"
+    if summary_of(holder) is not None:
+        how = f"finished the work {ago} ago"
+    return Verdict(State.RELEASED, f"{agent} {how}. {waiting}", owed_from, death.cause if death else None, owed)
 
 
 def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, confirm_by: int | None) -> Verdict | None:
@@ -128,12 +133,25 @@ def _owed(evidence: Evidence, now: int) -> Owed | None:
         return Owed(min(debt.since for debt in debts), max(debt.newest for debt in debts), debts[0].what)
     if not workload.tasks and has_next(evidence) and situation.page_at is not None:
         return Owed(situation.page_at, situation.page_at, "the brief names a next step", only_next=True)
+    holder = situation.holder
+    if has_unbriefed_task(evidence) and evidence.mid_turn and holder and holder.released is None:
+        return Owed(evidence.task_noted, evidence.task_noted, "the session notes hold a task", only_next=True)
     return None
 
 
 def has_next(evidence: Evidence) -> bool:
     page = evidence.situation.page
     return bool(page and page.verified and page.verified.next.strip())
+
+
+def has_unbriefed_task(evidence: Evidence) -> bool:
+    """The human gave a task, and no brief has said since then where it stands."""
+    return evidence.task_noted > (evidence.situation.page_at or 0)
+
+
+def summary_of(holder: Holder) -> str | None:
+    """None unless a trusted holder has said `done`."""
+    return notes.summary_in(holder.lease.holding.note) if holder.trusted and holder.released is not None else None
 
 
 def in_words(death: Death) -> str:

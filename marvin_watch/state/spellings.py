@@ -7,17 +7,18 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from marvin_watch.alerts.outbox import Contents, Item
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.state import Alert, FailedRun, Incident, PolicyState, Rest, Run
+from marvin_watch.policy.state import Alert, CleanEnd, FailedRun, Incident, PolicyState, Rest, Run
 
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
-        waiting launches wanted run last_run rests limits failures rival_since spent vendors""",
+        waiting launches wanted run last_run rests limits failures rival_since spent vendors clean_end task_lost""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
-    Alert: "kind key at headline reason next_step audience also",
-    Run: "successor agent intended id token term start_at spawned confirmed stopping last_note excused_call",
+    Alert: "kind key at headline reason next_step audience also quote",
+    Run: "successor agent intended id token term start_at spawned confirmed stopping last_note excused_call let_go",
     Rest: "until cause strikes since",
-    FailedRun: "successor why needs_mending excused",
+    FailedRun: "successor why needs_mending excused error",
+    CleanEnd: "term successor progress quote",
     Contents: "items delivered",
     Item: "letter sent_to",
     Notification: "kind key at title body audience",

@@ -1,5 +1,6 @@
 """Holds a function to being pure, by watching it run: imports alone miss what it reaches through another module."""
 
+import gc
 import sys
 from copy import copy
 
@@ -14,11 +15,13 @@ _SPELLS_A_TIME = {"localtime", "gmtime", "strftime"}
 def purely(function):
     def watched(*arguments):
         calls, before, profile = set(), _contents(arguments), sys.getprofile()
+        gc.disable()  # A collection would run other code's callbacks and finalizers.
         sys.setprofile(lambda frame, event, called: event == "c_call" and calls.add(_name(called)))
         try:
             result = function(*arguments)
         finally:
             sys.setprofile(profile)
+            gc.enable()
         impure = [
             name
             for module, name in calls

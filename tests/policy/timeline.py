@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from functools import cache
 
+from marvin_watch.alerts.wording import compose
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND, format_duration, parse_duration
@@ -109,11 +110,16 @@ class Timeline(Witness):
                 child.end(None, misconfigured=True)
             case "confirms":
                 child.machine.after(SECOND, child.writer.beat)
+            case "progresses":
+                child.traces["changed"] = True
+                child.machine.after(SECOND, child.writer.beat)
+                child.machine.after(2 * SECOND, child.end, 0)
             case "finishes":
                 child.machine.after(SECOND, lambda: child.writer.brief(next="more"))
                 child.machine.after(2 * SECOND, child.end, 0)
 
     def started(self, child):
+        assert not any("POISON" in failure for failure in child.failures)
         self.children[child.successor] = child
         self._report(f"launch:{child.successor}", child.machine)
 
@@ -134,6 +140,9 @@ class Timeline(Witness):
             word, _, only = word.partition("@")
             for watcher in (watcher for watcher in watchers if only in ("", watcher.machine.name)):
                 key, _, value = word.rpartition("=")
+                if key == "says":
+                    assert value in compose(self.last_alert, "").title + compose(self.last_alert, "").body
+                    continue
                 assert self._fact(key, watcher) == value, f"{watcher.machine.name}: {watcher.verdict.reason}"
         wanted = [
             what
@@ -218,6 +227,13 @@ class Timeline(Witness):
                 writer.release(notes.death_note(self._death(writer.machine, *how)))
             case "exits", code, *how:
                 child.end(int(code), self._death(child.machine, *how) if how else None)
+            case "finishes", *summary:
+                writer.finish(*summary)
+            case ("edits",):
+                child.traces["changed"] = True
+            case "shows", *traces:
+                for name, text in (trace.split("=") for trace in traces):
+                    child.traces[name] = (text,) if name == "denied" else text
             case "calls", call:
                 child.show(ToolCall(call))
             case ("returns",):
@@ -259,6 +275,9 @@ class Timeline(Witness):
                 watcher.set_pause(_duration(length))
             case ("unpauses",):
                 watcher.set_pause(0)
+            case "notes", "a", ("task" | "turn") as what:
+                watcher.noted = {"task_noted": machine.clock, "mid_turn": what == "turn"}
+                watcher.poke()
             case ("acks",):
                 watcher.ack()
             case "hears", "from", other:

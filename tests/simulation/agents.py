@@ -21,7 +21,7 @@ class Orchestrator:
         if self.child and self.child.ending:
             return
         if not deed and self.story.world.now >= self.ends_at:
-            deed = self.random.choice((self._vanish, self._vanish, self._release, self._die))
+            deed = self.random.choice((self._vanish, self._vanish, self._release, self._die, self._finish))
         deeds = (self._brief, self._beat, self._direct, self._be_busy, self._stall)
         try:
             pause = (deed or self.random.choices(deeds, (30, 30, 35, 2, 3))[0])()
@@ -75,7 +75,17 @@ class Orchestrator:
         if self.child and self.random.random() < 0.7:
             self.child.end(0)
         else:
-            self.writer.release("released" if isinstance(self.writer, Cli) else self.random.choice(("released", "bye")))
+            other = notes.BY_HAND if isinstance(self.writer, Cli) else "bye"
+            self.writer.release(self.random.choice(("released", other)))
+
+    def _finish(self):
+        if not isinstance(self.writer, Cli):
+            return self._release()
+        self.writer.finish()
+        self.referee.left(self.writer, on_purpose=True)
+        if self.child:
+            self.machine.after(self.story.between(SECOND, 3 * MINUTE), self.child.end, 0)
+        return None
 
     def _die(self):
         self.referee.left(self.writer)
@@ -83,6 +93,29 @@ class Orchestrator:
             self.child.end(1, some_death(self.story, self.machine))
         elif isinstance(self.writer, Cli):
             self.writer.release(notes.death_note(some_death(self.story, self.machine)))
+
+
+class Visitor(Orchestrator):
+    """A successor that names a next step, may edit, and soon ends cleanly or at a cap."""
+
+    def _step(self, deed=None):
+        super()._step(self._visit if deed else self._leave)
+
+    def _visit(self):
+        self.writer.brief(next="honest work")
+        self.child.traces["changed"] = self.random.random() < 0.7
+        return self._worked() // 10
+
+    def _leave(self):
+        self.referee.left(self.writer, on_purpose=True)
+        match self.random.randrange(3):
+            case 0:
+                self.child.end(0)
+            case 1:
+                self.child.end(1, Death(Cause.CAP))
+            case 2:
+                self.writer.release()
+                self.machine.after(self.story.between(SECOND, 3 * MINUTE), self.child.end, 0)
 
 
 def some_death(story, machine):
@@ -93,9 +126,10 @@ def some_death(story, machine):
 
 def act_out(story, child):
     """A successor works, hangs, fails at once or cannot be started, with the odds of its story."""
+    child.traces = {"last_reply": POISON, "denied": (POISON,), "error": POISON}
     match story.random.choices(("work", "hang", "fail", "missing"), story.odds)[0]:
         case "work":
-            Orchestrator(story, child.writer, child)
+            story.random.choice((Orchestrator, Visitor))(story, child.writer, child)
         case "fail":
             death = some_death(story, child.machine) if story.random.random() < 0.5 else None
             child.machine.after(story.between(SECOND, MINUTE), child.end, story.random.choice((0, 1)), death)

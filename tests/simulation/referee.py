@@ -5,13 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY, HOUR, MINUTE, format_duration
 from marvin_watch.channel.fleet import Fleet
+from marvin_watch.handoff.findings import Findings
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
+from marvin_watch.memory.handover import Handover
 from marvin_watch.memory.lease import current_lease
+from marvin_watch.memory.session_notes import Notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.project.config import LeaseRules
+from marvin_watch.project.home import NOWHERE
 from marvin_watch.project.trust import Membership
 from tests.simulation.disk import POISON
 from tests.simulation.witness import Witness
@@ -23,7 +28,8 @@ RULES = LeaseRules()
 TOLD_WITHIN = (30 + 2 + 2 + 10 + 6) * MINUTE
 # How long after the last mishap the folder has synced and every watcher has settled.
 CALM_AFTER = 5 * MINUTE
-_SILENCE_TOLD = ("gone", "idle", "released", "exhausted", "vacant", "reminder", "escalation", "blind")
+_SILENCE_TOLD = ("gone", "idle", "released", "finished", "exhausted", "vacant", "reminder", "escalation", "blind")
+_NO_FINDINGS = Findings(Handover(), Notes(), None, ())
 _NO_FLEET = Fleet(Path("channel"), None)
 
 
@@ -59,6 +65,7 @@ class Referee(Witness):
         self.tampered = set()
         self.terms, self.term_began = {}, {}  # When each really began: by name and date, and by orchestrator.
         self.children, self.starts = set(), defaultdict(list)
+        self.began, self.last_child, self.news = {}, {}, Counter()  # By child; by machine, and when it had news.
         self.pairs, self.contest_told = {}, 0
 
     def _violated(self, promise, what):
@@ -107,6 +114,9 @@ class Referee(Witness):
             self.starts[machine].clear()  # Nothing on disk can tell this step from time that passed.
 
     def landed(self, machine, path, file):
+        own_words = path[0] in ("brief", "holding") and file.author and file.author.token
+        if path[0] != "watch" and not (own_words and file.author.machine is machine):
+            self.news[machine] = self.world.now
         if path[0] not in ("brief", "holding"):
             return
         self.last_write = self.world.now
@@ -161,11 +171,14 @@ class Referee(Witness):
         self._no_twin(child)
         self._only_trusted_text(child)
         self._within_budget(child.machine)
+        self._only_after_progress(child.machine)
+        self.began[child], self.last_child[child.machine] = self.world.now, child
         self.children.add(child)
         self.arrived(child.writer)
 
     def ended(self, child):
         self.children.discard(child)
+        self.tally["caps"] += child.ending.death == Death(Cause.CAP)
         self.left(child.writer)
 
     def patrol(self):
@@ -258,15 +271,28 @@ class Referee(Witness):
     # 3. Only verified, trusted text reaches a prompt.
 
     def _only_trusted_text(self, child):
-        project, roster = SimpleNamespace(name="shop", rules=RULES), Membership({}, {}, False, [])
+        project = SimpleNamespace(name="shop", agent=child.machine.name, rules=RULES, home=NOWHERE)
+        roster = Membership({}, {}, False, [])
         survey = Survey(project, child.machine.clock, roster, child.memory, _NO_FLEET, child.situation)
-        prompt = "\n".join((*child.failures, handoff(survey, for_holder=True)))
+        prompt = "\n".join((*child.failures, handoff(survey, for_holder=True, findings=_NO_FINDINGS)))
         if POISON in prompt:
             self._violated(3, "forged or untrusted text is in a prompt")
         if child.memory.pages and "honest work" not in prompt:
             self._violated(3, "a successor starts with every page withheld")
 
     # 4. No runaway spending.
+
+    def _only_after_progress(self, machine):
+        """A run that ended cleanly and changed nothing is followed only when something else has happened."""
+        last = self.last_child.get(machine)
+        if not last or "changed" not in last.traces or not last.ending:
+            return
+        self.tally["continued"] += last.ending.changed
+        clean = last.ending.code == 0 or last.ending.death == Death(Cause.CAP)
+        # Long enough for a claim to have gone stale.
+        quiet = max(self.news[machine], self.disturbed[machine]) < self.began[last] - 2 * CALM_AFTER
+        if clean and quiet and not last.ending.changed:
+            self._violated(4, f"{machine.name} launches again after a run that made no progress")
 
     def _within_budget(self, machine):
         settings, starts = machine.watcher.settings, self.starts[machine]

@@ -12,7 +12,8 @@ from tests.simulation.story import tell
 def test_the_promises_hold():
     tally = sum((tell(seed, days=2) for seed in range(10)), Tally())
     assert tally.violations == []
-    assert all(tally[what] for what in ("deaths", "launches", "alerts", "splits", "restarts", "overlaps"))
+    happened = ("deaths", "launches", "alerts", "splits", "restarts", "overlaps", "caps", "continued")
+    assert all(tally[what] for what in happened)
 
 
 def test_a_seed_tells_the_same_story_again():
@@ -31,6 +32,7 @@ BROKEN_RULES = {
     ),
     "a rival goes unseen": (2, situation, "_as_rival", lambda *_: None),
     "an untrusted page is shown": (3, Page, "brief", property(lambda page: page.verified)),
+    "words count as progress": (4, launching, "_carries_on", lambda *_: True),
     "there is no budget": (4, budget, "budget_frees_at", lambda *_: 0),
 }
 

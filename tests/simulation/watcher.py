@@ -43,11 +43,12 @@ class Child:
         self.situation, self.memory = watcher.situation, watcher.machine.disk.memory(watcher.machine.clock)
         self.writer = Cli(watcher.machine, run.agent, watcher.rules, run.token)
         self.started, self.ending = False, None
+        self.traces = {}  # Further fields of its ending.
         self.worked_at, self.open_call, self.hung_on = 0, None, None
 
     def end(self, code, death=None, misconfigured=False):
         if not self.ending:
-            self.ending = Ending(code, f"exited with {code}", death or self.hung_on, misconfigured)
+            self.ending = Ending(code, f"exited with {code}", death or self.hung_on, misconfigured, **self.traces)
             self.machine.world.witness.ended(self)
             self.machine.watcher.poke()
 
@@ -74,6 +75,7 @@ class Watcher:
         # What is on disk.
         self.saved, self.arrivals, self.outbox, self.sent = PolicyState(), Arrivals(), [], {}
         self.pause, self.acked, self.children = Pause(), frozenset(), {}
+        self.noted = {}  # What the session notes add to the evidence.
         # What goes wrong.
         self.blind = self.fault = None
         self.dies_in, self.dies_when_acting = None, False  # In so many steps; counted from its next action.
@@ -230,6 +232,7 @@ class Watcher:
             peers=tuple(peers),
             pause=pause,
             acked=acked,
+            **self.noted,
         )
 
     def _do(self, action):

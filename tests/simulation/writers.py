@@ -65,6 +65,10 @@ class Cli(_Writer):
         if self.local.term:
             self.machine.local = self.local._replace(released=True)
 
+    def finish(self, summary=""):
+        self.brief(next="") if self.machine.disk.memory(self.machine.clock).pages else self.beat()
+        self.release(notes.done_note(summary))
+
     def _look(self):
         self.now = self.machine.clock
         self.memory = self.machine.disk.memory(self.now)

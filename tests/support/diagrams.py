@@ -29,6 +29,7 @@ def run():
     for phase, row in PHASES.items():
         if row.stops:
             yield f"{phase} --> {Phase.STOPPING}: " + "<br>".join(WHY_STOPPED[why] for why in row.stops)
+    yield f"{Phase.WORKING} --> {Phase.ENDED}"
     yield f"{Phase.STOPPING} --> {Phase.ENDED}"
 
 
