@@ -54,7 +54,8 @@ def bare_environment(home: Path) -> dict[str, str]:
 def sign_in(cli: str, home: Path, url: str, *, own_model: bool = False) -> dict[str, str]:
     """Point a CLI at the mock, and return the variables that it needs. Grants no permissions.
 
-    With `own_model` Codex picks its default model, which has a tool for edits and calls every tool from JavaScript.
+    With `own_model` Codex and Gemini CLI pick a current model. Codex's has a tool for edits, and calls every tool from
+    JavaScript. Gemini CLI then gives up at a limit in a terminal, where with the older model it retries without end.
     """
     match cli:
         case "claude":
@@ -70,7 +71,8 @@ def sign_in(cli: str, home: Path, url: str, *, own_model: bool = False) -> dict[
         case "gemini":
             settings = {
                 "security": {"auth": {"selectedType": "gemini-api-key"}},
-                "model": {"name": "gemini-2.5-pro"},
+                "model": {"name": "pro" if own_model else "gemini-2.5-pro"},
+                "ui": {"showSpinner": False},
                 "privacy": {"usageStatisticsEnabled": False},
             }
             _write(home / ".gemini/settings.json", json.dumps(settings))
@@ -79,6 +81,7 @@ def sign_in(cli: str, home: Path, url: str, *, own_model: bool = False) -> dict[
             provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": "dummy"}}}
             config = {"model": "anthropic/claude-sonnet-4-5", "provider": provider, "autoupdate": False}
             _write(home / ".config/opencode/opencode.json", json.dumps(config))
+            _write(home / ".local/state/opencode/kv.json", json.dumps({"animations_enabled": False}))
             return {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
     raise ValueError(cli)
 
