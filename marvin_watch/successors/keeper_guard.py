@@ -25,6 +25,11 @@ class KeeperGuard:
         self._keepers: dict[bool, psutil.Process | None] = {}  # The one that is here, and the one that is not.
         self._asked_at: float | None = None
 
+    def before_lock(self, pid: int) -> None:
+        """Only the watcher that started it can know it yet."""
+        with suppress(psutil.Error):
+            thaw(psutil.Process(pid))
+
     def while_locked(self) -> None:
         """A frozen keeper would hold up every launch, and let its successor run past any limit."""
         if not (keeper := self._find(here=True)):

@@ -153,8 +153,12 @@ class Runs:
         return self._guards.setdefault(run, KeeperGuard(self.folder(run)))
 
     def _guard_keeper(self, run: str) -> None:
-        if time.monotonic() >= self._guard_from and is_locked(self.folder(run).lock):
+        if time.monotonic() < self._guard_from:
+            return
+        if is_locked(self.folder(run).lock):
             self._guard(run).while_locked()
+        elif (keeper := self._keepers.get(run)) and keeper.poll() is None:
+            self._guard(run).before_lock(keeper.pid)
 
     def _without_keeper(self, run: Run) -> Exit | None:
         folder = self.folder(run.id)

@@ -42,9 +42,8 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     make_folder(folder.path)
     first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures) + "\n"
     text = first_lines + handoff(survey, DEFAULT_CHARS - len(first_lines), for_holder=True)
-    runs.start(
-        run, command_for(project, settings, successor, run.agent, run.token, folder), text, successor.max_runtime
-    )
+    command = command_for(project, settings, successor, run.agent, run.token, folder)
+    runs.start(run, command, text, successor.max_runtime, settings.launch.spare)
 
 
 def beat(action: Beat, project: Project) -> None:

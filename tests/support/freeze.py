@@ -11,7 +11,7 @@ from tests.support.watcher import RIGGED
 def frozen_beat(site, *words):
     """It holds the write lock, and has written nothing yet."""
     beat = subprocess.Popen(
-        [*RIGGED, "beat", *words], cwd=site.root, env=site.env | {"FREEZE": "1"}, stderr=subprocess.DEVNULL
+        [*RIGGED, "beat", *words], cwd=site.root, env=site.env | {"FREEZE": "writer"}, stderr=subprocess.DEVNULL
     )
     try:
         assert os.WIFSTOPPED(os.waitpid(beat.pid, os.WUNTRACED)[1])

@@ -3,7 +3,8 @@
 KILL_AT=step:when:n   SIGKILL itself `before` or `after` the nth time it takes that step.
 CLOCK_FILE=path       Add the seconds in that file to the wall clock.
 HANG_FILE=path        Hang in every decision for as long as that file exists, and touch path.reached.
-FREEZE=1              SIGSTOP itself as soon as it holds the write lock.
+FREEZE=writer         SIGSTOP itself as soon as it holds the write lock.
+FREEZE=keeper         SIGSTOP each keeper as soon as it is started.
 DEAF=1                Lose every file event.
 """
 
@@ -69,7 +70,17 @@ def rig_hang(file):
     engine.decide = rigged
 
 
-def rig_freeze():
+def rig_frozen_keeper():
+    real = Runs.warm_up
+
+    def rigged(self):
+        (keeper := real(self)).send_signal(signal.SIGSTOP)
+        return keeper
+
+    Runs.warm_up = rigged
+
+
+def rig_frozen_writer():
     real = writer.Writer
 
     def rigged(*args, **keywords):
@@ -80,8 +91,8 @@ def rig_freeze():
 
 
 if __name__ == "__main__":
-    if os.environ.get("FREEZE"):
-        rig_freeze()
+    if frozen := os.environ.get("FREEZE"):
+        {"writer": rig_frozen_writer, "keeper": rig_frozen_keeper}[frozen]()
     if point := os.environ.get("KILL_AT"):
         rig_kill(*point.split(":"))
     if file := os.environ.get("CLOCK_FILE"):

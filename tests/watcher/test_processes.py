@@ -14,7 +14,7 @@ import pytest
 from tests.support import release
 from tests.support.freeze import frozen_beat
 from tests.support.site import Site, wait_for
-from tests.support.watcher import AT_ONCE, died_long_ago, is_running, starts, successor
+from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, is_running, starts, successor
 
 PTRACE_ATTACH = 16
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
@@ -65,6 +65,25 @@ def test_a_child_that_leaves_the_session_and_the_environment_ends_with_the_run(s
     assert not is_running(child)
 
 
+@pytest.mark.parametrize("victim", ["agent", "keeper"])
+def test_a_multiplexer_and_what_the_config_names_are_spared_with_all_that_runs_in_them(site, watch, tmux, victim):
+    (site.root / "My-Server").symlink_to(shutil.which("sleep"))
+    steps = [f"{tmux} new -d {sleeper('worker')}", sleeper("server", "./My-Server"), sleeper("other")]
+    site.configure(
+        [script(f"{' & '.join(steps)} & exec {sleeper('agent')}")], watch=AT_ONCE, launch={"spare": ["my-server"]}
+    )
+    watcher = watch(site)
+    pids = {name: pid_of(site, name) for name in ("worker", "server", "other", "agent")}
+    wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    agent = psutil.Process(pids["agent"])
+    (agent if victim == "agent" else agent.parent()).kill()
+    watcher.wait("ended")
+    left = {name for name, pid in pids.items() if is_running(pid)}
+    for name in left:
+        psutil.Process(pids[name]).kill()
+    assert left == {"worker", "server"}
+
+
 def test_a_watcher_inside_a_multiplexer_still_ends_its_successor(site, tmux):
     site.configure([script(f"{sleeper('child')} & until [ -e go ]; do sleep 0.05; done; exit 7")], watch=AT_ONCE)
     command = [*tmux.split(), "new", "-d", sys.executable, "-m", "marvin_watch", "watch"]
@@ -112,6 +131,11 @@ def test_a_frozen_keeper_holds_up_nothing(site, watch, tmp_path, version):
     (site.root / "exit-with").write_text("9")
     assert watcher.wait("ended")["exit_code"] == 9
     watcher.wait("confirmed", successor="second")
+
+
+def test_a_keeper_that_is_frozen_as_it_starts_is_woken(site, watch):
+    site.configure([successor("works")], watch=AT_ONCE)
+    watch(site, program=RIGGED, FREEZE="keeper").wait("confirmed")
 
 
 @linux_only
