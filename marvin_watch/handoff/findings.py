@@ -8,7 +8,7 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.handoff import noting, sharing
 from marvin_watch.handoff.sharing import Shared
 from marvin_watch.handoff.worktree import Tree, begin_look
-from marvin_watch.memory.handover import RELEASED, Handover, handover_of
+from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_done
 from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
 from marvin_watch.memory.survey import Survey
@@ -36,8 +36,9 @@ def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> 
     project, lease = survey.project, survey.situation.holder and survey.situation.holder.lease
     rules, handover = read_handoff_rules(project.home.config), handover_of(project.home, lease)
     looking = looking or begin_look_at(project, lease)
-    shared = sharing.read_shared(project, survey.membership.keyring)
-    notes = _current(load_notes(project.home), lease, shared, survey.now)
+    keyring = survey.membership.keyring
+    shared = sharing.read_shared(project, keyring)
+    notes = _current(without_finished(load_notes(project.home), project, keyring, lease), lease, shared, survey.now)
     terms = (handover.term, term_name(handover.previous_agent, handover.previous_began))
     trees = [each for each in shared if rules.git and each.term in terms]
     return Findings(handover, notes if rules.session else Notes(source=notes.source), looking(), trees)
@@ -64,7 +65,7 @@ def keep_notes(
     shared = sharing.read_shared(project, keyring)
 
     def change(notes: Notes) -> Notes:
-        notes = _current(notes, lease, shared, now)
+        notes = _current(without_finished(notes, project, keyring, lease), lease, shared, now)
         if source:
             notes = noting.caught_up(_following(notes, source, handover_of(project.home, lease)), now)
         notes = noting.noted(notes, ((now, event) for event in events))
@@ -80,6 +81,12 @@ def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: i
     elif load_term(project.home).term == lease.term:  # The work is on this machine.
         tree = begin_look_at(project, lease)()
         sharing.publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
+
+
+def without_finished(notes: Notes, project: Project, keyring: Keyring, lease: Lease | None) -> Notes:
+    """`done` itself may run in a sandbox, or on another machine, so the notes learn of it from the lease."""
+    finished, by = last_done(handover_of(project.home, lease), lease) if lease else (0, "")
+    return notes.after(finished) if keyring.trusts(by) else notes
 
 
 def _current(notes: Notes, lease: Lease | None, shared: Sequence[Shared], now: int) -> Notes:

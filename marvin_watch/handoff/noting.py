@@ -1,9 +1,11 @@
 """From a session's events and records to its notes. Only a bounded part of a record is ever read."""
 
+import glob
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import IO
 
 from marvin_watch import agents
@@ -30,7 +32,7 @@ Dated = tuple[int, Event]
 
 def caught_up(notes: Notes, now: int) -> Notes:
     """With what the session has recorded since it was last read."""
-    source = notes.source
+    source = notes.source._replace(file=notes.source.file or _transcript_of(notes.source))
     if not source.file:
         return notes
     try:
@@ -55,7 +57,18 @@ def caught_up(notes: Notes, now: int) -> Notes:
         gap = f"{_UNREAD} is too long to read whole, so these notes may lack something from its middle."
     if not source.is_output and (reader.damaged > reader.records or not (start or reader.events or reader.records < 9)):
         gap = f"{_UNREAD} is damaged or of an unknown form, so these notes may lack what it held."
-    return noted(notes._replace(gap=gap, source=source._replace(read=reader.offset or start)), reader.events)
+    in_turn = reader.events[-1][1].kind is not Kind.REPLY if reader.events else source.in_turn
+    source = source._replace(read=reader.offset or start, heard=status.st_mtime_ns, in_turn=in_turn)
+    return noted(notes._replace(gap=gap, source=source), reader.events)
+
+
+def _transcript_of(source: Source) -> str:
+    """A name may hold only a part of the session's id, so the file's first record has to give the whole."""
+    for path in sorted(glob.glob(source.pattern), reverse=True):
+        with suppress(OSError), open_without_waiting(path) as file:
+            if source.session in (record_in(file.readline(_LONGEST_LINE).decode(errors="replace")) or {}).values():
+                return path
+    return ""
 
 
 def _stretches(start: int, size: int) -> list[tuple[int, int]]:

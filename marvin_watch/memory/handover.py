@@ -8,6 +8,7 @@ from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.notes import summary_in
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -20,6 +21,8 @@ class Handover(NamedTuple):
     previous_agent: str = ""
     previous_began: int = 0
     previous_end: str = ""  # A cause of death, RELEASED or SILENT.
+    finished: int = 0  # The last `done` before this term.
+    finished_by: str = ""
 
 
 def handover_of(where: Home, lease: Lease | None) -> Handover:
@@ -39,8 +42,17 @@ def record_handover(where: Home, previous: Lease | None, term: str, start: int, 
     # A successor that never began is no predecessor.
     never_began = previous.starting or end == Cause.LAUNCH_FAILED
     handover = before._replace(term=term) if never_began else Handover(term, began, previous.agent, previous.start, end)
+    finished, by = last_done(before, previous)
+    handover = handover._replace(finished=finished, finished_by=by)
     with suppress(OSError):
         home.save(_file(where), handover._asdict())
+
+
+def last_done(handover: Handover, lease: Lease) -> tuple[int, str]:
+    """When a holder last said `done`, and who."""
+    if lease.released_at is not None and summary_in(lease.holding.note) is not None:
+        return lease.released_at, lease.agent
+    return handover.finished, handover.finished_by
 
 
 def _file(where: Home) -> Path:

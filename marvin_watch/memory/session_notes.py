@@ -35,7 +35,10 @@ class Source(NamedTuple):
     is_output: bool = False
     folder: str = ""  # Where it works.
     supervised: bool = False  # A watcher launched it, so no prompt in it is the human's.
+    pattern: str = ""  # Where its transcript will be, until `file` is known.
     read: int = 0  # Bytes.
+    heard: int = 0  # When the record last grew.
+    in_turn: bool = False  # It does not end in a reply.
     until: int = 0  # When it ceased to be the holder's, if it has.
 
 
@@ -94,7 +97,8 @@ class Notes(NamedTuple):
             return self
         words = sorted(filter(None, (self.objective, *self.prompts)))
         later = self._replace(objective=None, prompts=()) if words and words[-1].at > finished else Notes()
-        return later._replace(finished=finished).with_prompts(words)
+        source = self.source if self.source.term_began > finished else Source()
+        return later._replace(finished=finished, source=source).with_prompts(words)
 
 
 def _when(text: str, prompts: list[Prompt]) -> int:
@@ -115,11 +119,6 @@ def change_notes(where: Home, change: Callable[[Notes], Notes]) -> Notes:
         if (after := change(before)) != before:
             home.save(_file(where), as_document(after))
         return after
-
-
-def finish_notes(where: Home, now: int) -> None:
-    """The task is done, and must not become the next one's objective."""
-    change_notes(where, lambda _: Notes(finished=now))
 
 
 def as_document(notes: Notes) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from marvin_watch.memory.survey import Survey, Surveyor
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
 from marvin_watch.project.locate import Project
 from marvin_watch.state import controls, records, wakes
+from marvin_watch.state.noted_task import noted_task
 from marvin_watch.state.records import Beacon
 
 _PROBLEMS_WEIGHED = 50
@@ -56,6 +57,7 @@ class Observer:
         pause, acked = self._controls(keyring)
         problems = (*survey.membership.problems(), *survey.memory.problems)
         holder = survey.situation.holder
+        task_noted, mid_turn = noted_task(survey)
         evidence = Evidence(
             me=project.agent,
             situation=survey.situation,
@@ -64,6 +66,8 @@ class Observer:
             peers=self._peers(keyring, now),
             pause=pause,
             acked=acked,
+            task_noted=task_noted,
+            mid_turn=mid_turn,
             woken=wakes.woken(project.home),
             at_work=wakes.at_work(project.home),
         )

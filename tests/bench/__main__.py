@@ -1,6 +1,6 @@
 """`make bench`: every speed and memory target, as ratios measured in one run. Linux only.
 
-python -m tests.bench [commands] [handover] [idle] [memory] [scale] [growth]
+python -m tests.bench [commands] [handover] [idle] [memory] [scale] [growth] [handoff]
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import latency, size
+from tests.bench import handoff, latency, size
 from tests.bench.rig import Rig
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "memory": size.memory,
     "scale": size.scale,
     "growth": size.growth,
+    "handoff": handoff.handoff,
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -1,7 +1,11 @@
 """Session notes and the working tree, from real hooks to a real watcher's successors."""
 
 import json
+import time
 
+from marvin_watch.memory.notes import done_note
+from marvin_watch.policy.verdict import has_unbriefed_task
+from marvin_watch.state.observer import Observer
 from tests.handoff.test_notes import row
 from tests.hooks.sessions import context
 from tests.support.repository import Repository
@@ -81,6 +85,33 @@ def test_after_a_release_a_new_session_sets_the_objective(site, session):
     at_work(session, "Fix the login.")
     notes = site.json("resume")["session"]
     assert (notes["first_prompt"]["text"], [each["text"] for each in notes["prompts"]]) == ("Fix the login.", [TASK])
+
+
+def test_a_task_that_is_done_is_no_objective_for_the_next(site, session):
+    agent = at_work(session)
+    site.run("release", "--note", done_note())
+    assert site.json("resume")["session"] is None
+    with open(agent.transcript, "a") as transcript:
+        transcript.write(row("user", "Now fix the login."))
+    agent.run("marvin-watch take")
+    text = site.run("resume").stdout
+    assert "first prompt\n\n> Now fix the login." in text and TASK not in text
+
+
+def test_a_session_that_falls_silent_in_a_turn_owes_its_task(site, session):
+    def owes():
+        now = time.time_ns()
+        observer = Observer(site.project, now)
+        observer.sweep(now)
+        evidence = observer.evidence(now)
+        return has_unbriefed_task(evidence), evidence.mid_turn
+
+    agent = at_work(session)
+    assert owes() == (True, True)
+    agent.hook("Stop")
+    assert owes() == (True, False)
+    site.run("brief", "--next", "")
+    assert owes() == (False, False)
 
 
 def test_shared_notes_reach_another_machine_only_if_verified_and_trusted(site, session, tmp_path):
