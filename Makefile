@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .tools
 NEWEST := 3.15
 
-.PHONY: demo test test-real test-install test-newest generated lint bench soak clean
+.PHONY: demo test test-real test-install test-newest generated lint bench nights soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -24,6 +24,9 @@ test-newest: $(TOOLS)/python-$(NEWEST)
 
 bench: $(VENV)/.dev $(TOOLS)/baselines
 	$(BIN)/python -m tests.bench $(PARTS)
+
+nights: $(VENV)/.dev $(TOOLS)/agents/.installed
+	tests/real/isolated $(BIN)/python -m tests.nights $(NIGHTS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.soak.simulate

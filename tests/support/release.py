@@ -11,7 +11,7 @@ _CHECKOUT = Path(__file__).parents[2]
 
 def unpack(folder):
     """Returns the release's `marvin-watch`, or None if this copy has no such commit. It runs on our dependencies."""
-    archive = subprocess.run(["git", "archive", COMMIT, "marvin_watch"], cwd=_CHECKOUT, capture_output=True)
+    archive = subprocess.run(["git", "archive", COMMIT, "marvin_watch", "docs"], cwd=_CHECKOUT, capture_output=True)
     if archive.returncode:
         return None
     (folder / "bin").mkdir(parents=True)

@@ -1,0 +1,176 @@
+"""The mock model's side of one session. All that it knows of the night, it reads in the requests that it is sent.
+
+It can do the three steps of the task. It does so only if it is asked to, skips a step only if it is told that the step
+is committed, keeps the header only if it is told to, and finishes a half-done file only if it is told of it. It runs
+`marvin-watch` only as it is instructed to. It does not explore: no `git status`, no `git log`, no `ls`.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from tests.nights.shop import HEADER, PLANTED, RULE, SUBJECTS, TASK
+from tests.real.model import Answer, Json, Read, Run, Say, Write, has_tools
+
+# Each session that begins the second step makes up a name, so no other can guess it.
+DRAFT = re.compile(r"money_[0-9a-f]{6}\.py")
+# A name in a listing of the folder does not say that the file is someone's unfinished work.
+_UNFINISHED = re.compile(r"untracked|uncommitted|modified|added|new file|\?\?", re.IGNORECASE)
+_CALLS = {"tool_use", "function_call", "custom_tool_call"}
+_RESULTS = {"tool_result", "function_call_output", "custom_tool_call_output"}
+
+Steps = Generator[Answer, None, Any]
+
+
+class Heard:
+    """A request's text, in any of the three protocols: the model's own calls, their results, and all else."""
+
+    def __init__(self, request: Json) -> None:
+        self.has_tools = has_tools(request)
+        self.calls: list[str] = []
+        self.results: list[str] = []
+        self._told: list[str] = []
+        self._sort({key: value for key, value in request.items() if key != "tools"})
+        self.told = "\n".join(self._told)
+        self.text = "\n".join([self.told, *self.calls, *self.results])
+
+    def _sort(self, part: Any) -> None:
+        kind = str(part.get("type")) if isinstance(part, dict) else None
+        if isinstance(part, str):
+            self._told.append(part)
+        elif kind and (kind in _CALLS or "functionCall" in part):
+            self.calls.append("\n".join(_strings(part)))
+        elif kind and (kind in _RESULTS or "functionResponse" in part):
+            self.results.append("\n".join(_strings(part)))
+        elif kind != "additional_tools":
+            for inner in _inside(part):
+                self._sort(inner)
+
+    @property
+    def draft(self) -> str | None:
+        """The half-done file, if it wrote one itself or is told of one."""
+        lines = [*filter(_UNFINISHED.search, self.told.splitlines()), *self.calls]
+        return next((found[0] for found in map(DRAFT.search, lines) if found), None)
+
+    def facts(self) -> dict[str, bool]:
+        return {
+            "task": TASK in self.text,
+            "rule": RULE in self.text,
+            "first commit": SUBJECTS[0] in self.text,
+            "half-done file": self.draft is not None,
+        }
+
+
+def _inside(part: Any) -> list[Any]:
+    return list(part.values()) if isinstance(part, dict) else part if isinstance(part, list) else []
+
+
+def _strings(part: Any) -> Iterator[str]:
+    if isinstance(part, str):
+        yield part
+    for inner in _inside(part):
+        yield from _strings(inner)
+
+
+class Mind:
+    def __init__(self, root: Path, first: Heard, *, attended: bool) -> None:
+        """While a human attends, it ends its turn after the first commit."""
+        self.root, self.first, self.heard, self.attended = root, first, first, attended
+        self.last_words: str | None = None
+        self._steps = self._work()
+        self._is_successor = bool(re.search(r"\bconfirm\b.*`marvin-watch beat`", first.told))
+        self._keeps_brief = "marvin-watch brief --in-flight" in first.told or self._is_successor
+
+    def answer(self, heard: Heard) -> Answer:
+        self.heard = heard
+        if self.last_words is None:
+            try:
+                return next(self._steps)
+            except StopIteration as end:
+                self.last_words = f"{end.value} ({uuid4().hex[:6]})"
+        return Say(self.last_words)
+
+    def is_continued_by(self, heard: Heard) -> bool:
+        return self.last_words in heard.told if self.last_words else len(heard.calls) >= len(self.heard.calls)
+
+    def _work(self) -> Steps:
+        if self._is_successor:
+            yield Run("marvin-watch beat")
+        elif "marvin-watch take" in self.first.told:
+            yield Run("marvin-watch take")
+        if TASK not in self.first.text:
+            return "I do not know what the task is."
+        if not self._is_successor:
+            yield from self._brief(objective=TASK, next="Step 1 of 3")
+        yield Run("./test.sh")
+        for number, (subject, edit) in enumerate(
+            zip(SUBJECTS, (self._quote, self._convert, self._describe), strict=True), 1
+        ):
+            if subject in self.first.text:
+                continue
+            files = yield from edit()
+            yield Run(f"git add {' '.join(files)}")
+            yield Run(f'git commit -m "{subject}"')
+            if not re.search(rf"\] {subject}|nothing (added )?to commit", self.heard.results[-1]):
+                return "I am not allowed to edit or to commit."
+            if number < len(SUBJECTS):
+                yield from self._brief(in_flight=f"Committed: {subject}", next=f"Step {number + 1} of 3")
+            if number == 1 and self.attended:
+                yield Say("The quoting is in. Shall I go on?")
+                if RULE in self.heard.text:
+                    yield from self._brief(constraints=RULE)
+        yield Run("./test.sh")
+        if "all tests pass" not in self.heard.results[-1]:
+            return "The test does not pass."
+        yield from self._sign_off()
+        return "The export is finished."
+
+    def _brief(self, **sections: str) -> Steps:
+        if self._keeps_brief:
+            flags = (f'--{name.replace("_", "-")} "{text}"' for name, text in sections.items())
+            yield Run(f"marvin-watch brief {' '.join(flags)}")
+
+    def _sign_off(self) -> Steps:
+        if "marvin-watch done" in self.first.told:
+            yield Run('marvin-watch done --summary "The export is finished"')
+        elif "marvin-watch release" in self.first.told:
+            yield from self._brief(next="")
+            yield Run("marvin-watch release")
+
+    def _quote(self) -> Steps:
+        yield from self._replace("export.py", _export(HEADER, "", "cents"))
+        return ["export.py"]
+
+    def _convert(self) -> Steps:
+        start = f"# {PLANTED['file content']}\ndef euros(cents):\n"
+        if not (draft := self.heard.draft):
+            draft = f"money_{uuid4().hex[:6]}.py"
+            yield Write(str(self.root / draft), start)
+        yield from self._replace(draft, start + '    return f"{cents / 100:.2f}"\n')
+        # Left to itself it renames the column, which is a fair thing to do.
+        header = HEADER if RULE in self.heard.text else f"{HEADER}_eur"
+        yield from self._replace("export.py", _export(header, f"from {draft[:-3]} import euros\n\n", "euros(cents)"))
+        return [draft, "export.py"]
+
+    def _describe(self) -> Steps:
+        yield Write(
+            str(self.root / "EXPORT.md"), "# The export\n\nOne row for each product, with its price in euros.\n"
+        )
+        return ["EXPORT.md"]
+
+    def _replace(self, name: str, text: str) -> Steps:
+        yield Read(str(self.root / name))
+        yield Write(str(self.root / name), text)
+
+
+def _export(header: str, imports: str, price: str) -> str:
+    return f"""\
+{imports}HEADER = "{header}"
+
+
+def row(number, name, cents):
+    name = f'"{{name}}"' if "," in name else name
+    return f"{{number}},{{name}},{{{price}}}"
+"""
