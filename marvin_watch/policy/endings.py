@@ -2,7 +2,6 @@
 
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
-from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
@@ -57,7 +56,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
         return "" if stop is Stop.LET_GO else notes.release_note(Cause.CAP if capped else "")
 
-    error = f"Its error: {_quoted(ending.error, 300)}" if ending.error and not death else ""
+    error = "" if death else f"Its error: {one_line(ending.error, 300)}" if ending.error else _last_words(ending)
     death = death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
     death = death.of(account_in(plan.evidence.vendors.get(run.successor, "")))
     ran_for = plan.now - (run.spawned or plan.now)
@@ -81,9 +80,5 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
 
 
 def _last_words(ending: Ending) -> str:
-    denied = f"Denied: {_quoted('; '.join(dict.fromkeys(ending.denied)), 140)}. " if ending.denied else ""
-    return (denied + (f"Its last reply: {_quoted(ending.last_reply, 400)}" if ending.last_reply else "")).strip()
-
-
-def _quoted(text: str, chars: int) -> str:
-    return one_line(masked(text[: 8 * chars]), chars)
+    denied = f"Denied: {one_line('; '.join(dict.fromkeys(ending.denied)), 140)}. " if ending.denied else ""
+    return (denied + (f"Its last reply: {one_line(ending.last_reply, 400)}" if ending.last_reply else "")).strip()

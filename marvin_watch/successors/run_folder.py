@@ -31,6 +31,7 @@ class RunFolder:
         self.process = self.path / "process.json"
         self.stop = self.path / "stop"
         self.handoff = self.path / "handoff.md"
+        self.tree = self.path / "tree.json"  # The working tree as the run found it.
         self.log = where.logs / f"{run}.log"
         self.older_log = where.logs / f"{run}.log.1"
         self._ended = self.path / "ended.json"

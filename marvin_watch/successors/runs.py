@@ -7,12 +7,14 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from marvin_watch import agents
+from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
-from marvin_watch.memory.terms import TOKEN_VARIABLE
+from marvin_watch.memory.terms import TOKEN_VARIABLE, load_term
 from marvin_watch.policy.evidence import Ending, Process
 from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
@@ -20,6 +22,7 @@ from marvin_watch.project.home import Home
 from marvin_watch.successors.command import Command
 from marvin_watch.successors.ending import ending_of, while_running
 from marvin_watch.successors.output import RunOutput
+from marvin_watch.successors.progress import has_changed
 from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, Launched, RunFolder
 from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder
@@ -40,6 +43,7 @@ class Runs:
         self._guards: dict[str, KeeperGuard] = {}
         self._guard_from = 0.0
         self._outputs: dict[str, RunOutput] = {}
+        self._changed: dict[str, bool] = {}
         # Only an earlier watcher can have left a run that the ledger does not know.
         self._inherited = self.names()
 
@@ -122,8 +126,17 @@ class Runs:
                 how = _recorded_exit(folder) or self._without_keeper(run)
         started = folder.started.exists() or (gave_up and not folder.stop.exists())
         if how:
-            return Process(started, ending_of(folder, how, self.output(run.id), now))
+            return Process(started, self._with_progress(run, ending_of(folder, how, self.output(run.id), now)))
         return while_running(folder, self.output(run.id), now) if started else Process()
+
+    def _with_progress(self, run: Run, ending: Ending) -> Ending:
+        """Git is asked once, and not after a death: that would delay the next launch."""
+        if run.id not in self._changed:
+            clean = ending.death.cause is Cause.CAP if ending.death else ending.code == 0
+            with suppress(MarvinError):
+                clean = clean or (not ending.death and load_term(self._home).released)
+            self._changed = {run.id: clean and has_changed(self.folder(run.id))}
+        return replace(ending, changed=self._changed[run.id])
 
     def output(self, run: str) -> RunOutput:
         """Of one run at a time, read up to now."""

@@ -5,6 +5,7 @@ import time
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
+from marvin_watch.handoff.findings import gather
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
 from marvin_watch.memory.survey import Survey
@@ -14,6 +15,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.successors.command import command_for
 from marvin_watch.successors.opening import opening
+from marvin_watch.successors.progress import noting_the_tree
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import make_folder
 
@@ -41,9 +43,11 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     folder = runs.folder(run.id)
     make_folder(folder.path)
     first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures) + "\n"
-    text = first_lines + handoff(survey, DEFAULT_CHARS - len(first_lines), for_holder=True)
+    findings = gather(survey)
+    text = first_lines + handoff(survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
-    runs.start(run, command, text, successor.max_runtime, settings.launch.spare)
+    with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
+        runs.start(run, command, text, successor.max_runtime, settings.launch.spare)
 
 
 def beat(action: Beat, project: Project) -> None:
