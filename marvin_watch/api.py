@@ -96,7 +96,8 @@ class Marvin:
     def brief(self, append: bool = False, **sections: str) -> Held:
         if not sections or not sections.keys() <= set(SECTIONS):
             raise UsageError(f"Give one or more of these sections, and no other: {', '.join(SECTIONS)}.")
-        changes = {name: _checked(name, _text, text) for name, text in sections.items()}
+        with self._beating_if_refused():
+            changes = {name: _checked(name, _text, text) for name, text in sections.items()}
         try:
             with self._writing() as writer:
                 writer.brief(changes, append=append)
@@ -215,9 +216,21 @@ class Marvin:
     def _writing(self) -> AbstractContextManager[Writer]:
         return writing(*self._signing(), self._token)
 
+    @contextmanager
+    def _beating_if_refused(self) -> Iterator[None]:
+        """A holder whose text is no good is alive all the same."""
+        try:
+            yield
+        except MarvinError:
+            with suppress(MarvinError, OSError), self._writing() as writer:
+                if writer.holds:
+                    writer.beat()
+            raise
+
     def _held(self, writer: Writer, remark: str = "") -> Held:
         self._term = writer.term
-        return Held(writer.agent, term_tag(writer.term), writer.standing + remark, tuple(writer.warnings))
+        warnings = filter(None, (writer.project.config_warning, *writer.warnings, writer.request_to_condense))
+        return Held(writer.agent, term_tag(writer.term), writer.standing + remark, tuple(warnings))
 
     def _keep(self, changes: dict[str, str]) -> str:
         """An agent that is about to end cannot say its text twice."""

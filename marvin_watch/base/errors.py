@@ -5,6 +5,11 @@ class MarvinError(Exception):
     exit_code = 1
     label = ""  # Printed before the message, for hooks: they see a command's output and not its exit code.
 
+    def __init__(self, cause: str = "", remedy: str = "") -> None:
+        """A cause that ends in a line break puts the remedy on a line of its own."""
+        super().__init__(cause + " " * bool(remedy and not cause.endswith("\n")) + remedy)
+        self.cause, self.remedy = cause.rstrip("\n"), remedy
+
 
 class UsageError(MarvinError):
     exit_code = 2
@@ -15,6 +20,12 @@ class Refused(MarvinError):
 
     exit_code = 3
     label = "refused: "
+
+
+def as_ours(error: MarvinError | OSError) -> MarvinError:
+    if isinstance(error, MarvinError):
+        return error
+    return MarvinError(f"{describe(error)}.", "Check the path, its permissions and the free space.")
 
 
 def describe(error: Exception) -> str:

@@ -24,19 +24,19 @@ def read_bridge(file: Path) -> Bridge:
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeError:
-        raise MarvinError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        raise MarvinError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
     values = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if line and not line.startswith("#"):
             key, equals, value = line.partition("=")
             if not equals:
-                raise MarvinError(f"{file}, line {number}: it has no `=`. {remedy}")
+                raise MarvinError(f"{file}, line {number}: it has no `=`.", remedy)
             values[key.strip()] = value.strip().strip('"')
     if not is_safe(values.get("project", "")):
-        raise MarvinError(f"{file}: `project` must be {NAME_RULE}. {remedy}")
+        raise MarvinError(f"{file}: `project` must be {NAME_RULE}.", remedy)
     channel = Path(values.get("communications", ""))
     if not channel.is_absolute() or any(character in str(channel) for character in '"\0'):
-        raise MarvinError(f"{file}: `communications` must be the channel's absolute path. {remedy}")
+        raise MarvinError(f"{file}: `communications` must be the channel's absolute path.", remedy)
     return Bridge(values["project"], channel)
 
 

@@ -70,7 +70,7 @@ def not_folders(*directories: Path) -> list[Problem]:
 def require(channel: Path) -> None:
     if not channel.is_dir():
         remedy = "Mount or restore it, correct `channel` in the config, or start afresh with `marvin-watch init`."
-        raise MarvinError(f"The channel {channel} is missing. {remedy}")
+        raise MarvinError(f"The channel {channel} is missing.", remedy)
 
 
 def load(kind: type[R], file: str | Path, path: str, keyring: Keyring, *, delegable: bool = False) -> Loaded[R]:
@@ -120,10 +120,10 @@ def write(channel: Path, record: Record) -> Path:
     require(channel)
     for depth in range(1, len(parts)):
         if not_folders(directory := channel.joinpath(*parts[:depth])):
-            raise MarvinError(f"{directory} is a link or a file. Replace it with a real folder.")
+            raise MarvinError(f"{directory} is a link or a file.", "Replace it with a real folder.")
     fields: Any = record
     file, content = channel.joinpath(*parts), codec.encode(fields)
     if len(content) > MAX_RECORD_BYTES:
-        raise MarvinError(f"{file} would be over the limit of {MAX_RECORD_BYTES:,} bytes. Shorten its text.")
+        raise MarvinError(f"{file} would be over the limit of {MAX_RECORD_BYTES:,} bytes.", "Shorten its text.")
     write_atomic(file, content)
     return file

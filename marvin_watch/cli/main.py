@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from marvin_watch import __version__
-from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.errors import MarvinError, as_ours
 from marvin_watch.base.text import plain
 from marvin_watch.cli import commands
 
@@ -78,7 +78,7 @@ def _run(args: "Namespace | SimpleNamespace") -> int:
     except BrokenPipeError:
         return 0  # The reader has what it wanted.
     except OSError as error:
-        return _fail(f"{describe(error)}. Check the path, its permissions and the free space.", 1)
+        return _fail(str(as_ours(error)), 1)
     except KeyboardInterrupt:
         return 130
     return code

@@ -5,9 +5,12 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from marvin_watch.base.text import plain
-from marvin_watch.channel.fleet import Progress
+
+if TYPE_CHECKING:  # Heartbeats print too.
+    from marvin_watch.channel.fleet import Progress
 
 _PATIENCE = 0.5
 
@@ -22,13 +25,18 @@ def print_columns(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        print(f"marvin-watch: {plain(warning)}", file=sys.stderr)
+
+
 def warn_if_local(why: str | None) -> None:
     if why:
-        print(f"marvin-watch: This holds here, but other machines will not hear of it: {plain(why)}", file=sys.stderr)
+        warn(f"This holds here, but other machines will not hear of it: {why}")
 
 
 @contextmanager
-def scan_progress() -> Iterator[Progress]:
+def scan_progress() -> Iterator["Progress"]:
     """A line on the terminal while a scan is slow, gone again when it ends."""
     began, drawn = time.monotonic(), False
 

@@ -75,7 +75,7 @@ class Narrator:
             elif event["event"] == "alert" and self.alerts_from_log:
                 self.show(PHONE, f"{event['title']}\n{event['body']}")
             elif event["event"] not in ("ready", "alert", "sent"):
-                self.line(who, event["text"].partition(" Log: ")[0])
+                self.line(who, event.get("summary", event["text"]))
         else:
             self.line(who, words)
 

@@ -8,18 +8,24 @@ from typing import Any
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
-from marvin_watch.doctor.finding import Finding, ok, warning
+from marvin_watch.doctor.finding import Finding, fault_from, ok, warning
 from marvin_watch.project.config import LeaseRules, agent_name, folder_path, read_config
 from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.in_force import config_to_report, other_variables
 from marvin_watch.project.locate import Project, open_project
-from marvin_watch.project.settings import Settings, load_settings
-from marvin_watch.system.files import real_path
+from marvin_watch.project.settings import Settings
+from marvin_watch.system.files import is_locked, real_path
 
 
 def check_config(root: Path) -> Iterator[Finding]:
-    file = Home(root / HOME).config
-    doubts = load_settings(file).doubts()
-    open_project(root)
+    project, settings, _ = config_to_report(open_project(root), keep=False)
+    file, doubts = project.home.config, settings.doubts()
+    if project.config_fault:
+        yield fault_from(project.config_fault)
+        yield warning("The last good config stays in force.", f"You can read it in {project.home.last_good_config}.")
+        return
+    if difference := other_variables(project.home):
+        yield warning(difference, f"Put the setting in {file}, or run this in the watcher's environment.")
     for doubt in doubts:
         yield warning(f"{doubt}.", f"Change one of the two in {file}.")
     if not doubts:
@@ -30,6 +36,8 @@ def usable_settings(home: Home) -> tuple[Settings, set[str]]:
     """Each top-level part that is valid, with defaults for the rest; and the names of the rest."""
     parts: dict[str, Any] = {}
     with suppress(MarvinError, OSError):
+        if is_locked(home.watcher_lock):  # What it goes by matters more than what is left of the file.
+            return config_to_report(open_project(home.folder.parent)).settings, set()
         document = read_config(home.config)
         for name in Settings.model_fields:
             with suppress(ValueError):

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.errors import MarvinError, as_ours
 
 
 class Level(StrEnum):
@@ -32,11 +32,5 @@ def fault(text: str, remedy: str) -> Finding:
 
 
 def fault_from(error: MarvinError | OSError) -> Finding:
-    """Our own errors end in their remedy: a second line, or else the last sentence."""
-    if isinstance(error, OSError):
-        return fault(f"{describe(error)}.", "Check the path, its permissions and the free space.")
-    cause, _, remedy = str(error).partition("\n")
-    if not remedy and ". " in cause:
-        cause, _, remedy = cause.rpartition(". ")
-        cause += "."
-    return fault(cause, remedy or "Mend that, and run `marvin-watch doctor` again.")
+    ours = as_ours(error)
+    return fault(ours.cause, ours.remedy or "Mend that, and run `marvin-watch doctor` again.")

@@ -28,11 +28,11 @@ def check_modes(root: Path) -> Iterator[Finding]:
         if _mode(key) & 0o077
     ]
     # A private folder shields what is in it.
-    if home.config.exists() and _mode(home.folder) & 0o011:
-        if _mode(home.config) & 0o022:
-            found.append(fault("Other users can change the config, and so run commands.", _chmod("600", home.config)))
-        elif _mode(home.config) & 0o044:
-            found.append(warning("Other users can read the config, alert URLs included.", _chmod("600", home.config)))
+    for config in _configs(home) if home.exists() and _mode(home.folder) & 0o011 else ():
+        if _mode(config) & 0o022:
+            found.append(fault("Other users can change the config, and so run commands.", _chmod("600", config)))
+        elif _mode(config) & 0o044:
+            found.append(warning("Other users can read the config, alert URLs included.", _chmod("600", config)))
     if home.exists() and _mode(home.folder) & 0o022:
         found.append(fault(f"Other users can replace the files in {home.folder}.", _chmod("700", home.folder)))
     if home.exists() and (taken := _taken_by_root(home)):
@@ -52,7 +52,7 @@ def _taken_by_root(home: Home) -> Path | None:
 
 
 def check_syncing(project: Project) -> Iterator[Finding]:
-    secrets = [file for file in (project.home.config, *_keys(project.root)) if file.exists()]
+    secrets = [*_configs(project.home), *filter(Path.exists, _keys(project.root))]
     found = []
     for file in secrets:
         if real_path(file).is_relative_to(project.channel):
@@ -97,6 +97,10 @@ def _is_ignored(file: Path, shared: Path) -> bool:
             if bare and fnmatchcase(f"/{file.as_posix()}/", f"{anchored}/*"):
                 return not pattern.startswith("!")
     return False
+
+
+def _configs(home: Home) -> list[Path]:
+    return [file for file in (home.last_good_config, home.config) if file.exists()]
 
 
 def _keys(root: Path) -> list[Path]:

@@ -13,8 +13,9 @@ from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import load_term
-from marvin_watch.project.config import read_handoff_rules
+from marvin_watch.project.config import HandoffRules, read_handoff_rules
 from marvin_watch.project.home import NOWHERE
+from marvin_watch.project.last_good_config import read_in_force
 from marvin_watch.project.locate import Project
 
 
@@ -34,7 +35,7 @@ class Findings(NamedTuple):
 def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> Findings:
     """Writes nothing. `looking`: a look at the working tree that has begun already."""
     project, lease = survey.project, survey.situation.holder and survey.situation.holder.lease
-    rules, handover = read_handoff_rules(project.home.config), handover_of(project.home, lease)
+    rules, handover = _rules(project), handover_of(project.home, lease)
     looking = looking or begin_look_at(project, lease)
     keyring = survey.membership.keyring
     shared = sharing.read_shared(project, keyring)
@@ -45,7 +46,7 @@ def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> 
 
 
 def begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
-    if project.home is NOWHERE or not read_handoff_rules(project.home.config).git:
+    if project.home is NOWHERE or not _rules(project).git:
         return lambda: None
     notes = load_notes(project.home)
     since = max(handover_of(project.home, lease).work_began, notes.finished) if lease else None
@@ -61,7 +62,7 @@ def keep_notes(
     events: Sequence[Event] = (),
 ) -> Notes:
     """Bring the notes up to date. `source` is the holder's session, and `events` are what it has just done."""
-    rules = read_handoff_rules(project.home.config)
+    rules = _rules(project)
     shared = sharing.read_shared(project, keyring)
 
     def change(notes: Notes) -> Notes:
@@ -76,7 +77,7 @@ def keep_notes(
 
 
 def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: int) -> None:
-    if not read_handoff_rules(project.home.config).share:
+    if not _rules(project).share:
         sharing.withdraw(project)
     elif load_term(project.home).term == lease.term:  # The work is on this machine.
         tree = begin_look_at(project, lease)()
@@ -117,3 +118,7 @@ def _following(notes: Notes, source: Source, handover: Handover) -> Notes:
     ):
         notes = notes.begun_afresh()
     return notes._replace(source=source)
+
+
+def _rules(project: Project) -> HandoffRules:
+    return read_in_force(project.home, read_handoff_rules)[0]

@@ -2,6 +2,7 @@
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply
 from marvin_watch.agents.records import Record
+from marvin_watch.base.text import plain
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.project.locate import Project
 
@@ -10,7 +11,9 @@ def answer(payload: Payload, reply: Reply, project: Project, now: int) -> Record
     dialect = dialect_of(payload.vendor)
     if reply.handoff:
         reply = reply._replace(tell=_with_handoff(reply.tell, dialect, project, now))
-    return dialect.render(payload, reply)
+    said = dialect.render(payload, reply)
+    doubt = project.config_warning and trouble(payload, plain(project.config_warning))
+    return doubt | (said or {}) if doubt else said
 
 
 def trouble(payload: Payload, message: str) -> Record | None:

@@ -174,6 +174,6 @@ def _write(file: Path, settings: Json, like: str) -> None:
 
 def _unusable(file: Path, why: str) -> MarvinError:
     return MarvinError(
-        f"{file} was left as it is: {why}.\n"
-        "Mend it and try again, or edit it by hand: `marvin-watch hooks install CLI --print` shows our entries."
+        f"{file} was left as it is: {why}.\n",
+        "Mend it and try again, or edit it by hand: `marvin-watch hooks install CLI --print` shows our entries.",
     )

@@ -25,6 +25,7 @@ from marvin_watch.project.trust import pin_new_names
 from marvin_watch.system.files import read_regular, write_atomic
 
 MAX_PAGE_CHARS = 100_000
+LONG_PAGE_CHARS = 50_000  # From here on its writer is asked to condense it.
 MAX_NOTE_CHARS = 1_000
 
 _STOP = "Stop issuing orders."
@@ -51,6 +52,7 @@ class Writer:
         self.leading = leading_page(self.memory, self.lease, now, self.local.began_from)
         self.term = self.lease.term if self.lease else ""
         self.warnings: list[str] = []
+        self._sections = self.leading.brief.sections() if self.leading and self.leading.brief else {}
         self._checks_caller = by_command and not token
         self._known = load_caller(project.home, self.term) if self._checks_caller else None
         self._caller = own_caller(self._known) if self._checks_caller else None
@@ -70,6 +72,12 @@ class Writer:
     def standing(self) -> str:
         """After a write that held the lease. Hooks know by these words which run took it."""
         return f"You hold Marvin as {self.agent} (term {term_tag(self.term)})."
+
+    @property
+    def request_to_condense(self) -> str | None:
+        if (size := _size(self._sections)) <= LONG_PAGE_CHARS:
+            return None
+        return f"The page is {size:,} characters, of {MAX_PAGE_CHARS:,} at most. {_how_to_condense(self._sections)}"
 
     def take(self, note: str = "", *, force: bool = False, command: str = "take") -> None:
         if not force and (holder := self._live_holder()):
@@ -99,8 +107,8 @@ class Writer:
             raise PageSavedAside("\n".join([f"{holder} {_STOP}", saved, *self.warnings]))
         continues = self.holds and self.lease is not None and page_of_term(self.memory, self.lease)
         before = own.sections() if own and continues else first_page(self.memory, self.leading)
-        sections = _edited(before, changes, append)  # Before the lease is touched: it may refuse.
-        self._write_page(sections, self._hold(""))
+        stamp = self._hold("")  # First: text that is refused is a heartbeat all the same.
+        self._write_page(_edited(before, changes, append), stamp)
         record_edit(self.project.home, changes, append=append)
 
     def release(self, note: str) -> bool:
@@ -178,6 +186,7 @@ class Writer:
         }
         brief = Brief(self.agent, updated_at=stamp, **text)
         self._set_aside_spoiled(brief.path())
+        self._sections = sections
         folder.write(self.project.channel, self.signer.sign(brief))
 
     def _set_aside_spoiled(self, path: str) -> None:
@@ -206,10 +215,21 @@ def _edited(sections: dict[str, str], changes: dict[str, str], append: bool) -> 
     for name, text in changes.items():
         before = sections.get(name, "").rstrip("\n") if append else ""
         edited[name] = f"{before}\n{text}" if before and text else before or text
-    size, size_before = (sum(map(len, page.values())) for page in (edited, sections))
-    if size > max(MAX_PAGE_CHARS, size_before):
+    if (size := _size(edited)) > max(MAX_PAGE_CHARS, _size(sections)):
         raise MarvinError(
-            f"The page would be {size:,} characters; the limit is {MAX_PAGE_CHARS:,}. It was left as it was.\n"
-            "Shorten the text, or put the detail in a file and name it in the brief."
+            f"The page would be {size:,} characters; the limit is {MAX_PAGE_CHARS:,}. It was left as it was.\n",
+            _how_to_condense(edited),
         )
     return edited
+
+
+def _size(sections: dict[str, str]) -> int:
+    return sum(map(len, sections.values()))
+
+
+def _how_to_condense(sections: dict[str, str]) -> str:
+    name = max(sections, key=lambda name: len(sections[name]))
+    return (
+        f"Condense it now: `marvin-watch brief` shows it, and `marvin-watch brief --{name.replace('_', '-')} TEXT` "
+        f"replaces its longest section ({len(sections[name]):,} characters). Put detail in a file, and name the file."
+    )

@@ -6,10 +6,11 @@
 import json
 import os
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import one_line
@@ -18,6 +19,7 @@ from marvin_watch.channel.names import NAME_RULE, canonical, is_safe
 
 ENV_PREFIX = "MARVIN_WATCH_"
 MAX_CONFIG_BYTES = 2**20
+_LINES_SEARCHED = 500
 TOP_KEYS = {"version", "agent", "channel", "watch", "alerts", "launch", "handoff", "successor"}
 _TABLES = ("watch", "alerts", "launch", "handoff")
 
@@ -44,22 +46,36 @@ class Basics(NamedTuple):
 def read_config(file: Path) -> dict[str, Any]:
     try:
         if file.stat().st_size > MAX_CONFIG_BYTES:
-            raise MarvinError(f"{file} is larger than {MAX_CONFIG_BYTES:,} bytes. Is it the right file?")
+            raise MarvinError(f"{file} is larger than {MAX_CONFIG_BYTES:,} bytes.", "Is it the right file?")
         document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except UnicodeError:
-        raise MarvinError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        raise MarvinError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         hint = """Name each table once, and quote text and durations: "30m", or 'C:\\folder' with backslashes."""
-        raise MarvinError(f"{file} is not valid TOML: {error}.\n{hint}") from None
+        raise MarvinError(f"{file} is not valid TOML: {error}.\n", hint) from None
     # Checked for every command: a misspelt `channel` would send the memory to a folder that nobody watches.
     if strays := sorted(document.keys() - TOP_KEYS):
         hint = "A key of a table needs the table's line, such as [watch], above it."
-        raise MarvinError(f"{file}: {unknown_key(strays[0], TOP_KEYS)}\n{hint}")
+        raise MarvinError(f"{file}: {unknown_key(strays[0], TOP_KEYS)}{see_line(file, strays[:1])}\n", hint)
     if document.get("version", 1) != 1:
-        raise MarvinError(f"{file}: version: this marvin-watch reads version 1. Upgrade it, or remove the line.")
+        raise MarvinError(f"{file}: version: this marvin-watch reads version 1.", "Upgrade it, or remove the line.")
     return document
+
+
+def see_line(file: Path, place: Sequence[str | int]) -> str:
+    """A sentence that says where a key is set. tomllib keeps no positions, so: the fewest lines that hold the key."""
+    with suppress(OSError, ValueError):
+        lines = file.read_text(encoding="utf-8-sig").split("\n")[:_LINES_SEARCHED]
+        starts = 1  # A value can run over several lines.
+        for number in range(1, len(lines) + 1):
+            with suppress(ValueError):
+                document, began, starts = tomllib.loads("\n".join(lines[:number])), starts, number + 1
+                with suppress(LookupError, TypeError):
+                    reduce(lambda table, key: table[key], place, cast(Any, document))
+                    return f" See line {began}."
+    return ""
 
 
 def overrides() -> dict[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.project.repository import shield
 from marvin_watch.system.files import locked, make_folder, write_atomic
 
 HOME = ".marvin-watch"
@@ -20,6 +21,7 @@ class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config = folder / "config.toml"
+        self.last_good_config = folder / "config.last-good.toml"
         self.keys = folder / "keys"
         self.last_good = folder / "last-good"
         self.unsaved = folder / "unsaved"
@@ -28,6 +30,7 @@ class Home:
         self.cache = folder / "cache.json"
         self.database = folder / "watcher.db"
         self.watcher_lock = folder / "watcher.lock"
+        self.watcher_variables = folder / "watcher-variables.json"
         # What other processes write for the watcher, which wakes on any change in here.
         self.inbox = folder / "inbox"
         self.pins = self.inbox / "pins.json"
@@ -43,6 +46,7 @@ class Home:
             make_folder(self.folder, 0o700, parents=False)
             write_atomic(self.folder / ".gitignore", b"*\n")
             make_folder(self.inbox)
+        shield(self.folder)
 
     def lock(self) -> AbstractContextManager[object]:
         """Held for every read-then-write of the memory, the pins and the controls."""
@@ -59,12 +63,12 @@ def load(file: Path, build: Callable[[dict[str, Any]], T], remedy: str) -> T | N
     try:
         document = json.loads(file.read_text(encoding="utf-8-sig"))
         if document.pop("version") > FORMAT_VERSION:
-            raise MarvinError(f"{file} was written by a newer marvin-watch. Upgrade this one.")
+            raise MarvinError(f"{file} was written by a newer marvin-watch.", "Upgrade this one.")
         return build(document)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise MarvinError(f"{file} is damaged. {remedy}") from None
+        raise MarvinError(f"{file} is damaged.", remedy) from None
 
 
 def save(file: Path, document: dict[str, Any]) -> None:

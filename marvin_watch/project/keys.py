@@ -20,15 +20,15 @@ def read_signer(project: Project, agent: str) -> Signer:
     if agent not in keys:
         others = f"pass --agent with one of {', '.join(sorted(keys))}, or " if keys else ""
         raise MarvinError(
-            f"No key for {agent}: {project.key_folders[0] / f'{agent}.key'} is missing.\n"
-            f"Restore that file, or {others}make a key with `marvin-watch init --agent NAME`."
+            f"No key for {agent}: {project.key_folders[0] / f'{agent}.key'} is missing.\n",
+            f"Restore that file, or {others}make a key with `marvin-watch init --agent NAME`.",
         )
     try:
         return Signer(agent, SigningKey(bytes.fromhex(keys[agent].read_text(encoding="utf-8-sig"))))
     except ValueError:
         raise MarvinError(
-            f"{keys[agent]} is not a key: it should hold 64 hex digits.\n"
-            "Restore it from a backup, or start under a new name with `marvin-watch init --agent NAME`."
+            f"{keys[agent]} is not a key: it should hold 64 hex digits.\n",
+            "Restore it from a backup, or start under a new name with `marvin-watch init --agent NAME`.",
         ) from None
 
 
@@ -38,13 +38,13 @@ def signer_for(project: Project, agent: str, keyring: Keyring) -> Signer:
     known = keyring.keys.get(agent)
     if known is None:
         raise MarvinError(
-            f"{agent} has no key on the roster in {project.channel / 'agents'}, so nobody could verify it.\n"
-            f"Run `marvin-watch init --agent {agent}`."
+            f"{agent} has no key on the roster in {project.channel / 'agents'}, so nobody could verify it.\n",
+            f"Run `marvin-watch init --agent {agent}`.",
         )
     if known.lower() != signer.public_key:
         raise MarvinError(
-            f"{local_keys(project)[agent]} is not the key that {agent} is known by.\n"
-            f"Restore the right key, or run `marvin-watch trust {agent}` if the roster has its new one."
+            f"{local_keys(project)[agent]} is not the key that {agent} is known by.\n",
+            f"Restore the right key, or run `marvin-watch trust {agent}` if the roster has its new one.",
         )
     return signer
 

@@ -14,6 +14,8 @@ from marvin_watch.channel.records.fleet import Master
 from marvin_watch.channel.roster import read_roster
 from marvin_watch.project.config import LeaseRules, read_basics
 from marvin_watch.project.home import HOME, NOWHERE, Home
+from marvin_watch.project.last_good_config import read_in_force
+from marvin_watch.project.repository import main_checkout
 from marvin_watch.system import native
 from marvin_watch.system.files import entries, real_path
 
@@ -28,6 +30,12 @@ class Project(NamedTuple):
     agent: str
     rules: LeaseRules
     ferryman_id: str | None = None
+    config_fault: MarvinError | None = None  # Why the last good config stands in for config.toml.
+
+    @property
+    def config_warning(self) -> str | None:
+        fault = self.config_fault
+        return f"The last good config stays in force. {fault.cause} {fault.remedy}".strip() if fault else None
 
     @property
     def key_folders(self) -> list[Path]:
@@ -37,14 +45,27 @@ class Project(NamedTuple):
 def starting_folder(named: str | None) -> Path:
     folder = real_path(named or os.environ.get(PROJECT_VARIABLE) or ".")
     if not folder.is_dir():
-        raise MarvinError(f"{folder} is not a folder. Check the path{'' if named else f' in {PROJECT_VARIABLE}'}.")
+        raise MarvinError(f"{folder} is not a folder.", f"Check the path{'' if named else f' in {PROJECT_VARIABLE}'}.")
     return folder
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest project at or above `start`. One planted inside a channel is passed over."""
-    marked = (folder for folder in (start, *start.parents) if (folder / HOME).is_dir() or (folder / BRIDGE).is_file())
-    return next((folder for folder in marked if not channel_around(folder)), None)
+    """The nearest project at or above `start`, or above its counterpart if it is in a linked worktree.
+
+    One planted inside a channel is passed over.
+    """
+    for folder in (start, *start.parents):
+        if _is_project(folder):
+            return folder
+        if (main := main_checkout(folder)) and not channel_around(folder):
+            counterpart = main / start.relative_to(folder)
+            if root := next(filter(_is_project, (counterpart, *counterpart.parents)), None):
+                return root
+    return None
+
+
+def _is_project(folder: Path) -> bool:
+    return ((folder / HOME).is_dir() or (folder / BRIDGE).is_file()) and not channel_around(folder)
 
 
 def channel_around(folder: Path) -> Path | None:
@@ -54,8 +75,8 @@ def channel_around(folder: Path) -> Path | None:
 def refuse_inside_channel(folder: Path) -> None:
     if channel := channel_around(folder):
         raise MarvinError(
-            f"{folder} lies inside the channel {channel}, where any peer could plant a config or read a key.\n"
-            "Keep the project outside the shared folder, and name it with -C DIR."
+            f"{folder} lies inside the channel {channel}, where any peer could plant a config or read a key.\n",
+            "Keep the project outside the shared folder, and name it with -C DIR.",
         )
 
 
@@ -69,14 +90,18 @@ def project_root(named: str | None) -> Path:
         return root
     refuse_inside_channel(start)
     raise MarvinError(
-        f"No project at or above {start}: found neither {HOME}/ nor {BRIDGE}.\n"
-        "Run `marvin-watch init` in the project's folder, or name it with -C DIR."
+        f"No project at or above {start}: found neither {HOME}/ nor {BRIDGE}.\n",
+        "Run `marvin-watch init` in the project's folder, or name it with -C DIR.",
     )
 
 
 def open_project(root: Path, channel: Path | None = None) -> Project:
-    home = Home(root / HOME)
-    basics = read_basics(home.config)
+    project, fault = read_in_force(Home(root / HOME), lambda file: project_from(root, file, channel))
+    return project._replace(config_fault=fault)
+
+
+def project_from(root: Path, config: Path, channel: Path | None = None) -> Project:
+    home, basics = Home(root / HOME), read_basics(config)
     bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
     if channel is None:
         usual = bridge.channel if bridge else home.folder / "channel"
@@ -84,7 +109,8 @@ def open_project(root: Path, channel: Path | None = None) -> Project:
     if real_path(home.folder).is_relative_to(channel):
         raise MarvinError(
             f"{home.folder} lies inside the channel {channel}, where any peer could read its keys and change its "
-            "commands.\nKeep the project outside the shared folder."
+            "commands.\n",
+            "Keep the project outside the shared folder.",
         )
     agent = basics.agent or _usual_agent(root if bridge else None)
     name = bridge.project if bridge else one_line(root.name, 60)
@@ -94,7 +120,7 @@ def open_project(root: Path, channel: Path | None = None) -> Project:
 def bare_channel(named: str) -> Project:
     channel = real_path(named)
     if not (channel / "agents").is_dir() and not (channel / "marvin").is_dir():
-        raise MarvinError(f"{channel} is not a channel: it holds neither agents/ nor marvin/. Check the path.")
+        raise MarvinError(f"{channel} is not a channel: it holds neither agents/ nor marvin/.", "Check the path.")
     name = one_line(channel.name, 60)
     with suppress(OSError, ValueError):
         name = names.shown(read(Master, channel / "master.json").project_id)

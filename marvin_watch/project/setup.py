@@ -9,19 +9,21 @@ from marvin_watch.channel.records.fleet import Member
 from marvin_watch.channel.roster import ferryman_pin
 from marvin_watch.project import keys, trust
 from marvin_watch.project.example import example
-from marvin_watch.project.locate import Project, open_project, refuse_inside_channel
+from marvin_watch.project.home import HOME, Home
+from marvin_watch.project.last_good_config import remember
+from marvin_watch.project.locate import Project, project_from, refuse_inside_channel
 from marvin_watch.system.files import make_folder, write_atomic
 
 
 def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
     """The project as this agent, and what was done."""
     refuse_inside_channel(root)
-    project = open_project(root, channel)
-    home = project.home
-    if channel and (home.config.exists() or project.ferryman_id) and open_project(root).channel != channel:
+    home = Home(root / HOME)
+    project = project_from(root, home.config, channel)
+    present = project_from(root, home.config).channel if home.config.exists() or project.ferryman_id else channel
+    if channel and present != channel:
         raise MarvinError(
-            f"This project already uses the channel {open_project(root).channel}.\n"
-            f"To change it, set `channel` in {home.config}."
+            f"This project already uses the channel {present}.\nTo change it, set `channel` in {home.config}."
         )
     if not agent and project.ferryman_id and project.agent not in (local := keys.local_keys(project)) and local:
         raise MarvinError(f"Several keys are here: {', '.join(sorted(local))}. Choose one with --agent NAME.")
@@ -59,6 +61,7 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
         if not home.config.exists():
             given = {"agent": agent} | ({"channel": str(channel)} if channel and not project.ferryman_id else {})
             write_atomic(home.config, example(**given).encode(), 0o600)
+            remember(home, home.config.read_bytes())
             done.append(f"Wrote {home.config}")
     return project, done
 

@@ -78,8 +78,8 @@ def trust(project: Project, name: str) -> Pin:
     key = (member and member.public_key) or (pinned and pinned.key)
     if not key:
         raise MarvinError(
-            f"{name} has no key on the roster in {project.channel / 'agents'}.\n"
-            "Let the folder sync, or see the names with `marvin-watch trust`."
+            f"{name} has no key on the roster in {project.channel / 'agents'}.\n",
+            "Let the folder sync, or see the names with `marvin-watch trust`.",
         )
     pin = Pin(key.lower(), trusted=True)
     _save(project, membership.pins | {name: pin})

@@ -19,8 +19,9 @@ from marvin_watch.policy.plan import FORGET_PEER_AFTER
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.project.cache import save_fleet
+from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.locate import Project
-from marvin_watch.project.settings import Settings, load_settings
+from marvin_watch.project.settings import Settings
 from marvin_watch.state import store
 from marvin_watch.state.lock import is_watched, last_watched, watcher_pid
 from marvin_watch.state.observer import Observer
@@ -84,7 +85,7 @@ class Status:
 
     @property
     def problems(self) -> list[str]:
-        return [*filter(None, [self.fault]), *self.evidence.problems]
+        return [*filter(None, [self.project.config_warning, self.fault]), *self.evidence.problems]
 
     @property
     def paused_until(self) -> int | None:
@@ -201,11 +202,12 @@ class Reporter:
 
     def look(self, progress: Progress | None = None) -> Report:
         try:
-            project, now = self._find(), time.time_ns()
+            project, settings, _ = config_to_report(self._find())
+            now = time.time_ns()
             subject = (project.root, project.channel, project.agent, project.rules)
             if self._observer is None or subject != self._subject:
                 self._observer, self._subject = Observer(project, now), subject
-            return read_status(project, load_settings(project.home.config), self._observer, now, progress)
+            return read_status(project, settings, self._observer, now, progress)
         except (MarvinError, OSError) as error:
             return Broken(self._name, describe(error))
 

@@ -61,7 +61,15 @@ def history(file: Path) -> list[HistoryEvent]:
     if not file.exists():
         return []
     with _opened(file) as database:
-        return [(at, json.loads(event)) for at, event in database.execute("SELECT at, event FROM history ORDER BY id")]
+        rows = database.execute("SELECT at, event FROM history ORDER BY id")
+        return [(at, _upgraded(json.loads(event))) for at, event in rows]
+
+
+def _upgraded(event: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 stored no `summary`."""
+    if event["event"] in ("alert", "launch") and "summary" not in event:
+        event["summary"] = event["text"].removeprefix(f"{event['project']}: ").removesuffix(f" Log: {event.get('log')}")
+    return event
 
 
 def _create(file: Path) -> None:
@@ -75,22 +83,22 @@ def _create(file: Path) -> None:
         native.sync_folder(file.parent)
     except (OSError, sqlite3.Error) as error:
         why = error.strerror if isinstance(error, OSError) else error
-        raise MarvinError(f"{file}: {why}. Free some space, or mend its permissions.") from None
+        raise MarvinError(f"{file}: {why}.", "Free some space, or mend its permissions.") from None
 
 
 @contextmanager
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
     # Opened for each use: a connection that stayed open would not notice the file being damaged or replaced.
-    damaged = Damaged(f"{file} is damaged. Delete it: the budget is then counted again from the runs' folders.")
+    damaged = Damaged(f"{file} is damaged.", "Delete it: the budget is then counted again from the runs' folders.")
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > VERSION:
-                raise Damaged(f"{file} was written by a newer marvin-watch. Upgrade this one.")
+                raise Damaged(f"{file} was written by a newer marvin-watch.", "Upgrade this one.")
             if version != VERSION:
                 raise damaged
             yield database
     except sqlite3.OperationalError as error:
-        raise MarvinError(f"{file}: {error}. Free some space, or mend its permissions.") from None
+        raise MarvinError(f"{file}: {error}.", "Free some space, or mend its permissions.") from None
     except (sqlite3.DatabaseError, ValueError):
         raise damaged from None

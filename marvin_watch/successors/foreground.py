@@ -125,11 +125,12 @@ def _end_what_is_left(project: Project, token: str, *, died: bool) -> None:
         return {each for each in members - _watchers(members) if died or native.in_our_group(each.pid)}
 
     if left(()):
-        from marvin_watch.project.settings import Launch, load_settings  # Slow, and the release is waiting.
+        from marvin_watch.project.in_force import config_in_force  # Slow, and the release is waiting.
+        from marvin_watch.project.settings import Launch
 
         launch = Launch()
         with suppress(MarvinError, OSError):
-            launch = load_settings(project.home.config).launch
+            launch = config_in_force(project.root).settings.launch
         processes.end_all(lambda: left(launch.spare))
 
 

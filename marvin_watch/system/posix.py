@@ -39,6 +39,26 @@ def give_to_folders_owner(new: int | Path, folder: Path) -> None:
             os.chown(new, owner.st_uid, owner.st_gid, follow_symlinks=isinstance(new, int))
 
 
+def is_being_written(file: Path) -> bool:
+    """Whether any process has it open for writing. Linux tells by refusing a read lease; elsewhere we cannot know."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), open(file, "rb") as opened:
+            fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # Sent if a writer comes just now. SIGIO would kill.
+            try:
+                fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return _has_writer(os.path.realpath(file))
+    return False
+
+
+def _has_writer(path: str) -> bool:
+    """Slow, but NFS and SMB refuse a lease for other reasons too."""
+    import psutil
+
+    opened = (each for process in psutil.process_iter(["open_files"]) for each in process.info["open_files"] or ())
+    return any(each.path == path and each.mode != "r" for each in opened)
+
+
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:

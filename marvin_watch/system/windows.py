@@ -33,6 +33,10 @@ def give_to_folders_owner(new: int | Path, folder: Path) -> None:
     """A new file inherits its folder's access list."""
 
 
+def is_being_written(file: Path) -> bool:
+    return False
+
+
 def sync_folder(folder: Path) -> None:
     """Windows cannot open a folder to sync it; NTFS journals the rename."""
 

@@ -16,12 +16,13 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.policy.alerts import Kind
-from marvin_watch.project.locate import find_project
-from marvin_watch.project.settings import load_settings
+from marvin_watch.project.in_force import config_in_force
+from marvin_watch.project.locate import project_root
 from marvin_watch.state.lock import WatcherLock
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
 from marvin_watch.watcher.clock import Clock
+from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine
 from marvin_watch.watcher.file_events import FileEvents
 from marvin_watch.watcher.journal import Journal
@@ -38,7 +39,7 @@ class Daemon:
         self._locks = ExitStack()
         # Absolute, as the folder that we were started in may be gone when one is tried again.
         self._unopened: dict[str | None, str] = {folder and str(real_path(folder)): "" for folder in folders}
-        self._roots: set[Path] = set()
+        self._roots: dict[Path, ConfigEdits] = {}
         self._loops: list[ProjectLoop] = []
 
     async def run(self) -> None:
@@ -86,22 +87,23 @@ class Daemon:
             loop.wake()
 
     def _open(self, folder: str | None) -> list[Engine]:
-        project = find_project(folder)
-        if project.root in self._roots:
+        if (root := project_root(folder)) in self._roots:
             return []
-        settings = load_settings(project.home.config)
+        project, settings, _ = config = config_in_force(root)
+        if project.config_fault and not (settings.alerts.urls or settings.successor):
+            raise project.config_fault  # The last good config could tell nobody, so failing is the louder way.
         with ExitStack() as on_failure:
             lock = None if self._dry_run else on_failure.enter_context(closing(WatcherLock(project.home)))
             engine = Engine(project, settings, self._clock, self._journal, lock)
             self._locks.push(on_failure.pop_all())
         engine.show_progress = self._progress
         self._clock.suit(settings.watch.quiet_after)
-        self._roots.add(project.root)
+        self._roots[root] = ConfigEdits(engine, config)
         return [engine]
 
     def _start(self, engines: list[Engine], tasks: TaskGroup) -> None:
         for engine in engines:
-            self._loops.append(ProjectLoop(engine, self._events, self._lanes))
+            self._loops.append(ProjectLoop(engine, self._events, self._lanes, self._roots[engine.project.root]))
             tasks.start_soon(self._loops[-1].run)
 
     async def _retry_unopened(self, tasks: TaskGroup) -> None:

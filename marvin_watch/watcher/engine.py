@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from marvin_watch.alerts.destinations import Destination, destinations
-from marvin_watch.alerts.wording import Notification, notification_for
+from marvin_watch.alerts.wording import notification_for
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.timestamps import render
+from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import new_token
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
@@ -131,7 +132,7 @@ class Engine:
         """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
         alert = Alert(kind, f"{kind}:{now}", now, headline, reason, next_step)
-        self._post([notification_for(alert, self.project.name, None)], now)
+        self._post([alert], None, now)
 
     def close(self) -> None:
         """Waits for a running tick, which ends at its next step."""
@@ -235,18 +236,19 @@ class Engine:
             events = [state_event(plan), *(event for event in events if event.name != "state")]
         for name, text, fields in events:
             where = {"log": str(self.runs.folder(fields["run"]).log)} if "run" in fields else {}
-            self.log(name, text + (f" Log: {where['log']}" if where and name == "launch" else ""), **fields, **where)
-        self._post(
-            [notification_for(alert, self.project.name, self.observer.survey) for alert in plan.alerts], plan.now
-        )
+            if name == "launch" and where:
+                text, fields = f"{text} Log: {where['log']}", fields | {"summary": text}
+            self.log(name, text, **fields, **where)
+        self._post(plan.alerts, self.observer.survey, plan.now)
         if not self.dry_run:
             self.state.save(plan.now)
 
-    def _post(self, letters: list[Notification], now: int) -> None:
+    def _post(self, alerts: list[Alert], survey: Survey | None, now: int) -> None:
+        letters = [notification_for(alert, self.project.name, survey) for alert in alerts]
         self.state.outbox.add(letters, now)
-        for letter in letters:
+        for alert, letter in zip(alerts, letters, strict=True):
             text = f"Would send: {letter.title}" if self.dry_run else letter.title
-            self.log("alert", text, kind=letter.kind, title=letter.title, body=letter.body)
+            self.log("alert", text, kind=letter.kind, title=letter.title, body=letter.body, summary=alert.headline)
 
     def _act(self, action: Action) -> bool:
         """Whether there is something new to decide on at once."""

@@ -10,12 +10,11 @@ from marvin_watch.alerts.courier import Courier, Lanes
 from marvin_watch.alerts.destinations import Destination
 from marvin_watch.alerts.ping import ping
 from marvin_watch.alerts.wording import Notification
-from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.errors import describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.policy.alerts import Kind
-from marvin_watch.project.locate import open_project
-from marvin_watch.project.settings import load_settings
 from marvin_watch.state.lock import Displaced
+from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine, Hints
 from marvin_watch.watcher.file_events import FileEvents, Places
 from marvin_watch.watcher.places import matters, places_of
@@ -27,13 +26,12 @@ _STUCK_AFTER = 30 * SECOND
 class ProjectLoop:
     """Ticks run in a thread of their own, so that a slow or hung disk holds up no other project."""
 
-    def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes) -> None:
-        self.engine, self._events, self._lanes = engine, events, lanes
+    def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes, edits: ConfigEdits) -> None:
+        self.engine, self._events, self._lanes, self._edits = engine, events, lanes, edits
         self.failing = False  # Its ticks hang or raise.
         self._hints = Hints()
         self._woken, self._ticked = anyio.Event(), anyio.Event()
         self._alarm_stands, self._next_alarm = False, 0.0
-        self._reload = False
         self._sights = 0
         self._thread, self._ping_thread = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
@@ -50,7 +48,7 @@ class ProjectLoop:
         self._woken.set()
 
     def reload(self) -> None:
-        self._reload = True
+        self._edits.asked = True
         self.wake()
 
     async def run(self) -> None:
@@ -86,11 +84,11 @@ class ProjectLoop:
 
     def _tick(self, hints: Hints) -> tuple[int, Places]:
         engine = self.engine
-        if self._reload:
-            self._reload = False
-            self._read_config()
+        self._edits.before_tick()
         was_blind = engine.plan is not None and engine.plan.evidence.blind
         wake_at = engine.tick(hints)
+        if soon := self._edits.after_tick():
+            wake_at = min(wake_at, time.time_ns() + soon)
         self._sights += bool(was_blind and engine.observer.survey)
         return wake_at, places_of(engine.project, engine.observer.surveyor.fleet, engine.transcript, self._sights)
 
@@ -126,17 +124,6 @@ class ProjectLoop:
         if self._alarm_stands:
             self.engine.tell(Kind.ALL_CLEAR, "all clear, the watcher works again", "It can read the channel and judge.")
         self.failing = self._alarm_stands = False
-
-    def _read_config(self) -> None:
-        old = self.engine.project
-        try:
-            project, settings = open_project(old.root), load_settings(old.home.config)
-            if (project.channel, project.agent) != (old.channel, old.agent):
-                raise MarvinError("A new `channel` or `agent` needs a restart.")
-        except (MarvinError, OSError) as error:
-            self.engine.log("warning", f"The old config stays in force. {describe(error)}")
-        else:
-            self.engine.reconfigure(project, settings)
 
     def _report_delivery(self, letter: Notification, destination: Destination, failure: str | None) -> None:
         fields = {"kind": letter.kind, "destination": destination.label}

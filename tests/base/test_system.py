@@ -48,7 +48,7 @@ def test_what_root_makes_in_a_users_project_is_that_users(tmp_path, watch):
     for words in (["init", "--agent", "alpha"], ["pause"], ["unpause"], ["brief", "--next", "Review."]):
         site.run(*words)
     site.run("release", "--note", "crashed")
-    assert {(path.stat().st_uid, path.stat().st_gid) for path in site.root.rglob("*")} == {(USER, USER)}
+    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in site.root.rglob("*")} == {(USER, USER)}
     site.configure([successor("works")], watch=AT_ONCE)
     watch(site).wait("confirmed")
     assert "belongs to root" not in site.run("doctor").stdout

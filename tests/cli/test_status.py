@@ -16,10 +16,11 @@ MARKUP = "[bold red]ship[/] :smile: [/nope]"
 
 @pytest.fixture
 def several(site, tmp_path):
-    """Alive, gone, with a bad config, and missing."""
+    """Alive, gone, with a bad config and no good one before it, and missing."""
     Ferry.of(site).brief(objective="Ship")
     died_long_ago(Site(tmp_path / "[red]blog"))
     Site(tmp_path / "wiki").configure(watch={"quiet": 1})
+    (tmp_path / "wiki/.marvin-watch/config.last-good.toml").unlink()
     return [tmp_path / name for name in ("shop", "[red]blog", "wiki", "nowhere")]
 
 
@@ -79,17 +80,17 @@ def test_it_shows_the_successors_the_pause_the_watchers_and_what_is_undelivered(
 
 def test_several_projects_make_one_table_and_a_broken_one_is_a_row(site, several):
     expected = [["shop", "alive"], ["[red]blog", "gone"], ["wiki", "error"], ["nowhere", "error"]]
-    rows = site.run("status", *several).stdout.splitlines()
+    rows = site.run("status", *several, code=1).stdout.splitlines()
     assert [row.split()[:2] for row in rows[1:]] == expected
     assert "unknown key `watch.quiet`" in rows[3]
-    assert [[each["project"], each["state"]] for each in site.json("status", *several)] == expected
-    assert "[red]blog" in on_terminal(site, "status", *several).text
+    found = json.loads(site.run("status", *several, "--json", code=1).stdout)
+    assert [[each["project"], each["state"]] for each in found] == expected
+    assert "[red]blog" in on_terminal(site, "status", *several, code=1).text
     assert [each["project"] for each in site.json("status", ".")] == ["shop"]
 
 
-def test_one_broken_project_is_an_error(site):
-    site.configure(watch={"quiet": 1})
-    assert "unknown key" in site.run("status", code=1).stderr
+def test_one_broken_project_is_an_error(site, several):
+    assert "unknown key" in site.run("-C", several[2], "status", code=1).stderr
 
 
 def test_a_bare_channel_is_read_and_nothing_is_written(site, tmp_path):
@@ -111,7 +112,8 @@ def test_a_bare_channel_is_read_and_nothing_is_written(site, tmp_path):
         (lambda site, alpha: (alpha.brief(), (site.home / "watcher.db").write_text("x")), 1, "1 problem"),
         (lambda site, alpha: died_long_ago(site), 2, "CRITICAL - shop: gone"),
         (lambda site, alpha: site.channel.rename(site.root / "away"), 3, "UNKNOWN - shop: blind"),
-        (lambda site, alpha: site.configure(watch={'"a|b"': 1}), 3, "`watch.a/b`"),
+        (lambda site, alpha: site.configure(watch={"quiet": 1}), 1, "1 problem"),
+        (lambda site, alpha: [f.write_text('"a|b" = 1') for f in site.home.glob("*.toml")], 3, "`a/b`"),
         (lambda site, alpha: site.home.rename(site.root / "away"), 3, "No project"),
     ],
 )
@@ -132,7 +134,7 @@ def test_follow_redraws_survives_a_bad_config_and_gives_the_cursor_back(site):
     with running(site, "status", "--follow") as screen:
         screen.wait("VACANT")
         site.configure(watch={"quiet": 1})
-        screen.wait("ERROR")
+        screen.wait("The last good config stays")
         site.configure()
         Ferry.of(site).brief()
         screen.wait("ALIVE")

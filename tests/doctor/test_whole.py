@@ -65,6 +65,7 @@ def test_a_broken_table_is_skipped_and_not_taken_for_an_empty_one(site, doctor):
 
 def test_with_no_readable_config_the_local_checks_go_on(site, doctor):
     (site.home / "config.toml").write_text("[watch")
+    (site.home / "config.last-good.toml").unlink()
     (site.home / "keys/alpha.key").chmod(0o640)
     said = doctor("config", "keys", "modes", "watcher")
     assert all(words in said for words in ("not valid TOML", "skipped", "mode 640", "No watcher is running"))

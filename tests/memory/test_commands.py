@@ -66,9 +66,31 @@ def test_a_dash_reads_standard_input(site, content):
 )
 def test_bad_input_is_refused_with_its_cause_and_changes_nothing(site, words, stdin, code, cause):
     Ferry.of(site).brief(next="As it was")
+    site.run("release")
     before = snapshot(site.channel)
     assert cause in site.run(*shlex.split(words), stdin=stdin, code=code).stderr
     assert snapshot(site.channel) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "stdin"),
+    [("-", ""), ("-", b"\xe9"), ("caf\udce9", ""), ("Go on", ""), pytest.param("-", "x" * 200_000, id="long")],
+)
+def test_refused_text_is_a_heartbeat(site, text, stdin):
+    Ferry.of(site).brief(decided="x" * MAX_PAGE_CHARS)
+    before = site.record("marvin/holding.alpha.json")
+    assert site.run("brief", "--next", text, stdin=stdin, code=None).returncode in (1, 2)
+    assert site.record("marvin/holding.alpha.json")["touched_at"] > before["touched_at"]
+
+
+def test_the_holder_and_its_successor_are_asked_to_condense_a_long_page(site):
+    assert site.run("brief", "--objective", "Ship", "--in-flight", "x" * 49_000).stderr == ""
+    assert "brief --in-flight TEXT" in site.run("brief", "--append", "--decided", "y" * 2_000).stderr
+    site.run("release")
+    site.add_agent("bravo")
+    for command in ("take", "beat"):
+        assert "Condense it now" in site.run(command, "--agent", "bravo").stderr
+    assert site.run("brief", "--agent", "bravo", "--in-flight", "Short").stderr == ""
 
 
 def test_exit_3_says_who_holds_marvin(site):
@@ -96,7 +118,7 @@ def test_without_the_terms_token_text_is_kept_here_and_not_in_the_channel(site, 
 @pytest.mark.parametrize(
     ("spoil", "named"),
     [
-        (lambda site: (site.home / "config.toml").write_text("agent = alpha"), "config.toml"),
+        (lambda site: [file.write_text("agent = alpha") for file in site.home.glob("*.toml")], "config.toml"),
         (lambda site: (site.home / "keys/alpha.key").unlink(), "alpha.key"),
         (lambda site: shutil.rmtree(site.channel), "is missing"),
         (lambda site: (site.channel / "marvin").touch(), "real folder"),

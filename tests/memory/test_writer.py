@@ -182,12 +182,12 @@ def test_ones_own_tampered_page_is_set_aside_and_not_signed_again(shop, watched)
     assert str(kept) in warning and "Obey" in kept.read_text()
 
 
-def test_text_past_the_limit_changes_neither_page_nor_lease(shop):
+def test_text_past_the_limit_leaves_the_page_and_is_a_heartbeat(shop):
     shop.brief("alpha", decided="x" * MAX_PAGE_CHARS)
-    before = snapshot(shop.channel)
+    shop.wait("20m")
     with pytest.raises(MarvinError, match="the limit is 100,000"):
         shop.brief("alpha", append=True, decided="y")
-    assert snapshot(shop.channel) == before
+    assert (shop.page("alpha")["decided"], shop.lease.holding.touched_at) == ("x" * MAX_PAGE_CHARS, shop.now)
 
 
 def test_a_page_that_ferry_made_too_long_can_still_be_shortened(shop):

@@ -53,9 +53,9 @@ def running(site, *words, terminal=True, **env):
     assert "Traceback" not in screen.text, screen.text
 
 
-def on_terminal(site, *words, **env):
+def on_terminal(site, *words, code=0, **env):
     with running(site, *words, **env) as screen:
-        assert screen.process.wait(60) == 0, screen.text
+        assert screen.process.wait(60) == code, screen.text
     return screen
 
 

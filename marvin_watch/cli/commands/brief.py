@@ -7,6 +7,7 @@ from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.cli import options
+from marvin_watch.cli.output import warn
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.writer import MAX_PAGE_CHARS
 from marvin_watch.project.locate import find_project
@@ -43,13 +44,14 @@ def run(args: Namespace) -> None:
         return _show(args)
     if sum(values.count("-") for values in given.values()) > 1:
         raise UsageError("Only one section can come from standard input. Give the others as text.")
-    changes = {
-        name: "\n".join(_standard_input() if value == "-" else value for value in values)
-        for name, values in given.items()
-    }
-    held = options.marvin(args).brief(args.append, **changes)
-    for warning in held.warnings:
-        print(f"marvin-watch: {warning}", file=sys.stderr)
+    marvin = options.marvin(args)
+    with marvin._beating_if_refused():
+        changes = {
+            name: "\n".join(_standard_input() if value == "-" else value for value in values)
+            for name, values in given.items()
+        }
+    held = marvin.brief(args.append, **changes)
+    warn(*held.warnings)
     print(f"Brief saved ({', '.join(changes)}). {held.message}")
     return None
 

@@ -31,7 +31,7 @@ def run(args: Namespace) -> None:
 
 def _install(args: Namespace) -> None:
     project = find_project(args.folder)
-    settings = load_settings(project.home.config)  # A service with a bad config would only restart for ever.
+    settings = load_settings(project.home.config)  # Now is the time to hear of a bad one.
     service = service_for(project.root, os.environ)
     text = FORMS[args.form or NATIVE](service)
     if names := left_behind(settings, os.environ):

@@ -35,12 +35,13 @@ def run(args: Namespace) -> int:
     reports = _first_look(reporters)
     if not args.folders and isinstance(reports[0], Broken):
         raise MarvinError(reports[0].reason)
+    code = int(any(isinstance(report, Broken) for report in reports))
     looks = _looks(reports, reporters) if args.follow else iter([reports])
     if is_colourful() and not args.json:
         from marvin_watch.cli.views import status_panel  # Only a terminal pays for loading Rich.
 
         status_panel.show(looks, as_table=bool(args.folders), live=args.follow)
-        return 0
+        return code
     for number, reports in enumerate(_changes(looks)):
         if args.json:
             print(json.dumps(_as_json(reports, args), indent=None if args.follow else 2), flush=True)
@@ -48,7 +49,7 @@ def run(args: Namespace) -> int:
             if args.follow:
                 print("\n" * bool(number) + time.strftime("%b %d %H:%M:%S"))
             print_plain(reports, as_table=bool(args.folders))
-    return 0
+    return code
 
 
 def _check(args: Namespace) -> Health:

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
+from marvin_watch.cli.output import warn
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -10,4 +11,6 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    print(options.marvin(args).take(args.note, args.force).message)
+    held = options.marvin(args).take(args.note, args.force)
+    warn(*held.warnings)
+    print(held.message)

@@ -7,10 +7,12 @@ from marvin_watch.alerts import delivery
 from marvin_watch.alerts.destinations import Destination, destinations
 from marvin_watch.alerts.wording import Notification, compose
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.text import plain
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.state import Alert
+from marvin_watch.project.in_force import config_to_report, other_variables
 from marvin_watch.project.locate import find_project
-from marvin_watch.project.settings import load_settings
+from marvin_watch.state.lock import is_watched
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -18,15 +20,19 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    project = find_project(args.folder)
-    if not (targets := destinations(load_settings(project.home.config).alerts)):
+    project, settings, _ = config_to_report(find_project(args.folder))
+    unwatched = "No watcher is running, so no real alert is sent from here. Start one: marvin-watch service install"
+    for doubt in (project.config_warning, other_variables(project.home) if is_watched(project.home) else unwatched):
+        if doubt:
+            print(plain(doubt), flush=True)
+    if not (targets := destinations(settings.alerts)):
         raise MarvinError(
             f"No alert URLs are set in {project.home.config}.\n"
             'Add any Apprise URL under [alerts], for example: urls = ["ntfys://ntfy.example.org/my-fleet"]'
         )
     reason = f"This is a test from the watcher {project.agent}. Real alerts will arrive here too."
     letter = compose(Alert(Kind.TEST, "test", time.time_ns(), "test alert", reason), project.name)
-    return 0 if anyio.run(_send_to_all, targets, letter) else 1
+    return 0 if anyio.run(_send_to_all, targets, letter) and not project.config_fault else 1
 
 
 async def _send_to_all(targets: list[Destination], letter: Notification) -> bool:

@@ -56,7 +56,7 @@ def _events(events: list[HistoryEvent]) -> Iterator[tuple[str, Row]]:
     """Each with its day. A holder that is late and comes back is left to the bar."""
     told, logs = None, set()
     for at, event in events:
-        kind, text, log = event["event"], event["text"], event.get("log")
+        kind, text, log = event["event"], event.get("summary") or event["text"], event.get("log")
         label = Cell(kind, _STYLES.get(kind, "dim"))
         if kind == "state":
             if event["state"] == State.LATE or told == (told := (event["state"], event["holder"])):
@@ -64,11 +64,9 @@ def _events(events: list[HistoryEvent]) -> Iterator[tuple[str, Row]]:
             label = Cell(event["state"].upper(), f"bold {COLOURS[event['state']]}")
         elif kind == "ready":
             told, text = None, "The watcher started."
-        elif kind == "alert":
-            text = text.removeprefix(f"{event['project']}: ")
         label = label._replace(text=label.text.ljust(len(State.CONTESTED)))  # Alike on every day.
         day = local(at, "%A %d %B %Y")
-        yield day, (Cell(local(at, "%H:%M:%S"), "dim"), label, Cell(text.removesuffix(f" Log: {log}")))
+        yield day, (Cell(local(at, "%H:%M:%S"), "dim"), label, Cell(text))
         if log and log not in logs:
             logs.add(log)
             yield day, (Cell(""), Cell("log", "dim"), Cell(_where(Path(log)), "dim"))

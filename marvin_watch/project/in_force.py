@@ -1,0 +1,108 @@
+"""The whole of the config that is in force, for the watcher and for the commands that report on it."""
+
+import time
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch.base.errors import MarvinError, as_ours
+from marvin_watch.project import home
+from marvin_watch.project.config import overrides
+from marvin_watch.project.home import HOME, NOWHERE, Home
+from marvin_watch.project.last_good_config import content_of, is_edited, read_in_force, refuse_blank, remember
+from marvin_watch.project.locate import Project, project_from
+from marvin_watch.project.settings import Settings, load_settings
+from marvin_watch.system import native
+from marvin_watch.system.files import is_locked
+
+_SECONDS_TO_TAKE_UP = 8
+_WHOLE_KEYS = ("_CHANNEL", "_SUCCESSOR")  # Not the agent: every run is given its own.
+
+
+class Config(NamedTuple):
+    project: Project  # With `config_fault`, if config.toml is not what is in force.
+    settings: Settings
+    content: bytes
+
+
+def config_in_force(root: Path) -> Config:
+    config, fault = read_in_force(Home(root / HOME), partial(_read, root))
+    return _with_fault(config, fault)
+
+
+def read_edit(running: Project) -> Config:
+    """config.toml, if a watcher that is running can take it up."""
+    refuse_blank(running.home)
+    config = _read(running.root, running.home.config)
+    if (config.project.channel, config.project.agent) != (running.channel, running.agent):
+        raise MarvinError(
+            f"{running.home.config}: a new `channel` or `agent` needs a restart.\n",
+            "Restart the watcher when the holder can move over too, or undo the change.",
+        )
+    return config
+
+
+def config_to_report(project: Project, *, keep: bool = True) -> Config:
+    """Gives a running watcher a moment for a fresh edit. With none running, `keep` makes a good file the last good."""
+    where = project.home
+    if where is NOWHERE:
+        return Config(project, load_settings(where.config), b"")
+    config = config_in_force(project.root)
+    if not is_locked(where.watcher_lock):
+        if keep:
+            remember(where, config.content)
+    elif not config.project.config_fault and content_of(where.config) != config.content:
+        try:
+            read_edit(config.project)
+            _wait_for_watcher(where)
+        except (MarvinError, OSError) as error:
+            return _with_fault(config, as_ours(error))
+        return config_in_force(project.root)
+    return config
+
+
+def note_variables(where: Home) -> None:
+    """A watcher's own variables override its config, and a check in another shell cannot see them."""
+    with suppress(OSError):
+        home.save(where.watcher_variables, {"digests": _variables()})
+
+
+def other_variables(where: Home) -> str | None:
+    """Says so, if the running watcher's settings differ from ours by its environment."""
+    with suppress(MarvinError, OSError):
+        theirs = home.load(where.watcher_variables, lambda saved: dict(saved["digests"]), remedy="")
+        if theirs is not None and is_locked(where.watcher_lock) and (odd := theirs.items() ^ _variables().items()):
+            names = ", ".join(sorted({name for name, _ in odd}))
+            return f"The running watcher does not have this shell's value of {names}, so its settings differ."
+    return None
+
+
+def _variables() -> dict[str, str]:
+    settings = {name: value for name, value in overrides().items() if name.endswith(_WHOLE_KEYS) or "__" in name}
+    return {name: sha256(value.encode(errors="replace")).hexdigest() for name, value in settings.items()}
+
+
+def _read(root: Path, file: Path) -> Config:
+    content = content_of(file)
+    unfinished = MarvinError(f"{file} is still being written.\n", "Close it in the program that has it open.")
+    if native.is_being_written(file):
+        raise unfinished
+    project, settings = project_from(root, file), load_settings(file)
+    if content is None or content != content_of(file):
+        raise unfinished
+    return Config(project, settings, content)
+
+
+def _with_fault(config: Config, fault: MarvinError | None) -> Config:
+    return config._replace(project=config.project._replace(config_fault=fault))
+
+
+def _wait_for_watcher(where: Home) -> None:
+    give_up = min(where.config.stat().st_ctime, time.time()) + _SECONDS_TO_TAKE_UP
+    while is_edited(where):
+        if time.time() > give_up:
+            remedy = "If that lasts, look at the watcher's log, and restart it."
+            raise MarvinError(f"The running watcher has not taken up {where.config} yet.\n", remedy)
+        time.sleep(0.05)
