@@ -63,3 +63,17 @@ def test_a_reset_is_read_against_the_time_of_its_print():
 def test_without_a_failure_only_an_error_event_is_a_death():
     assert read("Done. Uploads now retry when the quota is exceeded.", plain_words=False) is None
     assert read(sample("codex/stdout-usage-limit.jsonl"), plain_words=False).cause is Cause.USAGE_LIMIT
+
+
+@pytest.mark.parametrize(
+    ("words", "model"),
+    [
+        ("You've reached your Sonnet weekly limit.", "sonnet"),
+        ("You have reached your daily gemini-2.5-pro quota limit.", "gemini-2.5-pro"),
+        ("You've hit your usage limit for gpt-5.3-codex-spark. Switch to another model.", "gpt-5.3-codex-spark"),
+        ("You've hit your weekly limit · /model to try Sonnet", None),
+        ("Tier-1 quota exceeded for project shop-1-prod", None),
+    ],
+)
+def test_a_limit_is_a_models_only_if_it_says_so(words, model):
+    assert read(words) == Death(Cause.USAGE_LIMIT, model=model)

@@ -6,6 +6,7 @@ import tomllib
 from functools import cache
 
 from marvin_watch.alerts.wording import compose
+from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND, format_duration, parse_duration
@@ -45,6 +46,7 @@ class Timeline(Witness):
         self.world = World(self, lambda: self.delay)
         self.config, self.watchers = {"watch": {}, "alerts": {}, "launch": {}}, ["home"]
         self.chains, self.places, self.ferries, self.habits = {}, {}, set(), {}
+        self.accounts = {}
         self.children, self.kept, self.news = {}, {}, []
 
     def play(self, lines):
@@ -84,6 +86,8 @@ class Timeline(Witness):
                 self.ferries.add(name)
             case name, "is", "untrusted":
                 self.world.untrusted.add(name)
+            case name, "spends", account:
+                self.accounts[name] = account
             case name, "always", habit:
                 self.habits[name] = habit
             case _:
@@ -100,7 +104,9 @@ class Timeline(Witness):
             ]
             settings = Settings(**self.config, successor=chain)
             self.rules = settings.rules
-            Watcher(self.world.machines[name], settings, self._act_out).start()
+            watcher = Watcher(self.world.machines[name], settings, self._act_out)
+            watcher.vendors |= self.accounts
+            watcher.start()
 
     def _act_out(self, child):
         match self.habits.get(child.successor):
@@ -245,8 +251,8 @@ class Timeline(Witness):
             case _:
                 raise ValueError("not understood")
 
-    def _death(self, machine, cause, resets_in=None, vendor=None):
-        return Death(Cause(cause), resets_in and machine.clock + _duration(resets_in), vendor)
+    def _death(self, machine, cause, resets_in=None, vendor=""):
+        return Death(Cause(cause), resets_in and machine.clock + _duration(resets_in), *account_in(vendor) or ())
 
     def _befall(self, machine, *words):
         watcher = machine.watcher
@@ -277,6 +283,12 @@ class Timeline(Witness):
                 watcher.set_pause(0)
             case "notes", "a", ("task" | "turn") as what:
                 watcher.noted = {"task_noted": machine.clock, "mid_turn": what == "turn"}
+                watcher.poke()
+            case "rouses", successor:
+                watcher.woken = watcher.woken | {successor: machine.clock}
+                watcher.poke()
+            case "sees", account, "work":
+                watcher.at_work = (account_in(account), machine.clock)
                 watcher.poke()
             case ("acks",):
                 watcher.ack()

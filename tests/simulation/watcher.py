@@ -74,6 +74,7 @@ class Watcher:
         self.ledger = PolicyState()
         # What is on disk.
         self.saved, self.arrivals, self.outbox, self.sent = PolicyState(), Arrivals(), [], {}
+        self.woken, self.at_work = {}, None
         self.pause, self.acked, self.children = Pause(), frozenset(), {}
         self.noted = {}  # What the session notes add to the evidence.
         # What goes wrong.
@@ -232,6 +233,8 @@ class Watcher:
             peers=tuple(peers),
             pause=pause,
             acked=acked,
+            woken=self.woken,
+            at_work=self.at_work,
             **self.noted,
         )
 

@@ -95,7 +95,7 @@ _WINDOWS = (
     (HOUR, r"hourly"),
 )
 _LIMIT_WORD = r"(?: [\w.-]{1,30}){0,2} (?:limit|quota|cap|allowance)"
-_MODEL = rf"\b({_FAMILY}|(?:gpt|gemini)-\d[\w.-]{{0,30}}\w)"
+_MODEL = rf"\b({_FAMILY}|[a-z]+-\d+[.-][\w.-]{{0,30}}\w)"  # Or a name and a version, such as "name-2.5-pro".
 
 
 def cause_of(message: str) -> Cause | None:
@@ -124,7 +124,7 @@ def window_in(message: str) -> int | None:
 
 def model_in(message: str) -> str | None:
     """The model whose limit it is, as against one that the message only recommends."""
-    own = rf"{_MODEL}(?:{_LIMIT_WORD}|(?: [\d.]+)? requires)|(?:limit|quota)(?: \w+)? (?:for|on) (?:\w+ )?{_MODEL}"
+    own = rf"{_MODEL}(?:{_LIMIT_WORD}|(?: [\d.]+)? requires)|(?:limit|quota)(?: \w+)? (?:for|on) (?:model )?{_MODEL}"
     found = re.search(rf"{own}|\bmodel: {_MODEL}|\b(?:on|for) ({THIS_MODEL}) model", _plain(message))
     return next(filter(None, found.groups())) if found else None
 
