@@ -1,13 +1,13 @@
 """Which agent session a command comes from. Sessions with no token sign alike, and only this tells them apart."""
 
 import os
+from binascii import crc32
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch import agents
-from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
@@ -24,6 +24,8 @@ class Caller(NamedTuple):
     pid: int = 0
     birth: float = 0.0
     space: str = ""  # Where the birth was read.
+    variables: str = ""  # The names of those that it was told by.
+    digest: int = 0
 
     def keeps_out(self, newcomer: "Caller | None") -> bool:
         return newcomer is not None and not self._is_same(newcomer) and self._may_live()
@@ -47,35 +49,52 @@ class Caller(NamedTuple):
 
 
 def own_caller(known: Caller | None, env: Mapping[str, str] = os.environ) -> Caller | None:
-    """The innermost agent. None for a person or a script. If its variables show the `known` one, that is enough."""
-    hinted = (agents.named(name) for name in agents.BUILT_IN if any(key.startswith(name.upper()) for key in env))
-    marked = {cli.name: caller for cli in hinted if (caller := _by_variables(cli, env))}
-    if known and (known.pid or known.lock) and list(marked.values()) == [known._replace(birth=0.0, space="")]:
+    """The innermost agent. None for a person or a script."""
+    # The holder's own heartbeats end here: to load what we know of the CLIs would slow them by a tenth.
+    if known and known.digest == _digest(known.variables, env):
         return known
-    for process in ancestry.ancestors() if marked or ancestry.IS_CHEAP else ():
-        for name in marked or agents.BUILT_IN:
-            caller = marked.get(name, Caller(name))
-            if _is_its_process(process, caller):
-                return _with_process(caller, process)
-    caller = next(iter(marked.values()), None)
-    return caller and _with_process(caller, ancestry.process(caller.pid) if caller.pid else None)
-
-
-def _by_variables(cli: AgentCli, env: Mapping[str, str]) -> Caller | None:
-    session = next(filter(None, map(env.get, cli.id_variables)), "")
-    pid = env.get(cli.pid_variable, "")
-    if not (session or pid or (cli.session_variables and cli.session_variables[0] in env)):
+    if not (caller := _identify(env)):
         return None
-    return Caller(cli.name, session, cli.process_lock(env), int(pid) if pid.isdecimal() and len(pid) < 10 else 0)
+    cli = agents.named(caller.cli)
+    variables = " ".join(name for name in (*cli.id_variables, cli.pid_variable) if name in env)
+    return caller._replace(variables=variables, digest=_digest(variables, env))
 
 
-def _is_its_process(process: ancestry.Process, caller: Caller) -> bool:
-    if caller.pid:
-        return process.pid == caller.pid
-    # The program itself, or the script that an interpreter was given.
-    scripts = [word for word in process.argv[1:] if not word.startswith("-")][:1]
-    words = [*process.argv[:1], *filter(os.path.isabs, scripts)]
-    return any(caller.cli in word.lower() and PureWindowsPath(word).stem.lower() == caller.cli for word in words)
+def _digest(variables: str, env: Mapping[str, str]) -> int:
+    """Of all that shows which agent it is."""
+    above = ancestry.ancestors() if ancestry.IS_CHEAP or not variables else ()
+    nearest = next(((each.pid, each.birth) for each in above if _programs(each) & set(agents.BUILT_IN)), None)
+    return crc32(ascii((_hinted(env), nearest, [env.get(name) for name in ("PATH", *variables.split())])).encode())
+
+
+def _hinted(env: Mapping[str, str]) -> list[str]:
+    names = list(env)
+    return [cli for cli in agents.BUILT_IN if any(name.startswith(cli.upper()) for name in names)]
+
+
+def _identify(env: Mapping[str, str]) -> Caller | None:
+    marked = [caller for name in _hinted(env) if (caller := _by_variables(name, env))]
+    for process in ancestry.ancestors() if marked or ancestry.IS_CHEAP else ():
+        programs = _programs(process)
+        for caller in marked or map(Caller, agents.BUILT_IN):
+            if process.pid == caller.pid or (not caller.pid and caller.cli in programs):
+                return _with_process(caller, process)
+    return _with_process(marked[0], ancestry.process(marked[0].pid) if marked[0].pid else None) if marked else None
+
+
+def _by_variables(name: str, env: Mapping[str, str]) -> Caller | None:
+    cli = agents.named(name)
+    session, pid = next(filter(None, map(env.get, cli.id_variables)), ""), env.get(cli.pid_variable, "")
+    if not (session or pid or env.keys() & cli.session_variables[:1]):
+        return None
+    return Caller(name, session, cli.process_lock(env), int(pid) if pid.isdecimal() and len(pid) < 10 else 0)
+
+
+def _programs(process: ancestry.Process) -> set[str]:
+    """The program itself, and the script if it is an interpreter."""
+    script = [word for word in process.argv[1:] if not word.startswith("-")][:1]
+    paths = [*process.argv[:1], *filter(os.path.isabs, script)]
+    return {os.path.splitext(os.path.basename(path))[0].lower() for path in paths}
 
 
 def _with_process(caller: Caller, process: ancestry.Process | None) -> Caller:

@@ -109,6 +109,13 @@ def test_a_damaged_record_is_written_anew(site, damage):
     site.run("beat", CODEX_THREAD_ID="two", code=3)
 
 
+@pytest.mark.parametrize("env", [{}, {"CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_SESSION_ID": "one"}])
+def test_the_holders_heartbeat_loads_nothing_about_any_cli(site, env):
+    site.run("take", **env)
+    imports = site.run("beat", PYTHONPROFILEIMPORTTIME="1", **env).stderr
+    assert "memory.callers" in imports and "marvin_watch.agents." not in imports
+
+
 def test_psutil_sees_the_same_ancestors_as_proc(monkeypatch):
     def line():
         return [(each.pid, each.parent, each.argv[:1]) for each in ancestry.ancestors()]

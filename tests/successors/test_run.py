@@ -150,6 +150,23 @@ def test_a_closed_terminal_is_a_death_only_in_mid_turn(site, events, expected):
     assert note(site) == expected
 
 
+@pytest.mark.parametrize(("keys", "next_step"), [(b"/exit\n", "Review"), (b"\x03", "Review"), (b"/exit\n", "")])
+def test_leaving_by_hand_is_a_release_and_warns_of_a_successor_that_will_come(site, watch, keys, next_step):
+    site.configure([successor("works")], watch=AT_ONCE | {"grace": "10m"})
+    watcher = watch(site)
+    script = f"trap 'exit 1' INT; marvin-watch brief --objective Ship --next '{next_step}'; echo ready; read line"
+    process, terminal = on_new_terminal(site, "sh", "-c", script)
+    screen = Screen(process, terminal)
+    screen.wait("ready")
+    os.write(terminal, keys)
+    process.wait(30)
+    screen.reader.join(10)
+    watcher.wait("state", state="released")
+    assert note(site) == "released: by hand"
+    assert ("successor will start, in 10m" in screen.text) == ("marvin-watch pause" in screen.text) == bool(next_step)
+    assert not starts(site)
+
+
 @pytest.mark.parametrize("victim", ["run", "launcher"])
 def test_the_agent_behind_a_launcher_is_ended_before_the_release(site, victim):
     script = "echo $$ >launcher; setsid env -i sh -c 'echo $$ >agent; exec sleep 60'; true"
