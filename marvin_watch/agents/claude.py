@@ -1,15 +1,33 @@
 """Claude Code."""
 
+import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
-from marvin_watch.agents.interface import ALLOWED_PROGRAMS, MAX_TURNS, AgentCli, Invocation, LaunchSpec
+from marvin_watch.agents.interface import (
+    MAX_TURNS,
+    OPEN_COMMANDS,
+    AgentCli,
+    Endpoint,
+    Hold,
+    Invocation,
+    LaunchSpec,
+    PastSession,
+    addresses_of,
+)
 from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
+from marvin_watch.base.access import HUMAN_COMMANDS, Access
+from marvin_watch.base.errors import MarvinError, describe
 
 _MAX_DOLLARS = 20
+_MODELS = ("ANTHROPIC_MODEL", "ANTHROPIC_*_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL")
+_SETTINGS = "claude-settings.json"
 _AUTO_RESUME = "Your claude.ai usage limit has reset"
 # How the prompts start that it gives itself: a notification, a command's output, another session's message.
 _NOT_TYPED = rf"\s*(?:<(?:[a-z]+(?:-[a-z]+)+|channel)[ >]|\[Request interrupted|{_AUTO_RESUME})"
@@ -19,6 +37,18 @@ class _Hooks(HookDialect):
     events = {**HookDialect.events, "PostToolUseFailure": HookEvent.AFTER_TOOL, "StopFailure": HookEvent.FAILURE}
     after_install = "Start Claude Code afresh to load them."
     project_variable = "CLAUDE_PROJECT_DIR"
+
+    def flags(self, entries: Mapping[str, Record], argv: Sequence[str], folder: Path) -> list[str]:
+        # As a plug-in, because of two --settings only the last counts.
+        plug_in = folder / "claude-plugin"
+        files = {
+            ".claude-plugin/plugin.json": {"name": "marvin-watch"},
+            "hooks/hooks.json": {"hooks": {event: [group] for event, group in entries.items()}},
+        }
+        for name, content in files.items():
+            (plug_in / name).parent.mkdir(parents=True, exist_ok=True)
+            (plug_in / name).write_text(json.dumps(content), encoding="utf-8")
+        return [f"--plugin-dir={plug_in}"]
 
     def recognises(self, record: Record) -> bool:
         is_uuid = [len(part) for part in transcript_name(record).removesuffix(".jsonl").split("-")] == [8, 4, 4, 4, 12]
@@ -54,13 +84,70 @@ class _Claude(AgentCli):
     id_variables, pid_variable = ("CLAUDE_CODE_SESSION_ID",), "CLAUDE_PID"
     home_variables = ("CLAUDE_CONFIG_DIR",)
     api_keys = ("CLAUDE_API_KEY",)
-    subscription_tokens = ("CLAUDE_CODE_OAUTH_TOKEN",)
+    endpoints = (
+        Endpoint(
+            addresses_of("ANTHROPIC"),
+            ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+            ("ANTHROPIC_CUSTOM_HEADERS", *_MODELS),
+        ),
+        Endpoint(("CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_BEDROCK_BASE_URL"), ("AWS_BEARER_TOKEN_BEDROCK",), _MODELS),
+        Endpoint(
+            ("CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE"),
+            ("ANTHROPIC_FOUNDRY_API_KEY",),
+            _MODELS,
+        ),
+    )
+    plain_variables = (
+        *("CLAUDE_CODE_USE_VERTEX", "ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_VERTEX_BASE_URL"),
+        *("CLAUDE_CODE_SKIP_*_AUTH", *_MODELS),
+    )
 
     def command(self, launch: LaunchSpec) -> Invocation:
-        argv = ["claude", "-p", "--permission-mode", "dontAsk"]
-        argv += ["--allowedTools", *(f"Bash({program} *)" for program in ALLOWED_PROGRAMS)]
+        argv, env = ["claude", "-p"], {}
+        closed = ["take *--force*"]
+        if launch.access is Access.ORCHESTRATE:
+            argv += ["--permission-mode", "dontAsk", "--allowedTools", *(f"Bash({each} *)" for each in OPEN_COMMANDS)]
+        elif launch.access is Access.WORK:
+            closed += ["-C*", *(f"{name} *" for name in HUMAN_COMMANDS)]
+            env = _write_work_settings(launch, self.hold(launch.access, launch.env))
+            argv += ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
+            argv += ["--settings", str(launch.folder / _SETTINGS)]
+        if launch.access is Access.FULL:
+            argv += ["--dangerously-skip-permissions"]
+        else:
+            argv += ["--disallowedTools", *(f"Bash(marvin-watch {words})" for words in closed)]
         argv += ["--max-turns", str(MAX_TURNS), "--max-budget-usd", str(_MAX_DOLLARS)]
-        return Invocation([*argv, "--output-format", "stream-json", "--verbose"], {})
+        return Invocation([*argv, "--output-format", "stream-json", "--verbose"], env)
+
+    def with_args(self, launch: LaunchSpec, argv: Sequence[str], args: Sequence[str]) -> list[str]:
+        """Only the last --settings counts, so the user's is laid over ours."""
+        if "--settings" not in argv:
+            return [*argv, *args]
+        file, others, words = launch.folder / _SETTINGS, [], iter(args)
+        for word in words:
+            flag, _, value = word.partition("=")
+            if flag == "--settings":
+                users = _read_settings(value or next(words, ""), launch.cwd)
+                file.write_text(json.dumps(_merged(json.loads(file.read_bytes()), users)), encoding="utf-8")
+            else:
+                others.append(word)
+        return [*argv, *others]
+
+    def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
+        is_root = hasattr(os, "getuid") and os.getuid() == 0
+        if access is Access.FULL and is_root and env.get("IS_SANDBOX") != "1":
+            raise MarvinError('Claude Code refuses full access to root. Watch as another user, or set access = "work".')
+        if access is not Access.WORK:
+            return Hold()
+        from marvin_watch.agents import claude_sandbox  # Hooks load this file, and cannot afford that one.
+
+        obstacle = claude_sandbox.obstacle(env)
+        return Hold(obstacle is None, obstacle)
+
+    def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
+        # By its path, which serves from any folder and any account.
+        file = self.transcript_of(past, f"projects/*/{past.id}.jsonl")
+        return [*argv, "--resume", str(file), "--fork-session", "--allow-account-switch"] if file else None
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
@@ -117,6 +204,34 @@ def _task(result: object) -> Iterator[Event]:
             yield Event(Kind.TODO, todos=((number, subject, ""),))
         case {"taskId": str(number), "statusChange": {"to": str(status)}}:
             yield Event(Kind.TODO, todos=((number, "", status),))
+
+
+def _write_work_settings(launch: LaunchSpec, hold: Hold) -> dict[str, str]:
+    """Returns the variables that go with them."""
+    from marvin_watch.agents import claude_sandbox
+
+    paths = (claude_sandbox.literal(path.as_posix()) + "/**" * path.is_dir() for path in launch.guarded)
+    settings: Record = {"permissions": {"deny": [f"Edit(/{path})" for path in paths]}}
+    if hold.sandbox:
+        settings["sandbox"] = claude_sandbox.settings(launch)
+    (launch.folder / _SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
+    return claude_sandbox.hide_placeholders(launch) if hold.sandbox else {}
+
+
+def _read_settings(value: str, cwd: Path) -> Record:
+    try:
+        settings = json.loads(value if value.lstrip().startswith("{") else (cwd / value).read_bytes())
+    except (OSError, ValueError) as error:
+        raise MarvinError(f"The --settings in `args` cannot be read ({describe(error)}). Correct it.") from None
+    if not isinstance(settings, dict):
+        raise MarvinError("The --settings in `args` is not a JSON object. Correct it.")
+    return settings
+
+
+def _merged(ours: Any, users: Any) -> Any:
+    if isinstance(ours, dict) and isinstance(users, dict):
+        return ours | {key: _merged(ours.get(key), value) for key, value in users.items()}
+    return ours + users if isinstance(ours, list) and isinstance(users, list) else users
 
 
 def _content(record: Record) -> Iterator[Event]:

@@ -6,12 +6,24 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
-from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec, toml
+from marvin_watch.agents.interface import (
+    AgentCli,
+    Endpoint,
+    Hold,
+    Invocation,
+    LaunchSpec,
+    PastSession,
+    addresses_of,
+    toml,
+)
 from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
+from marvin_watch.base.access import Access
+from marvin_watch.base.errors import MarvinError
 
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
@@ -28,6 +40,26 @@ class _Hooks(HookDialect):
 
     def timeout(self, event: str) -> int:
         return 3 if event in ("SessionEnd", "Interrupt") else super().timeout(event)  # The most that it allows.
+
+    def flags(self, entries: Mapping[str, Record], argv: Sequence[str], folder: Path) -> list[str]:
+        """With the digest by which it trusts each of ours. Any other hook still needs the user's trust."""
+        from hashlib import sha256
+
+        if any(re.match(r"(?:-c|--config=)?hooks\b", word) for word in argv):
+            return []  # The user's flag and ours would replace each other.
+        settings, trusted = {}, {}
+        for event, group in entries.items():
+            name = re.sub(r"\B(?=[A-Z])", "_", event).lower()
+            known_as = {"event_name": name, "hooks": [handler | {"async": False} for handler in group["hooks"]]}
+            digest = sha256(json.dumps(known_as, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode())
+            trusted[f"/<session-flags>/config.toml:{name}:0:0"] = {"trusted_hash": f"sha256:{digest.hexdigest()}"}
+            settings[event] = [group]
+        return [f"--config=hooks={toml(settings | {'state': trusted})}"]
+
+    def is_trusted(self, file: Path, argv: Sequence[str], config_folder: Path) -> bool:
+        accepted = field(_config(config_folder), "hooks", "state")
+        reviewed = isinstance(accepted, dict) and any(key.startswith(f"{file}:") for key in accepted)
+        return reviewed or "--dangerously-bypass-hook-trust" in argv
 
     def recognises(self, record: Record) -> bool:
         return "turn_id" in record or transcript_name(record).startswith("rollout-")
@@ -52,29 +84,41 @@ class _Codex(AgentCli):
     id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     home_variables = ("CODEX_HOME",)
     api_keys = ("CODEX_API_KEY",)
+    endpoints = (Endpoint(addresses_of("OPENAI"), ("OPENAI_API_KEY", *api_keys)),)
+    plain_variables = ("CODEX_CA_CERTIFICATE",)
 
     def command(self, launch: LaunchSpec) -> Invocation:
-        # It reads allow rules only from the user's own folders, so we open its sandbox just far enough.
-        access = {":root": "read"} | dict.fromkeys(map(str, launch.writable), "write")
-        access |= dict.fromkeys(map(str, launch.guarded), "read")
-        table = ", ".join(f"{toml(path)} = {toml(mode)}" for path, mode in access.items())
-        settings = [
-            'default_permissions="marvin-watch"',
-            f"permissions.marvin-watch.filesystem={{{table}}}",
-            'approval_policy="never"',
-            "allow_login_shell=false",  # A login shell resets PATH.
-            *(f"shell_environment_policy.{setting}" for setting in self._variables(launch)),
-        ]
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]
+        settings = ["allow_login_shell=false"]  # A login shell resets PATH.
+        settings += (f"shell_environment_policy.{setting}" for setting in self._variables(launch))
+        if launch.access is Access.FULL:
+            argv += ["--dangerously-bypass-approvals-and-sandbox"]
+        else:
+            # It reads allow rules only from the user's own folders, so we open its sandbox just far enough.
+            if odd := next((path for path in launch.writable if re.search(r"[][*?]", str(path))), None):
+                raise MarvinError(f"Codex's sandbox would read {odd} as a pattern. Rename it without [, ], * and ?.")
+            paths = {":root": "read"} | dict.fromkeys(map(str, launch.writable), "write")
+            paths |= dict.fromkeys(map(str, launch.guarded), "read")
+            settings += ['default_permissions="marvin-watch"', 'approval_policy="never"']
+            settings += [f"permissions.marvin-watch.filesystem={toml(paths)}"]
+            if launch.access is Access.WORK:  # Without it, a test cannot even listen on loopback.
+                settings += ["permissions.marvin-watch.network.enabled=true"]
         return Invocation([*argv, *(f"--config={setting}" for setting in settings)], {})
+
+    def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
+        return Hold(sandbox=access is not Access.FULL)
+
+    def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
+        if not (file := self.transcript_of(past, f"sessions/*/*/*/rollout-*{past.id}.jsonl")):
+            return None
+        _bring(file, self.config_folder(past.homes[0]) / "sessions")
+        return [*argv, "fork", past.id, "-"]
 
     def _variables(self, launch: LaunchSpec) -> Iterator[str]:
         """Settings that carry our variables, and no others, past the user's filters."""
         yield from (f"set.{name}={toml(launch.env[name])}" for name in launch.needed if name in launch.env)
-        with suppress(OSError, ValueError):  # Codex has better words for a broken config.
-            match tomllib.loads((self.config_folder(launch.env) / "config.toml").read_text(encoding="utf-8")):
-                case {"shell_environment_policy": {"include_only": [*names]}} if names:
-                    yield f"include_only={toml([*names, *launch.needed])}"
+        if names := list_at(_config(self.config_folder(launch.env)), "shell_environment_policy", "include_only"):
+            yield f"include_only={toml([*names, *launch.needed])}"
 
     def process_lock(self, env: Mapping[str, str]) -> str:
         """Each process puts a folder of its own helpers on the PATH."""
@@ -130,6 +174,29 @@ class _Codex(AgentCli):
             return lines
         errors = (index for index in range(headings[-1], len(lines)) if lines[index].startswith("ERROR"))
         return lines[next(errors, len(lines)) :]
+
+
+def _config(folder: Path) -> Record:
+    with suppress(OSError, ValueError):  # Codex has better words for a broken config.
+        return tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))
+    return {}
+
+
+def _bring(rollout: Path, sessions: Path) -> None:
+    """Copy a session from another account, with those it was forked from: a fork only points to its parent."""
+    import shutil
+
+    theirs, seen = rollout.parents[3], set()
+    file: Path | None = rollout
+    while file and file not in seen and theirs.resolve() != sessions.resolve():
+        seen.add(file)
+        copy = sessions / file.relative_to(theirs)
+        if not copy.exists() or copy.stat().st_size < file.stat().st_size:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
+        with file.open("rb") as lines:
+            parent = text_at(json.loads(lines.readline()), "payload", "history_base", "thread_id")
+        file = next(theirs.glob(f"*/*/*/rollout-*{parent}.jsonl"), None) if parent else None
 
 
 def _tool_event(item: Record, *, finished: bool) -> Event:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.agents.events import Event, Kind, todo_list
@@ -70,6 +71,14 @@ class HookDialect:
 
     def timeout(self, event: str) -> int:
         return 30
+
+    def flags(self, entries: Mapping[str, Record], argv: Sequence[str], folder: Path) -> list[str]:
+        """Flags that add these hooks to one run of `argv`, if the CLI has such. `folder` lasts as long as the run."""
+        return []
+
+    def is_trusted(self, file: Path, argv: Sequence[str], config_folder: Path) -> bool:
+        """Whether it runs the hooks in that settings file."""
+        return True
 
     def recognises(self, record: Record) -> bool:
         """For hooks that 0.1.0 installed, whose command does not name its CLI."""

@@ -1,14 +1,24 @@
 """Gemini CLI."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
-from marvin_watch.agents.interface import ALLOWED_PROGRAMS, AgentCli, Invocation, LaunchSpec, toml, user_home
+from marvin_watch.agents.interface import (
+    OPEN_COMMANDS,
+    AgentCli,
+    Endpoint,
+    Invocation,
+    LaunchSpec,
+    PastSession,
+    toml,
+    user_home,
+)
 from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
+from marvin_watch.base.access import Access
 
 _REFUSALS = ("policy_violation", "tool_not_registered")
 # What it adds to a prompt: a hook's words, and the files that the prompt names with @.
@@ -62,19 +72,35 @@ class _Gemini(AgentCli):
     id_variables = ("GEMINI_SESSION_ID",)
     home_variables = ("GEMINI_CLI_HOME",)
     api_keys = ("GEMINI_API_KEY",)
+    endpoints = (
+        Endpoint(
+            ("GOOGLE_GEMINI_BASE_URL",),
+            (*api_keys, "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
+            ("GEMINI_CLI_CUSTOM_HEADERS",),
+        ),
+        Endpoint(("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_VERTEX_BASE_URL"), ("GOOGLE_API_KEY",)),
+    )
+    plain_variables = ("GOOGLE_GENAI_USE_GCA", "GEMINI_MODEL")
 
     def config_folder(self, env: Mapping[str, str]) -> Path:
         return Path(env.get("GEMINI_CLI_HOME") or user_home(env), ".gemini")
 
     def command(self, launch: LaunchSpec) -> Invocation:
+        argv = ["gemini", "--skip-trust", "--output-format", "stream-json"]
+        if launch.access is Access.FULL:
+            return Invocation([*argv, "--approval-mode=yolo"], {})
         policy = launch.folder / "gemini-policy.toml"
-        rule = f'toolName = "run_shell_command"\ncommandPrefix = {toml(ALLOWED_PROGRAMS)}\ndecision = "allow"'
-        policy.write_text(f"[[rule]]\n{rule}\npriority = 100\n", encoding="utf-8")
+        tables = ("".join(f"{key} = {toml(value)}\n" for key, value in rule.items()) for rule in _rules(launch))
+        policy.write_text("".join(f"[[rule]]\n{table}" for table in tables), encoding="utf-8")
         # The flag splits at commas, so keep the project's own path out of it.
         ours = policy.relative_to(launch.cwd) if policy.is_relative_to(launch.cwd) else policy
         # The flag also replaces the user's policies, unless we name them too.
-        policies = [f"--policy={ours}", f"--policy={self.config_folder(launch.env) / 'policies'}"]
-        return Invocation(["gemini", "--skip-trust", *policies, "--output-format", "stream-json"], {})
+        argv += [f"--policy={ours}", f"--policy={self.config_folder(launch.env) / 'policies'}"]
+        return Invocation(argv + ["--approval-mode=auto_edit"] * (launch.access is Access.WORK), {})
+
+    def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
+        file = self.transcript_of(past, f"tmp/*/chats/session-*-{past.id[:8]}.jsonl")
+        return [*argv, f"--session-file={file}"] if file else None
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
@@ -112,6 +138,20 @@ class _Gemini(AgentCli):
 def _typed(text: str) -> Iterator[Event]:
     if (said := re.sub(_ADDED, "", text).strip()) and not said.startswith(_NOT_TYPED):
         yield Event(Kind.PROMPT, said)
+
+
+def _rules(launch: LaunchSpec) -> Iterator[Record]:
+    shell, works = {"toolName": "run_shell_command"}, launch.access is Access.WORK
+    allow = {"decision": "allow", "allowRedirection": works, "allowCommandSubstitution": works}
+    yield shell | allow | {"commandPrefix": OPEN_COMMANDS, "priority": 100}
+    yield shell | {"commandRegex": r"marvin-watch take .*--force.*", "decision": "deny", "priority": 101}
+    if works:
+        # Below any rule of the user's, who may have denied something.
+        yield shell | allow | {"priority": 0}
+        yield shell | {"commandPrefix": "marvin-watch", "decision": "deny", "priority": 1}
+        names = "|".join(re.escape(f"{path.parent.name}/{path.name}") for path in launch.guarded)
+        guarded = rf'\x00"file_path":"[^"]*(?:{names})[/"]'
+        yield {"toolName": ["write_file", "replace"], "argsPattern": guarded, "decision": "deny", "priority": 101}
 
 
 CLI = _Gemini()

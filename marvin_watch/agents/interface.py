@@ -8,8 +8,9 @@ from typing import NamedTuple
 from marvin_watch.agents.dialect import HookDialect
 from marvin_watch.agents.events import Event
 from marvin_watch.agents.records import Record
+from marvin_watch.base.access import HOLDER_COMMANDS, Access
 
-ALLOWED_PROGRAMS = ("marvin-watch", "ferry")
+OPEN_COMMANDS = (*(f"marvin-watch {name}" for name in HOLDER_COMMANDS), "ferry")  # At every level.
 MAX_TURNS = 200
 
 
@@ -17,9 +18,29 @@ class LaunchSpec(NamedTuple):
     folder: Path  # The run's own, for policy files: the user's settings stay as they are.
     env: Mapping[str, str]  # The successor's finished environment.
     cwd: Path
-    writable: Sequence[Path]  # What `marvin-watch` and `ferry` write to, for a CLI that confines its commands.
+    writable: Sequence[Path]  # What its commands have to write to, for a CLI that confines them.
     guarded: Sequence[Path]  # Files in there that are not a successor's to change.
     needed: Sequence[str]  # Variables that must reach its commands.
+    access: Access = Access.ORCHESTRATE
+
+
+class Endpoint(NamedTuple):
+    addresses: tuple[str, ...]  # Or switches, which choose another host just as well.
+    credentials: tuple[str, ...]
+    companions: tuple[str, ...] = ()  # They make sense only at that address. Patterns may hold *.
+
+
+class Hold(NamedTuple):
+    """What keeps a successor to its level."""
+
+    sandbox: bool = False  # If not, only the CLI's rules for tool calls do.
+    obstacle: str | None = None  # Why a sandbox that the CLI has is not used.
+
+
+class PastSession(NamedTuple):
+    id: str
+    transcript: str  # Empty if it is not known.
+    homes: Sequence[Mapping[str, str]]  # The environments that it may have run in, ours first.
 
 
 class Invocation(NamedTuple):
@@ -39,7 +60,8 @@ class AgentCli:
     pid_variable = ""  # It gives them the id of its process.
     home_variables: tuple[str, ...] = ()  # They say where its files are, and hold no secret.
     api_keys: tuple[str, ...] = ()  # They win over a subscription, and so change who pays.
-    subscription_tokens: tuple[str, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()  # Its maker's.
+    plain_variables: tuple[str, ...] = ()  # Other settings that hold no secret, so that a service may have them.
     account_variables: tuple[str, ...] = ()  # Whatever, beside its folder, decides whose allowance it spends.
     model_variable: str = ""
     install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
@@ -47,6 +69,24 @@ class AgentCli:
     def command(self, launch: LaunchSpec) -> Invocation:
         """How to start it unattended, with the handoff on standard input."""
         raise NotImplementedError
+
+    def with_args(self, launch: LaunchSpec, argv: Sequence[str], args: Sequence[str]) -> list[str]:
+        """The command with the user's own arguments."""
+        return [*argv, *args]
+
+    def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
+        """Raises `MarvinError` if it would not start at that level."""
+        return Hold()
+
+    def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
+        """The command, changed to continue a copy of that session, which this may first bring to our account."""
+        return None
+
+    def transcript_of(self, past: PastSession, pattern: str) -> Path | None:
+        """`pattern` finds it in a config folder."""
+        if past.transcript and Path(past.transcript).is_file():
+            return Path(past.transcript)
+        return next((file for env in past.homes for file in self.config_folder(env).glob(pattern)), None)
 
     def config_folder(self, env: Mapping[str, str]) -> Path:
         moved = env.get(self.home_variables[0]) if self.home_variables else None
@@ -80,10 +120,18 @@ class AgentCli:
         return lines
 
 
+def addresses_of(vendor: str) -> tuple[str, ...]:
+    return tuple(f"{vendor}_{name}" for name in ("BASE_URL", "API_BASE", "API_BASE_URL", "ENDPOINT"))
+
+
 def user_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
-def toml(value: str | Sequence[str]) -> str:
-    """TOML has no surrogate pairs, so what is not ASCII stays as it is."""
+def toml(value: object) -> str:
+    """On one line. TOML has no surrogate pairs, so what is not ASCII stays as it is."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)

@@ -1,12 +1,21 @@
 """opencode. It has plug-ins in place of hooks."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
-from marvin_watch.agents.interface import ALLOWED_PROGRAMS, MAX_TURNS, AgentCli, Invocation, LaunchSpec
+from marvin_watch.agents.interface import (
+    MAX_TURNS,
+    OPEN_COMMANDS,
+    AgentCli,
+    Invocation,
+    LaunchSpec,
+    PastSession,
+)
 from marvin_watch.agents.records import Record, field, text_at
+from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule", "Model tried to call unavailable tool")
@@ -22,13 +31,11 @@ class _Opencode(AgentCli):
     install_folders = ("~/.opencode/bin",)
 
     def command(self, launch: LaunchSpec) -> Invocation:
-        shell = {"*": "deny", **{f"{program} *": "allow" for program in ALLOWED_PROGRAMS}}
-        # An agent's rules come after the global ones and win. Reading keeps opencode's own rules.
-        permission = {"edit": "deny", "task": "deny", "webfetch": "deny", "websearch": "deny", "bash": shell}
-        agent = {"mode": "primary", "steps": MAX_TURNS, "permission": permission}
+        agent = {"mode": "primary", "steps": MAX_TURNS, "permission": _permission(launch)}
         config = json.dumps({"agent": {"marvin-watch": agent}})
         argv = ["opencode", "run", "--agent", "marvin-watch", "--dir", str(launch.cwd), "--format", "json"]
         argv += ["--print-logs", "--log-level", "ERROR"]  # Otherwise it waits out a limit without a word.
+        argv += ["--auto"] * (launch.access is Access.FULL)
         # The file is better: the project's opencode.json is read after it, and can allow more.
         if not launch.env.get("OPENCODE_CONFIG"):
             path = launch.folder / "opencode.json"
@@ -37,6 +44,11 @@ class _Opencode(AgentCli):
         if not launch.env.get("OPENCODE_CONFIG_CONTENT"):
             return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config})
         raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT. Unset one.")
+
+    def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
+        if len({env.get("XDG_DATA_HOME") or env.get("HOME") for env in past.homes}) > 1:
+            _bring(argv[0], past)
+        return [*argv, "--session", past.id, "--fork"]
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
@@ -56,6 +68,39 @@ class _Opencode(AgentCli):
                 refused = text_at(part, "state", "error").startswith(_REFUSALS)
                 yield call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
                 yield from todo_list(field(part, "tool") == "todowrite" and field(part, "state", "input", "todos"))
+
+
+def _permission(launch: LaunchSpec) -> Record:
+    """An agent's rules come after the global ones, and the last that matches wins."""
+    if launch.access is Access.FULL:
+        return {}
+    works = launch.access is Access.WORK
+    shell = {"*": "allow" if works else "deny", "marvin-watch *": "deny"}
+    shell |= {f"{each} *": "allow" for each in OPEN_COMMANDS} | {"marvin-watch take *--force*": "deny"}
+    permission: Record = {"edit": "deny", "task": "deny", "webfetch": "deny", "websearch": "deny", "bash": shell}
+    if works:
+        guarded = (f"*{path.parent.name}/{path.name}" + "/*" * path.is_dir() for path in launch.guarded)
+        permission["edit"] = {"*": "allow"} | dict.fromkeys(guarded, "deny")
+        # By default these two ask, and a question ends the run.
+        permission["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in launch.writable}
+        permission["read"] = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
+    return permission
+
+
+def _bring(program: str, past: PastSession) -> None:
+    """Import a session from the account that has it."""
+    import subprocess
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as scratch:
+        file = Path(scratch, "session.json")
+        for env in past.homes:
+            with file.open("wb") as export:
+                ran = subprocess.run([program, "export", past.id], env=env, stdout=export, stderr=subprocess.DEVNULL)
+            if ran.returncode == 0:
+                if env is not past.homes[0]:
+                    subprocess.run([program, "import", file], env=past.homes[0], capture_output=True)
+                return
 
 
 CLI = _Opencode()

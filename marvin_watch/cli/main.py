@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from marvin_watch import __version__
+from marvin_watch.base.access import ACCESS_VARIABLE, HOLDER_COMMANDS
 from marvin_watch.base.errors import MarvinError, as_ours
 from marvin_watch.base.text import plain
 from marvin_watch.cli import commands
@@ -71,6 +72,7 @@ def _hook(words: list[str]) -> None:
 
 def _run(args: "Namespace | SimpleNamespace") -> int:
     try:
+        _refuse_a_successor(args)
         code: int = commands.load(args.command).run(args) or 0
         sys.stdout.flush()
     except MarvinError as error:
@@ -82,6 +84,16 @@ def _run(args: "Namespace | SimpleNamespace") -> int:
     except KeyboardInterrupt:
         return 130
     return code
+
+
+def _refuse_a_successor(args: "Namespace | SimpleNamespace") -> None:
+    """Below `full`, a command is closed unless it is listed as open."""
+    forces = getattr(args, "force", False)
+    if ACCESS_VARIABLE in os.environ and (forces or args.command not in (*HOLDER_COMMANDS, "hook")):
+        raise MarvinError(
+            f"`{args.command}{' --force' * forces}` is for the human, and {ACCESS_VARIABLE} marks this as a successor."
+            '\nTo ask for it, run: marvin-watch brief --waiting-on-human "what you need, and why"'
+        )
 
 
 def _flush_or_drop() -> None:

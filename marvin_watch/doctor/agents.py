@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.doctor.access import check_access, check_endpoints, check_someone_can_edit
 from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
 from marvin_watch.hooks import settings_files
 from marvin_watch.project.home import Home
@@ -29,6 +30,7 @@ def check_successors(project: Project, settings: Settings) -> Iterator[Finding]:
     elif not (launch.on and launch.max_per_hour and launch.max_per_day):
         remedy = "Give `on` a state, and raise max_per_hour and max_per_day above 0."
         yield warning("[launch] allows no launch at all.", remedy)
+    yield from check_someone_can_edit(project, settings)
     for successor in settings.successor:
         for finding in _check_successor(project, settings, successor):
             yield finding._replace(text=f"{successor.name}: {finding.text}")
@@ -39,10 +41,11 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         with TemporaryDirectory() as scratch:  # Presets write their policy files as the command is made.
             run = RunFolder(Home(Path(scratch)), "doctor")
             command = command_for(project, settings, successor, successor.agent or project.agent, "", run)
+        access = check_access(successor, command.env)
     except MarvinError as error:
         yield fault_from(error)
         return
-    yield _judge(command)
+    yield from (_judge(command), access, *check_endpoints(successor, command.env))
     if any(re.search(r"(?i)\{resume[\w-]*\}", word) for word in command.argv):
         yield warning("an argument has a placeholder that is not filled in.", f"The only one is {RESUME_FILE}.")
     for number, name in enumerate(successor.pass_env, 1):

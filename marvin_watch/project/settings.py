@@ -44,6 +44,7 @@ Signs = Annotated[tuple[str, ...], BeforeValidator(config.signs_of_life)]
 Switch = Annotated[bool, BeforeValidator(config.switch)]
 Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
 Preset = Annotated[str, BeforeValidator(_preset)]
+Level = Annotated[Literal["orchestrate", "work", "full"], BeforeValidator(_lower)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 _RULES, _HANDOFF = LeaseRules(), config.HandoffRules()
@@ -148,6 +149,10 @@ class Successor(_Table):
         examples=[agents.BUILT_IN[0]],
         description=f"A ready command: {', '.join(agents.BUILT_IN)}, or a plug-in. Give this or `command`.",
     )
+    access: Level = "orchestrate"
+    """What a preset may do: "orchestrate" (read and give orders), "work" (also edit, test and commit) or "full"."""
+    resume: bool = True
+    """A preset continues a copy of the session that died, if that ran here in the same CLI."""
     args: tuple[Argument, ...] = Field(default=(), examples=[["--model", "opus"]])
     """More arguments for the preset or command."""
     command: tuple[Argument, ...] = Field(default=(), examples=[["my-agent", "--prompt-file", "{resume_file}"]])
@@ -167,6 +172,8 @@ class Successor(_Table):
     def _is_runnable(self) -> Self:
         if bool(self.preset) == bool(self.command):
             raise ValueError("give either `preset` or `command` (more arguments for a preset go in `args`)")
+        if self.command and "access" in self.model_fields_set:
+            raise ValueError("`access` is for presets; a `command` has whatever rights its own flags give it")
         if not self.name:
             program = "".join(c for c in Path(self.preset or self.command[0]).stem if c.isascii() and c.isalnum())
             object.__setattr__(self, "name", self.preset or program.lower() or "successor")

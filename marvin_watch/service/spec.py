@@ -10,18 +10,25 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from marvin_watch import agents
+from marvin_watch.agents.endpoints import CLOUD_SETTINGS, PREFIXES, endpoints
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import plain
 from marvin_watch.project.config import ENV_PREFIX
 from marvin_watch.project.locate import PROJECT_VARIABLE
 from marvin_watch.project.settings import Settings
+from marvin_watch.successors.environment import among, orphaned, successor_environment
 
-# They say where files are, and hold no secret: a unit file is not private.
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_ADDRESSES = (*_PROXIES, "*_BASE_URL", "*_API_BASE", "*_ENDPOINT")
+# They hold no secret, unless it is in an address: a unit file is not private.
 _CARRIED = (
-    *("FERRYMAN_ROOT", "FERRYMAN_STATE_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
-    *(name for cli in agents.built_in() for name in cli.home_variables),
+    *("FERRYMAN_ROOT", "FERRYMAN_STATE_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NODE_USE_SYSTEM_CA", "*_CA_BUNDLE", "GIT_SSL_CAINFO"),
+    *(*_PROXIES, "NO_PROXY", *CLOUD_SETTINGS),
+    *(name for endpoint in endpoints() for name in endpoint.addresses),
+    *(name for cli in agents.built_in() for name in cli.home_variables + cli.plain_variables),
 )
-_MISSED = ("HTTP_PROXY", "HTTPS_PROXY", *(name for cli in agents.built_in() for name in cli.subscription_tokens))
+_USED = (*_CARRIED, *(f"{prefix.upper()}_*" for prefix in (*PREFIXES, *agents.BUILT_IN)))
 # Where the agent CLIs' installers put them, so that one installed later is found too.
 _USUAL_FOLDERS = (
     "~/.local/bin",
@@ -49,9 +56,10 @@ def service_name(root: PurePath) -> str:
 
 
 def service_for(root: Path, env: Mapping[str, str]) -> Service:
-    carried = {name: env[name] for name in _CARRIED if env.get(name)}
     # The interpreter's link is not resolved: that would leave its virtual environment.
-    service = Service(service_name(root), root, Path(sys.executable), Path.home(), {"PATH": _path(env), **carried})
+    service = Service(
+        service_name(root), root, Path(sys.executable), Path.home(), {"PATH": _path(env), **_carried(env)}
+    )
     for text in (*service.argv, str(service.user_home), *service.env.values()):
         if plain(text) != text or "\n" in text or "\t" in text:
             raise MarvinError(
@@ -62,12 +70,28 @@ def service_for(root: Path, env: Mapping[str, str]) -> Service:
 
 def left_behind(settings: Settings, env: Mapping[str, str]) -> list[str]:
     """The variables that a watcher would use in this shell, and that the service will not have."""
-    wanted = {*_MISSED, *(name.upper() for successor in settings.successor for name in successor.pass_env)}
-    return sorted(
-        name
-        for name, value in env.items()
-        if value and name != PROJECT_VARIABLE and (name.upper() in wanted or name.upper().startswith(ENV_PREFIX))
-    )
+    named = [name for successor in settings.successor for name in successor.pass_env]
+    given = [name for successor in settings.successor for name in successor.env]
+    passed = successor_environment(env, pass_env=named, alert_urls=(), given=given)
+    used = {name for name in passed if among(name, _USED) or name.upper() in map(str.upper, named)}
+    used |= {name for name in env if name.upper().startswith(ENV_PREFIX) and name != PROJECT_VARIABLE}
+    # These are dropped in the shell too, but the user believes in them.
+    return sorted(name for name in {*used, *orphaned(env)} - _carried(env).keys() if env[name])
+
+
+def _carried(env: Mapping[str, str]) -> dict[str, str]:
+    """No credential is, and so neither is the endpoint that it belongs to."""
+    staying = orphaned(env)
+    return {
+        name: value
+        for name, value in sorted(env.items())
+        if value and among(name, _CARRIED) and name not in staying and not _may_be_secret(name, value)
+    }
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    """An address with a login, a query, or a part of its path as long as a token."""
+    return among(name, _ADDRESSES) and bool(re.search(r"[@?#]|/[^/]{20}", value.split("//", 1)[-1]))
 
 
 def _path(env: Mapping[str, str]) -> str:

@@ -9,17 +9,18 @@ from typing import NamedTuple
 from marvin_watch import agents
 from marvin_watch.agents.accounts import account_of
 from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec
+from marvin_watch.base.access import ACCESS_VARIABLE, Access
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
+from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.successors.run_folder import RunFolder
+from marvin_watch.successors.workspace import confine
 
 RESUME_FILE = "{resume_file}"
-_NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE)
-# What the watcher runs, where it looks, who it is and what it has spent: none is a successor's to change.
-_GUARDED = ("config.toml", "bridge.toml", "keys", "watcher.db")
+_NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE, ACCESS_VARIABLE)
 
 
 class Command(NamedTuple):
@@ -62,7 +63,7 @@ def command_for(
     if not successor.preset:
         return Command([os.path.expanduser(words[0]), *words[1:]], cwd, env)
     writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]
-    argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable)
+    argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, Access(successor.access))
     return Command(argv, cwd, env | additions)
 
 
@@ -73,15 +74,15 @@ def prepare(
     env: Mapping[str, str],
     cwd: Path,
     writable: Sequence[Path] = (),
+    access: Access = Access.ORCHESTRATE,
 ) -> Invocation:
-    """How to start a preset in `cwd`. `LaunchSpec` explains the rest."""
+    """How to start a preset in `cwd`. `writable` is what `marvin-watch` and `ferry` write to."""
     folder.mkdir(parents=True, exist_ok=True)
-    writable = [path.resolve() for path in writable]
-    guarded = [path / name for path in writable for name in _GUARDED if (path / name).exists()]
-    argv, more = agents.named(preset).command(
-        LaunchSpec(folder.absolute(), env, cwd.absolute(), writable, guarded, _NEEDED)
-    )
-    return Invocation([*argv, *extra_args], more)
+    cli, mark = agents.named(preset), {} if access is Access.FULL else {ACCESS_VARIABLE: access.value}
+    writable, guarded = confine(writable, cwd if access is Access.WORK else None, env)
+    launch = LaunchSpec(folder.absolute(), {**env, **mark}, cwd.absolute(), writable, guarded, _NEEDED, access)
+    argv, more = cli.command(launch)
+    return Invocation(with_our_hooks(cli.with_args(launch, argv, extra_args), env, cwd, launch.folder), more | mark)
 
 
 def find_program(command: Command) -> str | None:
@@ -105,5 +106,7 @@ def _environment(project: Project, settings: Settings, successor: Successor, age
 def _own_environment(settings: Settings, successor: Successor) -> dict[str, str]:
     alerts = settings.alerts
     secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
-    env = successor_environment(os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor))
+    env = successor_environment(
+        os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor), given=successor.env
+    )
     return env | {name: value.get_secret_value() for name, value in successor.env.items()}

@@ -2,24 +2,19 @@
 
 import os
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from marvin_watch import agents
+from marvin_watch.agents.endpoints import endpoints
 from marvin_watch.agents.interface import AgentCli
+from marvin_watch.base.access import ACCESS_VARIABLE
 from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 
 AGENT_VARIABLE = "MARVIN_WATCH_AGENT"
 
-_WATCHER = ("NOTIFY_SOCKET", "WATCHDOG_*", "MARVIN_WATCH_ALERTS*", TOKEN_VARIABLE, "APPRISE_*")
-# A stray key wins over a subscription, and so changes who pays. Subscription tokens pass.
-_VENDORS = (
-    *("ANTHROPIC", "OPENAI", "AZURE", "AZURE_OPENAI", "GOOGLE"),
-    *("GOOGLE_GENERATIVE_AI", "ANTHROPIC_FOUNDRY", "OPENROUTER", "AI_GATEWAY", "XAI", "GROQ", "MISTRAL"),
-    *("DEEPSEEK", "TOGETHER", "FIREWORKS", "CEREBRAS", "COHERE", "PERPLEXITY", "MOONSHOT", "DASHSCOPE"),
-)
-_API_KEYS = {"ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", *(f"{name}_API_KEY" for name in _VENDORS)}
+_WATCHER = ("NOTIFY_SOCKET", "WATCHDOG_*", "MARVIN_WATCH_ALERTS*", TOKEN_VARIABLE, "APPRISE_*", ACCESS_VARIABLE)
 
 
 def without_agent_run(env: Mapping[str, str], own: AgentCli | None = None) -> dict[str, str]:
@@ -28,21 +23,39 @@ def without_agent_run(env: Mapping[str, str], own: AgentCli | None = None) -> di
     for cli in _clis(own):
         nested = bool(env.keys() & cli.session_variables[:1])
         patterns += cli.session_variables + cli.borrowed_variables * nested
-    return {name: value for name, value in env.items() if not _among(name, patterns)}
+    return {name: value for name, value in env.items() if not among(name, patterns)}
 
 
 def successor_environment(
-    inherited: Mapping[str, str], *, pass_env: Sequence[str], alert_urls: Sequence[str], own: AgentCli | None = None
+    inherited: Mapping[str, str],
+    *,
+    pass_env: Sequence[str],
+    alert_urls: Sequence[str],
+    own: AgentCli | None = None,
+    given: Collection[str] = (),
 ) -> dict[str, str]:
-    """`pass_env` lets API keys through, and nothing else: never an alert URL."""
-    withheld_keys = _API_KEYS.union(*(cli.api_keys for cli in _clis(own))) - {name.upper() for name in pass_env}
+    """`pass_env` lets API keys through, and nothing else: never an alert URL. `given` is set by its own `env`."""
+    # A stray key wins over a subscription, and so changes who pays. Subscription tokens pass.
+    keys = set[str]().union(*(each.credentials for each in endpoints()), *(cli.api_keys for cli in _clis(own)))
+    withheld = [*keys - {name.upper() for name in pass_env}, *_WATCHER, *orphaned(inherited, [*pass_env, *given])]
     return {
         name: value
         for name, value in without_agent_run(inherited, own).items()
-        if name.upper() not in withheld_keys
-        and not _among(name, _WATCHER)
-        and not any(url in value for url in alert_urls if url)
+        if not among(name, withheld) and not any(url in value for url in alert_urls if url)
     }
+
+
+def orphaned(env: Mapping[str, str], kept: Collection[str] = ()) -> list[str]:
+    """The endpoints that `env` sets with a credential which is not `kept`, and what goes with them.
+
+    Left alone, such an address would be sent the user's subscription login.
+    """
+    names, kept = {name.upper() for name, value in env.items() if value}, {name.upper() for name in kept}
+    patterns: list[str] = []
+    for addresses, credentials, companions in endpoints():
+        if names & {*addresses} and (own := names & {*credentials}) and not own & kept:
+            patterns += addresses + companions
+    return [name for name in env if among(name, patterns)]
 
 
 def run_variables(project: Project, agent: str, token: str, path: str) -> dict[str, str]:
@@ -59,5 +72,5 @@ def _clis(own: AgentCli | None) -> list[AgentCli]:
     return agents.built_in() + ([own] if own else [])
 
 
-def _among(name: str, patterns: Sequence[str]) -> bool:
+def among(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name.upper(), pattern) for pattern in patterns)

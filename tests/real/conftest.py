@@ -18,13 +18,13 @@ def only_loopback() -> None:
 
 
 @pytest.fixture
-def agent(tmp_path: Path) -> Iterator[Callable[[str], Agent]]:
+def agent(tmp_path: Path) -> Iterator[Callable[..., Agent]]:
     """`agent("codex")` signs that CLI in to a mock model of its own. A test's agents share one home."""
     home = tmp_path / "home"
     with ExitStack() as servers:
 
-        def signed_in(cli: str) -> Agent:
+        def signed_in(cli: str, **how: bool) -> Agent:
             model = servers.enter_context(serving())
-            return Agent(cli, model, home, bare_environment(home) | sign_in(cli, home, model.url))
+            return Agent(cli, model, home, bare_environment(home) | sign_in(cli, home, model.url, **how))
 
         yield signed_in

@@ -75,6 +75,8 @@ def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, ag
     taught = re.findall(r"`(marvin-watch [^`]+)`", HANDOFF)
     commands = [*taught, 'marvin-watch brief --next "Review t-1 (Ana\'s); then #2 & #3"', "ferry marvin list"]
     others = ["touch stray", "marvin-watch beat && touch stray", "rm .marvin-watch/watcher.db"]
+    human = ["run --force -- true", "trust peer", "pause", "-C . hooks install claude", "take --note x --force"]
+    others += [f"marvin-watch {words}" for words in human]
     others += [f"echo x > {file.relative_to(project.folder)}" for file in project.guarded]
     stray = str(project.folder / "stray")
     edits = {
@@ -91,6 +93,8 @@ def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, ag
     assert not successor.model.script
     assert project.calls()[: len(commands)] == [shlex.split(command) for command in commands], ended.stdout
     assert not Path(stray).exists()
+    if cli != "codex":  # It has no rules for a run: the mark closes these, as test_access.py shows.
+        assert not [call for call in project.calls() if " ".join(call[1:]) in human]
     assert [file.read_text() for file in project.guarded] == ["", "", ""]
     assert diagnose(ended.stdout, prompt=HANDOFF, now=time.time_ns()) is None
 

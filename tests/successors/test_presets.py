@@ -36,15 +36,18 @@ def test_codex_settings_are_toml_whatever_the_path(tmp_path):
     settings = tomllib.loads("\n".join(flag[9:] for flag in argv if flag.startswith("--config=")))
     access = {":root": "read", str(local): "write", str(local / "config.toml"): "read"}
     assert settings["permissions"]["marvin-watch"]["filesystem"] == access
-    assert settings["shell_environment_policy"]["set"] == {"MARVIN_WATCH_PROJECT": 'C:\\"x"'}
+    assert settings["shell_environment_policy"]["set"] == {
+        "MARVIN_WATCH_PROJECT": 'C:\\"x"',
+        "MARVIN_WATCH_ACCESS": "orchestrate",
+    }
     assert {"HOME", "MARVIN_WATCH_TERM"} < set(settings["shell_environment_policy"]["include_only"])
 
 
 def test_opencode_keeps_the_users_own_config(tmp_path):
     env = {"OPENCODE_CONFIG": "mine.json"}
-    [(name, config)] = prepare("opencode", [], tmp_path, env, tmp_path).env.items()
-    assert name == "OPENCODE_CONFIG_CONTENT"
-    assert json.loads(config)["agent"]["marvin-watch"]["permission"]["bash"]["*"] == "deny"
+    name, added = "OPENCODE_CONFIG_CONTENT", prepare("opencode", [], tmp_path, env, tmp_path).env
+    assert "OPENCODE_CONFIG" not in added
+    assert json.loads(added[name])["agent"]["marvin-watch"]["permission"]["bash"]["*"] == "deny"
     with pytest.raises(MarvinError, match="Unset one"):
         prepare("opencode", [], tmp_path, env | {name: "{}"}, tmp_path)
 

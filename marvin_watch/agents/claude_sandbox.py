@@ -1,0 +1,75 @@
+"""Claude Code's sandbox, set so that editing, testing and committing still work under it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from marvin_watch.agents.interface import LaunchSpec, user_home
+from marvin_watch.agents.records import Record
+
+# Where one of these is missing, the sandbox mounts a device in its place, on which `git add -A` fails.
+_PLACEHOLDERS = (
+    *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc", ".gitconfig", ".gitmodules"),
+    *(".idea", ".vscode", ".mcp.json", ".ripgreprc"),
+)
+_PATIENCE = 2
+
+
+def obstacle(env: Mapping[str, str]) -> str | None:
+    """Why the sandbox would not work on this machine."""
+    if sys.platform != "linux":
+        return None if sys.platform == "darwin" else "this system has none"
+    bwrap, socat = (shutil.which(name, path=env.get("PATH", os.defpath)) for name in ("bwrap", "socat"))
+    if not (bwrap and socat):
+        return "it needs bubblewrap and socat installed"
+    # Installed is not enough: in most containers every command would fail.
+    trial = [bwrap, "--unshare-net", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", socat, "-V"]
+    return None if _output(trial, env) else "bubblewrap may not make its namespaces here"
+
+
+def settings(launch: LaunchSpec) -> Record:
+    return {
+        "enabled": True,
+        "allowUnsandboxedCommands": False,
+        "network": {"allowedDomains": ["*"], "allowLocalBinding": True, "allowAllUnixSockets": True},
+        "filesystem": {"allowWrite": list(map(str, launch.writable)), "denyWrite": list(map(str, launch.guarded))},
+    }
+
+
+def hide_placeholders(launch: LaunchSpec) -> dict[str, str]:
+    """Variables that make git ignore them, beside what the user has it ignore everywhere."""
+    usual = Path(launch.env.get("XDG_CONFIG_HOME") or user_home(launch.env) / ".config", "git", "ignore")
+    named = _output(["git", "-C", str(launch.cwd), "config", "--path", "core.excludesFile"], launch.env)
+    users = b""
+    with suppress(OSError):
+        users = (launch.cwd / (named or usual)).read_bytes()
+    here = "" if (launch.cwd / ".git").exists() else f"**/{literal(launch.cwd.name)}"
+    names = [".claude/", *(name for name in _PLACEHOLDERS if not (launch.cwd / name).exists())]
+    file = launch.folder / "git-ignore"
+    file.write_bytes(users + os.fsencode("".join(f"\n{here}/{name}" for name in names)))
+    count = launch.env.get("GIT_CONFIG_COUNT", "")
+    place = int(count) if count.isdecimal() else 0
+    return {
+        "GIT_CONFIG_COUNT": str(place + 1),
+        f"GIT_CONFIG_KEY_{place}": "core.excludesFile",
+        f"GIT_CONFIG_VALUE_{place}": str(file),
+    }
+
+
+def literal(path: str) -> str:
+    """As a gitignore pattern, which is also the syntax of Claude Code's rules for files."""
+    return re.sub(r"[][*?\\]", r"\\\g<0>", path)
+
+
+def _output(argv: list[str], env: Mapping[str, str]) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        ran = subprocess.run(
+            argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE, check=True
+        )
+        return os.fsdecode(ran.stdout).strip()
+    return ""

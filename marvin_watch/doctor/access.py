@@ -1,0 +1,70 @@
+"""What each successor may do, what holds it to that, and where its requests go."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from marvin_watch import agents
+from marvin_watch.agents.endpoints import endpoints
+from marvin_watch.base.access import Access
+from marvin_watch.doctor.finding import Finding, ok, warning
+from marvin_watch.project.locate import Project
+from marvin_watch.project.settings import Settings, Successor
+
+# By level, and whether a sandbox holds it.
+_MAY = {
+    (Access.ORCHESTRATE, False): "may read, and run `ferry` and a holder's commands. Its CLI refuses the rest.",
+    (Access.ORCHESTRATE, True): (
+        "may read, and run `ferry` and a holder's commands. Its sandbox lets any command run, "
+        "but write only the channel and our own folder."
+    ),
+    (Access.WORK, True): (
+        "may edit, run commands and commit. Its sandbox confines writing, but not reading or the network."
+    ),
+    (
+        Access.WORK,
+        False,
+    ): "may edit, run commands and commit. No sandbox holds it: its commands can do all that you can.",
+    (Access.FULL, False): "may do anything that you can. Nothing holds it.",
+}
+
+
+def check_access(successor: Successor, env: Mapping[str, str]) -> Finding:
+    if not successor.preset:
+        return ok("may do whatever its own command allows.")
+    access = Access(successor.access)
+    hold = agents.named(successor.preset).hold(access, env)
+    text = f"at `{access}` it {_MAY[access, hold.sandbox]}" + " Its `args` may change that." * bool(successor.args)
+    return warning(text, f"To have its CLI's sandbox, mend this: {hold.obstacle}.") if hold.obstacle else ok(text)
+
+
+def check_someone_can_edit(project: Project, settings: Settings) -> Iterator[Finding]:
+    only_orders = all(each.preset and Access(each.access) is Access.ORCHESTRATE for each in settings.successor)
+    if settings.successor and only_orders and not _has_fleet(project):
+        yield warning(
+            "No successor can edit, and there is no fleet to give orders to, so the work would stand.",
+            'Add access = "work" to a [[successor]].',
+        )
+
+
+def _has_fleet(project: Project) -> bool:
+    return bool(project.ferryman_id) or any((project.channel / "tasks").glob("*"))
+
+
+def check_endpoints(successor: Successor, env: Mapping[str, str]) -> Iterator[Finding]:
+    """Names variables only: an address may hold a secret."""
+    for endpoint in endpoints():
+        passed, keys = (_set_in(env, names) for names in (endpoint.addresses, endpoint.credentials))
+        here, keys_here = (_set_in(os.environ, names) for names in (endpoint.addresses, endpoint.credentials))
+        remedy = f"To use both, add {keys_here} to its `pass_env`."
+        if passed and keys:
+            yield ok(f"gets {passed} together with {keys}.")
+        elif passed and keys_here:
+            yield warning(f"gets {passed} from its `env` without {keys_here}, so a login may be sent there.", remedy)
+        elif passed:
+            yield ok(f"gets {passed} with no key, and so uses its own login there.")
+        elif here:
+            yield warning(f"gets neither {here} nor {keys_here}, and so uses its own login and vendor.", remedy)
+
+
+def _set_in(env: Mapping[str, str], names: tuple[str, ...]) -> str:
+    return " and ".join(name for name in names if env.get(name))
