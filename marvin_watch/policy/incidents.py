@@ -111,7 +111,7 @@ def _with_last_failure(plan: Plan) -> tuple[str, str]:
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
     """The human hears of each obstacle once in an incident, and once more if it returns after an `ack`."""
     incident, holder = plan.ledger.incidents.get(Kind.GONE), plan.evidence.situation.holder
-    if incident is None:
+    if incident is None or incident.recovered:
         return f"{decision.obstacle}:{holder and holder.episode}"
     return f"{decision.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
 
