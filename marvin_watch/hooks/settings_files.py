@@ -92,7 +92,13 @@ def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
     settings["hooks"] = hooks
     if not hooks:
         del settings["hooks"]
-    _write(file, settings, like=text)
+    if settings or file.is_symlink():
+        _write(file, settings, like=text)
+    else:
+        file.unlink()
+        if file.parent.name.removeprefix(".") in CLIS:  # Not a folder that the user named in a variable.
+            with suppress(OSError):
+                file.parent.rmdir()
     return True
 
 

@@ -58,6 +58,17 @@ def test_the_command_runs_without_a_path_and_its_timeout_is_in_the_clis_unit(cli
     assert not project_file(cli, site.root).exists()
 
 
+def test_uninstall_leaves_nothing_that_install_made_but_keeps_a_link(site, file):
+    site.run("hooks", "install", "claude")
+    site.run("hooks", "uninstall", "claude")
+    assert not (site.root / ".claude").exists()
+
+    file.symlink_to("dotfile")
+    install("claude", file)
+    uninstall(file)
+    assert json.loads(file.read_text()) == {}
+
+
 def test_a_moved_program_is_updated_in_place(file, tmp_path, monkeypatch):
     program = tmp_path / "Ana's $tools" / "marvin-watch"
     program.parent.mkdir()
