@@ -5,10 +5,10 @@ import shlex
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
+from marvin_watch.doctor.stignore import is_ignored
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import Project, ferryman_keys, key_names
 from marvin_watch.system import native
@@ -84,19 +84,7 @@ def _copies_in(channel: Path, secrets: list[Path]) -> Iterator[Finding]:
 
 def _synced_folder(file: Path) -> Path | None:
     shared = (folder for folder in file.parents if (folder / ".stfolder").exists())
-    return next((folder for folder in shared if not _is_ignored(file.relative_to(folder), folder)), None)
-
-
-def _is_ignored(file: Path, shared: Path) -> bool:
-    """Of Syncthing's patterns we know the plain ones. The first that matches decides."""
-    with suppress(FileNotFoundError):
-        for line in (shared / ".stignore").read_text(encoding="utf-8-sig", errors="replace").splitlines():
-            pattern = line.strip().replace("(?d)", "").replace("(?i)", "")
-            bare = pattern.removeprefix("!").removeprefix("**/").rstrip("/")
-            anchored = bare if bare.startswith("/") else f"*/{bare}"
-            if bare and fnmatchcase(f"/{file.as_posix()}/", f"{anchored}/*"):
-                return not pattern.startswith("!")
-    return False
+    return next((folder for folder in shared if not is_ignored(file.relative_to(folder), folder)), None)
 
 
 def _configs(home: Home) -> list[Path]:

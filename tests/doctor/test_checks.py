@@ -68,7 +68,9 @@ def test_a_secret_copied_or_linked_into_the_channel(site, doctor, name):
         ("", "fault"),
         ("// .marvin-watch\n/.marvin-watch\n*.log", "fault"),
         ("!shop\n*", "fault"),
-        ("\ufeff(?d).marvin-watch\r\n", "ok"),
+        ("/*.key\n/*.toml", "fault"),
+        ("#include missing", "fault"),
+        ("(?d).marvin-watch\r\n", "ok"),
         ("/shop/", "ok"),
     ],
 )

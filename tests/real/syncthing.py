@@ -68,6 +68,15 @@ class Syncthing:
         [answer] = self._ask("GET", "system/connections")
         return sum(link["connected"] for link in answer["connections"].values())
 
+    def is_idle(self):
+        return self._ask("GET", "db/status?folder=channel")[0]["state"] == "idle"
+
+    def offers(self, name):
+        """Whether it would share this file, after a fresh scan."""
+        self._ask("POST", "db/scan?folder=channel")
+        [tree] = self._ask("GET", f"db/browse?folder=channel&prefix={name.rpartition('/')[0]}")
+        return any(entry["name"] == name.rpartition("/")[2] for entry in tree or ())
+
     def names_ever_synced(self):
         """All that it ever offered to the others or took from them, even if deleted since."""
         lines = (self.home / "audit").read_text().splitlines(keepends=True)
