@@ -120,7 +120,8 @@ class _Targets:
 
         def ask(key: object, per_message: bool = False) -> bool:
             done = self._name(key) in self._earlier or is_delivered(key, per_message)
-            if not done and not per_message:  # That is for an icon or the like.
+            # An icon is no target, and nor is the bare object that stands for a whole piece.
+            if not done and not per_message and type(key) is not object:
                 self._owed[self._name(key)] += 1
             return done
 

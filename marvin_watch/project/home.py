@@ -26,6 +26,7 @@ class Home:
         self.last_good = folder / "last-good"
         self.unsaved = folder / "unsaved"
         self.logs = folder / "logs"
+        self.apprise = folder / "apprise"
         self.arrivals = folder / "arrivals.json"
         self.cache = folder / "cache.json"
         self.database = folder / "watcher.db"

@@ -131,7 +131,7 @@ class Engine:
     def tell(self, kind: Kind, headline: str, reason: str, next_step: str = "") -> None:
         """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
-        alert = Alert(kind, f"{kind}:{now}", now, headline, reason, next_step)
+        alert = Alert(kind, f"{Kind.FAULT}:{now}:{kind}", now, headline, reason, next_step)
         self._post([alert], None, now)
 
     def close(self) -> None:
@@ -149,7 +149,7 @@ class Engine:
             raise _Closing
 
     def _destinations(self) -> list[Destination]:
-        return [] if self.dry_run else destinations(self.settings.alerts)
+        return [] if self.dry_run else destinations(self.settings.alerts, self.project.home.apprise)
 
     def _catch_up(self, hints: Hints) -> None:
         assert self.plan

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from marvin_watch.state import store
 from tests.support.site import MARVIN_WATCH, Site
 from tests.support.watcher import AT_ONCE, died_long_ago, successor
 
@@ -17,6 +18,12 @@ def flock(descriptor, operation, real=fcntl.flock):
         raise OSError(errno.EBADF, os.strerror(errno.EBADF))
     real(descriptor, operation)
 fcntl.flock = flock
+"""
+NO_SERIALIZE = """
+import functools, sqlite3
+class Connection(sqlite3.Connection):
+    serialize = deserialize = property()
+sqlite3.connect = functools.partial(sqlite3.connect, factory=Connection)
 """
 USER = 4321
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -39,6 +46,14 @@ def test_on_nfs_a_watcher_is_seen_and_a_restart_finds_its_successor(site, watch)
     assert site.json("status")["successors"][0]["running"]
     assert "A watcher is running" in site.run("doctor").stdout
     assert not second.events("launch") + second.events("warning")
+
+
+def test_an_sqlite_without_serialize_keeps_the_budget(site, watch):
+    imitate(site, NO_SERIALIZE)
+    died_long_ago(site)
+    site.configure([successor("works")], watch=AT_ONCE)
+    watch(site).wait("confirmed")
+    assert len(store.load(site.project.home.database).ledger.launches) == 1
 
 
 @as_root

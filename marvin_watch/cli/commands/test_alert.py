@@ -25,7 +25,7 @@ def run(args: Namespace) -> int:
     for doubt in (project.config_warning, other_variables(project.home) if is_watched(project.home) else unwatched):
         if doubt:
             print(plain(doubt), flush=True)
-    if not (targets := destinations(settings.alerts)):
+    if not (targets := destinations(settings.alerts, project.home.apprise)):
         raise MarvinError(
             f"No alert URLs are set in {project.home.config}.\n"
             'Add any Apprise URL under [alerts], for example: urls = ["ntfys://ntfy.example.org/my-fleet"]'
