@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, transcript_name
@@ -11,6 +12,7 @@ from marvin_watch.agents.interface import (
     OPEN_COMMANDS,
     AgentCli,
     Endpoint,
+    Followed,
     Invocation,
     LaunchSpec,
     PastSession,
@@ -21,6 +23,7 @@ from marvin_watch.agents.records import Record, field, list_at, text_at, texts_i
 from marvin_watch.base.access import Access
 
 _REFUSALS = ("policy_violation", "tool_not_registered")
+_SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
 # What it adds to a prompt: a hook's words, and the files that the prompt names with @.
 _ADDED = r"(?s)<hook_context>.*?(?:</hook_context>|\Z)|--- Content from referenced files ---.*"
 _NOT_TYPED = ("<session_context>", "I ran the following shell command:", "System: ", "Please continue.", "[System")
@@ -101,6 +104,21 @@ class _Gemini(AgentCli):
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         file = self.transcript_of(past, f"tmp/*/chats/session-*-{past.id[:8]}.jsonl")
         return [*argv, f"--session-file={file}"] if file else None
+
+    def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
+        import glob
+        import uuid
+
+        words = [part for word in command[1:] for part in (word.split("=", 1) if word[:1] == "-" else [word])]
+        named = [value for flag, value in pairwise([*words, ""]) if flag in _SESSION_FLAGS]
+        session = named[0] if named else str(uuid.uuid4())
+        if not re.fullmatch(
+            r"\w[\w-]{7,}", session
+        ):  # "latest", a number or a file: which session is not ours to guess.
+            return None
+        argv = list(command) if named else [command[0], f"--session-id={session}", *command[1:]]
+        chats = Path(glob.escape(str(self.config_folder(env))), "tmp", "*", "chats")
+        return Followed(argv, {}, session, str(chats / f"session-*-{session[:8]}.jsonl"))
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:

@@ -48,10 +48,20 @@ class Invocation(NamedTuple):
     env: dict[str, str]  # To add to the successor's environment.
 
 
+class Followed(NamedTuple):
+    """A command line of the human's, changed so that its session can be told from every other."""
+
+    argv: list[str]
+    env: dict[str, str]  # To add.
+    session: str = ""
+    transcripts: str = ""  # A glob pattern, of which one match is that session's.
+
+
 class AgentCli:
     name = ""  # The preset's name, and the program's.
     title = ""
     hooks: HookDialect | None = None
+    plugin_hooks: HookDialect | None = None  # Without hooks to install: what our plug-in sends in their place.
     # They tell it that it is nested in another run, or tie it to that run's session. Patterns may end in *.
     session_variables: tuple[str, ...] = ()
     # Too common to drop, unless the first of `session_variables` shows that this CLI set them.
@@ -101,6 +111,10 @@ class AgentCli:
 
     def advice_for_run(self, command: Sequence[str]) -> str | None:
         """What is amiss with this command line under `marvin-watch run`."""
+        return None
+
+    def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
+        """For the session notes under `marvin-watch run`, if no flag can give it our hooks."""
         return None
 
     def output_events(self, record: Record) -> Iterable[Event]:

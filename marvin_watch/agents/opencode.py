@@ -1,28 +1,35 @@
 """opencode. It has plug-ins in place of hooks."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from marvin_watch.agents.dialect import HookDialect, HookEvent
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
     MAX_TURNS,
     OPEN_COMMANDS,
     AgentCli,
+    Followed,
     Invocation,
     LaunchSpec,
     PastSession,
 )
-from marvin_watch.agents.records import Record, field, text_at
+from marvin_watch.agents.records import Record, field, list_at, record_in, text_at
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule", "Model tried to call unavailable tool")
 
 
+class _PluginHooks(HookDialect):
+    events = {**HookDialect.events, "StopFailure": HookEvent.FAILURE}
+
+
 class _Opencode(AgentCli):
     name = title = "opencode"
+    plugin_hooks = _PluginHooks()
     session_variables = ("OPENCODE", "OPENCODE_PID")
     borrowed_variables = ("AGENT",)
     pid_variable = "OPENCODE_PID"
@@ -49,6 +56,13 @@ class _Opencode(AgentCli):
         if len({env.get("XDG_DATA_HOME") or env.get("HOME") for env in past.homes}) > 1:
             _bring(argv[0], past)
         return [*argv, "--session", past.id, "--fork"]
+
+    def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
+        if (config := record_in(env.get("OPENCODE_CONFIG_CONTENT", "").strip() or "{}")) is None:
+            return None
+        config["plugin"] = [*list_at(config, "plugin"), Path(__file__).with_name("opencode_plugin.js").as_uri()]
+        # Before it loads any plug-in it tries to fetch a package, which offline would take over a minute.
+        return Followed(list(command), {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "Npm_Config_Fetch_Retries": "0"})
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:

@@ -1,13 +1,14 @@
 """What a handoff holds besides the channel's records: gathering it, and keeping it as work happens."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.agents.events import Event
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.handoff import noting, sharing
 from marvin_watch.handoff.sharing import Shared
-from marvin_watch.handoff.worktree import Tree, begin_look
+from marvin_watch.handoff.worktree import Tree, begin_look, checkout_used
 from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_done
 from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
@@ -32,11 +33,11 @@ class Findings(NamedTuple):
         return source if source.session and source.term_began == self.handover.previous_began else None
 
 
-def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> Findings:
-    """Writes nothing. `looking`: a look at the working tree that has begun already."""
+def gather(survey: Survey) -> Findings:
+    """Writes nothing. Git works while the transcript is read."""
     project, lease = survey.project, survey.situation.holder and survey.situation.holder.lease
     rules, handover = _rules(project), handover_of(project.home, lease)
-    looking = looking or begin_look_at(project, lease)
+    looking = _begin_look_at(project, lease)
     keyring = survey.membership.keyring
     shared = sharing.read_shared(project, keyring)
     notes = _current(without_finished(load_notes(project.home), project, keyring, lease), lease, shared, survey.now)
@@ -45,12 +46,12 @@ def gather(survey: Survey, looking: Callable[[], Tree | None] | None = None) -> 
     return Findings(handover, notes if rules.session else Notes(source=notes.source), looking(), trees)
 
 
-def begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
+def _begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
     if project.home is NOWHERE or not _rules(project).git:
         return lambda: None
     notes = load_notes(project.home)
     since = max(handover_of(project.home, lease).work_began, notes.finished) if lease else None
-    return begin_look(project.root, since, [project.channel])
+    return begin_look(checkout_used(project.root, Path(notes.source.folder)), since, [project.channel])
 
 
 def keep_notes(
@@ -80,7 +81,7 @@ def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: i
     if not _rules(project).share:
         sharing.withdraw(project)
     elif load_term(project.home).term == lease.term:  # The work is on this machine.
-        tree = begin_look_at(project, lease)()
+        tree = _begin_look_at(project, lease)()
         sharing.publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
 
 

@@ -8,8 +8,7 @@ from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff import recent, work
 from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.findings import Findings, gather
-from marvin_watch.handoff.quoting import TITLE
-from marvin_watch.handoff.quoting import quoted as quoted
+from marvin_watch.handoff.quoting import TITLE, quoted
 from marvin_watch.memory import notes
 from marvin_watch.memory.appended import appended_sections
 from marvin_watch.memory.handover import RELEASED, SILENT, Handover

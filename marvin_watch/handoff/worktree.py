@@ -15,6 +15,7 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.git import Git, GitFailed, meanwhile
 from marvin_watch.project.home import HOME
+from marvin_watch.project.repository import main_checkout
 from marvin_watch.system.files import read_regular
 
 SECONDS_FOR_GIT = 1.5
@@ -84,6 +85,12 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
             return Tree(str(folder), problem="git's answer was not understood")
 
     return result
+
+
+def checkout_used(root: Path, working_folder: Path) -> Path:
+    """The project's folder, or the linked worktree of it that an agent has moved into."""
+    top = _top_of(working_folder) if working_folder.is_absolute() else None
+    return top if top and (main := main_checkout(top)) and main == _top_of(root) else root
 
 
 def _top_of(folder: Path) -> Path | None:

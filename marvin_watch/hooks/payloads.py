@@ -16,7 +16,7 @@ def read_payload(content: bytes, cli: str | None = None) -> Payload | None:
 
 def dialect_of(vendor: str) -> HookDialect:
     cli = agents.find(vendor) if vendor else None
-    return (cli and cli.hooks) or HookDialect()
+    return (cli and (cli.hooks or cli.plugin_hooks)) or HookDialect()
 
 
 _keep_old_names(globals())

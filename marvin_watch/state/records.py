@@ -6,8 +6,7 @@ from marvin_watch.channel.codec import Names
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
-from marvin_watch.memory.own_records import FOLDER as FOLDER
-from marvin_watch.memory.own_records import read_records
+from marvin_watch.memory.own_records import FOLDER, read_records
 from marvin_watch.project.locate import Project
 
 VERSION = 1

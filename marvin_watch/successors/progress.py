@@ -17,7 +17,7 @@ from marvin_watch.successors.run_folder import RunFolder
 def noting_the_tree(folder: RunFolder, cwd: Path, channel: Path, seen: Tree | None) -> Iterator[None]:
     """Start the run inside this, so that it waits for no git. `seen`: the tree of `cwd`, if it is known already."""
     began = time.time_ns()
-    look = (lambda: seen) if seen else begin_look(cwd, None, [channel])
+    look = (lambda: seen) if seen and cwd.is_relative_to(seen.folder) else begin_look(cwd, None, [channel])
     yield
     if tree := look():
         found = {"folder": str(cwd), "channel": str(channel), "at": began, "fingerprint": tree.fingerprint}

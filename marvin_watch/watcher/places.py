@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from marvin_watch.channel.fleet import Fleet
+from marvin_watch.memory.own_records import FOLDER
 from marvin_watch.project.locate import Project
-from marvin_watch.state.records import FOLDER
 from marvin_watch.watcher.file_events import Places
 
 # Each task folder takes one of the user's inotify watches, and Syncthing needs them too.

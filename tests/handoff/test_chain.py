@@ -64,6 +64,16 @@ def test_resume_and_the_hooks_handoff_have_them_unless_the_config_says_no(site, 
     assert not any(words in (site.home / "notes.json").read_text() for words in (TASK, RULE))
 
 
+def test_the_tree_is_that_of_the_worktree_in_which_the_holder_works(site, session, tmp_path):
+    repo = Repository(site.root)
+    repo.commit("First")
+    repo.git("worktree", "add", "-q", str(tmp_path / "beside"))
+    (tmp_path / "beside/half.py").write_text("x\n")
+    at_work(session).hook("Stop", cwd=str(tmp_path / "beside"))
+    tree = site.json("resume")["git"]
+    assert (tree["branch"], [change["path"] for change in tree["changes"]]) == ("beside", ["half.py"])
+
+
 def test_the_humans_words_outlast_all_but_constraints_and_never_fill_the_handoff(site, session):
     agent = at_work(session)
     site.run("brief", "--constraints", "No new tables.", "--next", "Review.", "--decided", "why\n" * 9000)

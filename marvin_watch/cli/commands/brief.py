@@ -72,7 +72,8 @@ def _standard_input() -> str:
 
 
 def _show(args: Namespace) -> None:
-    from marvin_watch.handoff.markdown import TITLES, quoted
+    from marvin_watch.handoff.markdown import TITLES
+    from marvin_watch.handoff.quoting import quoted
 
     project, now = find_project(args.folder), time.time_ns()
     agent = args.agent or project.agent

@@ -1,0 +1,89 @@
+"""Session notes from the makers' own programs under `run`, with no hook installed, after a SIGKILL."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from marvin_watch.base.times import SECOND
+from tests.hooks.sessions import lease
+from tests.real.clis import usage_limit
+from tests.real.model import Call, Run, Say
+from tests.real.terminal import family, kill
+from tests.support.site import MARVIN_WATCH, wait_for
+
+TASK = "Port the exporter. Never touch the café's header."
+COMMANDS = {
+    "claude": ["claude", "-p", "--permission-mode", "dontAsk", "--allowedTools", "Bash"],
+    "codex": [
+        "codex",
+        "exec",
+        "--skip-git-repo-check",
+        "-s",
+        "danger-full-access",
+        "-c",
+        "tools.update_plan.enabled=true",
+    ],
+    "gemini": ["gemini", "--skip-trust", "--approval-mode", "yolo"],
+    "opencode": ["opencode", "run", "--auto"],
+}
+PLANS = {
+    "claude": [Call("TaskCreate", {"subject": "Write the reader", "description": "All of it"})],
+    "codex": [Call("update_plan", {"plan": [{"step": "Write the reader", "status": "pending"}]})],
+    "gemini": [],  # It has a to-do list only on a terminal.
+    "opencode": [
+        Call("todowrite", {"todos": [{"content": "Write the reader", "status": "pending", "priority": "low"}]})
+    ],
+}
+
+
+def start(it, site, prompt, *before):
+    env = it.env | {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
+    process = psutil.Popen(
+        ["timeout", "100", *before, *COMMANDS[it.cli]], stdin=subprocess.PIPE, env=env, cwd=site.root
+    )
+    with process.stdin:
+        process.stdin.write(prompt.encode())
+    return process
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("cli", COMMANDS)
+def test_the_notes_outlive_the_agent_and_hold_only_its_own_session(agent, site, cli):
+    it = agent(cli)
+    (it.home / "bin/marvin-watch").symlink_to(Path(sys.executable).with_name("marvin-watch"))
+    (site.root / "planted").write_text("TOOL OUTPUT")
+    it.model.script = [*PLANS[cli], Run("cat planted"), Run("touch busy; sleep 200")]
+    holder = start(it, site, TASK, *MARVIN_WATCH, "run", "--")
+    try:
+        wait_for((site.root / "busy").exists, patience=100)
+        it.model.script = [Say("ANOTHER REPLY")]
+        assert start(it, site, "ANOTHER SESSION").wait() == 0
+    finally:
+        kill(family(holder))
+    assert it.model.heard("TOOL OUTPUT") and it.model.heard("ANOTHER SESSION")
+    notes = site.json("resume")["session"]
+    assert (notes["first_prompt"]["text"], notes["prompts"], notes["problem"]) == (TASK, [], None)
+    assert [todo["text"] for todo in notes["todos"]] == ["Write the reader"] * len(PLANS[cli])
+    assert "TOOL OUTPUT" not in str(notes) and "ANOTHER" not in str(notes)
+
+    it.model.script = [Say("The reader is done.")]
+    assert start(it, site, "Go on.", *MARVIN_WATCH, "run", "--force", "--").wait() == 0
+    notes = site.json("resume")["session"]
+    assert (notes["first_prompt"]["text"], notes["prompts"][0]["text"]) == (TASK, "Go on.")
+    assert notes["last_reply"] == "The reader is done."
+
+
+def test_opencodes_limit_is_a_death_although_it_waits(agent, site):
+    it = agent("opencode")
+    resets_at = int(time.time()) + 7200
+    it.model.script = [usage_limit("opencode", resets_at)]
+    holder = start(it, site, TASK, *MARVIN_WATCH, "run", "--")
+    try:
+        death = wait_for(lambda: it.model.requests and lease(site).death, patience=100)
+    finally:
+        kill(family(holder))
+    assert death.cause == "usage-limit" and abs(death.until / SECOND - resets_at) < 200
