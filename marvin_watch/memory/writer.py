@@ -105,11 +105,23 @@ class Writer:
             self._write_page(sections, next_stamp(self.memory, self.agent, self.now, new_term=False))
             saved = "Your page was saved; the lease was left alone."
             raise PageSavedAside("\n".join([f"{holder} {_STOP}", saved, *self.warnings]))
-        continues = self.holds and self.lease is not None and page_of_term(self.memory, self.lease)
-        before = own.sections() if own and continues else first_page(self.memory, self.leading)
+        before = self._page_to_edit()
+        if self.holds and self.lease and self.lease.starting and not append:
+            changes = self._keeping_the_plan(changes, before.get("next", "").strip())
         stamp = self._hold("")  # First: text that is refused is a heartbeat all the same.
         self._write_page(_edited(before, changes, append), stamp)
         record_edit(self.project.home, changes, append=append)
+
+    def finish(self, note: str) -> None:
+        """Clear `next` and let go. A run may do so after its own release, and anyone while the lease is free."""
+        if not self.owns_term:
+            self._refuse_old_token()
+        if holder := self._live_holder():
+            raise Refused(f"{holder} Only the holder can finish; `marvin-watch take --force` replaces it.")
+        stamp = self._hold("")
+        if self.leading:
+            self._write_page(self._page_to_edit() | {"next": ""}, stamp)
+        Writer(self.project, self.agent, self.token, stamp + 1).release(note)  # It reads what was just written.
 
     def release(self, note: str) -> bool:
         """False if there was nothing of ours to release."""
@@ -125,6 +137,17 @@ class Writer:
         if self.local.term:
             save_term(self.project.home, self.local._replace(released=True))
         return True
+
+    def _page_to_edit(self) -> dict[str, str]:
+        own = page_of_term(self.memory, self.lease) if self.holds and self.lease else None
+        return own.sections() if own else first_page(self.memory, self.leading)
+
+    def _keeping_the_plan(self, changes: dict[str, str], plan: str) -> dict[str, str]:
+        """A successor's first word says what it will do first, which is not all that is left to do."""
+        if not (first := changes.get("next", "").strip()) or plan in first:
+            return changes
+        self.warnings.append("The last holder's plan was kept below yours. Your next `--next` replaces both.")
+        return changes | {"next": f"{first}\n\nThe plan before that:\n{plan}"}
 
     def _refuse_old_token(self) -> None:
         if self.token and (self.token != self.local.token or (self.lease and self.lease.released)):
