@@ -83,6 +83,11 @@ class _Claude(AgentCli):
     )
     id_variables, pid_variable = ("CLAUDE_CODE_SESSION_ID",), "CLAUDE_PID"
     home_variables = ("CLAUDE_CONFIG_DIR",)
+    account_variables = (
+        *("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+    )
+    model_variable = "ANTHROPIC_MODEL"
     api_keys = ("CLAUDE_API_KEY",)
     endpoints = (
         Endpoint(
@@ -155,7 +160,8 @@ class _Claude(AgentCli):
                 yield from [WORK] * (record.get("type") in ("assistant", "user"))
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", **limit}}:
                 if not limit.get("isUsingOverage"):
-                    yield failed(CliError(code="usage_limit_reached", resets_at=limit.get("resetsAt")))
+                    words = f"{text_at(limit, 'rateLimitType').replace('_', ' ') or 'usage'} limit reached"
+                    yield failed(CliError(words, "usage_limit_reached", resets_at=limit.get("resetsAt")))
             case {"type": "result", "is_error": True} | {"is_api_error_message": True} | {"subtype": "api_retry"}:
                 yield failed(_error(record))
             case {"subtype": "init", "session_id": str(session)}:
@@ -250,8 +256,9 @@ def _content(record: Record) -> Iterator[Event]:
 def _error(record: Record) -> CliError:
     """From its stream, in snake case, or its transcript, in camel case."""
     limit = record.get("quotaLimits") or field(record, "api_error_params", "rate_limit_info")
+    texts = [text_at(part, "text") for part in list_at(record, "message", "content")]
     return CliError(
-        text_at(record, "result") or " ".join(text_at(part, "text") for part in list_at(record, "message", "content")),
+        text_at(record, "result") or " ".join(map(str, list_at(record, "errors") or texts)),
         text_at(record, "api_error") or text_at(record, "apiError") or text_at(record, "error"),
         record.get("api_error_status") or record.get("apiErrorStatus") or record.get("error_status"),
         field(limit, "resetsAt") if field(limit, "status") == "rejected" else None,

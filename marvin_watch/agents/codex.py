@@ -83,6 +83,7 @@ class _Codex(AgentCli):
     session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI", "CODEX_SANDBOX*")
     id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     home_variables = ("CODEX_HOME",)
+    account_variables = ("CODEX_API_KEY",)
     api_keys = ("CODEX_API_KEY",)
     endpoints = (Endpoint(addresses_of("OPENAI"), ("OPENAI_API_KEY", *api_keys)),)
     plain_variables = ("CODEX_CA_CERTIFICATE",)

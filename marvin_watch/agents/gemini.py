@@ -74,6 +74,8 @@ class _Gemini(AgentCli):
     borrowed_variables = ("GIT_CONFIG_*",)
     id_variables = ("GEMINI_SESSION_ID",)
     home_variables = ("GEMINI_CLI_HOME",)
+    account_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT")
+    model_variable = "GEMINI_MODEL"
     api_keys = ("GEMINI_API_KEY",)
     endpoints = (
         Endpoint(

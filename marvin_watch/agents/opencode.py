@@ -1,6 +1,7 @@
 """opencode. It has plug-ins in place of hooks."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from marvin_watch.agents.interface import (
     Invocation,
     LaunchSpec,
     PastSession,
+    user_home,
 )
 from marvin_watch.agents.records import Record, field, list_at, record_in, text_at
 from marvin_watch.base.access import Access
@@ -34,6 +36,7 @@ class _Opencode(AgentCli):
     borrowed_variables = ("AGENT",)
     pid_variable = "OPENCODE_PID"
     home_variables = ("OPENCODE_CONFIG",)
+    account_variables = ("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY")
     api_keys = ("OPENCODE_API_KEY",)
     install_folders = ("~/.opencode/bin",)
 
@@ -63,6 +66,17 @@ class _Opencode(AgentCli):
         config["plugin"] = [*list_at(config, "plugin"), Path(__file__).with_name("opencode_plugin.js").as_uri()]
         # Before it loads any plug-in it tries to fetch a package, which offline would take over a minute.
         return Followed(list(command), {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "Npm_Config_Fetch_Retries": "0"})
+
+    def sign_in_folder(self, env: Mapping[str, str]) -> Path:
+        return Path(env.get("XDG_DATA_HOME") or user_home(env) / ".local/share", "opencode")
+
+    def log_events(self, line: str) -> list[Event] | None:
+        # It logs a refusal, then waits as long as the server asked, be that two seconds or a week.
+        refusal = re.match(r'timestamp=\S+ level=ERROR .*?message="stream error" (.*?)error\.error=(.*)', line)
+        if not refusal:
+            return None
+        aside = {"small=true", "mode=subagent"} & set(refusal[1].split())  # Such as naming the session.
+        return [] if aside else [failed(CliError(refusal[2].strip('"'), will_retry=True))]
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:

@@ -204,7 +204,8 @@ def _end(scene: HookInput, run: Session, standing: SessionRole) -> HookDecision:
 
 def _release(scene: HookInput, run: Session, note: str) -> HookDecision:
     runs = with_changed(scene.runs, run, run._replace(stopped=note))
-    return HookDecision(runs, scene.activity._replace(in_turn=False), write=Release(note))
+    # Its very next tool call must be noted, for it shows that the account works again.
+    return HookDecision(runs, scene.activity._replace(in_turn=False, worked_at=0), write=Release(note))
 
 
 def _keep(scene: HookInput, reply: Reply | None = None) -> HookDecision:

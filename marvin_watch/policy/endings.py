@@ -74,7 +74,8 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     if proved_itself:
         budget.forgive(ledger, run.successor)
     if not excused:
-        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now, ending.printed)
+        printed = ending.printed if ending.death else None
+        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now, printed)
     # A cap reads as a release, and this run never took over.
     return notes.death_note(Death(Cause.LAUNCH_FAILED) if capped else death)
 

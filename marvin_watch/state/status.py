@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -102,10 +103,13 @@ class Status:
         return written is not None and self.now - written > self.settings.watch.stale_after
 
     def successors(self) -> list[SuccessorStatus]:
-        run, spends, rows = self.ledger.run, vendors(self.settings), []
+        # As the watcher will have it at its next look, in its own environment.
+        spends = vendors(self.settings) | (self.ledger.vendors if self.watcher_running else {})
+        ledger, run, rows = copy(self.ledger), self.ledger.run, []
+        budget.follow_rests(ledger, replace(self.evidence, vendors=spends), self.settings.launch, self.now)
         for name in (successor.name for successor in self.settings.successor):
             running = bool(run and run.successor == name and is_locked(RunFolder(self.project.home, run.id).lock))
-            rest = budget.rest_of(self.ledger, name, spends.get(name))
+            rest = budget.rest_of(ledger, name, spends.get(name))
             until = rest.until if rest and rest.until > self.now else None
             rows.append(SuccessorStatus(name, running, rest.cause if rest and not running else None, until))
         return rows

@@ -48,8 +48,8 @@ MEANINGS = [
 ]
 OUTPUTS = {
     "claude/stdout-429-retries.jsonl": THROTTLED,
-    "claude/stdout-budget.json": None,
-    "claude/stdout-max-turns.jsonl": None,
+    "claude/stdout-budget.json": Death(Cause.CAP),
+    "claude/stdout-max-turns.jsonl": Death(Cause.CAP),
     "claude/stdout-opus-limit.jsonl": limit("2026-12-28 15:55:08", "opus"),
     "claude/stdout-prompt-too-long.json": CONTEXT,
     "claude/stdout-success.jsonl": None,
@@ -176,7 +176,7 @@ def test_an_event_that_quotes_a_limit_whole_or_cut_anywhere(event):
         f"{LIMIT}\nTraceback (most recent call last):\nKeyError: 'x'",
         sample("codex/stdout-usage-limit.jsonl") + "Working.\n" * 30,
         sample("codex/stdout-usage-limit.jsonl") + sample("codex/stdout-success.jsonl"),
-        sample("claude/stdout-usage-limit.jsonl") + sample("claude/stdout-budget.json"),
+        sample("claude/stdout-usage-limit.jsonl") + sample("claude/stdout-success.jsonl"),
     ],
     ids=lambda output: output[-30:],
 )

@@ -9,7 +9,7 @@ import pytest
 from marvin_watch import agents
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.death import Cause, Death
-from marvin_watch.base.times import HOUR
+from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from tests.endings.samples import NOW, at, sample
 from tests.endings.variations import LAYOUTS, WORDINGS
 
@@ -77,3 +77,18 @@ def test_without_a_failure_only_an_error_event_is_a_death():
 )
 def test_a_limit_is_a_models_only_if_it_says_so(words, model):
     assert read(words) == Death(Cause.USAGE_LIMIT, model=model)
+
+
+def test_opencode_logs_a_retry_and_a_spent_limit_alike_and_only_then_falls_silent():
+    waiting = sample("opencode/stdout-limit-then-wait.txt")
+    carried_on = waiting + waiting.partition("\n")[0]
+
+    def after(output, silence):
+        return read(output, NOW + silence, printed=NOW, plain_words=False)
+
+    assert after(waiting, 60 * SECOND) == Death(Cause.THROTTLED)
+    assert after(waiting, 2 * MINUTE) == Death(Cause.USAGE_LIMIT)
+    assert after(carried_on, HOUR) is None
+    assert after(waiting.replace("small=false", "small=true"), HOUR) is None
+    spent = waiting.replace("This request would exceed your account's rate limit", "Usage limit reached. Resets in 2h")
+    assert after(spent, 0) == Death(Cause.USAGE_LIMIT, NOW + 2 * HOUR)

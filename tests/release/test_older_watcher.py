@@ -95,3 +95,12 @@ def test_it_reads_every_note_of_a_holding(site, older, watch):
         last = theirs.events("state")[-1]
         # A cause that came later is a plain release there, so the work is still seen to be owed.
         assert (last["state"], last["cause"]) == (("gone", cause) if cause in CAUSES_IT_KNOWS else ("released", None))
+
+
+def test_it_reads_a_limit_on_another_account_as_a_limit(site, older):
+    site.run("brief", "--next", "Review t-05")
+    with writing(site.project, "alpha", None, time.time_ns) as writer:
+        writer.release(notes.death_note(Death(Cause.USAGE_LIMIT, time.time_ns() + HOUR, "claude", "0123abcd", "opus")))
+    status = older.json("status")
+    assert (status["state"], status["cause"]) == ("gone", "usage-limit")
+    assert "until" in status["reason"]

@@ -22,6 +22,7 @@ COMMANDS = {
     "hooks": ("Add our hooks to an agent CLI's settings, or remove them.", "hooks install claude"),
     "pause": ("No launches and no death alerts for a while.", "pause --for 2h"),
     "unpause": ("End a pause.", "unpause"),
+    "wake": ("End a successor's rest, as when its limit was lifted early.", "wake"),
     "ack": ("Stop the reminders for the open incident.", "ack"),
     "trust": ("List names and key fingerprints, or accept a new name or a changed key.", "trust desktop"),
     "history": ("Show who held Marvin, and the deaths, alerts and launches.", "history --since 12h"),
