@@ -156,8 +156,8 @@ class _Claude(AgentCli):
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
-            case {"parent_tool_use_id": str()}:  # A subagent's words and trouble are its own.
-                yield from [WORK] * (record.get("type") in ("assistant", "user"))
+            case {"parent_tool_use_id": str()}:  # A subagent's words and trouble are its own, but its work counts.
+                yield from [Event(Kind.TOOL_RESULT)] * (record.get("type") in ("assistant", "user"))
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", **limit}}:
                 if not limit.get("isUsingOverage"):
                     words = f"{text_at(limit, 'rateLimitType').replace('_', ' ') or 'usage'} limit reached"

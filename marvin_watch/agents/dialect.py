@@ -61,6 +61,7 @@ class HookDialect:
     }
     after_install = "Start it afresh to load them."
     project_variable: str | None = None  # Names the folder that the session started in.
+    awaits_end = True  # Its process outlives the hook for the end of its session.
     silent_at_limit = False  # No hook fires then, so the watcher follows the transcript.
     reply_key = "last_assistant_message"
     todo_tools = ("todowrite", "update_plan", "write_todos")

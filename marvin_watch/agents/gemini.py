@@ -40,6 +40,7 @@ class _Hooks(HookDialect):
         "SessionEnd": HookEvent.END,
     }
     after_install = "Start Gemini CLI afresh. It loads a project's hooks only once you have trusted the folder."
+    awaits_end = False
     project_variable = "GEMINI_PROJECT_DIR"
     reply_key = "prompt_response"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
+from marvin_watch.agents.events import Event, Kind, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
     MAX_TURNS,
     OPEN_COMMANDS,
@@ -86,8 +86,11 @@ class _Opencode(AgentCli):
                 message = text_at(details, "message") + (f" (retry after {wait}s)" if wait else "")
                 status = field(details, "statusCode") or field(details, "code")
                 yield failed(CliError(message, text_at(error, "name"), status))
-            case {"type": "step_start"}:
-                yield from (Event(Kind.SESSION, id=text_at(record, "sessionID")), WORK)
+            case {"type": "step_start"}:  # An open step is all that shows of a tool call while it runs.
+                yield Event(Kind.SESSION, id=text_at(record, "sessionID"))
+                yield Event(Kind.TOOL_CALL, id=text_at(record, "part", "messageID"))
+            case {"type": "step_finish"}:
+                yield Event(Kind.TOOL_RESULT, id=text_at(record, "part", "messageID"))
             case {"type": "text"}:
                 yield Event(Kind.REPLY, text_at(record, "part", "text"))
             case {"type": "tool_use"}:  # Printed only once the call has ended.

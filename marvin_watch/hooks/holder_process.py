@@ -2,6 +2,7 @@
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.hooks.activity import load_activity
+from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import is_running
 from marvin_watch.hooks.sessions import Session, load_sessions
 from marvin_watch.hooks.transcripts import death_at_the_end, holders_view, release_for_holder
@@ -37,7 +38,7 @@ def _is_gone(run: Session, project: Project) -> bool:
 def _last_note(run: Session, project: Project, now: int, last_word: int) -> str:
     if death := death_at_the_end(run, now, since=last_word):
         return run.note_for(death)
-    would_have_said = not run.server
+    would_have_said = dialect_of(run.vendor).awaits_end and not run.server
     if would_have_said or load_activity(project.home).in_turn:
         return notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None))
     return notes.BY_HAND

@@ -86,3 +86,12 @@ def _only_terminal(payload: Payload) -> "psutil.Process | None":
             if _program(process) == payload.vendor and Path(process.cwd()) == Path(payload.cwd).resolve():
                 terminals += [process] * dialect_of(payload.vendor).is_terminal(process.cmdline())
     return terminals[0] if len(terminals) == 1 else None
+
+
+def outlasts(pid: int, seconds: float) -> bool:
+    """Returns as soon as the process has ended."""
+    import psutil
+
+    with suppress(psutil.Error):
+        psutil.Process(pid).wait(seconds)
+    return is_running(pid)

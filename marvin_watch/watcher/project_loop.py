@@ -12,6 +12,7 @@ from marvin_watch.alerts.ping import ping
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import describe
 from marvin_watch.base.times import SECOND, format_duration
+from marvin_watch.hooks.processes import outlasts
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.state.lock import Displaced
 from marvin_watch.watcher.config_edits import ConfigEdits
@@ -33,6 +34,7 @@ class ProjectLoop:
         self._woken, self._ticked = anyio.Event(), anyio.Event()
         self._alarm_stands, self._next_alarm = False, 0.0
         self._sights = 0
+        self._awaited: set[int] = set()
         self._thread, self._ping_thread = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
     def on_file(self, path: str) -> None:
@@ -64,6 +66,9 @@ class ProjectLoop:
                 self._ticked.set()
                 if checked != (checked := self.engine.state.outbox.destinations):
                     tasks.start_soon(self._check_urls, checked)
+                for pid in set(self.engine.holder_processes) - self._awaited:
+                    self._awaited.add(pid)
+                    tasks.start_soon(self._wake_at_exit, pid)
                 with anyio.move_on_after((wake_at - time.time_ns()) / SECOND + 0.001):
                     await self._woken.wait()
 
@@ -91,6 +96,13 @@ class ProjectLoop:
             wake_at = min(wake_at, time.time_ns() + soon)
         self._sights += bool(was_blind and engine.observer.survey)
         return wake_at, places_of(engine.project, engine.observer.surveyor.fleet, engine.transcript, self._sights)
+
+    async def _wake_at_exit(self, pid: int) -> None:
+        thread, running = anyio.CapacityLimiter(1), True
+        while running and pid in self.engine.holder_processes:
+            running = await to_thread.run_sync(outlasts, pid, 0.5, abandon_on_cancel=True, limiter=thread)
+        self._awaited.remove(pid)
+        self.wake()
 
     async def _notice_hang(self) -> None:
         patience = min(_STUCK_AFTER, max(self.engine.settings.watch.quiet_after * 2, _STUCK_AFTER // 2))

@@ -1,0 +1,67 @@
+"""A holder with hooks and no `run`, whose process ends without a word."""
+
+import shlex
+import sys
+import time
+
+import pytest
+
+from marvin_watch.base.death import Cause
+from marvin_watch.hooks.holder_process import follow_holder
+from marvin_watch.hooks.sessions import load_sessions, save_sessions
+from marvin_watch.memory import notes
+from tests.hooks.sessions import HOOK, lease
+from tests.support.watcher import AT_ONCE, successor
+
+
+def follow(site):
+    return follow_holder(site.project, time.time_ns())
+
+
+def test_a_kill_starts_the_successor_without_waiting_for_a_glance_or_the_quiet_window(site, holder, watch):
+    site.configure([successor("works")], watch=AT_ONCE)
+    agent = holder()
+    watcher = watch(site)
+    watcher.wait("state", state="alive")
+
+    agent.process.kill()  # Left a zombie, as by a parent that is busy.
+
+    assert watcher.wait("state", state="gone", patience=20)["cause"] == "crashed"  # A glance comes after 30 s.
+    watcher.wait("confirmed")
+
+
+def test_a_kill_at_a_limit_is_that_limit(site, holder):
+    agent = holder()
+    resets_at = agent.hit_limit()
+    assert follow(site) == (agent.process.pid,) and not lease(site).released
+
+    agent.kill()
+
+    assert follow(site) == ()
+    assert lease(site).death[:3] == (Cause.USAGE_LIMIT, resets_at, "claude")
+
+
+@pytest.mark.parametrize(("turn_ended", "by_hand"), [(True, True), (False, False)])
+def test_a_cli_that_does_not_wait_for_its_last_hook_has_not_crashed_between_turns(turn_ended, by_hand, site, holder):
+    agent = holder("gemini")
+    if turn_ended:
+        agent.hook("Stop")
+    agent.kill()
+    follow(site)
+    assert lease(site).released and (lease(site).holding.note == notes.BY_HAND) == by_hand
+
+
+def test_a_script_between_the_cli_and_the_hook_is_not_taken_for_the_holder(site, session):
+    (script := site.root / "my_hooks.py").write_text(f"import subprocess; subprocess.run({HOOK!r}, shell=True)")
+    agent = session()
+    agent.run("marvin-watch take", through=shlex.join([sys.executable, str(script)]))
+    assert agent.is_bound
+    assert follow(site) == () and not lease(site).released
+
+
+def test_a_process_that_this_watcher_could_not_see_is_not_taken_for_dead(site, holder):
+    holder().kill()
+    [run] = load_sessions(site.project.home)
+    save_sessions(site.project.home, (run._replace(space="host pid:[1]"),))
+    follow(site)
+    assert not lease(site).released
