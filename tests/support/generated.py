@@ -17,7 +17,28 @@ The file is `.marvin-watch/config.toml`, and every key is optional. `config/conf
 
 - A duration is `"90s"`, `"30 min"`, `"1h 30m"` or a number of seconds.
 - `MARVIN_WATCH_<TABLE>__<KEY>` overrides a key: `MARVIN_WATCH_WATCH__QUIET_AFTER=10m`. Write a list as JSON.
-- An unknown key is an error. `marvin-watch doctor` checks the file, and SIGHUP makes a watcher read it again.
+- An unknown key is an error. `marvin-watch doctor` checks the file.
+
+## Editing it while things run
+
+A watcher takes the file up by itself, once it has stood unchanged for a second, and at once on SIGHUP. On Linux it also
+waits until no program has the file open for writing. It keeps what it took up in `config.last-good.toml`, which is as
+private as the config. While it runs, that copy is in force for every command, so heartbeats and the watcher agree.
+
+| What is saved | What happens |
+|---|---|
+| A file with an error, an empty file, or none | The last good config serves heartbeats, hooks and the watcher, even at \
+its start. After 3 s you get one alert, with the line and the remedy. |
+| A new `agent` or `channel` | The same, until you restart the watcher. |
+| A file with an error, when the last good one has no alert URL and no successor | \
+Heartbeats go on, but a watcher refuses to start, since it could tell nobody. |
+
+`status`, `doctor` and `test-alert` go by what is in force. They wait a moment for a fresh edit to be taken up, and say
+so if it is not: `status` lists a problem, and the other two exit 1. Those two also say when no watcher runs, or when its
+`MARVIN_WATCH_` variables differ from your shell's.
+
+With no watcher running, a valid file is in force at once. It becomes the last good one when `status` or `test-alert`
+reads it.
 """
 
 
