@@ -107,7 +107,8 @@ def read_basics(file: Path) -> Basics:
         try:
             return default if value is None else read(value)
         except ValueError as error:
-            raise MarvinError(f"{variable if variable in variables else file}: {key}: {error}.") from None
+            source, line = (variable, "") if variable in variables else (file, see_line(file, key.split(".")))
+            raise MarvinError(f"{source}: {key}: {error}.{line}") from None
 
     def rule(name: str, read: Callable[[Any], Any]) -> Any:
         return get(f"watch.{name}", read, watch.get(name), LeaseRules._field_defaults[name])

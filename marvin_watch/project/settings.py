@@ -259,7 +259,9 @@ def load_settings(file: Path) -> Settings:
         names = ", ".join(name for name, value in variables.items() if _wants_list(name) and not _is_json(value))
         raise MarvinError(f'{names or ENV_PREFIX}: must be a list, like ["a", "b"], as JSON.') from None
     except ValidationError as error:
-        raise MarvinError(_explain(file, variables, error.errors()[0])) from None
+        first = error.errors()[0]
+        line = "" if _variable_for(first) in variables else config.see_line(file, first["loc"])
+        raise MarvinError(_explain(file, variables, first) + line) from None
 
 
 def table_of(name: str) -> Any:
@@ -287,10 +289,14 @@ def _is_json(text: str) -> bool:
     return True
 
 
+def _variable_for(error: ErrorDetails) -> str:
+    return ENV_PREFIX + "__".join(part for part in error["loc"] if isinstance(part, str)).upper()
+
+
 def _explain(file: Path, variables: dict[str, str], error: ErrorDetails) -> str:
     """Never quotes the value, which may be a secret."""
     place = [part for part in error["loc"] if isinstance(part, str)]
-    variable = ENV_PREFIX + "__".join(place).upper()
+    variable = _variable_for(error)
     source = variable if variable in variables else file
     if error["type"] == "extra_forbidden":
         tables = {name: model.model_fields for name in Settings.model_fields if (model := table_of(name))}

@@ -27,15 +27,15 @@ private as the config. While it runs, that copy is in force for every command, s
 
 | What is saved | What happens |
 |---|---|
-| A file with an error, an empty file, or none | The last good config serves heartbeats, hooks and the watcher, even at \
-its start. After 3 s you get one alert, with the line and the remedy. |
+| A file with an error, an empty file, or none | The last good config serves heartbeats, hooks and the watcher, \
+even at its start. After 3 s you get one alert, with the line and the remedy. |
 | A new `agent` or `channel` | The same, until you restart the watcher. |
-| A file with an error, when the last good one has no alert URL and no successor | \
+| An error, when the last good config has no alert URL and no successor | \
 Heartbeats go on, but a watcher refuses to start, since it could tell nobody. |
 
 `status`, `doctor` and `test-alert` go by what is in force. They wait a moment for a fresh edit to be taken up, and say
-so if it is not: `status` lists a problem, and the other two exit 1. Those two also say when no watcher runs, or when its
-`MARVIN_WATCH_` variables differ from your shell's.
+so if it is not: `status` lists a problem, and the other two exit 1. Those two also say when no watcher runs, or when
+its `MARVIN_WATCH_` variables differ from your shell's.
 
 With no watcher running, a valid file is in force at once. It becomes the last good one when `status` or `test-alert`
 reads it.
