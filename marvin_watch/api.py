@@ -114,6 +114,12 @@ class Marvin:
         with self._writing() as writer:
             return Released(writer.agent, writer.release(note))
 
+    def done(self, summary: str = "") -> Released:
+        note = notes.done_note(_checked("summary", _note, summary))
+        with self._writing() as writer:
+            writer.finish(note)
+        return Released(writer.agent, True)
+
     @contextmanager
     def holding(self, note: str = "", force: bool = False) -> Iterator[Held]:
         """A term that is this object's alone, as under `run`. An exception that ends it is recorded as a death."""

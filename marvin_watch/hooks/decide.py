@@ -178,7 +178,7 @@ def _directs(scene: HookInput, tenure: LeaseView, run: Session) -> bool:
     # Under the holder's own name, neither program would notice that this is another run.
     as_the_holder = tenure.lease.agent == run.agent and not tenure.is_free(scene.now)
     for call in calls:
-        if call.directs or (as_the_holder and call.verb != "take" and (call.holds or call.verb == "release")):
+        if call.directs or (as_the_holder and call.verb != "take" and (call.holds or call.verb in ("release", "done"))):
             return True
     return False
 

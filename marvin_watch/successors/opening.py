@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from marvin_watch.base.access import Access
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 
@@ -10,27 +11,41 @@ _OPENING = """\
 # You are the successor
 
 You are now the orchestrator of {project}, signing as {agent}. The last one stopped, and what it knew is \
-below. You already hold the lease, so do not take it.
+below. You already hold the lease, so do not take it. Nobody is watching: carry the work on to its end.{rights}
 
-1. **First, within {patience}, confirm** with `marvin-watch brief --next "what you will do first"` or \
-`marvin-watch beat`. Otherwise you are stopped and replaced.
+1. **First, within {patience}, confirm** with `marvin-watch beat`. Otherwise you are stopped and replaced.
 2. Keep the brief as you work, because you may die without warning. The flags of `marvin-watch brief` are \
 `--objective`, `--deadline`, `--constraints`, `--in-flight`, `--decided`, `--rejected`, `--waiting-on-human` \
-and `--next`. A flag replaces its section. To add a line: \
+and `--next`. A flag replaces its section, so give `--next` every step that is left. To add a line: \
 `marvin-watch brief --append --decided "what and why"`.
 3. Before a long silence, run `marvin-watch beat --busy-for 1h`. To see this handoff afresh, run \
 `marvin-watch resume`.
 4. **Exit code 3 means that you were replaced.** Stop issuing orders, and end your run.
-5. When nothing is left to do, update the brief and run `marvin-watch release`.
+5. **When all the work is finished, run `marvin-watch done --summary "what was done"`.** If you must stop before \
+that, put what is left in `--next` and end your run. Another follows only if you made a commit, an edit, an order \
+or a review; otherwise the human is sent your last reply.
 
 Run `marvin-watch` and `ferry` by those bare names, one command at a time, with text as quoted arguments on \
 one line. Paths, `&&`, pipes, redirections, heredocs, `$` and backticks may be refused.
 """
+_RIGHTS = {
+    Access.ORCHESTRATE: (
+        "You may read, and run `ferry` and `marvin-watch`. Edits and other commands may be refused: give such work "
+        "to the fleet as orders or, if there is no fleet, say in your last reply what you need."
+    ),
+    Access.WORK: "You may edit the project, run its commands and tests, and commit.",
+    Access.FULL: "No tool call of yours is held for approval, so keep to the task and to what the human said.",
+}
 
 
-def opening(agent: str, project: str, confirm_within: int, failures: Sequence[str]) -> str:
-    """`failures` says, in a line each, why earlier successors failed."""
-    text = _OPENING.format(agent=one_line(agent), project=one_line(project), patience=format_duration(confirm_within))
+def opening(agent: str, project: str, confirm_within: int, failures: Sequence[str], access: str | None = None) -> str:
+    """`failures` says, in a line each, why earlier successors failed. Only a preset has an `access`."""
+    text = _OPENING.format(
+        agent=one_line(agent),
+        project=one_line(project),
+        patience=format_duration(confirm_within),
+        rights=f" {_RIGHTS[Access(access)]}" if access else "",
+    )
     if failures:
         text += "\nSuccessors before you failed:\n\n"
         text += "".join(f"- {one_line(failure, 300)}\n" for failure in failures)

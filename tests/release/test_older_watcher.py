@@ -82,6 +82,12 @@ def test_it_reads_every_note_of_a_holding(site, older, watch):
     assert "busy" in older.json("status")["reason"]
     site.run("release", "--note", "Off to bed")
     theirs.wait("state", state="released")
+    for words in (("done", "--summary", "auth"), ("release", "--note", notes.BY_HAND)):
+        site.run("take")
+        site.run(*words)
+        status = older.json("status")
+        assert (status["state"], status["cause"], status["problems"]) == ("released", None, [])
+    wait_for(lambda: theirs.states()[-1] == "released", lambda: theirs.log)
 
     until = (time.time_ns() + HOUR) // SECOND * SECOND
     for cause in Cause:

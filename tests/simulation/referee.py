@@ -291,6 +291,9 @@ class Referee(Witness):
         clean = last.ending.code == 0 or last.ending.death == Death(Cause.CAP)
         # Long enough for a claim to have gone stale.
         quiet = max(self.news[machine], self.disturbed[machine]) < self.began[last] - 2 * CALM_AFTER
+        # A record from a fast clock becomes work only at its date.
+        attention = machine.disk.workload().attention
+        quiet &= not attention or attention[0] - machine.skew < self.began[last]
         if clean and quiet and not last.ending.changed:
             self._violated(4, f"{machine.name} launches again after a run that made no progress")
 

@@ -13,6 +13,7 @@ COMMANDS = {
     "take": ("Take the lease.", 'take --note "starting the day"'),
     "beat": ("A heartbeat with nothing to record.", "beat --busy-for 2h"),
     "release": ("Let go of the lease, so that the next holder need not wait.", 'release --note "done for today"'),
+    "done": ("Clear the next step, release, and say that the work is finished.", 'done --summary "Shipped"'),
     "resume": ("Print the handoff.", "resume --max-chars 8000"),
     "list": ("List every page: author, age, objective, signature.", "list --channel ~/Sync/my-fleet"),
     "status": ("Say what state the project is in, why, and when that changes.", "status --check"),

@@ -1,0 +1,13 @@
+from argparse import ArgumentParser, Namespace
+
+from marvin_watch.cli import options
+
+
+def arguments(parser: ArgumentParser) -> None:
+    options.add_agent(parser)
+    parser.add_argument("--summary", metavar="TEXT", default="", help="what was done, for the alert")
+
+
+def run(args: Namespace) -> None:
+    agent, _ = options.marvin(args).done(args.summary)
+    print(f"{agent} finished the work and released Marvin. No next step is left, and the brief stays.")
