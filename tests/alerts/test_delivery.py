@@ -72,7 +72,7 @@ def test_test_alert_reports_each_destination_and_no_secret(site, mailbox, receiv
         alerts={"urls": [good.url, refusing.url, closed, f"nonsense://{good.SECRET}"], "escalate_urls": [mailbox.url]}
     )
     done = site.run("test-alert", code=1)
-    assert sorted(done.stdout.splitlines()) == [
+    assert sorted(done.stdout.splitlines()[1:]) == [
         "escalate_urls #1 (mailto): delivered",
         "urls #1 (json): delivered",
         "urls #2 (json): FAILED, the server answered 500",

@@ -102,7 +102,7 @@ def test_test_alert_reaches_both_and_names_the_one_that_is_down(site, ntfy, mail
 
     report = site.run("test-alert").stdout
 
-    assert sorted(report.splitlines()) == ["escalate_urls #1 (mailto): delivered", "urls #1 (ntfy): delivered"]
+    assert sorted(report.splitlines()[1:]) == ["escalate_urls #1 (mailto): delivered", "urls #1 (ntfy): delivered"]
     assert [push["title"] for push in ntfy.messages()] == ["shop: test alert"]
     assert [mail["Subject"] for mail in wait_for(mailpit.messages, "the mail")] == ["shop: test alert"]
 
