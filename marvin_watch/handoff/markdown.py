@@ -83,7 +83,8 @@ def _title(survey: Survey, findings: Findings) -> list[Block]:
     else:
         age = survey.now - written
         lead = (
-            f"The brief, by {page.agent}, written {format_duration(age)} ago. Lines that start with > are signed text."
+            f"The brief, by {page.agent}, written {format_duration(age)} ago. "
+            "Lines that start with > are signed text, or from the holder's own session."
         )
         if age > survey.project.rules.stale_after:
             lead = f"**This brief is stale.** Check it against the work in flight before you act on it.\n{lead}"

@@ -1,17 +1,15 @@
 """Session notes from the makers' own programs under `run`, with no hook installed, after a SIGKILL."""
 
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 
 from marvin_watch.base.times import SECOND
 from tests.hooks.sessions import lease
-from tests.real.clis import usage_limit
-from tests.real.model import Call, Run, Say
+from tests.real.clis import full_context, usage_limit
+from tests.real.model import Call, Run, Say, has_tools
 from tests.real.terminal import family, kill
 from tests.support.site import MARVIN_WATCH, wait_for
 
@@ -54,7 +52,6 @@ def start(it, site, prompt, *before):
 @pytest.mark.parametrize("cli", COMMANDS)
 def test_the_notes_outlive_the_agent_and_hold_only_its_own_session(agent, site, cli):
     it = agent(cli)
-    (it.home / "bin/marvin-watch").symlink_to(Path(sys.executable).with_name("marvin-watch"))
     (site.root / "planted").write_text("TOOL OUTPUT")
     it.model.script = [*PLANS[cli], Run("cat planted"), Run("touch busy; sleep 200")]
     holder = start(it, site, TASK, *MARVIN_WATCH, "run", "--")
@@ -87,3 +84,21 @@ def test_opencodes_limit_is_a_death_although_it_waits(agent, site):
     finally:
         kill(family(holder))
     assert death.cause == "usage-limit" and abs(death.until / SECOND - resets_at) < 200
+
+
+def test_opencodes_summary_is_noted_and_its_subagent_is_not(agent, site):
+    it = agent("opencode")
+    errand = Call("task", {"description": "Look", "prompt": "SUBAGENT TASK", "subagent_type": "general"})
+    overflow, answer = full_context("opencode"), it.model.answer
+    it.model.script = [errand, Say("SUBAGENT REPLY"), overflow, Say("Carried on.")]
+
+    def overflowing_once(request):
+        if (step := answer(request)) is overflow:
+            it.model.script.remove(overflow)
+        return step if has_tools(request) else Say("The summary.")
+
+    it.model.answer = overflowing_once
+    start(it, site, TASK, *MARVIN_WATCH, "run", "--").wait()
+    notes = site.json("resume")["session"]
+    assert it.model.heard("SUBAGENT REPLY") and "SUBAGENT" not in str(notes)
+    assert (notes["summary"], notes["last_reply"], notes["prompts"]) == ("The summary.", "Carried on.", [])
