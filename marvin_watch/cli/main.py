@@ -26,21 +26,24 @@ def main(argv: list[str] | None = None) -> int:
     _open_streams()
     words = sys.argv[1:] if argv is None else argv
     name = command_in(words)
-    if name == "hook" or (name is None and "hook" in words):
-        _hook(words)
-        if argv is None:
-            os._exit(0)  # Python's own exit takes a twentieth of a hook's time, and fails if a stream is closed.
-        return 0
+    is_hook = name == "hook" or (name is None and "hook" in words)
+    try:
+        code = _hook(words) if is_hook else _command(name, words)
+    finally:
+        _flush_or_drop()
+    if argv is None and (is_hook or name in ("beat", "brief")):
+        os._exit(code)  # Python's own exit takes a twentieth of a heartbeat's time.
+    return code
+
+
+def _command(name: str | None, words: list[str]) -> int:
     try:
         args = build_parser(name).parse_args(words)
     except SystemExit as usage:
         if usage.code and "--check" in words and name == "status":
             return 3  # Nagios would read 2 as a verdict on the project.
         raise
-    else:
-        return _run(args)
-    finally:
-        _flush_or_drop()
+    return _run(args)
 
 
 def _open_streams() -> None:
@@ -55,7 +58,7 @@ def _open_streams() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
 
 
-def _hook(words: list[str]) -> None:
+def _hook(words: list[str]) -> int:
     """To an agent, exit 2 means "drop the prompt" and any other failure is noise. So nothing gets past here."""
     try:
         match words:
@@ -67,7 +70,7 @@ def _hook(words: list[str]) -> None:
         pass  # argparse has said why.
     except Exception as error:
         _fail(f"the hook did nothing: {error!r}", 0)
-    _flush_or_drop()
+    return 0
 
 
 def _run(args: "Namespace | SimpleNamespace") -> int:
@@ -115,6 +118,7 @@ def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentPa
     """The parser for one command, or the list of all. `whole` imports every command for its arguments."""
     import argparse
 
+    vars(argparse)["_"] = str  # Our help is in English, and looking for translations slows every heartbeat.
     # With a width given, argparse does not import shutil to ask the terminal for one.
     parser = argparse.ArgumentParser(
         formatter_class=partial(argparse.HelpFormatter, width=_HELP_WIDTH),

@@ -1,6 +1,5 @@
 """Options that several commands share, and what they lead to."""
 
-import gc
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from datetime import timedelta
@@ -55,7 +54,6 @@ def project_to_read(args: Namespace) -> Project:
 
 
 def marvin(args: Namespace) -> Marvin:
-    gc.freeze()  # Python's last collection, over everything imported, would cost a heartbeat a tenth of its time.
     if channel := getattr(args, "channel", None):
         return Marvin.open_channel(channel)
     return Marvin.open(args.folder, getattr(args, "agent", None))

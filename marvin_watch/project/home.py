@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.project.repository import shield
 from marvin_watch.system.files import locked, make_folder, write_atomic
 
 HOME = ".marvin-watch"
@@ -43,6 +42,8 @@ class Home:
         return self.folder.is_dir()
 
     def create(self) -> None:
+        from marvin_watch.project.repository import shield  # Most hook calls write nothing.
+
         if not self.inbox.is_dir():
             make_folder(self.folder, 0o700, parents=False)
             write_atomic(self.folder / ".gitignore", b"*\n")

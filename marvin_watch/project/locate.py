@@ -15,7 +15,6 @@ from marvin_watch.channel.roster import read_roster
 from marvin_watch.project.config import LeaseRules, read_basics
 from marvin_watch.project.home import HOME, NOWHERE, Home
 from marvin_watch.project.last_good_config import read_in_force
-from marvin_watch.project.repository import main_checkout
 from marvin_watch.system import native
 from marvin_watch.system.files import entries, real_path
 
@@ -57,11 +56,19 @@ def find_root(start: Path) -> Path | None:
     for folder in (start, *start.parents):
         if _is_project(folder):
             return folder
-        if (main := main_checkout(folder)) and not channel_around(folder):
+        if (main := _main_checkout(folder)) and not channel_around(folder):
             counterpart = main / start.relative_to(folder)
             if root := next(filter(_is_project, (counterpart, *counterpart.parents)), None):
                 return root
     return None
+
+
+def _main_checkout(folder: Path) -> Path | None:
+    if not os.path.isfile(folder / ".git"):
+        return None
+    from marvin_watch.project.repository import main_checkout  # Not at every tool call.
+
+    return main_checkout(folder)
 
 
 def _is_project(folder: Path) -> bool:
