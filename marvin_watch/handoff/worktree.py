@@ -56,14 +56,8 @@ class Tree(NamedTuple):
     other_commits: int = 0  # Their messages were written elsewhere.
     changes: tuple[Change, ...] = ()
     change_count: int = 0
-    fingerprint: str | None = None
+    fingerprint: str | None = None  # Changes with a commit on any branch, and with any edit.
     problem: str | None = None
-
-
-def fingerprint(folder: Path, without: Sequence[Path] = ()) -> str | None:
-    """Changes with a commit on any branch, and with any edit. None if this is no repository, or git fails."""
-    tree = begin_look(folder, None, without)()
-    return tree and tree.fingerprint
 
 
 def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) -> Callable[[], Tree | None]:

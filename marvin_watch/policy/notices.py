@@ -13,7 +13,7 @@ from marvin_watch.policy.verdict import State, has_next, summary_of
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
 _PROBLEMS_NAMED = 3
-_LOST = "The task was lost: the last holder left no brief and no session notes, so its successor was told nothing."
+_LOST = "The last holder left no brief and no session notes, so its successor was told nothing."
 
 
 def give(plan: Plan, decision: LaunchDecision) -> None:
@@ -82,25 +82,26 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         _once(plan, Kind.RELEASED, key, f"{holder.lease.agent} released Marvin", verdict.reason, decision.words, at)
     elif (key := f"{Kind.RELEASED}:{key}") not in ledger.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
-        headline, reason = f"{end.successor} ended with {how}", verdict.reason
-        if ledger.task_lost:
-            headline, reason, ledger.task_lost = "the task was lost", f"{_LOST} {headline}.", False
-        plan.remember(key)
-        plan.tell(Kind.RELEASED, key, headline, reason, decision.words, quote=end.quote)
+        _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", decision.words, end.quote)
 
 
 def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     summary, key = summary_of(holder), f"{Kind.FINISHED}:{holder.episode}"
     if summary is None or plan.verdict.state is not State.RELEASED or key in plan.ledger.told:
         return
-    headline, reason = "finished", plan.verdict.reason
-    if plan.ledger.task_lost:
-        headline, reason, plan.ledger.task_lost = "finished, but the task was lost", f"{_LOST} {reason}", False
-    plan.remember(key)
     if plan.verdict.owed:
         plan.remember(f"{Kind.RELEASED}:{holder.episode}:owed")
     then = decision.words if plan.verdict.owed else ""
-    plan.tell(Kind.FINISHED, key, headline, reason, then, quote=summary and f"Summary: {summary}")
+    _tell_end(plan, Kind.FINISHED, key, "finished", then, summary and f"Summary: {summary}")
+
+
+def _tell_end(plan: Plan, kind: Kind, key: str, headline: str, then: str, quote: str) -> None:
+    plan.remember(key)
+    reason = plan.verdict.reason
+    if plan.ledger.task_lost:  # Only this watcher knows, so no other's alert stands for it.
+        key, headline, reason = f"{key}:lost", f"the task was lost ({headline})", f"{_LOST} {reason}"
+        plan.ledger.task_lost = False
+    plan.tell(kind, key, headline, reason, then, quote=quote)
 
 
 def _of_launches(plan: Plan, decision: LaunchDecision) -> None:

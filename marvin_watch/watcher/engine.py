@@ -108,7 +108,7 @@ class Engine:
         if not self.dry_run and self.observer.survey:
             self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
             self.holder_processes = self._housekeeping.follow_processes(self.project, self._clock.read().now)
-        plan = self._decide(self._now())
+        plan = self._gather_and_decide(self._now())
         if any(isinstance(action, TakeLease) for action in plan.actions):
             self._prepare_launch(plan)
         plan, fault = self._checked(plan), self.state.fault
@@ -205,12 +205,12 @@ class Engine:
         spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
         if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
-            plan = self._decide(self._now())
+            plan = self._gather_and_decide(self._now())
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
         holds = self.state.fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
-        return plan if holds else self._decide(self._now())
+        return plan if holds else self._gather_and_decide(self._now())
 
-    def _decide(self, now: int) -> Plan:
+    def _gather_and_decide(self, now: int) -> Plan:
         run = self.state.ledger.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()

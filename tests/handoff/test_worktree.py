@@ -5,7 +5,7 @@ import pytest
 
 from marvin_watch.base.times import HOUR
 from marvin_watch.handoff import worktree
-from marvin_watch.handoff.worktree import Change, begin_look, fingerprint
+from marvin_watch.handoff.worktree import Change, begin_look
 from tests.support.repository import Repository
 
 LONG_AGO = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z"}
@@ -17,6 +17,11 @@ def repo(tmp_path, monkeypatch):
     repo = Repository(tmp_path / "repo")
     repo.commit("Before the term", text="a\nb\n", **LONG_AGO)
     return repo
+
+
+def fingerprint(folder):
+    tree = begin_look(folder, None)()
+    return tree and tree.fingerprint
 
 
 def look(repo, *without):
