@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.crash import restart_and_check, set_scene
+from tests.support.crash import MISHAPS, Mishaps, restart_and_check, set_scene
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, is_running, starts, successor
 
@@ -23,6 +23,15 @@ def test_killed_at_any_step_it_loses_no_alert_and_starts_no_twin(site, phone, wa
     set_scene(site, phone)
     assert watch(site, ready=False, program=RIGGED, KILL_AT=point).ended() == -signal.SIGKILL
     restart_and_check(site, phone, watch)
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_a_mishap_while_it_is_down_in_mid_takeover_changes_nothing(site, phone, watch, mishap):
+    set_scene(site, phone)
+    with Mishaps(site) as mishaps:
+        assert watch(site, ready=False, program=RIGGED, KILL_AT="spawn:after:1").ended() == -signal.SIGKILL
+        getattr(mishaps, mishap)()
+        restart_and_check(site, phone, watch)
 
 
 def test_a_restart_neither_harms_the_successor_nor_loses_its_exit(site, watch):
