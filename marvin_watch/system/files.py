@@ -12,7 +12,7 @@ from typing import BinaryIO
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.system import native
 
-_LONGEST_WRITE = 2  # Seconds. A lock that is busy for longer is looked into.
+_LONGEST_WRITE = 1  # Seconds. A lock that is busy for longer is looked into.
 
 
 class LockBusy(MarvinError):
@@ -127,7 +127,7 @@ def _outwait(descriptor: int, path: Path, seconds: float) -> None:
         if _lock_within(descriptor, seconds):
             return
         holder = processes.name_users_of(path)
-    raise LockBusy(f"{path} is held by {holder or 'another marvin-watch process'}. Wait for it, or end it.")
+    raise LockBusy(f"{path} is held by {holder or 'another marvin-watch process'}.", "Wait for it, or end it.")
 
 
 def _open_lock(path: Path) -> int:

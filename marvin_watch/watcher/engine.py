@@ -26,6 +26,7 @@ from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.runs import Runs
+from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import actions
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.housekeeping import Housekeeping
@@ -271,6 +272,8 @@ class Engine:
                     return False
                 case _:
                     return False
+        except LockBusy:
+            raise  # No fault of the successor's. The tick fails, which names the process, and is tried again.
         except (MarvinError, OSError) as error:
             if isinstance(action, TakeLease | Spawn):
                 self.runs.fail(action.run, error)

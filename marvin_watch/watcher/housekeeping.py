@@ -1,4 +1,4 @@
-"""The files that the watcher looks after. A failure is logged once, and never stands in the way of an alert."""
+"""The files that the watcher looks after. A failure is logged once; only a busy lock fails the tick, and alerts."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +15,7 @@ from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.state.observer import Observer
+from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher.beacon import BeaconWriter
 from marvin_watch.watcher.note_taker import NoteTaker
 
@@ -65,6 +66,8 @@ class Housekeeping:
     def attempt(self, what: str, work: Callable[[], T]) -> T | None:
         try:
             result = work()
+        except LockBusy:
+            raise  # One wait after another would pass for a disk that hangs.
         except (MarvinError, OSError) as error:
             if self._failing.get(what) != describe(error):
                 self._failing[what] = describe(error)

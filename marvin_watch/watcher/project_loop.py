@@ -15,6 +15,7 @@ from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.hooks.processes import outlasts
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.state.lock import Displaced
+from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine, Hints
 from marvin_watch.watcher.file_events import FileEvents, Places
@@ -118,6 +119,9 @@ class ProjectLoop:
     def _fail_for(self, error: Exception) -> None:
         if isinstance(error, Displaced):
             self._fail(str(error), "Put it back as it was, or stop this watcher and start one in the project's folder.")
+            return
+        if isinstance(error, LockBusy):
+            self._fail(error.cause, error.remedy)
             return
         if not self.failing:
             self.engine.log("warning", traceback.format_exc())

@@ -160,3 +160,12 @@ def test_a_writer_that_was_frozen_with_the_lock_is_woken_and_the_launch_goes_ahe
     with frozen_beat(site, "--agent", "nobody") as beat:
         watch(site).wait("confirmed")
         assert beat.wait(30) == 1
+
+
+def test_a_process_that_keeps_the_lock_is_named_and_costs_no_launch(site, phone, watch):
+    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 5}, alerts={"urls": [phone.url]})
+    with site.project.home.lock():
+        watcher = watch(site)
+        assert f"process {psutil.Process().pid} " in phone.wait("is not working")["message"]
+    watcher.wait("confirmed")
+    assert not watcher.events("ended") and "mount" not in watcher.log
