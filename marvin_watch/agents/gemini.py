@@ -41,6 +41,7 @@ class _Hooks(HookDialect):
     }
     after_install = "Start Gemini CLI afresh. It loads a project's hooks only once you have trusted the folder."
     awaits_end = False
+    silent_at_limit = True
     project_variable = "GEMINI_PROJECT_DIR"
     reply_key = "prompt_response"
 
@@ -154,6 +155,9 @@ class _Gemini(AgentCli):
                     yield Event(Kind.REPLY, text)
                 for call in list_at(record, "toolCalls"):
                     yield from todo_list(field(call, "name") == "write_todos" and field(call, "args", "todos"))
+            # Only in a terminal, and only once it has no other model to try.
+            case {"id": str(), "type": "error", "content": str(text)} if text.startswith("[API Error: "):
+                yield failed(CliError(text))
 
 
 def _typed(text: str) -> Iterator[Event]:

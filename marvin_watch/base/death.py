@@ -18,6 +18,9 @@ class Cause(StrEnum):
     CAP = "cap"  # Of our own making: turns, money or `max_runtime`.
 
 
+LASTING = (Cause.USAGE_LIMIT, Cause.AUTH, Cause.CONTEXT)  # The next turn would fail alike.
+
+
 class Death(NamedTuple):
     cause: Cause
     until: int | None = None  # When a usage limit resets.

@@ -1,7 +1,7 @@
 """What a payload calls for. Pure."""
 
 from marvin_watch.agents.dialect import HookEvent, Reply
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import LASTING, Cause, Death
 from marvin_watch.hooks import binding, wording
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import calls_in
@@ -13,7 +13,6 @@ from marvin_watch.memory.lease import beat_interval
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
 _SWITCHES = ("clear", "resume")  # Reasons for which a session ends and its process goes on.
-_LASTING = (Cause.USAGE_LIMIT, Cause.AUTH, Cause.CONTEXT)  # The next turn would fail alike.
 
 
 def decide(scene: HookInput) -> HookDecision:
@@ -84,7 +83,7 @@ def _subagent(scene: HookInput, tenure: LeaseView, run: Session, standing: Sessi
 def _holder(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     payload, now, rules = scene.payload, scene.now, scene.rules
     if payload.moment is HookEvent.FAILURE:
-        if scene.death and scene.death.cause in _LASTING and not run.supervised:
+        if scene.death and scene.death.cause in LASTING and not run.supervised:
             return _release(scene, run, run.note_for(scene.death))
         return _keep(scene)
     if payload.moment in (HookEvent.START, HookEvent.COMPRESS):

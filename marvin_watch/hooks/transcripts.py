@@ -1,4 +1,4 @@
-"""Deaths that only a transcript shows. Some CLIs fire no hook at a usage limit."""
+"""Deaths that only a transcript shows. Some CLIs fire no hook when a turn fails."""
 
 import time
 from contextlib import suppress
@@ -9,7 +9,7 @@ from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.errors.transcript import transcript_death, written_at
 from marvin_watch.agents.records import record_in
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import LASTING, Death
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole, read_lease_view
@@ -32,12 +32,12 @@ def followed_transcript(project: Project) -> Path | None:
 
 
 def record_if_ended(project: Project, now: int) -> Death | None:
-    """Release the holder's term if its transcript ends in a usage limit. Takes the home's lock."""
+    """Release the holder's term if its transcript ends in an error that will last. Takes the home's lock."""
     with project.home.lock():
         if not (run := _followed(project)) or not (view := holders_view(project, now)):
             return None
         death = death_at_the_end(run, now, since=view.touched)
-        if not death or death.cause is not Cause.USAGE_LIMIT:
+        if not death or death.cause not in LASTING:
             return None
         release_for_holder(project, view, run.note_for(death), now)
         return death

@@ -1,5 +1,6 @@
 """Limits, exits, and what a run that carries on is told."""
 
+import json
 import time
 
 import pytest
@@ -145,6 +146,33 @@ def test_the_watcher_finds_a_codex_limit_in_the_transcript(site, holder):
     agent.hook("UserPromptSubmit")  # The transcript does not show this prompt yet.
     assert followed_transcript(site.project) == agent.transcript
     assert record_if_ended(site.project, time.time_ns()) is None
+
+
+@pytest.mark.parametrize(
+    ("cli", "row", "cause"),
+    [
+        (
+            "codex",
+            {"payload": {"type": "task_complete", "error": {"codex_error_info": "context_window_exceeded"}}},
+            "context",
+        ),
+        (
+            "gemini",
+            {"id": "1", "type": "error", "content": "[API Error: You have exhausted your daily quota.]"},
+            "usage-limit",
+        ),
+        ("gemini", {"id": "1", "type": "error", "content": "[API Error: 503 The model is overloaded.]"}, None),
+        (
+            "gemini",
+            {"id": "1", "type": "error", "content": "Unknown command: /you have exhausted your daily quota"},
+            None,
+        ),
+    ],
+)
+def test_only_an_error_that_will_last_ends_the_term(site, holder, cli, row, cause):
+    holder(cli).transcript.write_text(json.dumps(row) + '\n{"id": "2", "type": "info", "content": "Press F12."}\n')
+    record_if_ended(site.project, time.time_ns())
+    assert (lease(site).death and lease(site).death.cause) == cause
 
 
 def test_a_replaced_runs_transcript_is_not_followed(site, holder, launched):
