@@ -56,6 +56,7 @@ def main() -> str | None:
     parser.add_argument("nights", nargs="*", default=["*"], help="names or patterns, such as chain or 'codex-*'")
     parser.add_argument("--only", action="append", choices=GUARDS, help="leave the other guards out")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="nights at a time")
+    parser.add_argument("--keep", action="store_true", help="keep the nights' files, as a miss does")
     args = parser.parse_args()
     if unknown := [pattern for pattern in args.nights if not any(fnmatch(night.name, pattern) for night in NIGHTS)]:
         return f"No such night: {', '.join(unknown)}. Choose from {', '.join(night.name for night in NIGHTS)}."
@@ -95,10 +96,11 @@ def main() -> str | None:
         print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |")
     took = time.monotonic() - began
     print(f"\n{took:.0f} s, {args.jobs} at a time on {os.cpu_count()} cores; load {load:.1f} at the start.")
-    if missed:
-        return f"Missed: {', '.join(missed)}. The nights' files are in {folder}."
-    shutil.rmtree(folder)
-    return None
+    if missed or args.keep:
+        print(f"The nights' files are in {folder}.")
+    else:
+        shutil.rmtree(folder)
+    return f"Missed: {', '.join(missed)}." if missed else None
 
 
 sys.exit(main())

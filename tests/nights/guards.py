@@ -38,7 +38,8 @@ class Morning(NamedTuple):
 
     @property
     def is_good(self) -> bool:
-        return self.finished and not self.damage and all(self.facts.values()) and not self.leaks
+        is_prompt = self.seconds is not None and self.seconds < QUIET_WINDOW / 2
+        return self.finished and is_prompt and all(self.facts.values()) and not (self.damage or self.leaks)
 
 
 class Watched:
