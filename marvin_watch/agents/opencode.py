@@ -23,6 +23,8 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule", "Model tried to call unavailable tool")
+# Before it loads any plug-in it tries to fetch a package, which offline would take minutes. The plug-ins unset these.
+_QUICK_FETCH = {"Npm_Config_Fetch_Retries": "0", "Npm_Config_Fetch_Timeout": "5000"}
 
 
 class _PluginHooks(HookDialect):
@@ -42,7 +44,7 @@ class _Opencode(AgentCli):
 
     def command(self, launch: LaunchSpec) -> Invocation:
         agent = {"mode": "primary", "steps": MAX_TURNS, "permission": _permission(launch)}
-        config = json.dumps({"agent": {"marvin-watch": agent}})
+        config = json.dumps({"agent": {"marvin-watch": agent}, "plugin": [_plugin("opencode_waits.js")]})
         argv = ["opencode", "run", "--agent", "marvin-watch", "--dir", str(launch.cwd), "--format", "json"]
         argv += ["--print-logs", "--log-level", "ERROR"]  # Otherwise it waits out a limit without a word.
         argv += ["--auto"] * (launch.access is Access.FULL)
@@ -50,9 +52,9 @@ class _Opencode(AgentCli):
         if not launch.env.get("OPENCODE_CONFIG"):
             path = launch.folder / "opencode.json"
             path.write_text(config, encoding="utf-8")
-            return Invocation(argv, {"OPENCODE_CONFIG": str(path)})
+            return Invocation(argv, {"OPENCODE_CONFIG": str(path), **_QUICK_FETCH})
         if not launch.env.get("OPENCODE_CONFIG_CONTENT"):
-            return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config})
+            return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config, **_QUICK_FETCH})
         raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT. Unset one.")
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
@@ -63,9 +65,8 @@ class _Opencode(AgentCli):
     def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
         if (config := record_in(env.get("OPENCODE_CONFIG_CONTENT", "").strip() or "{}")) is None:
             return None
-        config["plugin"] = [*list_at(config, "plugin"), Path(__file__).with_name("opencode_plugin.js").as_uri()]
-        # Before it loads any plug-in it tries to fetch a package, which offline would take over a minute.
-        return Followed(list(command), {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "Npm_Config_Fetch_Retries": "0"})
+        config["plugin"] = [*list_at(config, "plugin"), _plugin("opencode_plugin.js")]
+        return Followed(list(command), {"OPENCODE_CONFIG_CONTENT": json.dumps(config), **_QUICK_FETCH})
 
     def sign_in_folder(self, env: Mapping[str, str]) -> Path:
         return Path(env.get("XDG_DATA_HOME") or user_home(env) / ".local/share", "opencode")
@@ -86,6 +87,8 @@ class _Opencode(AgentCli):
                 message = text_at(details, "message") + (f" (retry after {wait}s)" if wait else "")
                 status = field(details, "statusCode") or field(details, "code")
                 yield failed(CliError(message, text_at(error, "name"), status))
+            case {"type": "marvin-watch.wait"}:
+                yield failed(CliError(text_at(record, "message"), "usage_limit_reached", resets_at=record.get("until")))
             case {"type": "step_start"}:  # An open step is all that shows of a tool call while it runs.
                 yield Event(Kind.SESSION, id=text_at(record, "sessionID"))
                 yield Event(Kind.TOOL_CALL, id=text_at(record, "part", "messageID"))
@@ -99,6 +102,10 @@ class _Opencode(AgentCli):
                 refused = text_at(part, "state", "error").startswith(_REFUSALS)
                 yield call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
                 yield from todo_list(field(part, "tool") == "todowrite" and field(part, "state", "input", "todos"))
+
+
+def _plugin(name: str) -> str:
+    return Path(__file__).with_name(name).as_uri()
 
 
 def _permission(launch: LaunchSpec) -> Record:

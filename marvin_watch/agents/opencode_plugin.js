@@ -7,7 +7,9 @@ export const MarvinWatch = async ({ client, directory }) => {
   const tops = new Map(), summaries = new Set(), commands = new Map()
   const failures = new Map()
   let current
-  delete process.env.Npm_Config_Fetch_Retries // It was set for opencode's start, not for the agent's commands.
+  // They were set for opencode's start, not for the agent's commands.
+  delete process.env.Npm_Config_Fetch_Retries
+  delete process.env.Npm_Config_Fetch_Timeout
 
   // The session that the human sees, of which this one may be a subagent's.
   async function topOf(id) {

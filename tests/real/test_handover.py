@@ -97,7 +97,9 @@ def test_a_preset_confirms_from_one_line_of_config(cli, signed_in, site, watch):
     assert len(watcher.events("launch")) == len(watcher.events("confirmed")) == 1
 
 
-@pytest.mark.parametrize(("first", "second"), [("claude", "codex"), ("codex", "claude"), ("gemini", "codex")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("claude", "codex"), ("codex", "claude"), ("gemini", "codex"), ("opencode", "codex")]
+)
 def test_a_preset_that_hits_a_limit_rests_until_the_reset_and_the_next_is_told_why(
     first, second, signed_in, site, watch
 ):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from marvin_watch import agents
+from marvin_watch.agents.accounts import account_of
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.hooks.sessions import load_sessions
@@ -99,6 +101,11 @@ def test_a_run_binds_beats_is_nudged_and_its_end_is_recorded(cli, hooked, site):
     wait_for(lambda: lease(site).holding.note == "released: the run ended")
 
 
+def account(it):
+    """As the watcher would know it for a successor with this environment."""
+    return account_of(agents.named(it.cli), it.env | {"HOME": ""}, ())  # Its home is the usual one, to itself.
+
+
 @pytest.mark.parametrize("cli", EVERY_CLI)
 def test_a_headless_limit_is_recorded(cli, hooked, site):
     it, resets_at = hooked(cli), int(time.time()) + 7200
@@ -106,7 +113,7 @@ def test_a_headless_limit_is_recorded(cli, hooked, site):
 
     headless(it, site)
 
-    limit = Death(Cause.USAGE_LIMIT, pytest.approx(resets_at * SECOND, abs=2 * MINUTE), cli)
+    limit = Death(Cause.USAGE_LIMIT, pytest.approx(resets_at * SECOND, abs=2 * MINUTE), *account(it))
     # Gemini CLI tells neither its hooks nor its transcript why it ended.
     assert wait_for(lambda: lease(site).death) == (Death(Cause.CRASHED, vendor=cli) if cli == "gemini" else limit)
 
@@ -169,7 +176,7 @@ def test_a_limit_in_a_terminal_is_recorded_and_the_next_prompt_takes_the_lease_a
         if cli == "codex":
             screen.until(lambda: followed_transcript(site.project) and record_if_ended(site.project, time.time_ns()))
         death = screen.until(lambda: lease(site).death)
-        assert death == Death(Cause.USAGE_LIMIT, pytest.approx(resets_at * SECOND, abs=2 * MINUTE), cli)
+        assert death == Death(Cause.USAGE_LIMIT, pytest.approx(resets_at * SECOND, abs=2 * MINUTE), *account(it))
 
         screen.turn("Carry on")
 
