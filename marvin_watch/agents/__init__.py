@@ -45,4 +45,4 @@ def _plug_in(name: str) -> "AgentCli | None":
     try:
         return next((entry.load() for entry in entry_points(group=ENTRY_POINTS, name=name)), None)
     except Exception as error:
-        raise MarvinError(f"The package that adds {name} fails to load ({error!r}). Mend or remove it.") from None
+        raise MarvinError(f"The package that adds {name} fails to load ({error!r}).", "Mend or remove it.") from None

@@ -141,7 +141,9 @@ class _Claude(AgentCli):
     def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
         is_root = hasattr(os, "getuid") and os.getuid() == 0
         if access is Access.FULL and is_root and env.get("IS_SANDBOX") != "1":
-            raise MarvinError('Claude Code refuses full access to root. Watch as another user, or set access = "work".')
+            raise MarvinError(
+                "Claude Code refuses full access to root.", 'Watch as another user, or set access = "work".'
+            )
         if access is not Access.WORK:
             return Hold()
         from marvin_watch.agents import claude_sandbox  # Hooks load this file, and cannot afford that one.
@@ -228,9 +230,9 @@ def _read_settings(value: str, cwd: Path) -> Record:
     try:
         settings = json.loads(value if value.lstrip().startswith("{") else (cwd / value).read_bytes())
     except (OSError, ValueError) as error:
-        raise MarvinError(f"The --settings in `args` cannot be read ({describe(error)}). Correct it.") from None
+        raise MarvinError(f"The --settings in `args` cannot be read ({describe(error)}).", "Correct it.") from None
     if not isinstance(settings, dict):
-        raise MarvinError("The --settings in `args` is not a JSON object. Correct it.")
+        raise MarvinError("The --settings in `args` is not a JSON object.", "Correct it.")
     return settings
 
 
