@@ -55,7 +55,7 @@ class _Opencode(AgentCli):
             return Invocation(argv, {"OPENCODE_CONFIG": str(path), **_QUICK_FETCH})
         if not launch.env.get("OPENCODE_CONFIG_CONTENT"):
             return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config, **_QUICK_FETCH})
-        raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT. Unset one.")
+        raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT.", "Unset one.")
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         if len({env.get("XDG_DATA_HOME") or env.get("HOME") for env in past.homes}) > 1:

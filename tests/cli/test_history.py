@@ -1,5 +1,8 @@
+import time
 from pathlib import Path
 
+from marvin_watch.alerts.outbox import Contents
+from marvin_watch.policy.state import PolicyState
 from marvin_watch.state import store
 from tests.support.site import Site, wait_for
 from tests.support.terminal import on_terminal
@@ -45,3 +48,14 @@ def test_no_history_a_damaged_one_and_a_bad_window(site):
     assert "not a duration" in site.run("history", "--since", "last night", code=2).stderr
     (site.home / "watcher.db").write_text("not a database")
     assert "is damaged" in site.run("history", code=1).stderr
+
+
+def test_rows_of_the_first_release_repeat_neither_project_nor_log(site):
+    now, log = time.time_ns(), str(site.home / "logs/1-spare.log")
+    rows = [
+        {"project": "shop", "event": "alert", "text": "shop: alpha is gone"},
+        {"project": "shop", "event": "launch", "text": f"Starting spare as alpha. Log: {log}", "log": log},
+    ]
+    store.save(site.project.home.database, store.Saved(now, PolicyState(), Contents()), [(now, row) for row in rows])
+    shown = [line.split(maxsplit=2)[-1] for line in site.run("history").stdout.splitlines()[-3:-1]]
+    assert shown == ["alpha is gone", "Starting spare as alpha."]
