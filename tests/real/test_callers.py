@@ -1,5 +1,6 @@
-"""One orchestrator on a machine, with the makers' own programs and no hooks."""
+"""One orchestrator on a machine, with the makers' own programs."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import psutil
 import pytest
 
 from tests.real.model import Run
-from tests.real.test_hooks import ALLOWING, HEADLESS
+from tests.real.test_hooks import ALLOWING, EVERY_CLI, HEADLESS, TAKE, hooked, terminal  # noqa: F401
 from tests.support.site import MARVIN_WATCH, wait_for
 from tests.support.watcher import is_running
 
@@ -53,3 +54,25 @@ def test_the_second_is_refused_while_the_first_runs_and_not_after(cli, agent, si
     first.wait()
     start("third", take).wait()
     assert codes.read_text().split() == ["0", "0", "3", "0"]
+
+
+@pytest.mark.parametrize("cli", EVERY_CLI)
+def test_the_same_agent_is_let_in_after_clear(cli, hooked, site):  # noqa: F811
+    with terminal(hooked(cli), site) as screen:
+        screen.turn("Begin now", TAKE, Run("true"))
+        screen.enter("/clear")
+        screen.turn("Carry on", Run("marvin-watch brief --next Cleared"))
+        screen.until(lambda: site.record("marvin/brief.alpha.json")["next"] == "Cleared")
+    assert (site.home / "caller.json").exists()
+
+
+@pytest.mark.parametrize("cli", EVERY_CLI)
+def test_under_run_a_terminal_that_is_closed_between_turns_is_a_release(cli, hooked, site):  # noqa: F811
+    with terminal(hooked(cli), site, [*MARVIN_WATCH, "run", "--", *ALLOWING[cli]]) as screen:
+        screen.turn("Begin now", Run("marvin-watch beat"))
+        # A read that waits keeps the terminal open, so a last key has to bring it something.
+        with open(os.devnull) as nothing, open(os.dup(screen.keys), "wb", buffering=0) as keys:
+            os.dup2(nothing.fileno(), screen.keys)
+            keys.write(b"x")
+        screen.process.wait(30)
+    assert site.record("marvin/holding.alpha.json")["note"] == "released: by hand"
