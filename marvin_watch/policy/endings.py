@@ -11,7 +11,7 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Ending
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.state import CleanEnd, FailedRun, Run, Stop
-from marvin_watch.policy.verdict import in_words
+from marvin_watch.policy.verdict import in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
 WHY_STOPPED = {
@@ -52,7 +52,10 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         progress = ending.changed or bool(lease and holder and holder.directed >= holder.began)
         ledger.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(ending))
         budget.forgive(ledger, run.successor)
-        words = f"{run.successor} {'reached its cap' if capped else 'finished'} and released Marvin."
+        finished = bool(lease and holder and summary_of(holder) is not None)
+        outcome = "finished the work" if finished else "made progress" if progress else "made no progress"
+        words = f"{run.successor} {outcome}, {'reached its cap, ' * capped}and released Marvin."
+        fields |= {"finished": finished, "progress": progress}
         plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
         return "" if stop is Stop.LET_GO else notes.release_note(Cause.CAP if capped else "")
 

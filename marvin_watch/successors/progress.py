@@ -20,7 +20,9 @@ def noting_the_tree(folder: RunFolder, cwd: Path, channel: Path, seen: Tree | No
     look = (lambda: seen) if seen and cwd.is_relative_to(seen.folder) else begin_look(cwd, None, [channel])
     yield
     if tree := look():
+        found: dict[str, Any]
         found = {"folder": str(cwd), "channel": str(channel), "at": began, "fingerprint": tree.fingerprint}
+        found |= {"head": tree.head, "uncommitted": [change.path for change in tree.changes]}
         with suppress(OSError):
             folder.tree.write_text(json.dumps({"version": home.FORMAT_VERSION, **found}), encoding="utf-8")
 

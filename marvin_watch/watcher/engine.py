@@ -26,6 +26,7 @@ from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
 from marvin_watch.successors.command import vendors
 from marvin_watch.successors.runs import Runs
+from marvin_watch.successors.work import work_of
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import actions
 from marvin_watch.watcher.clock import Clock
@@ -239,6 +240,8 @@ class Engine:
             where = {"log": str(self.runs.folder(fields["run"]).log)} if "run" in fields else {}
             if name == "launch" and where:
                 text, fields = f"{text} Log: {where['log']}", fields | {"summary": text}
+            elif name == "ended":
+                fields = work_of(self.runs.folder(fields["run"]), self.runs.output(fields["run"])) | fields
             self.log(name, text, **fields, **where)
         self._post(plan.alerts, self.observer.survey, plan.now)
         if not self.dry_run:

@@ -40,6 +40,8 @@ def test_a_commit_or_an_edit_leads_to_another_run_until_one_is_done(site, watch,
     watcher.wait("ended", 3)
     assert kinds(watcher) == ["gone", "all-clear", "finished"]
     assert len(watcher.events("launch")) == 3
+    work = [([c["subject"] for c in e["commits"]], e["files_changed"], e["finished"]) for e in watcher.events("ended")]
+    assert work == [(["one"], ["one"], False), ([], ["work"], False), ([], [], True)]
     assert site.record("marvin/brief.alpha.json")["next"] == ""
 
 
@@ -51,6 +53,9 @@ def test_words_alone_end_the_chain_and_prose_about_a_limit_is_no_death(site, wat
     watcher = watch(site)
     alert = watcher.wait("alert", kind="released")
     assert "no progress" in alert["title"] and prose in alert["body"]
+    ended = watcher.wait("ended")
+    assert ended["text"] == "script made no progress, and released Marvin." and prose in ended["last_reply"]
+    assert ended["files_changed"] == []
     status = site.json("status")
     assert (status["state"], status["cause"], status["successors"][0]["resting_until"]) == ("released", None, None)
     assert len(watcher.events("launch")) == 1
