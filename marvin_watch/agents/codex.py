@@ -96,12 +96,8 @@ class _Codex(AgentCli):
             argv += ["--dangerously-bypass-approvals-and-sandbox"]
         else:
             # It reads allow rules only from the user's own folders, so we open its sandbox just far enough.
-            if odd := next((path for path in launch.writable if re.search(r"[][*?]", str(path))), None):
-                raise MarvinError(f"Codex's sandbox would read {odd} as a pattern. Rename it without [, ], * and ?.")
-            paths = {":root": "read"} | dict.fromkeys(map(str, launch.writable), "write")
-            paths |= dict.fromkeys(map(str, launch.guarded), "read")
             settings += ['default_permissions="marvin-watch"', 'approval_policy="never"']
-            settings += [f"permissions.marvin-watch.filesystem={toml(paths)}"]
+            settings += [f"permissions.marvin-watch.filesystem={toml(_paths(launch))}"]
             if launch.access is Access.WORK:  # Without it, a test cannot even listen on loopback.
                 settings += ["permissions.marvin-watch.network.enabled=true"]
         return Invocation([*argv, *(f"--config={setting}" for setting in settings)], {})
@@ -175,6 +171,19 @@ class _Codex(AgentCli):
             return lines
         errors = (index for index in range(headings[-1], len(lines)) if lines[index].startswith("ERROR"))
         return lines[next(errors, len(lines)) :]
+
+
+def _paths(launch: LaunchSpec) -> dict[str, str]:
+    """For its sandbox, in which every command fails if a read-only path is a link."""
+    if odd := next((path for path in launch.writable if re.search(r"[][*?]", str(path))), None):
+        raise MarvinError(f"Codex's sandbox would read {odd} as a pattern.", "Rename it without [, ], * and ?.")
+    paths = {":root": "read"} | dict.fromkeys(map(str, launch.writable), "write")
+    # It makes each folder's .git read-only unless told otherwise, and ours can be a link.
+    for link in filter(Path.is_symlink, (folder / ".git" for folder in launch.writable)):
+        if (link / "HEAD").exists() and link.resolve() not in launch.writable:
+            raise MarvinError(f"Codex's sandbox cannot guard the repository behind {link}.", 'Set access = "work".')
+        paths[str(link)] = "write"
+    return paths | {str(path.resolve()): "read" for path in launch.guarded}
 
 
 def _config(folder: Path) -> Record:

@@ -111,8 +111,10 @@ def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
         if at <= notes.finished or 0 < source.until < at:
             continue
         match event.kind:
-            case Kind.SESSION if not notes.source.session and re.fullmatch(r"\w[\w-]{0,199}", event.id):
-                notes = notes._replace(source=source._replace(session=event.id))
+            case Kind.SESSION if re.fullmatch(r"\w[\w-]{0,199}", event.id):
+                # In a run's output the last one counts: a fresh start may follow a fork that failed.
+                if source.is_output or not notes.source.session:
+                    notes = notes._replace(source=source._replace(session=event.id))
             case Kind.PROMPT if not source.supervised:
                 prompts.append(Prompt(at, event.text))
             case Kind.REPLY if pieces and event.partial:

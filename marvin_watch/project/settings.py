@@ -172,7 +172,7 @@ class Successor(_Table):
     def _is_runnable(self) -> Self:
         if bool(self.preset) == bool(self.command):
             raise ValueError("give either `preset` or `command` (more arguments for a preset go in `args`)")
-        if self.command and "access" in self.model_fields_set:
+        if self.command and self.access != "orchestrate":
             raise ValueError("`access` is for presets; a `command` has whatever rights its own flags give it")
         if not self.name:
             program = "".join(c for c in Path(self.preset or self.command[0]).stem if c.isascii() and c.isalnum())

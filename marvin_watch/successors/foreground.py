@@ -6,6 +6,8 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import FrameType
 
 import psutil
@@ -22,6 +24,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.successors import processes
 from marvin_watch.successors.environment import run_variables, without_agent_run
 from marvin_watch.successors.following import followed
+from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.system import native
 
 # A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
@@ -42,7 +45,8 @@ def run_in_terminal(project: Project, agent: str, command: list[str], *, force: 
 
     note = notes.death_note(Death(Cause.LAUNCH_FAILED))
     try:
-        code = terminal.run(*followed(project, command, env))
+        with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
+            code = terminal.run(*followed(project, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env))
         note = _release_note(terminal, code, _is_in_turn(project, token))
         note = note or notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
         _end_what_is_left(project, token, died=notes.death_in(note) is not None)

@@ -19,7 +19,7 @@ from marvin_watch.policy.evidence import Ending, Process
 from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
-from marvin_watch.successors.command import Command
+from marvin_watch.successors.command import Command, find_program
 from marvin_watch.successors.ending import ending_of, while_running
 from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.progress import has_changed
@@ -75,8 +75,15 @@ class Runs:
         return self._spare
 
     def start(
-        self, run: Run, command: Command, handoff: str, max_runtime: int | None, spare: Sequence[str] = ()
+        self,
+        run: Run,
+        command: Command,
+        handoff: str,
+        max_runtime: int | None,
+        spare: Sequence[str] = (),
+        launcher: Sequence[str] = (),
     ) -> None:
+        """`launcher` is a program that runs the command for us."""
         folder = self.folder(run.id)
         make_folder(self._home.logs, parents=False)
         # By rename: the keeper of a watcher that died may be reading an earlier one.
@@ -87,7 +94,7 @@ class Runs:
         folder.record_launch(Launched(agents.vendor_of(command.argv) or "", by_file))
         spec = {
             "run": run.id,
-            "argv": command.argv,
+            "argv": [*launcher, *command.argv] if launcher and find_program(command) else command.argv,
             "cwd": str(command.cwd),
             "env": command.env,
             "mark": {TOKEN_VARIABLE: run.token},

@@ -1,6 +1,7 @@
 """Doing what the policy asks for."""
 
 import time
+from functools import partial
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
@@ -13,6 +14,7 @@ from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
+from marvin_watch.successors import resuming
 from marvin_watch.successors.command import command_for
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.progress import noting_the_tree
@@ -42,12 +44,14 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
         raise MarvinError("it is no longer in the config")
     folder = runs.folder(run.id)
     make_folder(folder.path)
-    first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures) + "\n"
+    access = successor.access if successor.preset else None
+    first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures, access) + "\n"
     findings = gather(survey)
-    text = first_lines + handoff(survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
+    render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
+    launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
     with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
-        runs.start(run, command, text, successor.max_runtime, settings.launch.spare)
+        runs.start(run, command, first_lines + render(), successor.max_runtime, settings.launch.spare, launcher)
 
 
 def beat(action: Beat, project: Project) -> None:

@@ -34,7 +34,7 @@ def test_a_marked_successor_has_the_holders_commands_and_no_others(site, monkeyp
 
 
 def test_access_is_for_presets(site):
-    site.configure([{"command": ["true"], "access": "orchestrate"}])
+    site.configure([{"command": ["true"], "access": "work"}])
     assert "`access` is for presets" in site.run("status", code=None).stderr + site.run("doctor", code=1).stdout
 
 
