@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from marvin_watch.agents import BUILT_IN, vendor_of
+from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import MINUTE
 from marvin_watch.successors.command import prepare
@@ -73,3 +74,10 @@ def test_the_opening_gives_the_deadline_and_failures_that_cannot_pass_for_headin
     assert text.endswith("- codex: auth\n")
     assert re.findall(r"(?m)^#.*|\x1b", text) == ["# You are the successor"]
     assert "failed" not in opening("box", "demo", MINUTE, [])
+
+
+def test_the_opening_teaches_done_and_says_what_each_level_may_do():
+    texts = {level: opening("box", "demo", MINUTE, [], level) for level in (None, *Access)}
+    assert len(set(texts.values())) == len(texts)
+    assert all("`marvin-watch done --summary" in text for text in texts.values())
+    assert [level for level, text in texts.items() if "You may edit" in text] == [Access.WORK]
