@@ -24,6 +24,7 @@ _FIRST_BYTES, _LAST_BYTES, _LONGEST_LINE = 2**20, 4 * 2**20, 2**20
 _PROMPT_CHARS, _REPLY_CHARS, _SUMMARY_CHARS, _TODO_CHARS = 16_000, 3_000, 6_000, 300
 _TODOS_KEPT, _PROMPTS_READ = 60, 300
 _UNREAD = "The session's transcript"
+_DAMAGED = f"{_UNREAD} is damaged or of an unknown form, so these notes may lack what it held."
 # In an agent's words, such a block is mostly a copy of a file or of a tool's output.
 _FENCED = r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)"
 
@@ -35,28 +36,34 @@ def caught_up(notes: Notes, now: int) -> Notes:
     source = notes.source._replace(file=notes.source.file or _transcript_of(notes.source))
     if not source.file:
         return notes
+    # A session that has only just begun has no transcript yet, or nothing of ours in it.
+    is_due = not source.is_output and (source.until > 0 or notes.updated > source.term_began)
     try:
-        with open_without_waiting(source.file) as file:
-            status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise ValueError("it is not a regular file")
-            if (size := status.st_size) == source.read:
-                return notes
-            # Output is read as a whole, since a reply can come in pieces.
-            start = 0 if source.is_output or size < source.read else source.read
-            reader = _Reader(source, min(status.st_mtime_ns, source.until or now))
-            for begin, end in _stretches(start, size):
-                reader.read(file, begin, end, mid_line=begin != start)
+        notes = _read_on(notes, source, now)
     except (MarvinError, OSError, ValueError) as error:
-        # A CLI makes the file at its first prompt, and a run may print nothing.
-        missed = not source.is_output and not (isinstance(error, FileNotFoundError) and not notes.objective)
-        return notes._replace(gap=f"{_UNREAD} could not be read ({describe(error)}).") if missed else notes
+        return notes._replace(gap=f"{_UNREAD} could not be read ({describe(error)}).") if is_due else notes
+    return notes._replace(gap=_DAMAGED) if is_due and not notes.source.understood else notes
 
-    gap = notes.gap if start else ""
+
+def _read_on(notes: Notes, source: Source, now: int) -> Notes:
+    with open_without_waiting(source.file) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        if (size := status.st_size) == source.read:
+            return notes
+        # Output is read as a whole, since a reply can come in pieces.
+        start = 0 if source.is_output or size < source.read else source.read
+        reader = _Reader(source, min(status.st_mtime_ns, source.until or now), now)
+        for begin, end in _stretches(start, size):
+            reader.read(file, begin, end, mid_line=begin != start)
+
+    gap = notes.gap if start and source.understood else ""
     if size - start > _FIRST_BYTES + _LAST_BYTES:
         gap = f"{_UNREAD} is too long to read whole, so these notes may lack something from its middle."
-    if not source.is_output and (reader.damaged > reader.records or not (start or reader.events or reader.records < 9)):
-        gap = f"{_UNREAD} is damaged or of an unknown form, so these notes may lack what it held."
+    if not source.is_output and reader.damaged > reader.records:
+        gap = _DAMAGED
+    source = source._replace(understood=source.understood or bool(reader.events))
     in_turn = reader.events[-1][1].kind is not Kind.REPLY if reader.events else source.in_turn
     source = source._replace(read=reader.offset or start, heard=status.st_mtime_ns, in_turn=in_turn)
     return noted(notes._replace(gap=gap, source=source), reader.events)
@@ -78,11 +85,11 @@ def _stretches(start: int, size: int) -> list[tuple[int, int]]:
 
 
 class _Reader:
-    def __init__(self, source: Source, undated: int) -> None:
+    def __init__(self, source: Source, undated: int, now: int) -> None:
         """A record with no date has that of the one before, and the first has `undated`."""
         cli = (agents.find(source.cli) if source.cli else None) or OTHER
         self._events_in = cli.output_events if source.is_output else cli.transcript_events
-        self._at = undated
+        self._at, self._now = undated, now
         self.events: list[Dated] = []
         self.records = self.damaged = self.offset = 0
 
@@ -92,7 +99,7 @@ class _Reader:
             position += len(line)
             whole = line.endswith(b"\n")
             if not mid_line and (record := record_in(line.decode("utf-8-sig", errors="replace"))):
-                self.records, self._at = self.records + 1, written_at(record) or self._at
+                self.records, self._at = self.records + 1, min(written_at(record) or self._at, self._now)
                 self.events += ((self._at, event) for event in self._events_in(record))
             elif not mid_line and line.strip() and (whole or not line.startswith(b"{")):
                 self.damaged += 1

@@ -37,6 +37,7 @@ class Source(NamedTuple):
     supervised: bool = False  # A watcher launched it, so no prompt in it is the human's.
     pattern: str = ""  # Where its transcript will be, until `file` is known.
     read: int = 0  # Bytes.
+    understood: bool = False  # Something in the record has made sense.
     heard: int = 0  # When the record last grew.
     in_turn: bool = False  # It does not end in a reply.
     until: int = 0  # When it ceased to be the holder's, if it has.

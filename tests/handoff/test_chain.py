@@ -3,7 +3,6 @@
 import json
 import time
 
-from marvin_watch.memory.notes import done_note
 from marvin_watch.policy.verdict import has_unbriefed_task
 from marvin_watch.state.observer import Observer
 from tests.handoff.test_notes import row
@@ -99,7 +98,7 @@ def test_after_a_release_a_new_session_sets_the_objective(site, session):
 
 def test_a_task_that_is_done_is_no_objective_for_the_next(site, session):
     agent = at_work(session)
-    site.run("release", "--note", done_note())
+    site.run("done")
     assert site.json("resume")["session"] is None
     with open(agent.transcript, "a") as transcript:
         transcript.write(row("user", "Now fix the login."))

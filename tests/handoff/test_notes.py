@@ -121,12 +121,12 @@ def test_a_transcript_that_cannot_be_used_costs_one_line(tmp_path, kind):
     file = tmp_path / "log"
     {
         "noise": lambda: file.write_bytes(bytes(range(256)) * 100),
-        "unknown": lambda: file.write_text('{"kind": "said", "words": "hello"}\n' * 20),
+        "unknown": lambda: file.write_text('{"kind": "said", "words": "hello"}\n'),
         "fifo": lambda: os.mkfifo(file),
         "folder": file.mkdir,
         "gone": lambda: None,
     }[kind]()
-    notes = caught_up(Notes(Prompt(1, "kept"), source=Source(1, "claude", file=str(file))), LATER)
+    notes = caught_up(Notes(Prompt(1, "kept"), source=Source(1, "claude", file=str(file), until=LATER)), LATER)
     assert words(notes) == ["kept"] and notes.gap.startswith("The session's transcript ")
 
 
