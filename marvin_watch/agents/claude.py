@@ -151,6 +151,11 @@ class _Claude(AgentCli):
         obstacle = claude_sandbox.obstacle(env)
         return Hold(obstacle is None, obstacle)
 
+    def tidy(self, cwd: Path) -> None:
+        from marvin_watch.agents import claude_sandbox
+
+        claude_sandbox.remove_placeholders(cwd)
+
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         # By its path, which serves from any folder and any account.
         file = self.transcript_of(past, f"projects/*/{past.id}.jsonl")

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -59,6 +60,15 @@ def hide_placeholders(launch: LaunchSpec) -> dict[str, str]:
         f"GIT_CONFIG_KEY_{place}": "core.excludesFile",
         f"GIT_CONFIG_VALUE_{place}": str(file),
     }
+
+
+def remove_placeholders(cwd: Path) -> None:
+    """After SIGKILL they stay, as empty read-only files, and the next `git add -A` would commit them."""
+    for path in (*(cwd / name for name in _PLACEHOLDERS), *cwd.glob(".claude/*")):
+        with suppress(OSError):
+            status = path.lstat()
+            if stat.S_ISREG(status.st_mode) and not status.st_size and not status.st_mode & stat.S_IWUSR:
+                path.unlink()
 
 
 def literal(path: str) -> str:

@@ -20,7 +20,7 @@ from marvin_watch.agents.interface import (
     user_home,
 )
 from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
-from marvin_watch.base.access import Access
+from marvin_watch.base.access import HUMAN_COMMANDS, Access
 
 _REFUSALS = ("policy_violation", "tool_not_registered")
 _SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
@@ -173,7 +173,8 @@ def _rules(launch: LaunchSpec) -> Iterator[Record]:
     if works:
         # Below any rule of the user's, who may have denied something.
         yield shell | allow | {"priority": 0}
-        yield shell | {"commandPrefix": "marvin-watch", "decision": "deny", "priority": 1}
+        closed = [f"marvin-watch {name}" for name in ("-C", *HUMAN_COMMANDS)]
+        yield shell | {"commandPrefix": closed, "decision": "deny", "priority": 1}
         names = "|".join(re.escape(f"{path.parent.name}/{path.name}") for path in launch.guarded)
         guarded = rf'\x00"file_path":"[^"]*(?:{names})[/"]'
         yield {"toolName": ["write_file", "replace"], "argsPattern": guarded, "decision": "deny", "priority": 101}

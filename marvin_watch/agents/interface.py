@@ -10,7 +10,7 @@ from marvin_watch.agents.events import Event
 from marvin_watch.agents.records import Record
 from marvin_watch.base.access import HOLDER_COMMANDS, Access
 
-OPEN_COMMANDS = (*(f"marvin-watch {name}" for name in HOLDER_COMMANDS), "ferry")  # At every level.
+OPEN_COMMANDS = (*(f"marvin-watch {name}" for name in (*HOLDER_COMMANDS, "--help")), "ferry")  # At every level.
 MAX_TURNS = 200
 
 
@@ -87,6 +87,9 @@ class AgentCli:
     def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
         """Raises `MarvinError` if it would not start at that level."""
         return Hold()
+
+    def tidy(self, cwd: Path) -> None:
+        """Remove what a run that was killed left in its working folder."""
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         """The command, changed to continue a copy of that session, which this may first bring to our account."""

@@ -22,6 +22,7 @@ from marvin_watch.agents.records import Record, field, list_at, record_in, text_
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 
+_SECONDS_TO_COPY = 60
 _REFUSALS = ("The user rejected permission", "The user has specified a rule", "Model tried to call unavailable tool")
 # Before it loads any plug-in it tries to fetch a package, which offline would take minutes. The plug-ins unset these.
 _QUICK_FETCH = {"Npm_Config_Fetch_Retries": "0", "Npm_Config_Fetch_Timeout": "5000"}
@@ -134,10 +135,18 @@ def _bring(program: str, past: PastSession) -> None:
         file = Path(scratch, "session.json")
         for env in past.homes:
             with file.open("wb") as export:
-                ran = subprocess.run([program, "export", past.id], env=env, stdout=export, stderr=subprocess.DEVNULL)
+                ran = subprocess.run(
+                    [program, "export", past.id],
+                    env=env,
+                    stdout=export,
+                    stderr=subprocess.DEVNULL,
+                    timeout=_SECONDS_TO_COPY,
+                )
             if ran.returncode == 0:
                 if env is not past.homes[0]:
-                    subprocess.run([program, "import", file], env=past.homes[0], capture_output=True)
+                    subprocess.run(
+                        [program, "import", file], env=past.homes[0], capture_output=True, timeout=_SECONDS_TO_COPY
+                    )
                 return
 
 

@@ -28,7 +28,7 @@ _CARRIED = (
     *(name for endpoint in endpoints() for name in endpoint.addresses),
     *(name for cli in agents.built_in() for name in cli.home_variables + cli.plain_variables),
 )
-_USED = (*_CARRIED, *(f"{prefix.upper()}_*" for prefix in (*PREFIXES, *agents.BUILT_IN)))
+_USED = (*_CARRIED, "SSH_AUTH_SOCK", *(f"{prefix.upper()}_*" for prefix in (*PREFIXES, *agents.BUILT_IN)))
 # Where the agent CLIs' installers put them, so that one installed later is found too.
 _USUAL_FOLDERS = (
     "~/.local/bin",

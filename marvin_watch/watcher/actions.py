@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
@@ -15,7 +16,7 @@ from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.successors import resuming
-from marvin_watch.successors.command import command_for
+from marvin_watch.successors.command import command_for, working_folder
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.progress import noting_the_tree
 from marvin_watch.successors.runs import Runs
@@ -46,6 +47,9 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     make_folder(folder.path)
     access = successor.access if successor.preset else None
     first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures, access) + "\n"
+    for each in settings.successor:  # Before the handoff lists what a killed run left as its work.
+        if each.preset:
+            agents.named(each.preset).tidy(working_folder(project, each))
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)

@@ -75,7 +75,8 @@ def test_a_killed_session_goes_on_under_the_same_account_and_then_under_a_second
     ended = watcher.wait("ended", successor="s2", patience=PATIENCE)
     assert (ended["confirmed"], ended["exit_code"]) == (True, 0), logs(site)
     assert it.model.heard(LEARNT) and (site.root / "edited").exists(), logs(site)
-    assert "afresh" not in logs(site).replace("handoff afresh", "")
+    assert "could not be resumed" not in logs(site)
+    assert [path.name for path in site.root.iterdir() if path.is_file()] == ["edited"]  # No sandbox's leavings.
 
 
 @pytest.mark.parametrize("trouble", ["refused", "overflow", "lost"])
