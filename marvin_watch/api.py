@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, UsageError, describe
@@ -26,9 +26,11 @@ from marvin_watch.project.locate import Project, bare_channel, open_project, pro
 if TYPE_CHECKING:
     from marvin_watch.channel.fleet import Progress
     from marvin_watch.memory.survey import Survey
-    from marvin_watch.results import History, Status
+    from marvin_watch.results import History, Log, Report, Status
     from marvin_watch.state.history import Timeline
     from marvin_watch.state.status import Reporter
+    from marvin_watch.state.status import Status as Look
+    from marvin_watch.successors.reading import Entry
 
 Duration = timedelta | float | str  # A number is seconds, and text is as in the config: "1h30m".
 T = TypeVar("T")
@@ -155,18 +157,33 @@ class Marvin:
 
     def status(self) -> "Status":
         from marvin_watch.results import Status
-        from marvin_watch.state.status import Broken, Reporter
 
-        self._reporter = self._reporter or Reporter("", self._find)
-        if isinstance(report := self._reporter.look(), Broken):
-            raise MarvinError(report.reason)
-        return Status.model_validate(report.as_json())
+        return Status.model_validate(self._look().as_json())
 
     def history(self, since: Duration | datetime = "24h") -> "History":
         from marvin_watch.results import History
 
         name, past = self._timeline(since)
         return History.model_validate(past.as_json(name))
+
+    def report(self, since: Duration | datetime = "24h") -> "Report":
+        from marvin_watch.results import Report
+
+        return Report.model_validate(self._report(since))
+
+    def logs(self, run: str | None = None, last: int | None = None) -> "Log":
+        from marvin_watch.results import Log
+        from marvin_watch.successors.reading import ENTRIES_SHOWN, open_log
+
+        if last is not None and (not isinstance(last, int) or last < 1):
+            raise UsageError("last: a whole number, 1 or more.")
+        name, log = open_log(self._find().home, run and _checked("run", _text, run))
+        return Log(run=name, file=log.file, running=log.running, entries=tuple(log.read(last or ENTRIES_SHOWN)))
+
+    def follow_logs(self, run: str | None = None) -> "Iterator[Entry]":
+        from marvin_watch.successors.reading import open_log
+
+        return open_log(self._find().home, run and _checked("run", _text, run))[1].follow()
 
     def pause(self, duration: Duration = "8h") -> Paused:
         from marvin_watch.state import controls
@@ -198,7 +215,7 @@ class Marvin:
         unshared = controls.acknowledge(project, agent, incidents, time.time_ns()) if incidents else None
         return Acknowledged(len(incidents), unshared)
 
-    # The command line also calls these three, to show progress and to draw.
+    # The command line also calls these, to show progress and to draw.
 
     def _survey(self, progress: "Progress | None" = None) -> "Survey":
         from marvin_watch.memory.survey import survey_once
@@ -222,8 +239,22 @@ class Marvin:
         if isinstance(since, datetime):
             since = time.time() - since.timestamp()
         span, project = _nanoseconds("since", since, positive_duration), self._find()
-        events, now = store.history(project.home.database), time.time_ns()
+        events, now = store.history(project.home.database, time.time_ns() - span), time.time_ns()
         return project.name, timeline(events, now - span, now, watched_until(project, now))
+
+    def _report(self, since: Duration | datetime) -> dict[str, Any]:
+        from marvin_watch.state.report import report
+
+        # The status first: a run that ends between the two is then in the history.
+        return report(self._look(), self._timeline(since)[1])
+
+    def _look(self) -> "Look":
+        from marvin_watch.state.status import Broken, Reporter
+
+        self._reporter = self._reporter or Reporter("", self._find)
+        if isinstance(look := self._reporter.look(), Broken):
+            raise MarvinError(look.reason)
+        return look
 
     def _signing(self) -> tuple[Project, str]:
         if not self._home:

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from marvin_watch.successors.reading import Entry
+
 
 class _Result(BaseModel, frozen=True, extra="allow"):
     """A JSON field that is not declared is still an attribute, as it stands. Events differ in theirs."""
@@ -21,6 +23,7 @@ class SuccessorStatus(_Result, frozen=True):
     running: bool
     cause: str | None
     resting_until: datetime | None
+    log: str | None
 
 
 class WatcherStatus(_Result, frozen=True):
@@ -85,3 +88,67 @@ class History(_Result, frozen=True):
     spans: tuple[Span, ...]
     deaths: tuple[Outage, ...]
     events: tuple[Event, ...]
+
+
+class Commit(_Result, frozen=True):
+    id: str
+    subject: str
+    at: datetime
+
+
+class RunReport(_Result, frozen=True):
+    """None stands for what is not known."""
+
+    successor: str
+    run: str
+    started: datetime
+    ended: datetime | None
+    running: bool
+    cause: str | None
+    exit_code: int | None
+    confirmed: bool | None
+    finished: bool | None
+    progress: bool | None
+    text: str
+    log: str | None
+    commits: tuple[Commit, ...] | None
+    commit_count: int | None
+    files_changed: tuple[str, ...] | None
+    file_count: int | None
+    last_reply: str | None
+    denied: tuple[str, ...] | None
+    dollars: float | None
+    tokens: int | None
+
+
+class Need(_Result, frozen=True):
+    kind: str
+    text: str
+
+
+class Report(_Result, frozen=True):
+    project: str
+    outcome: str
+    mood: str
+    finished: bool
+    summary: str | None
+    objective: str | None
+    next: str | None
+    needs_you: tuple[Need, ...]
+    unacknowledged: bool
+    dollars: float | None
+    tokens: int | None
+    runs: tuple[RunReport, ...]
+    recorded_since: datetime | None
+    since: datetime
+    until: datetime
+    spans: tuple[Span, ...]
+    deaths: tuple[Outage, ...]
+    status: Status
+
+
+class Log(_Result, frozen=True):
+    run: str
+    file: str
+    running: bool
+    entries: tuple[Entry, ...]

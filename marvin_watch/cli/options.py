@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from marvin_watch.api import Marvin
 from marvin_watch.base.times import SECOND, parse_duration
-from marvin_watch.project.config import agent_name
+from marvin_watch.project.config import agent_name, positive_duration
 from marvin_watch.project.locate import Project, bare_channel, find_project
 
 T = TypeVar("T")
@@ -38,6 +38,16 @@ def add_agent(parser: ArgumentParser) -> None:
 
 def add_note(parser: ArgumentParser) -> None:
     parser.add_argument("--note", metavar="TEXT", default="", help="a line for whoever looks")
+
+
+def add_since(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--since",
+        metavar="DURATION",
+        type=lambda text: duration(text, positive_duration),
+        default="24h",
+        help="how far to look back (default %(default)s)",
+    )
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -27,6 +27,7 @@ from marvin_watch.state import store
 from marvin_watch.state.lock import is_watched, last_watched, watcher_pid
 from marvin_watch.state.observer import Observer
 from marvin_watch.successors.command import vendors
+from marvin_watch.successors.reading import logged_runs, runs_of
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
 
@@ -45,6 +46,7 @@ class SuccessorStatus(NamedTuple):
     running: bool
     cause: Cause | None  # Of its last failure.
     resting_until: int | None
+    log: str | None = None  # Of its latest run.
 
 
 class WatcherStatus(NamedTuple):
@@ -66,6 +68,7 @@ class Status:
     watcher_pid: int | None
     undelivered: int
     fault: str | None
+    questions: tuple[str, ...] = ()  # The fleet's, to the human.
 
     @property
     def name(self) -> str:
@@ -107,11 +110,13 @@ class Status:
         spends = vendors(self.settings) | (self.ledger.vendors if self.watcher_running else {})
         ledger, run, rows = copy(self.ledger), self.ledger.run, []
         budget.follow_rests(ledger, replace(self.evidence, vendors=spends), self.settings.launch, self.now)
+        logged = logged_runs(self.project.home)
         for name in (successor.name for successor in self.settings.successor):
             running = bool(run and run.successor == name and is_locked(RunFolder(self.project.home, run.id).lock))
             rest = budget.rest_of(ledger, name, spends.get(name))
             until = rest.until if rest and rest.until > self.now else None
-            rows.append(SuccessorStatus(name, running, rest.cause if rest and not running else None, until))
+            log = next((str(RunFolder(self.project.home, run).log) for run in runs_of(name, logged)[-1:]), None)
+            rows.append(SuccessorStatus(name, running, rest.cause if rest and not running else None, until, log))
         return rows
 
     def watchers(self) -> list[WatcherStatus]:
@@ -234,7 +239,8 @@ def read_status(
     verdict = verdict_for(ledger if running else PolicyState(), evidence, settings, now)
     undelivered = len(saved.outbox.items) if saved else 0
     pid = watcher_pid(project.home) if running else None
-    return Status(project, settings, now, evidence, ledger, verdict, running, pid, undelivered, fault)
+    questions = tuple(each.text or "(a withheld question)" for each in observer.surveyor.fleet.open_questions())
+    return Status(project, settings, now, evidence, ledger, verdict, running, pid, undelivered, fault, questions)
 
 
 def watched_until(project: Project, now: int) -> int:

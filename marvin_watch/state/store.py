@@ -56,12 +56,14 @@ def save(file: Path, saved: Saved, events: Sequence[HistoryEvent]) -> None:
         database.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (EVENTS_KEPT,))
 
 
-def history(file: Path) -> list[HistoryEvent]:
-    """The events as `watch --json` printed them, the oldest first."""
+def history(file: Path, since: int = 0) -> list[HistoryEvent]:
+    """The events as `watch --json` printed them, the oldest first: from the last healthy state before `since`."""
     if not file.exists():
         return []
     with _opened(file) as database:
-        rows = database.execute("SELECT at, event FROM history ORDER BY id")
+        healthy = """instr(event, '"state": "alive"') OR instr(event, '"state": "released"')"""
+        first = f"SELECT id FROM history WHERE at < ? AND ({healthy}) ORDER BY id DESC LIMIT 1"
+        rows = database.execute(f"SELECT at, event FROM history WHERE id >= ifnull(({first}), 0) ORDER BY id", (since,))
         return [(at, _upgraded(json.loads(event))) for at, event in rows]
 
 

@@ -26,6 +26,8 @@ COMMANDS = {
     "wake": ("End a successor's rest, as when its limit was lifted early.", "wake"),
     "ack": ("Stop the reminders for the open incident.", "ack"),
     "trust": ("List names and key fingerprints, or accept a new name or a changed key.", "trust desktop"),
+    "report": ("The morning page: the outcome, what waits on you, and each run.", "report --since 12h"),
+    "logs": ("Print a run's replies, tool calls and denials.", "logs -f"),
     "history": ("Show who held Marvin, and the deaths, alerts and launches.", "history --since 12h"),
     "doctor": ("Check all that would otherwise fail in the night, and give the remedies.", "doctor"),
     "service": ("Run the watcher as a service of your user, or remove that service.", "service install --print"),

@@ -127,7 +127,7 @@ def _successors(status: Status) -> Iterator[Cell]:
 
 
 def _successor(successor: SuccessorStatus, now: int) -> Cell:
-    name, running, cause, resting_until = successor
+    name, running, cause, resting_until = successor[:4]
     if running:
         return Cell(f"{name}: running", "green")
     if resting_until:

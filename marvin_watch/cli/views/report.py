@@ -1,0 +1,80 @@
+"""The morning report in a terminal."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from marvin_watch import phrases
+from marvin_watch.base.text import count, one_line
+from marvin_watch.cli.views.screen import Cell, Row, print_line, print_rows
+from marvin_watch.results import Report, RunReport
+
+_STYLES = {"well": "green", "attention": "yellow", "trouble": "red", "quiet": "blue"}
+_RUNS_SHOWN, _FILES_SHOWN = 50, 10
+
+
+def show_report(report: Report) -> None:
+    print_line(Cell(f"{report.project}: ", "bold"), Cell(report.outcome, f"bold {_STYLES[report.mood]}"))
+    print_rows(list(_outcome(report)))
+    print_line()
+    print_line(Cell("Waiting on you" if report.needs_you else "Nothing waits on you.", "bold"))
+    for need in report.needs_you:
+        for number, line in enumerate(need.text.splitlines()):
+            print_line(Cell("    " if number else "  - "), Cell(line, "yellow"))
+    print_line()
+    print_line(Cell(_totals(report), "bold"))
+    if earlier := len(report.runs[:-_RUNS_SHOWN]):
+        print_line(Cell(f"The first {earlier:,} are left out here; --json has them.", "dim"))
+    for run in report.runs[-_RUNS_SHOWN:]:
+        print_line()
+        end = f" to {phrases.clock(run.ended, report.until)}" if run.ended else ""
+        print_line(
+            Cell(f"{run.successor} ", "bold"),
+            Cell(phrases.ending(run), _STYLES[phrases.mood(run)]),
+            Cell(f"  {phrases.clock(run.started, report.until)}{end}", "dim"),
+            Cell(f" ({phrases.lasted(run.started, run.ended or report.until)})", "dim"),
+        )
+        print_rows(list(_run(run)))
+
+
+def _outcome(report: Report) -> Iterator[Row]:
+    yield from _labelled("Summary", (report.summary or "").splitlines())
+    yield from _labelled("Now", [report.status.reason])
+    yield from _labelled("Objective", [one_line(report.objective or "")])
+    yield from _labelled("Next", [one_line(report.next or "")])
+    yield from _labelled("Deaths", list(_deaths(report, report.until))[-_FILES_SHOWN:])
+
+
+def _deaths(report: Report, now: datetime) -> Iterator[str]:
+    for death in report.deaths:
+        after = "nobody has taken over"
+        if death.recovered_at:
+            after = f"{death.recovered_by} was at work {phrases.lasted(death.gone_at, death.recovered_at)} later"
+        yield f"{phrases.clock(death.gone_at, now)} {death.holder} {phrases.died(death.cause)}; {after}"
+
+
+def _totals(report: Report) -> str:
+    if report.recorded_since is None and not report.runs:
+        return "No history yet. `marvin-watch watch` records it."
+    since = (report.recorded_since or report.since).astimezone().strftime("%a %d %b %H:%M %Z")
+    since += " (all that is on record)" * (report.recorded_since != report.since)
+    if not report.runs:
+        return f"No successor has run since {since}."
+    parts = filter(None, (phrases.cost(report), phrases.unpriced(report)))
+    return f"{count(len(report.runs), 'run')} since {since}: {'; '.join(parts)}."
+
+
+def _run(run: RunReport) -> Iterator[Row]:
+    commits, files = run.commits or (), run.files_changed or ()
+    more = (run.file_count or 0) - len(files[:_FILES_SHOWN])
+    yield from _labelled("Ended", [run.text] * (not run.running and (run.progress is None or bool(run.cause))))
+    yield from _labelled("Work", [", ".join([*phrases.work(run), phrases.cost(run)])])
+    yield from _labelled("Commits", [f"{commit.id} {commit.subject}" for commit in commits])
+    yield from _labelled("Files", [", ".join(files[:_FILES_SHOWN]) + f" and {more:,} more" * bool(more)])
+    yield from _labelled("Denied", list(run.denied or ()), "red")
+    yield from _labelled("Last reply", (run.last_reply or "").splitlines(), "italic")
+    yield from _labelled("Log", [f"marvin-watch logs {run.run}"], "dim")
+
+
+def _labelled(label: str, lines: list[str], style: str = "") -> Iterator[Row]:
+    for number, line in enumerate(filter(str.strip, lines)):
+        yield Cell(f"  {'' if number else label:<10}", "dim"), Cell(line, style)

@@ -1,0 +1,77 @@
+"""A report's figures in words, alike in the terminal and on the web page."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from marvin_watch.base.text import count
+from marvin_watch.base.times import SECOND, format_duration
+
+if TYPE_CHECKING:
+    from marvin_watch.results import Report, RunReport
+
+_CAUSES = {
+    "usage-limit": "hit its usage limit",
+    "throttled": "was throttled",
+    "context": "filled its context",
+    "auth": "was refused sign-in",
+    "crashed": "crashed",
+    "launch-failed": "never took over",
+    "cap": "reached its cap",
+}
+
+
+def died(cause: str | None) -> str:
+    return _CAUSES.get(cause, cause) if cause else "fell silent"
+
+
+def ending(run: "RunReport") -> str:
+    if run.running:
+        return "is at work"
+    if run.finished:
+        return "finished the work"
+    if run.cause:
+        return died(run.cause)
+    return "ended" if run.progress is None else "made progress" if run.progress else "made no progress"
+
+
+def mood(run: "RunReport") -> str:
+    if run.cause not in (None, "cap"):
+        return "trouble"
+    return "well" if run.running or run.finished or run.progress else "quiet" if run.progress is None else "attention"
+
+
+def lasted(start: datetime, end: datetime) -> str:
+    return format_duration(round((end - start).total_seconds()) * SECOND)
+
+
+def clock(instant: datetime, now: datetime) -> str:
+    """In this machine's time zone, with the day unless it was within a day."""
+    hours = abs((now - instant).total_seconds()) / 3600
+    return instant.astimezone().strftime("%H:%M" if hours < 20 else "%a %H:%M" if hours < 144 else "%d %b %H:%M")
+
+
+def money(dollars: float) -> str:
+    return "under $0.01" if 0 < dollars < 0.005 else f"${dollars:,.2f}"
+
+
+def amount(tokens: int) -> str:
+    return (
+        f"{tokens / 1e6:,.1f}M" if tokens >= 999_500 else f"{tokens / 1e3:.0f}k" if tokens >= 10_000 else f"{tokens:,}"
+    )
+
+
+def cost(spent: "Report | RunReport") -> str:
+    known = [money(spent.dollars)] if spent.dollars is not None else []
+    known += [f"{amount(spent.tokens)} tokens"] if spent.tokens is not None else []
+    return ", ".join(known) or "cost unknown"
+
+
+def unpriced(report: "Report") -> str:
+    """What the sum of money leaves out."""
+    runs = sum(run.dollars is None for run in report.runs)
+    return f"{count(runs, 'run')} reported no price" if runs and report.dollars is not None else ""
+
+
+def work(run: "RunReport") -> list[str]:
+    counts = ((run.commit_count, "commit"), (run.file_count, "file"), (len(run.denied or ()) or None, "denied call"))
+    return [count(number, noun) for number, noun in counts if number is not None]

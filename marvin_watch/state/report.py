@@ -1,0 +1,120 @@
+"""The morning report: the outcome, what waits on the human, and each run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from marvin_watch.base.text import count, one_line, plain
+from marvin_watch.channel.timestamps import render
+from marvin_watch.policy.verdict import State, summary_of
+from marvin_watch.state.history import Timeline
+from marvin_watch.state.status import Status, rfc_3339
+from marvin_watch.successors.reading import LogReader
+from marvin_watch.successors.run_folder import RunFolder
+from marvin_watch.successors.work import work_of
+
+_OF_A_KIND, _LONGEST = 10, 2_000
+# What an `ended` event may know. Older ones know less.
+_KEPT = (
+    *("successor", "run", "started", "cause", "exit_code", "confirmed", "finished", "progress", "text", "log"),
+    *("commits", "commit_count", "files_changed", "file_count", "last_reply", "denied", "dollars", "tokens"),
+)
+_AT_WORK = (State.ALIVE, State.LATE, State.STARTING)
+
+Json = dict[str, Any]
+
+
+def report(status: Status, past: Timeline) -> Json:
+    now, holder, page = status.as_json(), status.evidence.situation.holder, status.evidence.situation.page
+    summary = summary_of(holder) if holder else None
+    brief = page.brief if page else None
+    runs = [_run(event, render(at)) for at, event in past.events if event["event"] == "ended"]
+    runs += _unended(status, {run["run"] for run in runs})
+    needs = [{"kind": kind, "text": plain(text.strip()[:_LONGEST])} for kind, text in _needs(status, now)]
+    mood, outcome = _outcome(status, summary is not None, {need["kind"] for need in needs})
+    return {
+        "project": status.name,
+        "outcome": outcome,
+        "mood": mood,
+        "finished": summary is not None,
+        "summary": summary and plain(summary),
+        "objective": plain(brief.objective.strip()[:_LONGEST]) if brief else None,
+        "next": plain(brief.next.strip()[:_LONGEST]) if brief else None,
+        "waiting": now.get("waiting"),
+        "needs_you": needs,
+        "unacknowledged": any(each.ack_key not in status.evidence.acked for each in status.ledger.incidents.values()),
+        "dollars": _sum(runs, "dollars"),
+        "tokens": _sum(runs, "tokens"),
+        "runs": runs,
+        "recorded_since": rfc_3339(past.first_record and max(past.first_record, past.since)),
+        **{name: value for name, value in past.as_json(status.name).items() if name != "events"},
+        "status": now,
+    }
+
+
+def _run(event: Json, ended: str | None, running: bool = False) -> Json:
+    run = {name: event.get(name) for name in _KEPT} | {"ended": ended, "running": running}
+    launched = str(run["run"]).partition("-")[0]
+    return run | {"started": run["started"] or (render(int(launched)) if launched.isdecimal() else ended)}
+
+
+def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
+    """The run that is at work, or whose end no watcher has seen."""
+    if (run := status.ledger.run) and run.id not in ended and run.spawned:
+        folder = RunFolder(status.project.home, run.id)
+        output = LogReader(folder)
+        output.catch_up()
+        text = (
+            f"{run.successor} is at work." if output.running else f"{run.successor} has ended, with no watcher to see."
+        )
+        known = {"successor": run.successor, "run": run.id, "confirmed": run.confirmed, "log": str(folder.log)}
+        end = None if output.running else render(output.printed_at or run.spawned)
+        yield _run(work_of(folder, output) | known | {"text": text}, end, output.running)
+
+
+def _sum(runs: list[Json], name: str) -> float | None:
+    """Of the runs that reported it. None, and never zero, if none did."""
+    known = [run[name] for run in runs if run[name] is not None]
+    return round(sum(known), 6) if known else None
+
+
+def _needs(status: Status, now: Json) -> Iterator[tuple[str, str]]:
+    situation = status.evidence.situation
+    brief = situation.page.brief if situation.page else None
+    asked = [(now.get("waiting") or {}).get("question") or "", brief.waiting_on_human if brief else ""]
+    # The open question may be the start of the brief's.
+    if one_line(asked[1], _LONGEST).startswith(one_line(asked[0], _LONGEST).removesuffix("…")):
+        del asked[0]
+    yield from (("question", text) for text in [*asked, *status.questions[:_OF_A_KIND]] if text.strip())
+    yield from (("approval", f"Approve {each.task}.") for each in situation.approvals[:_OF_A_KIND])
+    if more := len(status.questions[_OF_A_KIND:]) + len(situation.approvals[_OF_A_KIND:]):
+        yield "approval", f"And {more:,} more, which `marvin-watch resume --json` lists."
+    if situation.holder and not situation.holder.trusted:
+        name = situation.holder.lease.agent
+        yield "problem", f"{name} is not trusted here. If it is yours, run `marvin-watch trust {name}`."
+    yield from (("problem", problem) for problem in status.problems[:_OF_A_KIND])
+    if status.undelivered:
+        yield "problem", f"{count(status.undelivered, 'alert')} could not be sent. Try `marvin-watch test-alert`."
+    if status.project.home.exists() and not any(each.state in ("this machine", "heard") for each in status.watchers()):
+        yield "watcher", "No watcher is running, so nobody would notice a death. Start one with `marvin-watch watch`."
+
+
+def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]:
+    """The mood is "well", "attention", "trouble" or "quiet"."""
+    state = status.verdict.state
+    worker = next((each.name for each in status.successors() if each.running), status.holder)
+    fine = "attention" if needs else "well"
+    cases = (
+        (state is State.BLIND, "trouble", "The channel cannot be read."),
+        (state is State.CONTESTED, "trouble", "Two orchestrators may be at work."),
+        (finished and not status.verdict.owed, fine, "The work is finished."),
+        (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),
+        (state is State.STARTING, fine, f"{worker} is taking over."),
+        (state is State.ALIVE, fine, f"{worker} is at work."),
+        (state is State.LATE, "attention", f"{worker} has gone quiet."),
+        (status.paused_until, "attention", "The work is paused."),
+        (state is State.GONE, "trouble", "The work has stopped."),
+        (status.verdict.owed, "attention", "The work is not finished, and nobody is on it."),
+        (state is State.VACANT, "quiet", "Nothing has happened yet."),
+    )
+    otherwise = ("attention" if needs else "quiet", "Nobody is at work, and nothing is owed.")
+    return next(((mood, words) for applies, mood, words in cases if applies), otherwise)
