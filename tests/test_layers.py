@@ -1,4 +1,5 @@
 import ast
+import re
 from pathlib import Path
 
 import marvin_watch
@@ -22,6 +23,12 @@ def imports(file):
 
 def test_every_package_is_a_layer():
     assert {init.parent.name for init in SOURCE.glob("*/__init__.py")} == set(LAYERS.split())
+
+
+def test_the_architecture_page_lists_the_layers_in_their_order():
+    page = (SOURCE.parent / "docs/architecture.md").read_text(encoding="utf-8").partition("\n## ")[0]
+    first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", page))
+    assert re.findall(r"`(\w+)`", first_cells) == LAYERS.split()
 
 
 def test_imports_point_down():
