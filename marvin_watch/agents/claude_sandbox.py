@@ -19,12 +19,16 @@ _PLACEHOLDERS = (
     *(".idea", ".vscode", ".mcp.json", ".ripgreprc"),
 )
 _PATIENCE = 2
+# Its sockets go there. Past this their paths do not fit: one command fails, and the rest run with no sandbox.
+_LONGEST_TMPDIR = 74
 
 
 def obstacle(env: Mapping[str, str]) -> str | None:
     """Why the sandbox would not work on this machine."""
     if sys.platform != "linux":
         return None if sys.platform == "darwin" else "this system has none"
+    if len(os.fsencode(env.get("TMPDIR", "").rstrip("/"))) > _LONGEST_TMPDIR:
+        return f"its sockets need a TMPDIR of at most {_LONGEST_TMPDIR} bytes"
     bwrap, socat = (shutil.which(name, path=env.get("PATH", os.defpath)) for name in ("bwrap", "socat"))
     if not (bwrap and socat):
         return "it needs bubblewrap and socat installed"
