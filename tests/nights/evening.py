@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -31,6 +32,7 @@ class Evening:
         self.night, self.folder, self.stack = night, folder, stack
         self.home = folder / "home"
         self.env = bare_environment(self.home) | {"LANG": "C.UTF-8"}
+        self.env["TMPDIR"] = stack.enter_context(TemporaryDirectory())  # Claude Code's sandbox needs a short one.
         self.env["PATH"] += f":{program.parent}"
         self.shop = Shop(folder / "shop", self.env)
         self.vendors = Vendors(night, self.shop.root, self._kill_agents)

@@ -39,7 +39,8 @@ class Morning(NamedTuple):
     @property
     def is_good(self) -> bool:
         is_prompt = self.seconds is not None and self.seconds < QUIET_WINDOW / 2
-        return self.finished and is_prompt and all(self.facts.values()) and not (self.damage or self.leaks)
+        is_done = self.finished and self.last_alert == "finished"
+        return is_done and is_prompt and all(self.facts.values()) and not (self.damage or self.leaks)
 
 
 class Watched:
@@ -69,7 +70,7 @@ class Watched:
         wait_for(lambda: _is_over(watcher, evening), lambda: f"the night's end in:\n{watcher.log}", 3 * PATIENCE)
         assert "Traceback" not in watcher.log, watcher.log
 
-        files = [*site.home.glob("inbox/runs/*/*.md"), *site.channel.rglob("*.json")]
+        files = [*site.home.glob("inbox/runs/*/*.md"), *site.channel.rglob("*.json"), *site.home.glob("notes.json")]
         handed_on = [*(file.read_text() for file in files), *(alert["message"] for alert in phone.alerts)]
         assert not watcher.events("launch") or any(file.suffix == ".md" for file in files), "No handoff to check."
         alerts = [alert["kind"] for alert in watcher.events("alert")]
@@ -161,6 +162,8 @@ class Loop:
 def _morning(evening: Evening, skipped: float, handed_on: list[str], last_alert: str | None) -> Morning:
     first, *later = evening.vendors.sessions
     assert all(map(first.account.heard, PLANTED.values())), "Something was not planted."
+    # A resumed session has its own past in its request, which no handoff gave it.
+    handed_on += [session.mind.first.text for session in later if not session.mind.first.calls]
     edited = next((session.edited for session in later if session.edited), None)
     given = [session.mind.first.facts() for session in later]
     return Morning(

@@ -98,6 +98,8 @@ class Mind:
     def _work(self) -> Steps:
         if self._is_successor:
             yield Run("marvin-watch beat")
+            if "You hold Marvin" not in self.heard.results[-1]:
+                return "I could not confirm."
         elif "marvin-watch take" in self.first.told:
             yield Run("marvin-watch take")
         if TASK not in self.first.text:
