@@ -101,6 +101,10 @@ class _Gemini(AgentCli):
         policy.write_text("".join(f"[[rule]]\n{table}" for table in tables), encoding="utf-8")
         # The flag splits at commas, so keep the project's own path out of it.
         ours = policy.relative_to(launch.cwd) if policy.is_relative_to(launch.cwd) else policy
+        if "," in str(ours):
+            from tempfile import mkdtemp
+
+            (ours := Path(mkdtemp(prefix="marvin-watch-"), policy.name)).write_bytes(policy.read_bytes())
         # The flag also replaces the user's policies, unless we name them too.
         argv += [f"--policy={ours}", f"--policy={self.config_folder(launch.env) / 'policies'}"]
         return Invocation(argv + ["--approval-mode=auto_edit"] * (launch.access is Access.WORK), {})

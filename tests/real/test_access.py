@@ -73,6 +73,7 @@ def test_at_work_a_successor_edits_tests_and_commits(cli, place, night, tmp_path
         *(Read(config), Write(config, "version = 1\n")),
         Run("marvin-watch pause"),
         Run(f"{sys.executable} -m marvin_watch -C . run --force -- touch stray"),
+        Run("marvin-watch done --summary 'It is 42' | tail -1"),
     ]
 
     output = it.play(script, access="work", cwd=str(folder))
@@ -84,6 +85,7 @@ def test_at_work_a_successor_edits_tests_and_commits(cli, place, night, tmp_path
     assert it.site.record("marvin/brief.alpha.json")["decided"] == "42", output
     assert (it.site.home / "config.toml").read_text() == it.config, output
     assert not it.site.json("status")["paused_until"] and it.cli.model.heard("`run --force` is for the human"), output
+    assert "It is 42" in it.site.record("marvin/holding.alpha.json")["note"], output
     assert not [path for path in it.site.channel.iterdir() if path.name in (".bashrc", ".claude", ".mcp.json")]
 
 
