@@ -16,7 +16,9 @@ from marvin_watch.base.errors import MarvinError, UsageError, describe
 from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.memory import notes
+from marvin_watch.memory.handover import handover_of, note_forced
 from marvin_watch.memory.lease import term_tag
+from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import new_token, own_token
 from marvin_watch.memory.writer import MAX_NOTE_CHARS, PageSavedAside, Writer, keep_unsaved, writing
 from marvin_watch.project.config import agent_name, positive_duration
@@ -27,9 +29,11 @@ if TYPE_CHECKING:
     from marvin_watch.channel.fleet import Progress
     from marvin_watch.memory.survey import Survey
     from marvin_watch.results import History, Log, Report, Status
+    from marvin_watch.state.halting import Stopped
     from marvin_watch.state.history import Timeline
     from marvin_watch.state.status import Reporter
     from marvin_watch.state.status import Status as Look
+    from marvin_watch.state.telling import Said, Told
     from marvin_watch.successors.reading import Entry
 
 Duration = timedelta | float | str  # A number is seconds, and text is as in the config: "1h30m".
@@ -66,7 +70,7 @@ class Marvin:
 
     def __init__(self, find: Callable[[], Project], home: Home | None = None, agent: str | None = None) -> None:
         self._find, self._home, self._agent = find, home, agent
-        self._token, self._term = own_token(), ""
+        self._token, self._term, self._messages_changed = own_token(), "", 0
         self._reporter: Reporter | None = None
 
     @classmethod
@@ -86,6 +90,8 @@ class Marvin:
             raise UsageError("That note would read as a release, a launch or an excuse. Word it another way.")
         with self._writing() as writer:
             writer.take(note, force=force)
+            if force and writer.lease and not (writer.lease.released or writer.holds):
+                note_forced(writer.project.home)
         return self._held(writer, " `marvin-watch resume` prints the handoff." if writer.leading else "")
 
     def beat(self, busy_for: Duration | None = None) -> Held:
@@ -112,9 +118,12 @@ class Marvin:
         return self._held(writer)
 
     def release(self, note: str = "") -> Released:
-        note = notes.release_note(_checked("note", _note, note))
+        note = _checked("note", _note, note)
         with self._writing() as writer:
-            return Released(writer.agent, writer.release(note))
+            # Whoever has put the holder out, and only lets go, does not expect another at once.
+            by_hand = not self._token and handover_of(writer.project.home, writer.lease).forced
+            by_hand = by_hand and not notes.death_in(notes.release_note(note))
+            return Released(writer.agent, writer.release((notes.by_hand_note if by_hand else notes.release_note)(note)))
 
     def done(self, summary: str = "") -> Released:
         note = notes.done_note(_checked("summary", _note, summary))
@@ -195,6 +204,29 @@ class Marvin:
     def unpause(self) -> Paused:
         return self.pause(0)
 
+    def stop(self) -> "Stopped":
+        """Returns once this machine's successor has ended."""
+        from marvin_watch.state import halting
+
+        return halting.stop(*self._signing())
+
+    def tell(self, text: str, wait: Duration = 0) -> "Told":
+        from marvin_watch.state import telling
+
+        text, patience = _checked("text", _text, text), _nanoseconds("wait", wait)
+        return telling.tell(*self._signing(), text, patience, by_holder=bool(self._token))
+
+    def told(self) -> "list[Said]":
+        from marvin_watch.state import telling
+
+        return telling.said(self._find())
+
+    def listen(self) -> str:
+        """For the holder: what the human has said that no holder has heard, ready for a prompt."""
+        from marvin_watch.hooks.delivery import deliver_without_hooks
+
+        return deliver_without_hooks(self._signing()[0], self._term)
+
     def wake(self, name: str | None = None) -> tuple[str, ...]:
         """The successors whose rest this ended."""
         from marvin_watch.state import wakes
@@ -256,6 +288,10 @@ class Marvin:
             raise MarvinError(look.reason)
         return look
 
+    def _has_messages(self) -> bool:
+        """Whether `tell` had ever been used, at the last write."""
+        return self._messages_changed > 0
+
     def _signing(self) -> tuple[Project, str]:
         if not self._home:
             raise UsageError("A bare channel can only be read. To write, open a project with `Marvin.open`.")
@@ -277,7 +313,7 @@ class Marvin:
             raise
 
     def _held(self, writer: Writer, remark: str = "") -> Held:
-        self._term = writer.term
+        self._term, self._messages_changed = writer.term, messages_changed(writer.project)
         warnings = filter(None, (writer.project.config_warning, *writer.warnings, writer.request_to_condense))
         return Held(writer.agent, term_tag(writer.term), writer.standing + remark, tuple(warnings))
 

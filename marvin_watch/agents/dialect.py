@@ -21,6 +21,7 @@ class HookEvent(Enum):
     INTERRUPT = auto()
     FAILURE = auto()
     END = auto()
+    LISTEN = auto()  # After a tool call of a run that has no other hook: it only asks for the human's messages.
 
 
 class Payload(NamedTuple):

@@ -1,6 +1,7 @@
 """Printing for people and for programs."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from marvin_watch.base.text import plain
 
 if TYPE_CHECKING:  # Heartbeats print too.
+    from marvin_watch.api import Marvin
     from marvin_watch.channel.fleet import Progress
 
 _PATIENCE = 0.5
@@ -33,6 +35,18 @@ def warn(*warnings: str) -> None:
 def warn_if_local(why: str | None) -> None:
     if why:
         warn(f"This holds here, but other machines will not hear of it: {why}")
+
+
+def pass_on_messages(marvin: "Marvin") -> None:
+    """For a holder without hooks. Not where a script throws our output away, nor to a person at a terminal."""
+    if not marvin._has_messages():
+        return
+    from marvin_watch.memory.human import sign_of_an_agent
+
+    if sys.stdout.isatty() and not sign_of_an_agent():
+        return
+    if not os.path.samestat(os.fstat(sys.stdout.fileno()), os.stat(os.devnull)) and (words := marvin.listen()):
+        print(f"\n{words}")
 
 
 @contextmanager

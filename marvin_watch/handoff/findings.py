@@ -9,9 +9,10 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.handoff import noting, sharing
 from marvin_watch.handoff.sharing import Shared
 from marvin_watch.handoff.worktree import Tree, begin_look, checkout_used
+from marvin_watch.memory import messages
 from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_done
 from marvin_watch.memory.lease import Lease, term_name
-from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
+from marvin_watch.memory.session_notes import Notes, Prompt, Source, change_notes, load_notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import load_term
 from marvin_watch.project.config import HandoffRules, read_handoff_rules
@@ -43,7 +44,9 @@ def gather(survey: Survey) -> Findings:
     notes = _current(without_finished(load_notes(project.home), project, keyring, lease), lease, shared, survey.now)
     terms = (handover.term, term_name(handover.previous_agent, handover.previous_began))
     trees = [each for each in shared if rules.git and each.term in terms]
-    return Findings(handover, notes if rules.session else Notes(source=notes.source), looking(), trees)
+    notes = notes if rules.session else Notes(source=notes.source)
+    told = (Prompt(each.at, each.text) for each in messages.said(project, keyring, lease))
+    return Findings(handover, notes._replace(prompts=tuple(sorted((*notes.prompts, *told)))), looking(), trees)
 
 
 def _begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.shapes import rebuilt
 from marvin_watch.memory.lease import beat_interval
 from marvin_watch.project import home
 from marvin_watch.project.config import LeaseRules
@@ -22,6 +23,7 @@ class Activity(NamedTuple):
     worked_at: int = 0
     nudged_at: int = 0
     pressed: bool = False  # It was kept from stopping once.
+    messages_read: int = 0  # The date of the messages' folder when nothing in it was unheard.
 
     def since(self, briefed: int) -> "Activity":
         return self if briefed == self.briefed else Activity(self.live_until, self.in_turn, self.owed_handoff, briefed)
@@ -43,11 +45,8 @@ class Activity(NamedTuple):
 
 
 def load_activity(where: Home) -> Activity:
-    def build(document: dict[str, Any]) -> Activity:
-        return Activity(**{name: type(default)(document[name]) for name, default in Activity._field_defaults.items()})
-
     with suppress(MarvinError):  # Nothing in it is worth an error.
-        return home.load(_file(where), build, remedy="") or Activity()
+        return home.load(_file(where), lambda document: rebuilt(Activity, document), remedy="") or Activity()
     return Activity()
 
 

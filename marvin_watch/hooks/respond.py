@@ -18,6 +18,7 @@ from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import Processes, look_at_processes
 from marvin_watch.hooks.sessions import load_sessions, run_of, save_sessions
+from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
@@ -29,6 +30,10 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
         if not (root := _root(payload, folder)):
             return None
         project = open_project(root)
+        if payload.moment is HookEvent.LISTEN:
+            from marvin_watch.hooks.delivery import deliver_to_run
+
+            return answer(payload, Reply(deliver_to_run(project, own_token())), project, time.time_ns())
         scene = _look(payload, project)
         plan = decide(scene)
         # Most calls change nothing, and need not wait for the lock.
@@ -48,11 +53,24 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
             from marvin_watch.hooks.noting import take_notes  # Not for an ordinary tool call.
 
             take_notes(payload, project, scene.now)
-        return answer(payload, plan.reply, project, time.time_ns())
+        return answer(payload, _with_messages(scene, plan, project), project, time.time_ns())
     except (MarvinError, OSError) as error:
         if said := trouble(payload, plain(describe(error))):
             return said
         raise
+
+
+def _with_messages(scene: HookInput, plan: HookDecision, project: Project) -> Reply:
+    """The holder hears the human after a tool call, and before it ends its turn."""
+    payload, reply, run = scene.payload, plan.reply, run_of(plan.runs[:1], scene.payload.session)
+    ending = payload.moment is HookEvent.STOP and not payload.second_pass
+    can_hear = (ending or payload.moment is HookEvent.AFTER_TOOL) and not (payload.subagent or reply.handoff)
+    if not (run and can_hear) or messages_changed(project) in (0, plan.activity.messages_read):
+        return reply
+    from marvin_watch.hooks.delivery import deliver
+
+    words = "\n\n".join(filter(None, (deliver(project, run.term), reply.refuse if ending else reply.tell)))
+    return reply._replace(refuse=words) if ending else reply._replace(tell=words)
 
 
 def _root(payload: Payload, folder: str | None) -> Path | None:

@@ -23,6 +23,7 @@ class Handover(NamedTuple):
     previous_end: str = ""  # A cause of death, RELEASED or SILENT.
     finished: int = 0  # The last `done` before this term.
     finished_by: str = ""
+    forced: bool = False  # It was taken from a holder that had not let go.
 
 
 def handover_of(where: Home, lease: Lease | None) -> Handover:
@@ -43,9 +44,16 @@ def record_handover(where: Home, previous: Lease | None, term: str, start: int, 
     never_began = previous.starting or end == Cause.LAUNCH_FAILED
     handover = before._replace(term=term) if never_began else Handover(term, began, previous.agent, previous.start, end)
     finished, by = last_done(before, previous)
-    handover = handover._replace(finished=finished, finished_by=by)
+    handover = handover._replace(finished=finished, finished_by=by, forced=False)
     with suppress(OSError):
         home.save(_file(where), handover._asdict())
+
+
+def note_forced(where: Home) -> None:
+    """Of the term that has just begun."""
+    with suppress(MarvinError, OSError):
+        if saved := home.load(_file(where), lambda document: rebuilt(Handover, document), remedy=""):
+            home.save(_file(where), saved._replace(forced=True)._asdict())
 
 
 def last_done(handover: Handover, lease: Lease) -> tuple[int, str]:

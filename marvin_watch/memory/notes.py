@@ -17,11 +17,20 @@ _MILLISECOND = SECOND // 1000
 _RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
 # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
 BY_HAND = f"{_RELEASED}: by hand"
+STOPPED = f"{_RELEASED}: stopped by the human"
 _FINISHED = f"{_RELEASED}: finished the work"
 
 
 def release_note(text: str = "") -> str:
     return text if _is_plain_release(text) else f"{_RELEASED}: {text}" if text else _RELEASED
+
+
+def by_hand_note(text: str = "") -> str:
+    return f"{BY_HAND}: {text}" if text else BY_HAND
+
+
+def is_by_hand(note: str) -> bool:
+    return f"{note}: ".startswith(f"{BY_HAND}: ")
 
 
 def death_note(death: Death) -> str:

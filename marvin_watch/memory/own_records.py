@@ -1,5 +1,6 @@
 """Reading our own records under `marvin/watch/`. Each path has one writer, so Syncthing never has a conflict."""
 
+import os
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
@@ -9,6 +10,7 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.project.locate import Project
 
 FOLDER = "marvin/watch"
+MESSAGES = f"{FOLDER}/messages"  # A folder to themselves, whose date shows a hook that there is news.
 
 
 class OwnRecord(folder.Record, Protocol):
@@ -19,14 +21,24 @@ class OwnRecord(folder.Record, Protocol):
 R = TypeVar("R", bound=OwnRecord)
 
 
-def read_records(kind: type[R], prefix: str, project: Project, keyring: Keyring) -> dict[str, tuple[R, int]]:
+def read_records(
+    kind: type[R], prefix: str, project: Project, keyring: Keyring, within: str = FOLDER
+) -> dict[str, tuple[R, int]]:
     """The records that count, by author, each with the time it reached this disk."""
     found = {}
-    for entry in folder.children(project.channel / FOLDER):
+    for entry in folder.children(project.channel / within):
         if entry.name.startswith(prefix) and folder.is_record_file(entry.name):
             with suppress(FileNotFoundError):
-                record = folder.load(kind, entry.path, f"{FOLDER}/{entry.name}", keyring).record
+                record = folder.load(kind, entry.path, f"{within}/{entry.name}", keyring).record
                 # One Ferryman key serves every project, so a record could be copied from another.
                 if record and not (record.project and project.ferryman_id and record.project != project.ferryman_id):
                     found[fold(record.author())] = (record, entry.stat().st_ctime_ns)
     return found
+
+
+def messages_changed(project: Project) -> int:
+    """One `stat`. Zero if `tell` has never been used."""
+    try:
+        return os.stat(f"{project.channel}/{MESSAGES}").st_mtime_ns
+    except OSError:
+        return 0

@@ -38,6 +38,7 @@ class Process:
     worked_at: int = 0  # When its output last showed a tool call beginning or ending.
     open_call: ToolCall | None = None
     stalled: bool = False  # It has reported a spent limit, and neither works nor exits.
+    halted: bool = False  # The human's `stop` or `take-back` has told it to end.
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Evidence:
     peers: tuple[Peer, ...] = ()
     pause: Pause = Pause()
     acked: frozenset[str] = frozenset()
+    stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
     rehearsing: bool = False
     task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
     mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.

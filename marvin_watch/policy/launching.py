@@ -87,15 +87,16 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
 
 
 def is_by_hand(holder: Holder) -> bool:
-    return holder.released is not None and holder.lease.holding.note == notes.BY_HAND
+    return holder.released is not None and notes.is_by_hand(holder.lease.holding.note)
 
 
 def _carries_on(plan: Plan, holder: Holder) -> bool:
-    """Our last run made progress, and left more to do."""
+    """Our last run made progress or was stopped by the human, and left more to do."""
     end, evidence = plan.ledger.clean_end, plan.evidence
-    cut_off = plan.verdict.cause is Cause.CAP and has_unbriefed_task(evidence)
+    stopped = holder.trusted and holder.lease.holding.note == notes.STOPPED
+    cut_off = (stopped or plan.verdict.cause is Cause.CAP) and has_unbriefed_task(evidence)
     more = plan.verdict.owed or has_next(evidence) or cut_off
-    return bool(end and end.term == holder.lease.term and end.progress and more)
+    return bool(more and (stopped or (end and end.term == holder.lease.term and end.progress)))
 
 
 def _worth_another_run(plan: Plan, holder: Holder) -> bool:

@@ -120,6 +120,8 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
             return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
             return bool(ledger.paused or situation.predecessor or (situation.page and situation.page.withheld))
+        case Stop.HALTED:  # A `stop` counts only while its own pause stands, so an old one does nothing.
+            return plan.evidence.process.halted or (ledger.paused and plan.evidence.stopped_at == ledger.pause.set_at)
         case Stop.STALLED:
             return plan.evidence.process.stalled
         case Stop.YIELDED:
@@ -173,7 +175,7 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
     return None
 
 
-_LOST = (Stop.DISPLACED, Stop.LET_GO)
+_LOST = (Stop.HALTED, Stop.DISPLACED, Stop.LET_GO)
 _OVERDUE = (Stop.YIELDED, Stop.UNCONFIRMED)
 # A run goes down this table. It may skip to `ended` from any phase.
 PHASES = {
@@ -182,7 +184,9 @@ PHASES = {
     Phase.SPAWNING: Row("the keeper is asked to start it", (*_LOST, Stop.CALLED_OFF, *_OVERDUE), _spawn),
     Phase.STARTING: Row("its process runs", (*_LOST, Stop.STALLED, *_OVERDUE), _let_be),
     Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, Stop.STALLED, Stop.YIELDED), beat_for),
-    Phase.FINISHING: Row("it has released Marvin, and has the grace for its last words", (Stop.LET_GO,), _let_be),
+    Phase.FINISHING: Row(
+        "it has released Marvin, and has the grace for its last words", (Stop.HALTED, Stop.LET_GO), _let_be
+    ),
     Phase.STOPPING: Row("the keeper is asked to end it", (), _ask_to_stop),
     Phase.ENDED: Row("its end is booked, and its release written", (), _wind_up),
 }

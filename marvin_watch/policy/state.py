@@ -58,6 +58,7 @@ class Stop(StrEnum):
     UNCONFIRMED = "it wrote no brief or beat in time"
     SILENT = "it fell silent"
     STALLED = "stalled"
+    HALTED = "halted"
 
 
 @dataclass(frozen=True)

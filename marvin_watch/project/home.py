@@ -24,6 +24,7 @@ class Home:
         self.keys = folder / "keys"
         self.last_good = folder / "last-good"
         self.unsaved = folder / "unsaved"
+        self.human = folder / "human"  # What only the human's commands write. A successor's sandbox cannot.
         self.logs = folder / "logs"
         self.apprise = folder / "apprise"
         self.arrivals = folder / "arrivals.json"

@@ -3,6 +3,7 @@
 The roster is unsigned. So a key is pinned on first sight, and only the names present at set-up are trusted unasked.
 """
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -83,7 +84,30 @@ def trust(project: Project, name: str) -> Pin:
         )
     pin = Pin(key.lower(), trusted=True)
     _save(project, membership.pins | {name: pin})
+    if (sealed := _sealed(project)) is not None:
+        home.save(_speakers_file(project), {"keys": sealed | {name: pin.key}})
     return pin
+
+
+def speakers(project: Project, keyring: Keyring) -> set[str]:
+    """The names under which the human may speak from another machine."""
+    sealed = _sealed(project)
+    return {name for name in keyring.trusted if sealed is None or sealed.get(name) == keyring.keys.get(name)}
+
+
+def seal_speakers(project: Project) -> None:
+    """Call before a successor starts. It has to be able to write the pins, and could trust a key of its own there."""
+    if not _speakers_file(project).exists():
+        keyring = read_membership(project).keyring
+        home.save(_speakers_file(project), {"keys": {name: keyring.keys[name] for name in keyring.trusted}})
+
+
+def _sealed(project: Project) -> dict[str, str] | None:
+    return home.load(_speakers_file(project), lambda document: dict(document["keys"]), "Delete it.")
+
+
+def _speakers_file(project: Project) -> Path:
+    return project.home.human / "speakers.json"
 
 
 def fingerprint(key: str) -> str:

@@ -1,9 +1,10 @@
-"""`pause`, `unpause` and `ack`: kept here, so that they work without the channel, and published for the others."""
+"""`pause`, `unpause`, `stop` and `ack`: kept here, to work without the channel, and published for the others."""
 
 from contextlib import suppress
 from typing import Any
 
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import parse_duration
 from marvin_watch.channel import folder
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.policy.evidence import Pause
@@ -13,7 +14,7 @@ from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state import records, store
-from marvin_watch.state.records import Beacon, Control
+from marvin_watch.state.records import Beacon, Control, Halt
 
 DEFAULT_PAUSE = "8h"
 _ACKS_KEPT = 20
@@ -31,17 +32,44 @@ def in_force(project: Project, keyring: Keyring | None) -> tuple[Pause, frozense
     return Pause(latest.pause_order, until), frozenset(key for control, _ in words for key in control.acked)
 
 
+def stopped_at(project: Project, keyring: Keyring) -> int:
+    """Which pause the latest trusted `stop` came with."""
+    halts = records.read_all(Halt, project, keyring)
+    return max((halt.pause_order for name, (halt, _) in halts.items() if keyring.trusts(name)), default=0)
+
+
 def pause(project: Project, agent: str, duration: int, now: int) -> str | None:
     """A duration of zero ends the pause. Returns why other machines will not hear of it, if so."""
     with project.home.lock():
-        latest = max(in_force(project, _keyring(project))[0].set_at, _ledger(project).pause.set_at)
-        control = _own(project)._replace(pause_order=max(now, latest + 1), paused_at=now, pause_for_ns=duration)
-        return _publish(project, control._replace(agent=agent, at=now))
+        before, stops = _latest_pause(project), False
+        if duration and now < before.until and (keyring := _keyring(project)):
+            stops = stopped_at(project, keyring) == before.set_at  # That stop may not have arrived everywhere yet.
+        return _pause(project, agent, before, duration, now, stops=stops)
+
+
+def stop(project: Project, agent: str, now: int) -> tuple[int, str | None]:
+    """Pause, and have every watcher end its successor. Returns the pause's end, and what `pause` does."""
+    with project.home.lock():
+        before = _latest_pause(project)
+        duration = max(parse_duration(DEFAULT_PAUSE), before.until - now)
+        return now + duration, _pause(project, agent, before, duration, now, stops=True)
+
+
+def _latest_pause(project: Project) -> Pause:
+    return max(in_force(project, _keyring(project))[0], saved_ledger(project).pause, key=lambda pause: pause.set_at)
+
+
+def _pause(project: Project, agent: str, before: Pause, duration: int, now: int, *, stops: bool) -> str | None:
+    order = max(now, before.set_at + 1)
+    control = _own(project)._replace(agent=agent, at=now, pause_order=order, paused_at=now, pause_for_ns=duration)
+    halt = Halt(records.VERSION, control.project, agent, now, order)
+    unshared = _share(project, halt) if stops else None  # First: a launch that a bare pause calls off is a failed one.
+    return _publish(project, control) or unshared
 
 
 def open_incidents(project: Project) -> list[str]:
     """Those that any watcher has open. Two may know one death by different keys."""
-    keys = [incident.ack_key for incident in _ledger(project).incidents.values()]
+    keys = [incident.ack_key for incident in saved_ledger(project).incidents.values()]
     if keyring := _keyring(project):
         beacons = records.read_all(Beacon, project, keyring)
         keys += [key for name, (beacon, _) in beacons.items() if keyring.trusts(name) for key in beacon.incidents]
@@ -71,9 +99,13 @@ def _own(project: Project) -> Control:
 def _publish(project: Project, control: Control) -> str | None:
     local = {name: getattr(control, name) for name in ("pause_order", "paused_at", "pause_for_ns", "acked")}
     home.save(project.home.control, local)
+    return _share(project, control)
+
+
+def _share(project: Project, record: Control | Halt) -> str | None:
     try:
-        signer = signer_for(project, control.agent, read_membership(project).keyring)
-        folder.write(project.channel, signer.sign(control))
+        signer = signer_for(project, record.agent, read_membership(project).keyring)
+        folder.write(project.channel, signer.sign(record))
     except (MarvinError, OSError) as error:
         return describe(error)
     return None
@@ -85,7 +117,7 @@ def _keyring(project: Project) -> Keyring | None:
     return None
 
 
-def _ledger(project: Project) -> PolicyState:
+def saved_ledger(project: Project) -> PolicyState:
     with suppress(MarvinError):
         if saved := store.load(project.home.database):
             return saved.ledger

@@ -66,6 +66,7 @@ class Observer:
             peers=self._peers(keyring, now),
             pause=pause,
             acked=acked,
+            stopped_at=controls.stopped_at(project, keyring) if now < pause.until else 0,
             task_noted=task_noted,
             mid_turn=mid_turn,
             woken=wakes.woken(project.home),

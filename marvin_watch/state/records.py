@@ -62,8 +62,29 @@ class Control(NamedTuple):
         return f"{FOLDER}/control.{self.agent}.json"
 
 
-R = TypeVar("R", Beacon, Control)
-_PREFIXES: dict[Any, str] = {Beacon: "watcher.", Control: "control."}
+class Halt(NamedTuple):
+    """Written by `stop`, beside a pause. It counts only while that very pause stands."""
+
+    version: int
+    project: str
+    agent: str
+    at: Instant
+    pause_order: int
+    signed_by: str | None = None
+    signature: str | None = None
+
+    def signed_text(self) -> str:
+        return compact(["marvin-watch-stop", *self[:-2]])
+
+    def author(self) -> str:
+        return self.agent
+
+    def path(self) -> str:
+        return f"{FOLDER}/stop.{self.agent}.json"
+
+
+R = TypeVar("R", Beacon, Control, Halt)
+_PREFIXES: dict[Any, str] = {Beacon: "watcher.", Control: "control.", Halt: "stop."}
 
 
 def read_all(kind: type[R], project: Project, keyring: Keyring) -> dict[str, tuple[R, int]]:

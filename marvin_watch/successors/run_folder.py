@@ -30,6 +30,7 @@ class RunFolder:
         self.started = self.path / "started"  # Made under the lock, so that a run starts at most once.
         self.process = self.path / "process.json"
         self.stop = self.path / "stop"
+        self.halted = self.path / "halted"  # The stop is the human's.
         self.handoff = self.path / "handoff.md"
         self.tree = self.path / "tree.json"  # The working tree as the run found it.
         self.log = where.logs / f"{run}.log"

@@ -25,7 +25,7 @@ from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.progress import has_changed
 from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, Launched, RunFolder
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder
+from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder, write_atomic
 
 if TYPE_CHECKING:
     from marvin_watch.successors.keeper_guard import KeeperGuard
@@ -120,7 +120,18 @@ class Runs:
             folder.stop.touch()
         self._guard_keeper(run)
 
+    def halt(self, run: str) -> None:
+        """Stop it for the human."""
+        write_atomic(self.folder(run).halted, b"")
+        self.stop(run)
+
+    def has_ended(self, run: str) -> bool:
+        return _recorded_exit(self.folder(run)) is not None
+
     def inspect(self, run: Run, now: int) -> Process:
+        return replace(self._inspect(run, now), halted=self.folder(run.id).halted.exists())
+
+    def _inspect(self, run: Run, now: int) -> Process:
         if failed := self._failed.get(run.id):
             return Process(started=True, ending=failed)
         folder, keeper = self.folder(run.id), self._keepers.get(run.id)

@@ -21,6 +21,8 @@ COMMANDS = {
     "run": ("Take the lease and run an orchestrator in this terminal.", "run -- claude"),
     "hook": ("Answer an agent CLI's hook. Reads its payload, and always exits 0.", "hook < payload.json"),
     "hooks": ("Add our hooks to an agent CLI's settings, or remove them.", "hooks install claude"),
+    "tell": ("Give the holder a message, and keep it for later handoffs.", 'tell "Leave the schema alone"'),
+    "stop": ("End this project's successor, and pause.", "stop"),
     "pause": ("No launches and no death alerts for a while.", "pause --for 2h"),
     "unpause": ("End a pause.", "unpause"),
     "wake": ("End a successor's rest, as when its limit was lifted early.", "wake"),

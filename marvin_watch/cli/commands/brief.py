@@ -3,11 +3,11 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.errors import MarvinError, UsageError
+from marvin_watch.base.errors import MarvinError, Refused, UsageError
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.cli import options
-from marvin_watch.cli.output import warn
+from marvin_watch.cli.output import pass_on_messages, warn
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.writer import MAX_PAGE_CHARS
 from marvin_watch.project.locate import find_project
@@ -50,9 +50,17 @@ def run(args: Namespace) -> None:
             name: "\n".join(_standard_input() if value == "-" else value for value in values)
             for name, values in given.items()
         }
-    held = marvin.brief(args.append, **changes)
+    try:
+        held = marvin.brief(args.append, **changes)
+    except Refused as refusal:
+        from marvin_watch.memory.human import sign_of_an_agent
+
+        if sign_of_an_agent():
+            raise
+        raise Refused(f"{refusal}\n", 'If you are the human, say it to the holder: marvin-watch tell "..."') from None
     warn(*held.warnings)
     print(f"Brief saved ({', '.join(changes)}). {held.message}")
+    pass_on_messages(marvin)
     return None
 
 

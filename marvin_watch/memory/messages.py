@@ -1,0 +1,150 @@
+"""What the human has said with `tell`, and which of it a holder has heard.
+
+An agent here can read this machine's key and write to the channel, so a signature alone does not show the human.
+What was said here counts only from `human/`, which a successor's sandbox cannot write, and what was said elsewhere
+only under a key that is listed there.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.channel import folder
+from marvin_watch.channel.codec import Names
+from marvin_watch.channel.signatures import Keyring
+from marvin_watch.channel.strict_json import compact
+from marvin_watch.channel.timestamps import Instant
+from marvin_watch.memory.handover import handover_of, last_done
+from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.own_records import FOLDER, MESSAGES, read_records
+from marvin_watch.project import home
+from marvin_watch.project.keys import local_keys, signer_for
+from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import speakers
+
+MAX_MESSAGE_BYTES = 4_000  # Quoted, it still fits what a hook may say.
+_VERSION, _KEPT, _RECEIPTS_KEPT = 1, 100, 1_000
+
+
+class Message(NamedTuple):
+    at: int
+    agent: str
+    text: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.agent}:{self.at}"
+
+
+class _Said(NamedTuple):
+    version: int
+    project: str
+    agent: str
+    times: Names
+    texts: Names
+    signed_by: str | None = None
+    signature: str | None = None
+
+    def signed_text(self) -> str:
+        return compact(["marvin-watch-tell", *self[:-2]])
+
+    def author(self) -> str:
+        return self.agent
+
+    def path(self) -> str:
+        return f"{MESSAGES}/tell.{self.agent}.json"
+
+
+class _Receipt(NamedTuple):
+    version: int
+    project: str
+    agent: str
+    at: Instant
+    heard: Names
+    signed_by: str | None = None
+    signature: str | None = None
+
+    def signed_text(self) -> str:
+        return compact(["marvin-watch-heard", *self[:-2]])
+
+    def author(self) -> str:
+        return self.agent
+
+    def path(self) -> str:
+        return f"{FOLDER}/heard.{self.agent}.json"
+
+
+def say(project: Project, agent: str, keyring: Keyring, text: str, now: int) -> Message:
+    """Call with the home's lock held."""
+    signer, before = signer_for(project, agent, keyring), _said_here(project)
+    message = Message(max([now, *(each.at + 1 for each in before)]), agent, text)
+    kept = [*before, message][-_KEPT:]
+    home.save(_said_file(project), {"said": kept})  # First: in a sandbox this fails, and nothing is signed.
+    own = [each for each in kept if each.agent == agent]
+    times, texts = tuple(str(each.at) for each in own), tuple(each.text for each in own)
+    try:
+        folder.write(project.channel, signer.sign(_Said(_VERSION, project.ferryman_id or "", agent, times, texts)))
+    except (MarvinError, OSError):
+        home.save(_said_file(project), {"said": before})
+        raise
+    return message
+
+
+def said(project: Project, keyring: Keyring, lease: Lease | None) -> list[Message]:
+    """Since the work was last `done`, the oldest first."""
+    messages = _said_here(project)
+    with suppress(MarvinError, OSError):
+        if records := read_records(_Said, "tell.", project, keyring, MESSAGES):
+            for name in records.keys() & speakers(project, keyring) - local_keys(project).keys():
+                messages += _messages_in(records[name][0])
+    finished, by = last_done(handover_of(project.home, lease), lease) if lease and messages else (0, "")
+    return sorted(each for each in messages if each.at > finished or not keyring.trusts(by))
+
+
+def heard(project: Project, keyring: Keyring) -> set[str]:
+    """The ids of what a holder has been given, on any trusted machine."""
+    receipts = read_records(_Receipt, "heard.", project, keyring)
+    shared = (id for name, (receipt, _) in receipts.items() if keyring.trusts(name) for id in receipt.heard)
+    return {*_heard_here(project), *shared}
+
+
+def note_heard(project: Project, keyring: Keyring, agent: str, messages: list[Message], now: int) -> None:
+    """Call with the home's lock held. It is kept here too, so that an old receipt put back repeats nothing."""
+    ids = (*_heard_here(project), *(each.id for each in messages))[-_RECEIPTS_KEPT:]
+    home.save(_heard_file(project), {"heard": ids})
+    with suppress(MarvinError, OSError):
+        receipt = _Receipt(_VERSION, project.ferryman_id or "", agent, now, ids)
+        folder.write(project.channel, signer_for(project, agent, keyring).sign(receipt))
+
+
+def _messages_in(record: _Said) -> list[Message]:
+    pairs = list(zip(record.times, record.texts, strict=False))[-_KEPT:] if record.version == _VERSION else []
+    return [
+        Message(int(at), record.agent, text)
+        for at, text in pairs
+        if at.isdecimal() and len(at) < 20 and len(text.encode(errors="replace")) <= MAX_MESSAGE_BYTES
+    ]
+
+
+def _said_here(project: Project) -> list[Message]:
+    def build(document: dict[str, Any]) -> list[Message]:
+        return [Message(int(at), str(agent), str(text)) for at, agent, text in document["said"]]
+
+    with suppress(MarvinError):  # The next message mends it.
+        return home.load(_said_file(project), build, remedy="") or []
+    return []
+
+
+def _heard_here(project: Project) -> list[str]:
+    with suppress(MarvinError):
+        return home.load(_heard_file(project), lambda document: list(map(str, document["heard"])), "") or []
+    return []
+
+
+def _said_file(project: Project) -> Path:
+    return project.home.human / "said.json"
+
+
+def _heard_file(project: Project) -> Path:
+    return project.home.folder / "heard.json"

@@ -1,0 +1,73 @@
+"""Ending this machine's successor for the human, whether or not a watcher runs."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.times import SECOND
+from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.memory import notes
+from marvin_watch.memory.terms import new_token
+from marvin_watch.memory.writer import writing
+from marvin_watch.policy.state import Run
+from marvin_watch.project.locate import Project
+from marvin_watch.state import controls
+from marvin_watch.successors.processes import SECONDS_TO_STOP
+from marvin_watch.successors.runs import Runs
+from marvin_watch.system.files import is_locked
+
+_PATIENCE = 6 * SECONDS_TO_STOP  # Time to give up on a keeper too.
+
+
+class Stopped(NamedTuple):
+    successors: tuple[str, ...]  # Those that were ended on this machine.
+    paused_until: datetime
+    unshared: str | None  # Why other machines will not hear of it.
+    elsewhere: str | None  # Who still holds Marvin: a successor on another machine, or no successor at all.
+
+
+def stop(project: Project, agent: str) -> Stopped:
+    until, unshared = controls.stop(project, agent, time.time_ns())
+    end(project, runs := living(project))
+    for run in runs:
+        with suppress(MarvinError, OSError), writing(project, run.agent, run.token) as writer:  # Or the watcher will.
+            if writer.holds:
+                writer.release(notes.STOPPED)
+    holder = None
+    with suppress(MarvinError, OSError):
+        tenure = read_lease_view(project, time.time_ns())
+        holder = tenure.lease.agent if tenure and not tenure.lease.released else None
+    return Stopped(tuple(run.successor for run in runs), datetime.fromtimestamp(until / SECOND, UTC), unshared, holder)
+
+
+def living(project: Project) -> list[Run]:
+    """The runs of which something may be alive, or about to start."""
+    runs, known = Runs(project.home), controls.saved_ledger(project).run
+    strays = [
+        Run(name.partition("-")[2], project.agent, 0, name, new_token())
+        for name in runs.names()
+        if not (known and name == known.id) and is_locked(runs.folder(name).lock)
+    ]
+    return [*strays, known] if known and known.term and not runs.has_ended(known.id) else strays
+
+
+def ask_to_end(project: Project, targets: list[Run]) -> None:
+    runs = Runs(project.home)
+    for run in targets:
+        runs.halt(run.id)
+
+
+def end(project: Project, targets: list[Run]) -> None:
+    """Returns once nothing of them lives."""
+    ask_to_end(project, targets)
+    runs, give_up = Runs(project.home), time.monotonic() + _PATIENCE
+    for run in targets:
+        while not runs.inspect(run, time.time_ns()).ending:
+            if time.monotonic() > give_up:
+                raise MarvinError(
+                    f"{run.successor} was told to end, and still runs after {_PATIENCE} s.",
+                    f"Its process id is in {runs.folder(run.id).process}. End it by hand.",
+                )
+            time.sleep(0.05)

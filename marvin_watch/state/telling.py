@@ -1,0 +1,81 @@
+"""`tell`: who may, what may be said, and what has become of it."""
+
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from marvin_watch.base.errors import MarvinError, UsageError
+from marvin_watch.base.secrets import MASK, masked
+from marvin_watch.base.text import plain
+from marvin_watch.base.times import SECOND
+from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.memory import messages
+from marvin_watch.memory.human import sign_of_an_agent
+from marvin_watch.memory.messages import MAX_MESSAGE_BYTES
+from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import read_membership
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class Told(NamedTuple):
+    delivered: bool
+    holder: str | None
+    message: str  # What has become of it, for a person.
+
+
+class Said(NamedTuple):
+    at: datetime
+    agent: str
+    text: str
+    delivered: bool
+
+
+def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool) -> Told:
+    if sign := sign_of_an_agent() or by_holder * "it has a term of its own":
+        raise MarvinError(
+            f"`tell` speaks as the human, and this is taken for an agent: {sign}.\n",
+            "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
+        )
+    kept = _fit_to_keep(text)
+    keyring, give_up = read_membership(project).keyring, time.monotonic() + wait / SECOND
+    with project.home.lock():
+        message = messages.say(project, agent, keyring, kept, time.time_ns())
+    tenure = read_lease_view(project, time.time_ns())
+    holder = tenure.lease.agent if tenure and not tenure.lease.released else None
+    while not (delivered := message.id in messages.heard(project, keyring)) and holder and time.monotonic() < give_up:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    if delivered:
+        words = f"Delivered to {holder or 'the holder'}, and kept for later handoffs."
+    elif holder:
+        words = (
+            f"Not delivered yet: {holder} gets it at its next tool call or, without hooks, its next `beat` or `brief`. "
+            "It is kept for later handoffs."
+        )
+    else:
+        words = "Not delivered yet: nobody holds Marvin. The next holder gets it with the handoff."
+    return Told(
+        delivered, holder, words + " What looked like a key was masked." * (kept.count(MASK) > text.count(MASK))
+    )
+
+
+def said(project: Project) -> list[Said]:
+    keyring, tenure = read_membership(project).keyring, read_lease_view(project, time.time_ns())
+    heard = messages.heard(project, keyring)
+    return [
+        Said(datetime.fromtimestamp(each.at / SECOND, UTC), each.agent, plain(each.text), each.id in heard)
+        for each in messages.said(project, keyring, tenure.lease if tenure else None)
+    ]
+
+
+def _fit_to_keep(text: str) -> str:
+    """It goes into the shared folder, and into the holder's log."""
+    kept = text if len(text) > MAX_MESSAGE_BYTES else masked(plain(text)).strip()
+    if len(kept[: MAX_MESSAGE_BYTES + 1].encode()) > MAX_MESSAGE_BYTES:
+        raise UsageError(
+            f"A message has at most {MAX_MESSAGE_BYTES:,} bytes, so this one was not sent.",
+            "Put the detail in a file, and name the file.",
+        )
+    if not kept:
+        raise UsageError("The message is blank.", 'Say something: marvin-watch tell "Leave the schema alone"')
+    return kept

@@ -1,0 +1,55 @@
+"""`stop` and `take-back`, with real watchers and successors."""
+
+import pytest
+
+from tests.support.site import Site, wait_for
+from tests.support.watcher import AT_ONCE, died_long_ago, is_running, starts, successor
+
+
+@pytest.fixture
+def watcher(site, watch):
+    """Its successor is at work."""
+    died_long_ago(site)
+    site.configure([successor("works")], watch=AT_ONCE, launch={"backoff": "1h"})
+    started = watch(site)
+    started.wait("confirmed")
+    return started
+
+
+def is_at_work(site, run=-1):
+    return is_running(starts(site)[run]["pid"])
+
+
+@pytest.mark.parametrize("watched", [True, False], ids=["watched", "no watcher"])
+def test_a_stop_is_no_death_and_the_work_goes_on_after_the_pause(site, watch, watcher, watched):
+    if not watched:
+        watcher.stop()
+    assert "Stopped stand-in." in site.run("stop").stdout
+    assert not is_at_work(site)
+    status = site.json("status")
+    assert (status["state"], status["cause"], bool(status["paused_until"])) == ("released", None, True)
+
+    site.run("unpause")
+    watcher = watcher if watched else watch(site)
+    assert watcher.wait("ended")["cause"] is None
+    wait_for(lambda: len(starts(site)) == 2, lambda: watcher.log)
+
+
+def test_a_stop_from_another_machine_needs_trust_and_works_once(site, watcher, tmp_path):
+    laptop, stranger = (Site(tmp_path / name, name, site.channel) for name in ("laptop", "stranger"))
+    site.run("trust", "laptop")
+    stranger.run("stop")
+    laptop.run("pause")
+    watcher.wait("paused")
+    assert not watcher.events("stopping")
+
+    assert "alpha still holds Marvin" in laptop.run("stop").stdout or not is_at_work(site)
+    assert "the human asked" in watcher.wait("ended")["text"] and not is_at_work(site)
+    old = {file: file.read_bytes() for file in (site.channel / "marvin/watch").glob("*.laptop.json")}
+    laptop.run("unpause")
+    watcher.wait("confirmed", 2)
+    for file, content in old.items():
+        file.write_bytes(content)
+    site.run("pause")
+    watcher.wait("paused", 2)
+    assert is_at_work(site) and len(watcher.events("stopping")) == 1
