@@ -21,7 +21,11 @@ SECONDS_TO_SEND = 60
 async def send(destination: Destination, letter: Notification, reached: tuple[str, ...] = ()) -> Failure | None:
     """None once it is delivered. `reached` are the targets that an earlier try got it to."""
     request = {"url": destination.url, "storage": destination.storage and str(destination.storage), "reached": reached}
-    return await _ask(request | {"title": letter.title, "body": letter.body_at(time.time_ns()), "tone": letter.tone})
+    now = time.time_ns()
+    buttons = destination.buttons.under(letter, now) if destination.buttons else ""
+    extras = {"priority": letter.priority, "link": destination.link, "buttons": buttons}
+    text = {"title": letter.title, "body": letter.body_at(now), "tone": letter.tone}
+    return await _ask({**request, **text, "extras": extras})
 
 
 async def check(destination: Destination) -> str | None:

@@ -19,8 +19,10 @@ from typing import Any
 
 import apprise
 import requests
+from apprise.utils.parse import parse_urls
 
 from marvin_watch.alerts.failure import UNREACHABLE, Blame, Failure, from_error, from_status
+from marvin_watch.alerts.services import service_of, with_extras
 from marvin_watch.system import native
 from marvin_watch.system.files import make_folder
 
@@ -36,10 +38,13 @@ def main() -> Failure | None:
     apprise.URLBase.socket_read_timeout = _SECONDS_TO_ANSWER
     storage = _usable(Path(request["storage"])) if request.get("storage") else None
     service = apprise.Apprise(asset=apprise.AppriseAsset(storage_path=str(storage) if storage else None))
-    if not service.add(request["url"]):
+    urls, extras = parse_urls(request["url"]), request.get("extras", {})  # type: ignore[no-untyped-call]
+    if not urls or not service.add([with_extras(url, **extras) for url in urls]):
         return Failure("Apprise does not accept this URL; check its scheme and parts")
     if "body" not in request:
         return None
+    if extras.get("link") and not any(service_of(url)[0].link for url in urls):
+        request["body"] += f"\n{extras['link']}"
     targets = _Targets(request["url"], request.get("reached", ()))
     for plugin in service:
         plugin.optional = False  # Or a failure would be reported as a success.

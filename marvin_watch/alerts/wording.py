@@ -7,7 +7,7 @@ from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.alerts import Kind
-from marvin_watch.policy.state import Alert, Audience
+from marvin_watch.policy.state import Alert, Audience, Priority
 
 # Within Pushover's 1,024 characters. For ntfy, Apprise sends a file in place of the message once title and body
 # pass 8,000 bytes as JSON, whose escapes take up to three times the bytes of the text.
@@ -24,6 +24,9 @@ class Notification:
     title: str
     body: str
     audience: Audience = Audience.USUAL
+    priority: Priority = Priority.NORMAL
+    occasion: str = ""
+    answers: tuple[str, ...] = ()
 
     @property
     def tone(self) -> str:
@@ -61,7 +64,9 @@ def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") 
     }
     body = "\n".join(label + text for label, text in lines.items() if text)
     title = f"{_clip(project, 40)}: {_clip(alert.headline, 100)}"
-    return Notification(alert.kind, alert.key, alert.at, title, body, alert.audience)
+    return Notification(
+        alert.kind, alert.key, alert.at, title, body, alert.audience, alert.priority, alert.occasion, alert.answers
+    )
 
 
 def _size(text: str) -> int:

@@ -30,6 +30,7 @@ class Kind(StrEnum):
     UNTRUSTED = "untrusted", "failure", Scope.LOCAL
     TAMPERED = "tampered", "failure", Scope.LOCAL
     FAULT = "fault", "failure", Scope.LOCAL
+    BUTTON = "button", "info", Scope.LOCAL
     TEST = "test", "info", Scope.LOCAL
 
     tone: str  # One of Apprise's types.

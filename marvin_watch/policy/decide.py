@@ -6,7 +6,7 @@ from dataclasses import replace
 from marvin_watch.base.times import format_time
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import incidents, launching, notices, peers, run
+from marvin_watch.policy import incidents, launching, notices, occasions, peers, priority, run
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
 from marvin_watch.policy.state import PolicyState
@@ -29,7 +29,9 @@ def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int
     decision = launching.consider(plan)  # Before any alert, which says what happens next.
     incidents.follow(plan, decision)
     notices.give(plan, decision)
-    peers.release_alerts(plan)  # Last: an alert whose turn has come goes out with the plan that raised it.
+    peers.release_alerts(plan)  # An alert whose turn has come goes out with the plan that raised it.
+    priority.rank(plan, decision)
+    occasions.follow(plan)
     plan.wake(plan.verdict.next_change, ledger.settled_at, ledger.pause.until)
     return plan
 

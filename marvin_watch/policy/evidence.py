@@ -82,3 +82,5 @@ class Evidence:
     mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.
     woken: dict[str, int] = field(default_factory=dict)  # When the human last woke each successor.
     at_work: tuple[Account, int] | None = None  # The holder's account, and when it was last seen to work.
+    holder_title: str = ""  # Of its CLI, if that is known.
+    titles: dict[str, str] = field(default_factory=dict)  # The same for each successor.

@@ -36,7 +36,7 @@ def _follow_sight(plan: Plan) -> None:
     plan.wake(blind_at)
     if plan.due(blind_at):
         headline = "the channel cannot be read"
-        _raise(plan, Kind.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.verdict.reason, _BLIND_NEXT)
+        _raise(plan, Kind.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.reason, _BLIND_NEXT)
         _remind(plan, Kind.BLIND, headline, _BLIND_NEXT)
 
 
@@ -61,7 +61,7 @@ def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
             _update(plan, Kind.GONE, replace(incident, recovered=plan.now))
         else:
             _close(plan, Kind.GONE)
-    headline, (reason, quote) = f"{holder.lease.agent} is gone", _with_last_failure(plan)
+    headline, (reason, quote) = f"{plan.who} is gone", _with_last_failure(plan)
     if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, reason, decision.words, quote):
         _mark_told(plan, decision)
     _update(plan, Kind.GONE, replace(plan.ledger.incidents[Kind.GONE], episode=holder.episode))
@@ -85,7 +85,7 @@ def _key_for(plan: Plan, holder: Holder) -> str:
 
 
 def _good_news(plan: Plan, holder: Holder, incident: Incident, decision: LaunchDecision) -> str | None:
-    state, agent = plan.verdict.state, holder.lease.agent
+    state, agent = plan.verdict.state, plan.who
     if holder.heard_by and holder.is_live(plan.now):
         return f"{agent} is at work"
     if (rival := plan.evidence.situation.rival) and (rival.at_work or 0) > incident.raised and not plan.ledger.run:
@@ -105,7 +105,7 @@ def _with_last_failure(plan: Plan) -> tuple[str, str]:
     holder, failures = plan.evidence.situation.holder, plan.ledger.failures
     if failures and holder and holder.lease.death and plan.ledger.last_ran(holder.lease.term):
         return f"Successor {failures[-1]}.", failures[-1].error
-    return plan.verdict.reason, ""
+    return plan.reason, ""
 
 
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
@@ -154,7 +154,7 @@ def _remind(plan: Plan, kind: Kind, headline: str, next_step: str) -> None:
             _update(plan, kind, replace(incident, tried_after_ack=True))
         return
     headline = f"{headline}, for {format_duration(plan.now - incident.opened)} now"
-    reason, next_step = plan.verdict.reason, f"{next_step} `marvin-watch ack` stops these reminders.".strip()
+    reason, next_step = plan.reason, f"{next_step} `marvin-watch ack` stops these reminders.".strip()
     # Numbered by the clock, so that every watcher means the same reminder.
     number = max(plan.now - incident.opened, 0) // alerts.remind_every
     escalate_at = incident.opened + alerts.escalate_after if alerts.escalate_urls and not incident.escalated else None
@@ -185,7 +185,7 @@ def _recover(plan: Plan, kind: Kind, news: str) -> None:
         plan.remember(key.partition("#")[0])
     if incident.recovered and kind is Kind.GONE and _told_of_silence(plan):
         return  # It was held back, and by now would be a false last word.
-    reason = f"Recovered {format_duration(recovered - incident.opened)} after the alert. {plan.verdict.reason}"
+    reason = f"Recovered {format_duration(recovered - incident.opened)} after the alert. {plan.reason}"
     key = f"{incident.key}:all-clear"
     plan.tell(Kind.ALL_CLEAR, key, f"all clear, {news}", reason, about=kind, audience=_audience(incident))
 

@@ -38,13 +38,13 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
     else:
         at = plan.ledger.since + plan.settings.watch.quiet_after
         next_step = "Start an orchestrator and have it run `marvin-watch brief`."
-        _once(plan, Kind.VACANT, "", "nobody holds Marvin", plan.verdict.reason, next_step, at)
+        _once(plan, Kind.VACANT, "", "nobody holds Marvin", plan.reason, next_step, at)
 
 
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    verdict, agent = plan.verdict, holder.lease.agent
+    verdict, agent = plan.verdict, plan.who
     if verdict.state is State.IDLE:
-        _once(plan, Kind.IDLE, holder.episode, f"{agent} is idle", verdict.reason, decision.words)
+        _once(plan, Kind.IDLE, holder.episode, f"{agent} is idle", plan.reason, decision.words)
     elif verdict.state is State.RELEASED and decision.obstacle in (None, "fault"):
         _of_release(plan, holder, decision)
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now):
@@ -79,7 +79,7 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     # A run that has set the fleet to work may well end, and is followed when the results come.
     delegated = end and end.progress and plan.evidence.workload.unfinished
     if not end or end.term != holder.lease.term or decision.coming or delegated:
-        _once(plan, Kind.RELEASED, key, f"{holder.lease.agent} released Marvin", verdict.reason, decision.words, at)
+        _once(plan, Kind.RELEASED, key, f"{plan.who} released Marvin", plan.reason, decision.words, at)
     elif (key := f"{Kind.RELEASED}:{key}") not in ledger.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
         _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", decision.words, end.quote)
@@ -97,7 +97,7 @@ def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
 
 def _tell_end(plan: Plan, kind: Kind, key: str, headline: str, then: str, quote: str) -> None:
     plan.remember(key)
-    reason = plan.verdict.reason
+    reason = plan.reason
     if plan.ledger.task_lost:  # Only this watcher knows, so no other's alert stands for it.
         key, headline, reason = f"{key}:lost", f"the task was lost ({headline})", f"{_LOST} {reason}"
         plan.ledger.task_lost = False
@@ -109,7 +109,7 @@ def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
     failure = ledger.failures[-1] if ledger.failures else None
     # A successor that cannot even start needs mending, whether or not the next one takes over.
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
-    reason, key = f"Successor {failure}." if failure else plan.verdict.reason, obstacle_key(plan, decision)
+    reason, key = f"Successor {failure}." if failure else plan.reason, obstacle_key(plan, decision)
     quote = failure.error if failure else ""
     if decision.obstacle not in (None, "fault") and decision.my_turn and key not in ledger.told:
         plan.remember(key)
@@ -128,7 +128,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
         next_step = f"If you know it, check its fingerprint and run `marvin-watch trust {agent}`."
         _once(plan, Kind.UNTRUSTED, holder.lease.term, f"{agent} took Marvin", reason, next_step)
     if rival and plan.verdict.state is State.CONTESTED:
-        next_step = f"Check that only one of {agent} and {rival.agent} is running."
+        next_step = f"Check that only one of {plan.who} and {rival.agent} is running."
         key = f"contested:{holder.lease.term}:{rival.agent}"
         plan.wake(room_at := _room_at(plan, Kind.CONTESTED))
         if key not in plan.ledger.told and plan.due(room_at):
@@ -138,7 +138,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
             half = 2 * rival.signed // plan.settings.watch.quiet_after
             key, also = f"{key}:{half}", (f"{key}:{half - 1}", f"{key}:{half + 1}")
             headline = "two orchestrators may be at work"
-            _tell(plan, Kind.CONTESTED, key, headline, plan.verdict.reason, next_step, also=also)
+            _tell(plan, Kind.CONTESTED, key, headline, plan.reason, next_step, also=also)
     elif not rival:
         plan.forget("contested:")
 

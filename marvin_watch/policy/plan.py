@@ -74,6 +74,24 @@ class Plan:
         heard = (peer for peer in self.evidence.peers if self.now - peer.heard < FORGET_PEER_AFTER)
         return [peer for peer in heard if not peer.signed_off]
 
+    @property
+    def who(self) -> str:
+        """The holder as a person would name it, or else by the name that it signs with."""
+        evidence, run = self.evidence, self.ledger.run
+        if not (holder := evidence.situation.holder):
+            return ""
+        agent, is_ours = holder.lease.agent, run and run.term == holder.lease.term
+        if not (title := (run and is_ours and evidence.titles.get(run.successor)) or evidence.holder_title):
+            return agent
+        is_machine = agent in (evidence.me, *(peer.name for peer in evidence.peers))
+        return f"{title} on {agent}" if is_machine else f"{title} ({agent})"
+
+    @property
+    def reason(self) -> str:
+        """The verdict's, for an alert. One that is about the holder begins with its name."""
+        holder, (first, _, rest) = self.evidence.situation.holder, self.verdict.reason.partition(" ")
+        return f"{self.who} {rest}" if holder and first == holder.lease.agent else self.verdict.reason
+
     def due(self, instant: int) -> bool:
         return instant <= self.now
 

@@ -15,6 +15,12 @@ class Audience(StrEnum):
     BOTH = "both"
 
 
+class Priority(StrEnum):
+    URGENT = "urgent"
+    NORMAL = "normal"
+    QUIET = "quiet"
+
+
 @dataclass(frozen=True)
 class Alert:
     kind: Kind
@@ -26,6 +32,9 @@ class Alert:
     audience: Audience = Audience.USUAL
     also: tuple[str, ...] = ()  # Other keys by which they may know it.
     quote: str = ""  # An agent's own words.
+    priority: Priority = Priority.NORMAL
+    occasion: str = ""  # The incident or term that an answer to it is about.
+    answers: tuple[str, ...] = ()  # Its buttons.
 
     def is_among(self, keys: tuple[str, ...]) -> bool:
         return any(key in keys for key in (self.key, *self.also))
@@ -144,6 +153,7 @@ class PolicyState:
     vendors: dict[str, str] = field(default_factory=dict)  # The watcher's last: `status` has another environment.
     clean_end: CleanEnd | None = None  # The latest.
     task_lost: bool = False  # A successor was started with nothing to go on, and the human has yet to hear.
+    occasions: tuple[str, ...] = ()  # The incidents and terms whose alerts can still be answered.
 
     @property
     def latest(self) -> int:

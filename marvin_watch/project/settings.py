@@ -96,8 +96,12 @@ class Alerts(_Table):
     """Fetched while the watcher is really working, so that something watches the watcher."""
     ping_every: Interval = MINUTE
     """How often `ping_url` is fetched; never less often than three times in a quiet window."""
+    web_url: SecretStr | None = Field(default=None, examples=["https://laptop.example.org/"])
+    """Where a tap on an alert leads. It is sent as it is written."""
+    reply_url: SecretStr | None = Field(default=None, examples=["ntfys://TOKEN@ntfy.example.org/my-replies"])
+    """An ntfy topic that the watcher listens to. Alerts to ntfy then carry one-use buttons: ack, pause and stop."""
 
-    @field_validator("ping_url")
+    @field_validator("ping_url", "web_url")
     @classmethod
     def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().lower().startswith(("http://", "https://")):

@@ -3,10 +3,12 @@
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.signatures import Keyring
+from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.survey import Survey, Surveyor
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
 from marvin_watch.project.locate import Project
 from marvin_watch.state import controls, records, wakes
+from marvin_watch.state.holder_cli import holder_title
 from marvin_watch.state.noted_task import noted_task
 from marvin_watch.state.records import Beacon
 
@@ -20,6 +22,7 @@ class Observer:
         self._unswept: str | None = "The channel has not been read yet."
         self._beacons: dict[str, Beacon] = {}
         self._acked: frozenset[str] = frozenset()
+        self._title = ("", "")  # A term, and its CLI's title.
 
     def sweep(self, now: int, progress: Progress | None = None) -> None:
         try:
@@ -71,9 +74,15 @@ class Observer:
             mid_turn=mid_turn,
             woken=wakes.woken(project.home),
             at_work=wakes.at_work(project.home),
+            holder_title=self._title_of(holder.lease) if holder else "",
         )
         self.survey = survey
         return evidence
+
+    def _title_of(self, lease: Lease) -> str:
+        if self._title[0] != lease.term or not self._title[1]:
+            self._title = (lease.term, holder_title(self.surveyor.project.home, lease))
+        return self._title[1]
 
     def _controls(self, keyring: Keyring | None) -> tuple[Pause, frozenset[str]]:
         pause, acked = controls.in_force(self.surveyor.project, keyring)

@@ -11,17 +11,18 @@ from marvin_watch.policy.state import Alert, CleanEnd, FailedRun, Incident, Poli
 
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
-        waiting launches wanted run last_run rests limits failures rival_since spent vendors clean_end task_lost""",
+        waiting launches wanted run last_run rests limits failures rival_since spent vendors clean_end task_lost
+        occasions""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
-    Alert: "kind key at headline reason next_step audience also quote",
+    Alert: "kind key at headline reason next_step audience also quote priority occasion answers",
     Run: "successor agent intended id token term start_at spawned confirmed stopping last_note excused_call let_go",
     Rest: "until cause strikes since",
     FailedRun: "successor why needs_mending excused error",
     CleanEnd: "term successor progress quote",
     Contents: "items delivered",
     Item: "letter sent_to",
-    Notification: "kind key at title body audience",
+    Notification: "kind key at title body audience priority occasion answers",
 }
 
 

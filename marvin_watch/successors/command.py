@@ -46,6 +46,10 @@ def vendors(settings: Settings) -> dict[str, str]:
     }
 
 
+def titles(settings: Settings) -> dict[str, str]:
+    return {successor.name: cli.title for successor in settings.successor if (cli := cli_of(successor))}
+
+
 def cli_of(successor: Successor) -> AgentCli | None:
     name = successor.preset or agents.vendor_of(successor.command)
     return agents.find(name) if name else None
@@ -107,7 +111,8 @@ def _environment(project: Project, settings: Settings, successor: Successor, age
 
 def _own_environment(settings: Settings, successor: Successor) -> dict[str, str]:
     alerts = settings.alerts
-    secrets = [url.get_secret_value() for url in (*alerts.urls, *alerts.escalate_urls, alerts.ping_url) if url]
+    urls = (*alerts.urls, *alerts.escalate_urls, alerts.ping_url, alerts.reply_url)
+    secrets = [url.get_secret_value() for url in urls if url]
     env = successor_environment(
         os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor), given=successor.env
     )

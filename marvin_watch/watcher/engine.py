@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from marvin_watch.alerts.destinations import Destination, destinations
 from marvin_watch.alerts.wording import notification_for
@@ -18,13 +18,14 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
 from marvin_watch.policy.plan import Action, Beat, Plan, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.priority import of_kind
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state.lock import Displaced, WatcherLock
 from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
-from marvin_watch.successors.command import vendors
+from marvin_watch.successors.command import titles, vendors
 from marvin_watch.successors.runs import Runs
 from marvin_watch.successors.work import work_of
 from marvin_watch.system.files import LockBusy
@@ -34,12 +35,15 @@ from marvin_watch.watcher.housekeeping import Housekeeping
 from marvin_watch.watcher.journal import Journal, introduction
 from marvin_watch.watcher.sweeps import Sweeps, rests_on_silence
 
+if TYPE_CHECKING:
+    from marvin_watch.alerts.buttons import Buttons
+
 # A tick follows its own actions this far; a launch takes three steps.
 _MOST_STEPS = 8
 # The longest wait with no event and no deadline: a lost event costs no more than this.
 _GLANCE, _GLANCE_IN_TROUBLE = 30 * SECOND, 5 * SECOND
 # Events that the history can do without.
-_PASSING = ("sent", "undelivered", "warning", "skipped")
+_PASSING = ("sent", "undelivered", "warning", "skipped", "listening", "ignored")
 
 
 @dataclass
@@ -70,6 +74,8 @@ class Engine:
         now = self._reading.now
         self.observer = Observer(project, now)
         self.runs = Runs(project.home)
+        self.buttons: Buttons | None = None
+        self._set_up_buttons()
         self.state = SavedState(project.home, self._destinations(), self.runs.launch_times(), now)
         if self.dry_run:  # A run that the real watcher looks after is not ours to end.
             self.state.ledger = replace(self.state.ledger, run=None, incidents={}, told=(), waiting=(), problems={})
@@ -121,6 +127,7 @@ class Engine:
     def reconfigure(self, project: Project, settings: Settings) -> None:
         self.project = self.observer.surveyor.project = project
         self.settings = settings
+        self._set_up_buttons()
         self.state.outbox.destinations = self._destinations()
         self.log("reloaded", "The config was read again.")
 
@@ -133,8 +140,10 @@ class Engine:
     def tell(self, kind: Kind, headline: str, reason: str, next_step: str = "") -> None:
         """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
-        alert = Alert(kind, f"{Kind.FAULT}:{now}:{kind}", now, headline, reason, next_step)
-        self._post([alert], None, now)
+        self.post(Alert(kind, f"{Kind.FAULT}:{now}:{kind}", now, headline, reason, next_step, priority=of_kind(kind)))
+
+    def post(self, alert: Alert) -> None:
+        self._post([alert], None, alert.at)
 
     def close(self) -> None:
         """Waits for a running tick, which ends at its next step."""
@@ -151,7 +160,20 @@ class Engine:
             raise _Closing
 
     def _destinations(self) -> list[Destination]:
-        return [] if self.dry_run else destinations(self.settings.alerts, self.project.home.apprise)
+        return [] if self.dry_run else destinations(self.settings.alerts, self.project.home.apprise, self.buttons)
+
+    def _set_up_buttons(self) -> None:
+        """Before any launch, as a sandbox guards the key's folder only if it is there."""
+        before, self.buttons, url = self.buttons, None, self.settings.alerts.reply_url
+        if url and not self.dry_run:
+            from marvin_watch.alerts.buttons import Buttons
+            from marvin_watch.alerts.reply_topic import reply_topic
+
+            try:
+                topic = reply_topic(url.get_secret_value())
+                self.buttons = before if before and before.topic == topic else Buttons(self.project.home, topic)
+            except (MarvinError, OSError) as error:
+                self.log("warning", f"Alerts carry no buttons: {describe(error)}")
 
     def _catch_up(self, hints: Hints) -> None:
         assert self.plan
@@ -222,6 +244,7 @@ class Engine:
             strays=() if self.dry_run else self.runs.strays(run),
             fault=self.state.fault,
             vendors=vendors(self.settings),
+            titles=titles(self.settings),
             rehearsing=self.dry_run,
         )
         self.observer.surveyor.arrivals.watching |= not evidence.blind

@@ -59,7 +59,7 @@ class ProjectLoop:
             self._courier = Courier(self.engine.state.outbox, self._lanes, tasks, self._report_delivery)
             self._courier.look()
             tasks.start_soon(self._ping)
-            checked = None
+            checked, buttons, listening = None, None, anyio.CancelScope()
             while True:
                 hints, self._hints, self._woken = self._hints, Hints(all_watched=self._hints.all_watched), anyio.Event()
                 wake_at = await self._tick_watchfully(hints)
@@ -67,6 +67,9 @@ class ProjectLoop:
                 self._ticked.set()
                 if checked != (checked := self.engine.state.outbox.destinations):
                     tasks.start_soon(self._check_urls, checked)
+                if buttons is not (buttons := self.engine.buttons):
+                    listening.cancel()
+                    tasks.start_soon(self._listen, listening := anyio.CancelScope())
                 for pid in set(self.engine.holder_processes) - self._awaited:
                     self._awaited.add(pid)
                     tasks.start_soon(self._wake_at_exit, pid)
@@ -97,6 +100,13 @@ class ProjectLoop:
             wake_at = min(wake_at, time.time_ns() + soon)
         self._sights += bool(was_blind and engine.observer.survey)
         return wake_at, places_of(engine.project, engine.observer.surveyor.fleet, engine.transcript, self._sights)
+
+    async def _listen(self, scope: anyio.CancelScope) -> None:
+        if buttons := self.engine.buttons:
+            from marvin_watch.watcher.taps import Listener
+
+            with scope:
+                await Listener(self.engine, buttons, self.wake).run()
 
     async def _wake_at_exit(self, pid: int) -> None:
         thread, running = anyio.CapacityLimiter(1), True

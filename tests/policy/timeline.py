@@ -12,6 +12,7 @@ from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND, format_duration, parse_duration
 from marvin_watch.memory import notes
 from marvin_watch.policy.evidence import ToolCall
+from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
 from marvin_watch.project.settings import Settings
 from tests.simulation.disk import FORGED
@@ -46,7 +47,7 @@ class Timeline(Witness):
         self.world = World(self, lambda: self.delay)
         self.config, self.watchers = {"watch": {}, "alerts": {}, "launch": {}}, ["home"]
         self.chains, self.places, self.ferries, self.habits = {}, {}, set(), {}
-        self.accounts = {}
+        self.accounts, self.first_alert = {}, None
         self.children, self.kept, self.news = {}, {}, []
 
     def play(self, lines):
@@ -134,7 +135,7 @@ class Timeline(Witness):
             self._report(f"stop:{child.successor}", child.machine)
 
     def alerted(self, machine, alert):
-        self.last_alert = alert
+        self.first_alert, self.last_alert = self.first_alert or alert, alert
         self._report(f"alert:{alert.kind}" + "+escalated" * (alert.audience is Audience.BOTH), machine)
 
     def _report(self, what, machine):
@@ -182,6 +183,11 @@ class Timeline(Witness):
                 return ",".join(failure.partition(":")[0] for failure in latest.failures)
             case "next-try":
                 return re.search(r", in ([^.]+)\.", self.last_alert.next_step)[1].split()[0]
+            case "priority":
+                return self.last_alert.priority
+            case "answers" | "first-answers":
+                alert = self.last_alert if key == "answers" else self.first_alert
+                return ",".join(each for each in alert.answers if alert.occasion in standing(watcher.ledger, each))
             case "advice":
                 return "start" if "Start an orchestrator" in self.last_alert.next_step else "wait"
         raise ValueError(f"no such fact: {key}")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from marvin_watch import agents
 from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
@@ -71,6 +72,7 @@ class Watcher:
         self.machine, self.world, self.settings, self.on_start = machine, machine.world, settings, on_start
         self.rules = settings.rules
         self.vendors = {successor.name: successor.preset for successor in settings.successor if successor.preset}
+        self.titles = {name: agents.named(vendor).title for name, vendor in self.vendors.items()}
         self.ledger = PolicyState()
         # What is on disk.
         self.saved, self.arrivals, self.outbox, self.sent = PolicyState(), Arrivals(), [], {}
@@ -221,6 +223,8 @@ class Watcher:
             peers.append(Peer(name, trusted, heard, every, beacon.signed_off, *beacon[:4]))
             if trusted:
                 pause, acked = pause if pause.set_at >= beacon.pause.set_at else beacon.pause, acked | beacon.acked
+        death = self.situation.holder and self.situation.holder.lease.death
+        cli = death and death.vendor and agents.find(death.vendor)
         return Evidence(
             self.machine.name,
             self.situation,
@@ -230,6 +234,8 @@ class Watcher:
             self.fault,
             child.process() if child else Process(),
             vendors=self.vendors,
+            titles=self.titles,
+            holder_title=cli.title if cli else "",
             peers=tuple(peers),
             pause=pause,
             acked=acked,

@@ -10,7 +10,7 @@ from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.death import Cause
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Rest, Run, Stop
+from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Priority, Rest, Run, Stop
 from marvin_watch.policy.verdict import State
 from marvin_watch.state.spellings import KEYS, LEDGER, OUTBOX
 
@@ -75,7 +75,7 @@ def test_every_released_key_is_read_and_written(form, stored, loaded):
 
 def test_every_stored_field_has_its_key_listed():
     stored = {*LEDGER.json_schema()["$defs"], *OUTBOX.json_schema()["$defs"], "PolicyState", "Contents"}
-    assert stored - {each.__name__ for each in (*KEYS, Audience, Cause, Kind, State, Stop)} == set()
+    assert stored - {each.__name__ for each in (*KEYS, Audience, Cause, Kind, Priority, State, Stop)} == set()
     for each, keys in KEYS.items():
         assert is_dataclass(each)
         assert len(fields(each)) == len(keys.split()), f"list the new field of {each.__name__} in state/spellings.py"

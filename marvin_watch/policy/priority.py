@@ -1,0 +1,64 @@
+"""How loud an alert is: urgent when the work stands and only the human can move it, quiet when it carries on."""
+
+from dataclasses import replace
+
+from marvin_watch.base.death import Cause
+from marvin_watch.policy import budget
+from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy.launching import LaunchDecision, is_by_hand
+from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.state import Alert, Priority
+from marvin_watch.policy.verdict import State, has_next
+
+_ALWAYS = {
+    Kind.BLIND: Priority.URGENT,
+    Kind.ESCALATION: Priority.URGENT,
+    Kind.APPROVAL: Priority.URGENT,
+    Kind.ALL_CLEAR: Priority.QUIET,
+    Kind.FINISHED: Priority.QUIET,
+    Kind.LONG_CALL: Priority.QUIET,
+}
+_BY_WHAT_FOLLOWS = (Kind.GONE, Kind.RELEASED, Kind.IDLE, Kind.EXHAUSTED, Kind.LAUNCH_FAILED)
+_PASSING = (Cause.USAGE_LIMIT, Cause.THROTTLED)
+
+
+def of_kind(kind: Kind) -> Priority:
+    return _ALWAYS.get(kind, Priority.NORMAL)
+
+
+def rank(plan: Plan, decision: LaunchDecision) -> None:
+    """By how things stand as it goes out, since an alert may have waited for its turn."""
+    plan.alerts = [replace(alert, priority=_priority(plan, decision, alert)) for alert in plan.alerts]
+
+
+def _priority(plan: Plan, decision: LaunchDecision, alert: Alert) -> Priority:
+    if alert.kind is Kind.REMINDER:
+        return Priority.NORMAL if decision.coming or _passes(plan, decision) else Priority.URGENT
+    if alert.kind in (Kind.FINISHED, Kind.RELEASED) and alert.key.endswith(":lost"):
+        return Priority.URGENT
+    if alert.kind in _BY_WHAT_FOLLOWS or (alert.kind is Kind.FINISHED and plan.verdict.owed):
+        return _by_what_follows(plan, decision)
+    return of_kind(alert.kind)
+
+
+def _by_what_follows(plan: Plan, decision: LaunchDecision) -> Priority:
+    holder, state, end = plan.evidence.situation.holder, plan.verdict.state, plan.ledger.clean_end
+    if holder is None or state not in (State.GONE, State.RELEASED, State.IDLE):
+        return Priority.URGENT if state is State.BLIND else Priority.QUIET
+    if is_by_hand(holder):
+        return Priority.NORMAL  # The human is there.
+    if decision.coming:  # A delay is the human's time to say no, so they have to hear of it.
+        return Priority.NORMAL if plan.settings.launch.delay else Priority.QUIET
+    for_nothing = end and end.term == holder.lease.term and not end.progress
+    more = state is State.RELEASED and has_next(plan.evidence) and not plan.evidence.workload.unfinished
+    stands = state is State.GONE or plan.verdict.owed or decision.obstacle or for_nothing or more
+    return Priority.URGENT if stands and not _passes(plan, decision) else Priority.NORMAL
+
+
+def _passes(plan: Plan, decision: LaunchDecision) -> bool:
+    """What holds up the launch is a wait for a known time, and no fault that the next try would meet again."""
+    if decision.until is None or not (decision.obstacle or "").startswith("resting"):
+        return decision.obstacle == "hours"
+    names = (successor.name for successor in plan.settings.successor)
+    rests = (budget.rest_of(plan.ledger, name, plan.evidence.vendors.get(name)) for name in names)
+    return any(rest and rest.cause in _PASSING for rest in rests)
