@@ -33,6 +33,11 @@ class WatcherStatus(_Result, frozen=True):
     trusted: bool
 
 
+class Spent(_Result, frozen=True):
+    dollars: float | None
+    tokens: int | None
+
+
 class Status(_Result, frozen=True):
     project: str
     state: str
@@ -48,6 +53,7 @@ class Status(_Result, frozen=True):
     brief: BriefStatus | None
     successors: tuple[SuccessorStatus, ...]
     watchers: tuple[WatcherStatus, ...]
+    spent: Spent
     undelivered_alerts: int
     problems: tuple[str, ...]
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -63,3 +64,11 @@ def watch():
     for watcher in watchers:
         end_runs(watcher.site)
         assert "Traceback" not in watcher.log, watcher.log
+
+
+@pytest.fixture
+def zone():
+    """`zone("UTC")` sets this process's time zone."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda name: (patch.setenv("TZ", name), time.tzset())
+    time.tzset()

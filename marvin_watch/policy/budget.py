@@ -33,7 +33,7 @@ def rest_of(ledger: PolicyState, successor: str, vendor: str | None) -> Rest | N
     """Its latest rest, which may be over: its own, or that of the account and model that `vendor` spells."""
     rests = [ledger.rests.get(successor)]
     if user := account_in(vendor or ""):
-        rests += [rest for spent, rest in ledger.spent.items() if _covers(spent, user)]
+        rests += [rest for spent, rest in (*ledger.spent.items(), *ledger.reserved.items()) if _covers(spent, user)]
         rests += [Rest(ledger.limits[user.vendor], Cause.USAGE_LIMIT)] if user.vendor in ledger.limits else []
     return max(filter(None, rests), key=lambda rest: rest.until, default=None)
 
@@ -48,7 +48,8 @@ def follow_rests(ledger: PolicyState, evidence: Evidence, launch: Launch, now: i
         _note_limit(ledger, death, launch, holder.released)
     for successor, at in evidence.woken.items():
         if at <= now:
-            _end_rests(ledger, [successor], account_in(evidence.vendors.get(successor, "")), at)
+            _end_rests(ledger, [successor], user := account_in(evidence.vendors.get(successor, "")), at)
+            ledger.reserved = _without(ledger.reserved, user, at) if user else ledger.reserved
     if evidence.at_work and evidence.at_work[1] <= now:
         _end_rests_of_account(ledger, *evidence.at_work)
 
@@ -65,6 +66,16 @@ def note_failure(
     if death.cause is Cause.USAGE_LIMIT and not (user and death.spent and death.spent.covers(user)):
         until = max(until, _limit_ends(death, launch, at))
     ledger.rests = ledger.rests | {successor: Rest(until, death.cause, strikes, at)}
+
+
+def reserve(ledger: PolicyState, successor: str, resets_at: int | None, launch: Launch, now: int) -> None:
+    """The rest of its account's allowance is the human's. So work seen on that account does not end this rest."""
+    rest = Rest(_limit_ends(Death(Cause.USAGE_LIMIT, resets_at), launch, now), Cause.USAGE_LIMIT, since=now)
+    if user := account_in(ledger.vendors.get(successor, "")):
+        others = {account: other for account, other in ledger.reserved.items() if other.until > now}
+        ledger.reserved = others | {str(user._replace(model=None)): rest}
+    else:
+        ledger.rests = ledger.rests | {successor: rest}
 
 
 def forgive(ledger: PolicyState, successor: str) -> None:
@@ -101,10 +112,12 @@ def _end_rests(ledger: PolicyState, successors: list[str], user: Account | None,
     """Those that began before `at`, so that old news never ends a new rest, nor old notes bring one back."""
     ledger.rests = {name: rest for name, rest in ledger.rests.items() if name not in successors or rest.since >= at}
     if user and at:
-        ledger.spent = {
-            spent: rest for spent, rest in ledger.spent.items() if not _covers(spent, user) or rest.since >= at
-        }
+        ledger.spent = _without(ledger.spent, user, at)
         ledger.limits = {vendor: until for vendor, until in ledger.limits.items() if vendor != user.vendor}
+
+
+def _without(rests: dict[str, Rest], user: Account, at: int) -> dict[str, Rest]:
+    return {spent: rest for spent, rest in rests.items() if not _covers(spent, user) or rest.since >= at}
 
 
 def _covers(spent: str, user: Account) -> bool:

@@ -6,11 +6,11 @@ from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import Lease
-from marvin_watch.policy import budget
+from marvin_watch.policy import budget, spending
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Ending
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.state import CleanEnd, FailedRun, Run, Stop
+from marvin_watch.policy.state import Bill, CleanEnd, FailedRun, Run, Stop
 from marvin_watch.policy.verdict import in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
@@ -22,6 +22,8 @@ WHY_STOPPED = {
     Stop.UNCONFIRMED: "it wrote no brief or beat in time",
     Stop.SILENT: "it fell silent",
     Stop.STALLED: "it reported a limit and then hung",
+    Stop.SPENT: "the day's cap on money or tokens is reached",
+    Stop.ALLOWANCE: "its account is past max_allowance",
     Stop.HALTED: "the human asked for it",
 }
 
@@ -30,17 +32,20 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     """Book how the run ended, and return the note for its release."""
     ledger, started = plan.ledger, plan.evidence.process.started
     stop = run.stopping or (Stop.LET_GO if run.let_go or (lease and lease.released) else None)
+    if stop in (Stop.SPENT, Stop.ALLOWANCE) and lease and lease.released and not lease.death:
+        stop = Stop.LET_GO  # It was quicker, and its own last word stands.
     if stop is None and lease is None and run.term:
         stop = Stop.DISPLACED
     how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else ending.detail
     fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": ending.code}
-
     if stop is Stop.HALTED or plan.evidence.process.halted:
         words = f"{run.successor} was stopped: {WHY_STOPPED[Stop.HALTED]}."
         plan.log("ended", words, cause=None, confirmed=run.confirmed, **fields)
         if not started:
             budget.refund(ledger)
         return "" if lease and lease.released else notes.STOPPED
+
+    fields |= ledger.bills.get(run.id, Bill(0)).spent._asdict()
 
     if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED):
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
@@ -53,7 +58,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         calling_off = notes.death_note(Death(Cause.LAUNCH_FAILED))
         return {Stop.DISPLACED: "", Stop.CALLED_OFF: calling_off, Stop.YIELDED: notes.release_note()}[stop]
 
-    death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else ending.death)
+    death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else ending.death or _at_cap(plan, stop))
     capped = death is not None and death.cause is Cause.CAP
     if run.confirmed and (capped or (not death and (stop is Stop.LET_GO or (stop is None and ending.code == 0)))):
         holder = plan.evidence.situation.holder
@@ -89,6 +94,13 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now, printed)
     # A cap reads as a release, and this run never took over.
     return notes.death_note(Death(Cause.LAUNCH_FAILED) if capped else death)
+
+
+def _at_cap(plan: Plan, stop: Stop | None) -> Death | None:
+    if stop is Stop.ALLOWANCE:
+        window = spending.overdrawn_window(plan)
+        return Death(Cause.USAGE_LIMIT, window.resets_at if window else plan.now)
+    return Death(Cause.CAP) if stop is Stop.SPENT else None
 
 
 def _last_words(ending: Ending) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from marvin_watch.base.account import Account
 from marvin_watch.base.death import Death
+from marvin_watch.base.usage import NO_USAGE, Usage
 from marvin_watch.channel.fleet import Workload
 from marvin_watch.memory.situation import Situation
 
@@ -38,6 +39,7 @@ class Process:
     worked_at: int = 0  # When its output last showed a tool call beginning or ending.
     open_call: ToolCall | None = None
     stalled: bool = False  # It has reported a spent limit, and neither works nor exits.
+    usage: Usage = NO_USAGE
     halted: bool = False  # The human's `stop` or `take-back` has told it to end.
 
 

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
+from marvin_watch.base.hours import next_within
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import budget
+from marvin_watch.policy import budget, spending
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.run import stop
 from marvin_watch.policy.state import Rest, Run, Stop
@@ -67,7 +68,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
         by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
     if not plan.settings.successor:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
-    if state not in launch.on or not (launch.max_per_hour and launch.max_per_day):
+    if state not in launch.on or not launch.has_budget:
         return f"The config allows no launch when Marvin is {state}. {by_hand}"
     if plan.ledger.paused:
         return f"Paused until {format_time(plan.ledger.pause.until)}."
@@ -139,10 +140,19 @@ def _obstacle(plan: Plan) -> LaunchDecision | None:
     rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
     rested_at = min(rest.until if rest else 0 for rest in rests.values())
     frees_at = budget.budget_frees_at(plan.ledger, launch)
-    if plan.due(at := max(rested_at, frees_at)):
+    paid_at = spending.frees_at(plan.ledger, launch, plan.now)
+    allowed_at = max(rested_at, frees_at, paid_at, plan.now)
+    if plan.due(at := next_within(launch.hours, allowed_at)):
         return None
     next_try = f"Next try at {format_time(at)}, in {format_duration(at - plan.now)}."
-    if frees_at >= rested_at:
+    if plan.due(allowed_at):
+        return LaunchDecision(
+            f"{next_try} Successors are launched only in the hours {launch.hours}.", "hours", until=at
+        )
+    if paid_at == allowed_at:
+        spent = "; ".join(map(spending.in_words(plan.ledger, launch, plan.now).__getitem__, launch.caps))
+        return LaunchDecision(f"{next_try} The day's cap is reached ({spent}).", "spent", until=at)
+    if frees_at == allowed_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
         return LaunchDecision(f"{next_try} The launch budget is spent ({spent}).", "budget", until=at)
     causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)

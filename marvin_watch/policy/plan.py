@@ -26,6 +26,7 @@ class Spawn(NamedTuple):
 
     run: Run
     failures: tuple[str, ...]
+    dollars: float | None = None  # What is left of the day's cap.
 
 
 class StopRun(NamedTuple):

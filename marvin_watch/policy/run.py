@@ -8,8 +8,9 @@ from dataclasses import replace
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from marvin_watch.base.hours import next_within
 from marvin_watch.memory.lease import Lease
-from marvin_watch.policy import budget
+from marvin_watch.policy import budget, spending
 from marvin_watch.policy.endings import WHY_STOPPED, account_for
 from marvin_watch.policy.heartbeat import beat_for
 from marvin_watch.policy.plan import Plan, Release, Spawn, StopRun
@@ -37,9 +38,13 @@ class Row(NamedTuple):
 
 def supervise(plan: Plan) -> None:
     ledger = plan.ledger
-    if ledger.run is None or plan.evidence.blind:
+    if ledger.run is None:
+        return
+    if plan.evidence.blind:
+        ledger.run = _hold_to_caps(plan, ledger.run)
         return
     run = _catch_up(plan, ledger.run)
+    spending.book(plan, run)
     why = next((why for why in PHASES[phase_of(plan, run)].stops if _must_stop(plan, run, why)), None)
     if why:
         run = stop(plan, run, why)
@@ -67,6 +72,15 @@ def phase_of(plan: Plan, run: Run) -> Phase:
 def stop(plan: Plan, run: Run, why: Stop) -> Run:
     plan.log("stopping", f"Stopping {run.successor}: {WHY_STOPPED[why]}.", successor=run.successor)
     return replace(run, stopping=why)
+
+
+def _hold_to_caps(plan: Plan, run: Run) -> Run:
+    """All that can be done without sight of the channel."""
+    if phase_of(plan, run) in (Phase.STARTING, Phase.WORKING):
+        spending.book(plan, run)
+        why = next((why for why in (Stop.ALLOWANCE, Stop.SPENT) if _must_stop(plan, run, why)), None)
+        return _ask_to_stop(plan, stop(plan, run, why)) if why else run
+    return run
 
 
 def _lease_of(plan: Plan, run: Run) -> Lease | None:
@@ -119,9 +133,15 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
         case Stop.LET_GO:
             return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
+            if spending.is_spent(plan) or not plan.due(next_within(plan.settings.launch.hours, plan.now)):
+                return True
             return bool(ledger.paused or situation.predecessor or (situation.page and situation.page.withheld))
         case Stop.HALTED:  # A `stop` counts only while its own pause stands, so an old one does nothing.
             return plan.evidence.process.halted or (ledger.paused and plan.evidence.stopped_at == ledger.pause.set_at)
+        case Stop.SPENT:
+            return spending.is_spent(plan)
+        case Stop.ALLOWANCE:
+            return spending.overdrawn_window(plan) is not None
         case Stop.STALLED:
             return plan.evidence.process.stalled
         case Stop.YIELDED:
@@ -151,7 +171,8 @@ def _spawn(plan: Plan, run: Run) -> Run:
     # The budget counts from the start of the process, however long the lease had to wait.
     plan.ledger.launches = (*plan.ledger.launches[:-1], plan.now)
     plan.wake(_confirm_by(plan, run))
-    plan.actions.append(Spawn(run, tuple(map(str, plan.ledger.failures[-_FAILURES_TOLD:]))))
+    left = spending.left_today(plan.ledger, plan.settings.launch, plan.now)
+    plan.actions.append(Spawn(run, tuple(map(str, plan.ledger.failures[-_FAILURES_TOLD:])), left.get("dollars")))
     return run
 
 
@@ -169,6 +190,8 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
     assert process.ending
     if run.last_note is None:
         run = replace(run, last_note=account_for(plan, run, lease, process.ending))
+        if window := spending.overdrawn_window(plan):
+            budget.reserve(plan.ledger, run.successor, window.resets_at, plan.settings.launch, plan.now)
     if lease and run.last_note and lease.holding.note != run.last_note and not process.release_failed:
         plan.actions.append(Release(run, run.last_note))
         return run
@@ -176,14 +199,15 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
 
 
 _LOST = (Stop.HALTED, Stop.DISPLACED, Stop.LET_GO)
+_USED_UP = (Stop.STALLED, Stop.ALLOWANCE, Stop.SPENT)
 _OVERDUE = (Stop.YIELDED, Stop.UNCONFIRMED)
 # A run goes down this table. It may skip to `ended` from any phase.
 PHASES = {
     Phase.TAKING: Row("the launch is booked, and the lease asked for", (), _give_up),
     Phase.WAITING: Row("the lease is taken, and travels to other watchers", (*_LOST, Stop.CALLED_OFF), _start_in_time),
     Phase.SPAWNING: Row("the keeper is asked to start it", (*_LOST, Stop.CALLED_OFF, *_OVERDUE), _spawn),
-    Phase.STARTING: Row("its process runs", (*_LOST, Stop.STALLED, *_OVERDUE), _let_be),
-    Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, Stop.STALLED, Stop.YIELDED), beat_for),
+    Phase.STARTING: Row("its process runs", (*_LOST, *_USED_UP, *_OVERDUE), _let_be),
+    Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, *_USED_UP, Stop.YIELDED), beat_for),
     Phase.FINISHING: Row(
         "it has released Marvin, and has the grace for its last words", (Stop.HALTED, Stop.LET_GO), _let_be
     ),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from marvin_watch.base.death import Cause
+from marvin_watch.base.usage import Spent
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.verdict import State
@@ -67,6 +68,8 @@ class Stop(StrEnum):
     UNCONFIRMED = "it wrote no brief or beat in time"
     SILENT = "it fell silent"
     STALLED = "stalled"
+    SPENT = "spent"
+    ALLOWANCE = "allowance"
     HALTED = "halted"
 
 
@@ -121,6 +124,23 @@ class CleanEnd:
     quote: str = ""  # Its own words, so for alerts alone.
 
 
+@dataclass(frozen=True)
+class Bill:
+    """What one run has spent."""
+
+    at: int  # When it last grew.
+    dollars: float | None = None
+    tokens: int | None = None
+    assumed: dict[str, float] = field(default_factory=dict)  # Of each, what it may have spent besides.
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.dollars, self.tokens)
+
+    def counted(self, measure: str) -> float:
+        return (getattr(self, measure) or 0) + self.assumed.get(measure, 0)
+
+
 @dataclass
 class PolicyState:
     """Its members are never changed in place, so a shallow copy is a safe one."""
@@ -154,6 +174,8 @@ class PolicyState:
     clean_end: CleanEnd | None = None  # The latest.
     task_lost: bool = False  # A successor was started with nothing to go on, and the human has yet to hear.
     occasions: tuple[str, ...] = ()  # The incidents and terms whose alerts can still be answered.
+    bills: dict[str, Bill] = field(default_factory=dict)  # By run.
+    reserved: dict[str, Rest] = field(default_factory=dict)  # The accounts that are past `max_allowance`.
 
     @property
     def latest(self) -> int:
@@ -192,5 +214,7 @@ class PolicyState:
             last_run=self.last_run and (self.last_run[0], self.last_run[1] + step),
             rests={name: rest.shifted(step) for name, rest in self.rests.items()},
             spent={account: rest.shifted(step) for account, rest in self.spent.items()},
+            bills={id: replace(bill, at=bill.at + step) for id, bill in self.bills.items()},
+            reserved={account: rest.shifted(step) for account, rest in self.reserved.items()},
             rival_since=moved(self.rival_since),
         )

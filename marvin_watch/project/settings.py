@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.hours import parse_hours
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration
 from marvin_watch.project import config
@@ -27,6 +28,11 @@ from marvin_watch.project.config import ENV_PREFIX, LeaseRules
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _hours(value: object) -> str:
+    parse_hours(str(value))
+    return "".join(str(value).split())
 
 
 def _preset(value: object) -> str:
@@ -45,6 +51,7 @@ Switch = Annotated[bool, BeforeValidator(config.switch)]
 Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
 Preset = Annotated[str, BeforeValidator(_preset)]
 Level = Annotated[Literal["orchestrate", "work", "full"], BeforeValidator(_lower)]
+Hours = Annotated[str, BeforeValidator(_hours)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 _RULES, _HANDOFF = LeaseRules(), config.HandoffRules()
@@ -126,10 +133,27 @@ class Launch(_Table):
     """Launches on this machine in any hour, clean exits included."""
     max_per_day: int = Field(default=24, ge=0)
     """Launches on this machine in any 24 hours."""
+    max_dollars_per_day: float | None = Field(default=None, ge=0, allow_inf_nan=False, examples=[50])
+    """What successors may spend in any 24 hours, as their CLIs report it. A run's own cap is cut to what is left."""
+    max_tokens_per_day: int | None = Field(default=None, ge=0, examples=[50_000_000])
+    """The same in tokens, cached ones included. It also holds the CLIs that report no money."""
+    max_allowance: float | None = Field(default=None, ge=1, le=100, examples=[80])
+    """Percent of a subscription's window. Past it a successor is stopped, and rests until the reset."""
+    hours: Hours | None = Field(default=None, examples=["22:00-07:00"])
+    """Launch only between these times of day, by this machine's clock. Alerts go on, and so does a run."""
     when_alone: bool = False
     """Launch even when none of the other known watchers is heard. A split can then leave two orchestrators."""
     spare: tuple[str, ...] = Field(default=(), examples=[["ssh-agent", "my-worker"]])
     """Programs that are not ended with an orchestrator, nor is what they start. tmux, screen and the like never are."""
+
+    @property
+    def caps(self) -> dict[str, float]:
+        caps = {"dollars": self.max_dollars_per_day, "tokens": self.max_tokens_per_day}
+        return {measure: cap for measure, cap in caps.items() if cap is not None}
+
+    @property
+    def has_budget(self) -> bool:
+        return all((self.max_per_hour, self.max_per_day, *self.caps.values()))
 
 
 class Handoff(_Table):

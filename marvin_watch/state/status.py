@@ -13,7 +13,7 @@ from marvin_watch.base.text import count
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
-from marvin_watch.policy import budget, peers
+from marvin_watch.policy import budget, peers, spending
 from marvin_watch.policy.decide import last_heard, verdict_for
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import FORGET_PEER_AFTER
@@ -175,6 +175,7 @@ class Status:
             "brief": brief,
             "successors": [row._asdict() | {"resting_until": rfc_3339(row.resting_until)} for row in self.successors()],
             "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
+            "spent": spending.spent_today(self.ledger, self.now)._asdict(),
             "undelivered_alerts": self.undelivered,
             "problems": self.problems,
         }

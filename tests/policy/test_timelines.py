@@ -18,7 +18,8 @@ def play(*lines):
 
 
 @pytest.mark.parametrize("lines", TIMELINES)
-def test_timeline(lines, monkeypatch):
+def test_timeline(lines, monkeypatch, zone):
+    zone("UTC")
     monkeypatch.setattr(watcher, "assess", purely(watcher.assess))
     monkeypatch.setattr(watcher, "decide", purely(watcher.decide))
     Timeline().play(lines)

@@ -10,7 +10,9 @@ from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND, format_duration, parse_duration
+from marvin_watch.base.usage import Spent, Window
 from marvin_watch.memory import notes
+from marvin_watch.policy import spending
 from marvin_watch.policy.evidence import ToolCall
 from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
@@ -181,6 +183,11 @@ class Timeline(Witness):
             case "told":
                 latest = max(watcher.children.values(), key=lambda child: child.situation.holder.began)
                 return ",".join(failure.partition(":")[0] for failure in latest.failures)
+            case "dollars" | "tokens":
+                amount = getattr(spending.spent_today(watcher.ledger, watcher.machine.clock), key)
+                return "unknown" if amount is None else f"{amount:g}"
+            case "allowed":
+                return f"{max(watcher.children.values(), key=lambda child: child.spawned).dollars:g}"
             case "next-try":
                 return re.search(r", in ([^.]+)\.", self.last_alert.next_step)[1].split()[0]
             case "priority":
@@ -246,6 +253,12 @@ class Timeline(Witness):
             case "shows", *traces:
                 for name, text in (trace.split("=") for trace in traces):
                     child.traces[name] = (text,) if name == "denied" else text
+            case "reports", *amounts:
+                child.report(spent=Spent(**tomllib.loads("\n".join(amounts))), unreported=(), worked=True)
+            case "withholds", measure, *own_cap:
+                child.report(unreported=(measure,), own_cap=float(own_cap[0]) if own_cap else None)
+            case "uses", percent, "for", resets_in:
+                child.report(windows=(Window("", float(percent), child.machine.clock + _duration(resets_in)),))
             case "calls", call:
                 child.show(ToolCall(call))
             case ("returns",):

@@ -52,7 +52,8 @@ def test_the_example_loads_with_every_key_uncommented(config, left_out):
         tables = {"": settings, "successor": settings.successor[0]}
         table = tables[key.table] if key.table in tables else getattr(settings, key.table)
         assert (key.name in table.model_fields_set) == (key.name != left_out)
-    assert (settings.launch.model_copy(update={"spare": ()}), settings.rules) == (Settings().launch, Settings().rules)
+    examples = {name: field.default for name, field in type(settings.launch).model_fields.items() if field.examples}
+    assert (settings.launch.model_copy(update=examples), settings.rules) == (Settings().launch, Settings().rules)
     assert settings.doubts() == []
 
 

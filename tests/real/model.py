@@ -75,6 +75,7 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script: list[Step] = []
         self.requests: list[Json] = []
+        self.headers: dict[str, str] = {}  # Sent with every answer.
 
     def heard(self, text: str) -> bool:
         """Whether the agent sent this text, in a prompt or as a tool's result."""
@@ -109,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(step, Refuse):
             self._send(step.status, "application/json", json.dumps(step.body), step.headers or {})
         elif speak:
-            self._send(200, "text/event-stream", "".join(map(_frame, speak(step, request))), {})
+            self._send(200, "text/event-stream", "".join(map(_frame, speak(step, request))), self.server.headers)
 
     def _route(self) -> str:
         return self.path.partition("?")[0]
@@ -200,7 +201,13 @@ def _google(step: Answer, request: Json) -> list[Json]:
         part: Json = {"functionCall": {"name": step.tool, "args": step.arguments}}
     else:
         part = {"text": step.text}
-    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": 5, "totalTokenCount": 105}
+    return [
+        {
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+            "usageMetadata": usage,
+        }
+    ]
 
 
 _ROUTES = {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}

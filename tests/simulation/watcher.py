@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.base.times import DAY, SECOND
+from marvin_watch.base.usage import Usage
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
 from marvin_watch.memory.situation import Situation, assess
@@ -39,13 +40,14 @@ class Beacon(NamedTuple):
 class Child:
     """A successor's process. It outlives the watcher."""
 
-    def __init__(self, watcher, run, failures):
+    def __init__(self, watcher, run, failures, dollars=None):
         self.machine, self.successor, self.failures = watcher.machine, run.successor, failures
         self.situation, self.memory = watcher.situation, watcher.machine.disk.memory(watcher.machine.clock)
         self.writer = Cli(watcher.machine, run.agent, watcher.rules, run.token)
         self.started, self.ending = False, None
         self.traces = {}  # Further fields of its ending.
         self.worked_at, self.open_call, self.hung_on = 0, None, None
+        self.usage, self.dollars, self.spawned = Usage(), dollars, watcher.machine.clock
 
     def end(self, code, death=None, misconfigured=False):
         if not self.ending:
@@ -58,12 +60,16 @@ class Child:
         self.worked_at, self.open_call = self.machine.clock, open_call
         self.machine.watcher.poke()
 
+    def report(self, **usage):
+        self.usage = self.usage._replace(**usage)
+        self.machine.watcher.poke()
+
     def hang(self, death):
         self.hung_on = death
         self.machine.watcher.poke()
 
     def process(self):
-        return Process(self.started, self.ending, False, self.worked_at, self.open_call, bool(self.hung_on))
+        return Process(self.started, self.ending, False, self.worked_at, self.open_call, bool(self.hung_on), self.usage)
 
 
 class Watcher:
@@ -249,8 +255,8 @@ class Watcher:
             case TakeLease(run, within) if not self.fault:
                 self.world.witness.taking(self.machine)
                 Cli(self.machine, run.agent, self.rules, run.token).take_for_run(notes.starting_note(within))
-            case Spawn(run, failures) if run.id not in self.children and self.spawns:
-                self.children[run.id] = Child(self, run, failures)
+            case Spawn(run, failures, dollars) if run.id not in self.children and self.spawns:
+                self.children[run.id] = Child(self, run, failures, dollars)
                 self.machine.after(START_TAKES, self._begin, self.children[run.id])
             case Beat(run, note):
                 Cli(self.machine, run.agent, self.rules, run.token).beat(note)

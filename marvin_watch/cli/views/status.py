@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Iterator, Sequence
 
+from marvin_watch.base.hours import next_within
 from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, print_line, print_rows
+from marvin_watch.policy import spending
 from marvin_watch.state.status import Broken, Report, Status, SuccessorStatus
 
 _PROBLEMS_SHOWN = 5
@@ -48,6 +50,7 @@ def facts(status: Status) -> list[Row]:
         "Paused": _pause(status),
         "Watchers" if status.evidence.peers else "Watcher": _watchers(status),
         "Successors": _successors(status),
+        "Spent": _spent(status),
         "Alerts": _alerts(status),
         "Problems": _problems(status),
     }
@@ -122,6 +125,8 @@ def _watchers(status: Status) -> Iterator[Cell]:
 
 def _successors(status: Status) -> Iterator[Cell]:
     yield from (_successor(successor, status.now) for successor in status.successors())
+    if (opens_at := next_within(status.settings.launch.hours, status.now)) > status.now:
+        yield Cell(f"none is launched before {clock(opens_at, status.now)}", "yellow")
     if not status.settings.successor and status.project.home.exists():
         yield Cell("none set up", "dim")
 
@@ -133,6 +138,13 @@ def _successor(successor: SuccessorStatus, now: int) -> Cell:
     if resting_until:
         return Cell(f"{name}: resting ({cause}); ready {_ahead(resting_until, now)}", "yellow")
     return Cell(f"{name}: ready" + (f" (last failure: {cause})" if cause else ""))
+
+
+def _spent(status: Status) -> Iterator[Cell]:
+    ledger, launch, now = status.ledger, status.settings.launch, status.now
+    if ledger.bills or launch.caps:
+        reached = any(left <= 0 for left in spending.left_today(ledger, launch, now).values())
+        yield Cell(f"in 24h: {'; '.join(spending.in_words(ledger, launch, now).values())}", "yellow" * reached)
 
 
 def _alerts(status: Status) -> Iterator[Cell]:
