@@ -6,7 +6,7 @@ Heartbeats come this way, so whatever they do not need is imported by the method
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -209,6 +209,14 @@ class Marvin:
         from marvin_watch.state import halting
 
         return halting.stop(*self._signing())
+
+    def take_back(self, command: Sequence[str] = (), force: bool = False) -> int:
+        """Runs on this process's terminal, from its main thread. Returns the command's exit code."""
+        from marvin_watch.state.taking_back import take_back
+
+        if isinstance(command, str):
+            raise UsageError("command: give a list of words, not one text.")
+        return take_back(*self._signing(), command, force=force)
 
     def tell(self, text: str, wait: Duration = 0) -> "Told":
         from marvin_watch.state import telling

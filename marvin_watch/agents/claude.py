@@ -156,6 +156,9 @@ class _Claude(AgentCli):
 
         claude_sandbox.remove_placeholders(cwd)
 
+    def reopen(self, session: str) -> list[str] | None:
+        return ["claude", "--resume", session]
+
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         # By its path, which serves from any folder and any account.
         file = self.transcript_of(past, f"projects/*/{past.id}.jsonl")

@@ -105,6 +105,9 @@ class _Codex(AgentCli):
     def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
         return Hold(sandbox=access is not Access.FULL)
 
+    def reopen(self, session: str) -> list[str] | None:
+        return ["codex", "--no-daemon", "resume", session]
+
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         if not (file := self.transcript_of(past, f"sessions/*/*/*/rollout-*{past.id}.jsonl")):
             return None

@@ -109,6 +109,12 @@ class _Gemini(AgentCli):
         argv += [f"--policy={ours}", f"--policy={self.config_folder(launch.env) / 'policies'}"]
         return Invocation(argv + ["--approval-mode=auto_edit"] * (launch.access is Access.WORK), {})
 
+    def reopen(self, session: str) -> list[str] | None:
+        return ["gemini", "--resume", session]
+
+    def with_handoff(self, command: Sequence[str], handoff: str) -> list[str]:
+        return [*command, f"--prompt-interactive={handoff}"]
+
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         file = self.transcript_of(past, f"tmp/*/chats/session-*-{past.id[:8]}.jsonl")
         return [*argv, f"--session-file={file}"] if file else None

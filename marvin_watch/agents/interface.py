@@ -95,6 +95,14 @@ class AgentCli:
         """The command, changed to continue a copy of that session, which this may first bring to our account."""
         return None
 
+    def reopen(self, session: str) -> list[str] | None:
+        """The command that opens that session in the human's terminal."""
+        return None
+
+    def with_handoff(self, command: Sequence[str], handoff: str) -> list[str]:
+        """The human's command, changed to begin with it. Where a flag adds our hooks, they bring it."""
+        return list(command)
+
     def transcript_of(self, past: PastSession, pattern: str) -> Path | None:
         """`pattern` finds it in a config folder."""
         if past.transcript and Path(past.transcript).is_file():

@@ -29,7 +29,7 @@ _QUICK_FETCH = {"Npm_Config_Fetch_Retries": "0", "Npm_Config_Fetch_Timeout": "50
 
 
 class _PluginHooks(HookDialect):
-    events = {**HookDialect.events, "StopFailure": HookEvent.FAILURE}
+    events = {**HookDialect.events, "StopFailure": HookEvent.FAILURE, "Listen": HookEvent.LISTEN}
 
 
 class _Opencode(AgentCli):
@@ -57,6 +57,12 @@ class _Opencode(AgentCli):
         if not launch.env.get("OPENCODE_CONFIG_CONTENT"):
             return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config, **_QUICK_FETCH})
         raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT.", "Unset one.")
+
+    def reopen(self, session: str) -> list[str] | None:
+        return ["opencode", "--session", session]
+
+    def with_handoff(self, command: Sequence[str], handoff: str) -> list[str]:
+        return [*command, f"--prompt={handoff}"]
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         if len({env.get("XDG_DATA_HOME") or env.get("HOME") for env in past.homes}) > 1:

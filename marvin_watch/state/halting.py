@@ -50,19 +50,14 @@ def living(project: Project) -> list[Run]:
         for name in runs.names()
         if not (known and name == known.id) and is_locked(runs.folder(name).lock)
     ]
-    return [*strays, known] if known and known.term and not runs.has_ended(known.id) else strays
-
-
-def ask_to_end(project: Project, targets: list[Run]) -> None:
-    runs = Runs(project.home)
-    for run in targets:
-        runs.halt(run.id)
+    return [*strays, known] if known and not runs.has_ended(known.id) else strays
 
 
 def end(project: Project, targets: list[Run]) -> None:
     """Returns once nothing of them lives."""
-    ask_to_end(project, targets)
     runs, give_up = Runs(project.home), time.monotonic() + _PATIENCE
+    for run in targets:
+        runs.halt(run.id)
     for run in targets:
         while not runs.inspect(run, time.time_ns()).ending:
             if time.monotonic() > give_up:

@@ -5,10 +5,12 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
+from typing import IO, NamedTuple
 
 import psutil
 
@@ -19,7 +21,7 @@ from marvin_watch.hooks.activity import load_activity
 from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.memory import notes
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, new_token
-from marvin_watch.memory.writer import writing
+from marvin_watch.memory.writer import Writer, writing
 from marvin_watch.project.locate import Project
 from marvin_watch.successors import processes
 from marvin_watch.successors.environment import run_variables, without_agent_run
@@ -31,22 +33,48 @@ from marvin_watch.system import native
 _SECONDS_TO_OBEY = 5
 
 
-def run_in_terminal(project: Project, agent: str, command: list[str], *, force: bool) -> int:
+class Start(NamedTuple):
+    command: list[str]
+    env: dict[str, str]
+    input: Path | None = None  # In place of our own standard input.
+
+
+class Opening:
+    """What comes before the command."""
+
+    env: Mapping[str, str] = {}
+
+    def take(self, writer: Writer, *, force: bool) -> None:
+        writer.take(force=force, command="run")
+
+    def prepare(self, start: Start, scratch: Path) -> Start:
+        """Once the lease is taken. `scratch` lasts as long as the command."""
+        return start
+
+
+def run_in_terminal(
+    project: Project, agent: str, command: list[str], *, force: bool, opening: Opening | None = None
+) -> int:
     """The command's exit code, as a shell would report it."""
-    if not shutil.which(command[0]):
+    opening = opening or Opening()
+    env = without_agent_run(os.environ) | dict(opening.env)
+    if not shutil.which(command[0], path=env.get("PATH")):
         raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
     token = new_token()
-    env = without_agent_run(os.environ) | run_variables(project, agent, token, os.environ.get("PATH", os.defpath))
+    env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
     env.pop(SUPERVISED_VARIABLE, None)
     terminal = _Terminal()
     with writing(project, agent, token) as writer:
         terminal.catch_signals()  # From here on, no signal may leave the lease taken.
-        writer.take(force=force, command="run")
+        opening.take(writer, force=force)
 
     note = notes.death_note(Death(Cause.LAUNCH_FAILED))
     try:
         with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
-            code = terminal.run(*followed(project, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env))
+            command, env, given = opening.prepare(Start(command, env), Path(scratch))
+            command, env = followed(project, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env)
+            with given.open("rb") if given else nullcontext() as stdin:
+                code = terminal.run(command, env, stdin)
         note = _release_note(terminal, code, _is_in_turn(project, token))
         note = note or notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
         _end_what_is_left(project, token, died=notes.death_in(note) is not None)
@@ -83,11 +111,11 @@ class _Terminal:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._catch)
 
-    def run(self, command: list[str], env: dict[str, str]) -> int:
+    def run(self, command: list[str], env: dict[str, str], stdin: IO[bytes] | None) -> int:
         native.adopt_orphans()
         if self._caught:
             return 128 + next(iter(self._caught))
-        self._child = subprocess.Popen(command, env=env, close_fds=False)
+        self._child = subprocess.Popen(command, env=env, stdin=stdin, close_fds=False)
         self._pass_on()
         native.reap_orphans_until(self._child.pid)
         code = self._child.wait()

@@ -53,3 +53,30 @@ def test_a_stop_from_another_machine_needs_trust_and_works_once(site, watcher, t
     site.run("pause")
     watcher.wait("paused", 2)
     assert is_at_work(site) and len(watcher.events("stopping")) == 1
+
+
+def test_take_back_ends_the_successor_first_and_nothing_is_launched_until_the_human_leaves(site, watcher):
+    assert "Nothing was ended" in site.run("take-back", code=1).stderr
+    site.run("take-back", "--", "no-such-program", code=1)
+    assert is_at_work(site)
+
+    script = f"! kill -0 {starts(site)[0]['pid']} && cmp - {{resume_file}} && cat $MARVIN_WATCH_RESUME_FILE"
+    script += " && marvin-watch done"
+    assert "Carried on by stand-in" in site.run("take-back", "--", "sh", "-c", script).stdout
+    watcher.wait("alert", kind="finished")
+    assert watcher.wait("ended")["cause"] is None and len(watcher.events("launch")) == 1
+    assert not watcher.events("alert", kind="stopped")
+
+
+def test_take_back_leaves_another_live_holder_alone(site):
+    site.run("run", "--", "marvin-watch", "take-back", "--", "true", code=3)
+
+
+def test_a_release_after_a_forced_take_warns_and_waits(site, watcher):
+    site.configure([successor("works")], watch=AT_ONCE | {"grace": "1h"})
+    watcher.wait("reloaded")
+    site.run("take", "--force")
+    watcher.wait("ended")
+    assert "A successor will start, in 1h" in site.run("release", "--note", "enough").stderr
+    assert "marvin-watch pause" in watcher.wait("alert", kind="released")["body"]
+    assert len(watcher.events("launch")) == 1

@@ -23,6 +23,7 @@ COMMANDS = {
     "hooks": ("Add our hooks to an agent CLI's settings, or remove them.", "hooks install claude"),
     "tell": ("Give the holder a message, and keep it for later handoffs.", 'tell "Leave the schema alone"'),
     "stop": ("End this project's successor, and pause.", "stop"),
+    "take-back": ("End the successor, and open its session in this terminal.", "take-back"),
     "pause": ("No launches and no death alerts for a while.", "pause --for 2h"),
     "unpause": ("End a pause.", "unpause"),
     "wake": ("End a successor's rest, as when its limit was lifted early.", "wake"),

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
+from marvin_watch.cli.launch_warning import warn_of_launch
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -11,3 +12,4 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     agent, released = options.marvin(args).release(args.note)
     print(f"{agent} released Marvin. The brief stays." if released else "You do not hold Marvin; it is free.")
+    warn_of_launch(args.folder)

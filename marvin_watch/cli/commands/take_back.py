@@ -1,0 +1,18 @@
+from argparse import REMAINDER, ArgumentParser, Namespace
+
+from marvin_watch.cli import options
+from marvin_watch.cli.launch_warning import advise_on, warn_of_launch
+
+
+def arguments(parser: ArgumentParser) -> None:
+    options.add_agent(parser)
+    parser.add_argument("--force", action="store_true", help="also from a live holder that is no successor of ours")
+    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="start this instead of its session")
+
+
+def run(args: Namespace) -> int:
+    command = args.words[1:] if args.words[:1] == ["--"] else args.words
+    advise_on(command)
+    code = options.marvin(args).take_back(command, args.force)
+    warn_of_launch(args.folder)
+    return code

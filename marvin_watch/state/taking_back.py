@@ -1,0 +1,78 @@
+"""`take-back`: the lease first, so that nothing is launched; then the successor's end; then the human's own session."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, chdir
+from pathlib import Path
+
+from marvin_watch import agents
+from marvin_watch.base.errors import MarvinError, Refused
+from marvin_watch.handoff.markdown import handoff
+from marvin_watch.memory.survey import survey_once
+from marvin_watch.memory.writer import Writer
+from marvin_watch.policy.state import Run
+from marvin_watch.project.in_force import config_in_force
+from marvin_watch.project.locate import Project
+from marvin_watch.state import halting
+from marvin_watch.successors.command import RESUME_FILE, working_folder
+from marvin_watch.successors.foreground import Opening, Start, run_in_terminal
+from marvin_watch.successors.runs import Runs
+from marvin_watch.system.files import LockBusy, locked
+
+HANDOFF_VARIABLE = "MARVIN_WATCH_RESUME_FILE"
+_INSTEAD = "To end it and start an agent with the handoff, run: marvin-watch take-back -- COMMAND"
+_LEAD = "marvin-watch: The human has taken the work back. Say in a few lines where it stands, then wait for them.\n\n"
+
+
+def take_back(project: Project, agent: str, command: Sequence[str], *, force: bool) -> int:
+    if command:
+        return run_in_terminal(project, agent, list(command), force=force, opening=_WithHandoff(project))
+    runs = Runs(project.home)
+    if not (names := runs.names()):
+        raise MarvinError("No successor has run on this machine, so there is no session to open.\n", _INSTEAD)
+    output, name = runs.output(names[-1]), names[-1].partition("-")[2]
+    # The id is the run's own word, and goes on a command line.
+    if not (re.fullmatch(r"\w[\w-]{0,199}", output.session) and (argv := output.cli.reopen(output.session))):
+        raise MarvinError(f"The last run of {name} shows no session that can be opened. Nothing was ended.\n", _INSTEAD)
+    successors = config_in_force(project.root).settings.successor
+    successor = next((each for each in successors if each.name[:40] == name), None)
+    folder = working_folder(project, successor) if successor else project.root
+    env = {key: value.get_secret_value() for key, value in successor.env.items()} if successor else {}
+    with ExitStack() as stack:
+        try:  # The lease would not do: it runs out while its holder sits at the prompt.
+            stack.enter_context(locked(runs.folder(names[-1]).path / "reopened.lock", patience=0))
+        except LockBusy:
+            raise Refused(f"The session of {name} is open in another terminal.", "Use it there, or close it.") from None
+        stack.enter_context(chdir(folder))
+        opening = _AfterTheSuccessor(project, env | {"PWD": str(folder)})
+        return run_in_terminal(project, agent, argv, force=force, opening=opening)
+
+
+class _AfterTheSuccessor(Opening):
+    def __init__(self, project: Project, env: dict[str, str] | None = None) -> None:
+        self.project, self.env = project, env or {}
+        self._runs: list[Run] = []
+
+    def take(self, writer: Writer, *, force: bool) -> None:
+        self._runs = halting.living(self.project)
+        from_ours = any(run.token == writer.local.token for run in self._runs)
+        writer.take(force=force or from_ours, command="take-back")
+
+    def prepare(self, start: Start, scratch: Path) -> Start:
+        halting.end(self.project, self._runs)
+        return start
+
+
+class _WithHandoff(_AfterTheSuccessor):
+    def prepare(self, start: Start, scratch: Path) -> Start:
+        super().prepare(start, scratch)
+        text, file = handoff(survey_once(self.project, time.time_ns()), for_holder=True), scratch / "handoff.md"
+        file.write_bytes(text.encode())
+        command = [word.replace(RESUME_FILE, str(file)) for word in start.command]
+        env = start.env | {HANDOFF_VARIABLE: str(file)}
+        if name := agents.vendor_of(command):
+            return Start(agents.named(name).with_handoff(command, _LEAD + text), env)
+        # On a terminal the command keeps the keyboard. A shell would also run the handoff's lines.
+        return Start(command, env, None if os.isatty(0) else file)
