@@ -38,6 +38,11 @@ class Spent(_Result, frozen=True):
     tokens: int | None
 
 
+class Waiting(_Result, frozen=True):
+    since: datetime
+    question: str
+
+
 class Status(_Result, frozen=True):
     project: str
     state: str
@@ -51,6 +56,7 @@ class Status(_Result, frozen=True):
     watcher_running: bool
     watcher_pid: int | None
     brief: BriefStatus | None
+    waiting: Waiting | None
     successors: tuple[SuccessorStatus, ...]
     watchers: tuple[WatcherStatus, ...]
     spent: Spent

@@ -1,14 +1,16 @@
 """Hooks in one shape, and the dialect that the CLIs have in common. Each CLI's file says where it differs."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.agents.events import Event, Kind, todo_list
-from marvin_watch.agents.records import Record, field, text_at
+from marvin_watch.agents.records import Record, field, list_at, text_at
 
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
+_FILE_KEYS = ("file_path", "filePath", "notebook_path")
 
 
 class HookEvent(Enum):
@@ -16,6 +18,8 @@ class HookEvent(Enum):
     PROMPT = auto()
     BEFORE_TOOL = auto()
     AFTER_TOOL = auto()
+    ASK = auto()  # A permission prompt opens.
+    ANSWER = auto()
     COMPRESS = auto()
     STOP = auto()
     INTERRUPT = auto()
@@ -42,6 +46,9 @@ class Payload(NamedTuple):
     unheard: bool = False  # The CLI drops what a hook says now.
     old_session_stays: bool = False  # The CLI starts a session without closing the one before.
     events: tuple[Event, ...] = ()  # What it shows for the session notes.
+    question: str = ""  # What it puts to the human, in the agent's words.
+    asker: str = ""  # The subagent's id.
+    files: tuple[str, ...] = ()  # Those that an edit tool changes.
 
 
 class Reply(NamedTuple):
@@ -57,6 +64,7 @@ class HookDialect:
         "UserPromptSubmit": HookEvent.PROMPT,
         "PreToolUse": HookEvent.BEFORE_TOOL,
         "PostToolUse": HookEvent.AFTER_TOOL,
+        "PermissionRequest": HookEvent.ASK,
         "Stop": HookEvent.STOP,
         "SessionEnd": HookEvent.END,
     }
@@ -66,6 +74,8 @@ class HookDialect:
     silent_at_limit = False  # No hook fires then, so the watcher follows the transcript.
     reply_key = "last_assistant_message"
     todo_tools = ("todowrite", "update_plan", "write_todos")
+    question_tool: str | None = None  # It puts its `questions` to the human.
+    edit_tools: tuple[str, ...] = ()
 
     def entry(self, event: str, command: str) -> Record:
         """Our group of handlers for one event, as its settings file holds it."""
@@ -104,8 +114,24 @@ class HookDialect:
             command=text_at(record, "tool_input", "command"),
             output=_tool_output(record),
             second_pass=record.get("stop_hook_active") is True,
+            asker=text_at(record, "agent_id")[:_LONGEST_SESSION],
+            files=_files(record) if text_at(record, "tool_name") in self.edit_tools else (),
         )
-        return self.refine(payload._replace(events=tuple(self.noted(record, payload))), record)
+        payload = payload._replace(events=tuple(self.noted(record, payload)), question=self.asks(record, payload))
+        return self.refine(payload, record)
+
+    def asks(self, record: Record, payload: Payload) -> str:
+        """What the human is being asked, if anything. Never a file's contents."""
+        if payload.tool == self.question_tool and payload.moment in (HookEvent.BEFORE_TOOL, HookEvent.ASK):
+            return " ".join(map(_question, list_at(record, "tool_input", "questions"))) or "It has a question."
+        if payload.moment is not HookEvent.ASK:
+            return ""
+        subject = text_at(record, "tool_input", "file_path") or text_at(record, "tool_input", "url")
+        return permission_for(payload.tool, ", ".join(payload.files) or payload.command or subject)
+
+    def is_dismissal(self, row: Record) -> bool:
+        """This row of a transcript shows a prompt refused or dismissed, for a CLI that fires no hook then."""
+        return False
 
     def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
         if payload.moment is HookEvent.PROMPT:
@@ -147,6 +173,23 @@ class HookDialect:
 
 def transcript_name(record: Record) -> str:
     return text_at(record, "transcript_path").replace("\\", "/").rpartition("/")[2]
+
+
+def permission_for(tool: str, subject: str) -> str:
+    return f"Allow {tool or 'this'}{subject and ': '}{subject}?"
+
+
+def _question(asked: object) -> str:
+    options = " / ".join(text_at(option, "label") for option in list_at(asked, "options"))
+    return text_at(asked, "question") + (options and f" ({options})")
+
+
+def _files(record: Record) -> tuple[str, ...]:
+    """An edit that names none is taken to be in the working folder."""
+    if named := [path for key in _FILE_KEYS if (path := text_at(record, "tool_input", key))]:
+        return (named[0],)
+    patch = text_at(record, "tool_input", "command") or text_at(record, "tool_input", "patchText")
+    return tuple(re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+?)\r?$", patch)[:100]) or (".",)
 
 
 def _tool_output(record: Record) -> str:

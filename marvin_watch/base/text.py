@@ -1,6 +1,7 @@
 """Other people's text, made safe for a terminal, an alert or a prompt."""
 
 import re
+from binascii import crc32
 
 # Control characters other than tab and newline, direction overrides, lone surrogates and invisible tags.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
@@ -19,6 +20,10 @@ def plain(text: str) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(plain(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def checksum(text: str) -> str:
+    return f"{crc32(text.encode(errors='replace')):08x}"
 
 
 def count(number: int, noun: str) -> str:

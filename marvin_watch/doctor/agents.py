@@ -89,10 +89,14 @@ def check_hooks(root: Path) -> Iterator[Finding]:
     for cli, file in files.items():
         program = (settings_files.installed_command(file) or [""])[0]
         user = " --user" * (file != settings_files.project_file(cli, root))
-        if shutil.which(program):
-            yield ok(f"{cli}: installed in {file}.")
+        remedy = f"marvin-watch hooks install {cli}{user}"
+        if not shutil.which(program):
+            yield fault(f"{cli}: {file} runs {program}, which is gone.", remedy)
+        elif missing := settings_files.missing_events(cli, file):
+            lost = "so a wait for you, or other news of the session, may pass for silence"
+            yield warning(f"{cli}: the hooks in {file} lack {', '.join(missing)}, {lost}.", remedy)
         else:
-            yield fault(f"{cli}: {file} runs {program}, which is gone.", f"marvin-watch hooks install {cli}{user}")
+            yield ok(f"{cli}: installed in {file}.")
     if not files:
         yield warning(
             "No agent CLI has our hooks, so an orchestrator's end shows only as silence.",

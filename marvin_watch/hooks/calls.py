@@ -78,16 +78,20 @@ class Call(NamedTuple):
 def calls_in(command: str) -> list[Call]:
     if "marvin" not in command and "ferry" not in command:
         return []
-    return [call for words in _simple_commands(command[:_LONGEST_COMMAND]) for call in _calls(words)]
+    return [call for words in simple_commands(command) for call in _calls(words)]
 
 
-def _simple_commands(command: str) -> Iterator[list[str]]:
+def simple_commands(command: str, *, redirections: bool = False) -> Iterator[list[str]]:
+    """With `redirections`, a sign such as > is a word of its own, unless it was quoted."""
     import shlex  # Most tool calls never come this far.
 
+    command = command[:_LONGEST_COMMAND]
+    if redirections:
+        command = re.sub(r"""(?<!\S)(['"])[<>&|]+\1|\\[<>]""", "_", command)
     if "<<" in command:
         command = re.sub(_HEREDOC, r"\3", command)
     command = re.sub(r"(?m)^[ \t]*#[^\n\"]*$", "", command)  # A comment may hold an apostrophe.
-    lexer = shlex.shlex(command.replace("\\\n", ""), posix=True, punctuation_chars=_SEPARATORS)
+    lexer = shlex.shlex(command.replace("\\\n", ""), posix=True, punctuation_chars=_SEPARATORS + "<>" * redirections)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     words: list[str] = []
     with suppress(ValueError):  # A quote that never closes.
@@ -100,19 +104,26 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
     yield words
 
 
-def _calls(words: list[str]) -> list[Call]:
+def program_in(words: list[str]) -> tuple[str, list[str]]:
+    """The name of the program that a simple command runs, past any wrapper, and its arguments."""
     wrapped = False
     for index, word in enumerate(words):
         name = word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
-        rest = words[index + 1 :]
         if "=" in word.partition("/")[0] or word in _KEYWORDS:
             continue
-        if name in _PROGRAMS:
-            return [Call(_PROGRAMS[name], tuple(rest))]
-        if name in _SHELLS and len(rest) > 1 and rest[0].startswith("-") and rest[0].endswith("c"):
-            return calls_in(rest[1])
         if name in _WRAPPERS or name.startswith("python"):
             wrapped = True
         elif not wrapped or not (word.startswith("-") or word[:1].isdigit() or word == "run"):
-            break
-    return []
+            return name, words[index + 1 :]
+    return "", []
+
+
+def script_in(name: str, arguments: list[str]) -> str:
+    """What `sh -c` is given."""
+    given = name in _SHELLS and len(arguments) > 1 and arguments[0].startswith("-") and arguments[0].endswith("c")
+    return arguments[1] if given else ""
+
+
+def _calls(words: list[str]) -> list[Call]:
+    name, rest = program_in(words)
+    return [Call(_PROGRAMS[name], tuple(rest))] if name in _PROGRAMS else calls_in(script_in(name, rest))

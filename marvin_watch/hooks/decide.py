@@ -7,6 +7,7 @@ from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import calls_in
 from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
+from marvin_watch.hooks.prompts import prompts_after
 from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import beat_interval
@@ -16,6 +17,18 @@ _SWITCHES = ("clear", "resume")  # Reasons for which a session ends and its proc
 
 
 def decide(scene: HookInput) -> HookDecision:
+    plan, payload = _by_standing(scene), scene.payload
+    run = run_of(plan.runs[:1], payload.session)
+    # Nobody sits at a successor's screen, and a call that we refuse asks nothing.
+    if not run or run.supervised or plan.reply.refuse:
+        return plan
+    if payload.moment in (HookEvent.START, HookEvent.END) and binding.is_a_copy(run, scene):
+        return plan
+    prompts = prompts_after(payload, run.prompts, scene.now)
+    return plan._replace(runs=with_changed(plan.runs, run, run._replace(prompts=prompts)))
+
+
+def _by_standing(scene: HookInput) -> HookDecision:
     payload, tenure = scene.payload, scene.tenure
     if tenure is None:
         return _stranger(scene)
@@ -71,12 +84,11 @@ def _subagent(scene: HookInput, tenure: LeaseView, run: Session, standing: Sessi
     """Its work shows that the run is alive, and its orders are the run's. Its failures are its own."""
     if standing is SessionRole.HOLDING and scene.payload.moment in _AT_WORK:
         return _heard(scene, tenure, run)
-    if (
-        standing is SessionRole.REPLACED
-        and scene.payload.moment is HookEvent.BEFORE_TOOL
-        and _directs(scene, tenure, run)
-    ):
-        return _keep(scene, Reply(refuse=wording.replaced(tenure, scene.now, run.agent)))
+    if standing is SessionRole.REPLACED and scene.payload.moment is HookEvent.BEFORE_TOOL:
+        if editor := scene.meanwhile.editor:
+            return _keep(scene, Reply(refuse=wording.keep_out(editor)))
+        if _directs(scene, tenure, run):
+            return _keep(scene, Reply(refuse=wording.replaced(tenure, scene.now, run.agent)))
     return _keep(scene)
 
 
@@ -90,6 +102,8 @@ def _holder(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
         return _forgetful(scene, run)
     if payload.moment is HookEvent.INTERRUPT:
         return HookDecision(scene.runs, scene.activity._replace(in_turn=False))
+    if payload.moment in (HookEvent.ASK, HookEvent.ANSWER):
+        return _heard(scene, tenure, run)
 
     plan = _heard(scene, tenure, run)
     activity, reply = plan.activity.since(tenure.briefed)._replace(in_turn=True), Reply()
@@ -156,7 +170,11 @@ def _replaced(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision
         return HookDecision(runs, activity, Reply(wording.RESUMED, handoff=True), Retake())
     if payload.moment is HookEvent.START:
         return _keep(scene, Reply(news))
-    if payload.moment is HookEvent.BEFORE_TOOL:
+    if scene.meanwhile.editor:
+        reply = Reply(refuse=wording.keep_out(scene.meanwhile.editor))
+    elif scene.meanwhile.news:
+        reply = Reply(f"{news}\n\n{scene.meanwhile.news}")
+    elif payload.moment is HookEvent.BEFORE_TOOL:
         taking = any(call.verb == "take" for call in calls_in(payload.command))
         reply = Reply(refuse=news) if _directs(scene, tenure, run) or (untold and not taking) else Reply()
     elif payload.moment is HookEvent.PROMPT or (
@@ -166,6 +184,7 @@ def _replaced(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision
     else:
         reply = Reply()
     told = run._replace(told=tenure.lease.term) if reply != Reply() else run
+    told = told._replace(caught_up=scene.now) if scene.meanwhile.news else told
     return HookDecision(with_changed(scene.runs, run, told), scene.activity, reply)
 
 

@@ -11,6 +11,13 @@ from marvin_watch.hooks.sessions import Sessions
 from marvin_watch.project.config import LeaseRules
 
 
+class Meanwhile(NamedTuple):
+    """What a replaced session has to know of its successors."""
+
+    editor: str = ""  # The one that is at work where this tool call would write.
+    news: str = ""
+
+
 class HookInput(NamedTuple):
     payload: Payload
     now: int
@@ -23,6 +30,7 @@ class HookInput(NamedTuple):
     activity: Activity
     processes: Processes  # Costly, so looked at only when `binding.needs_processes`.
     death: Death | None = None  # What a failed turn or an ended session died of.
+    meanwhile: Meanwhile = Meanwhile()  # Looked at only for a replaced session.
 
 
 class Beat(NamedTuple):

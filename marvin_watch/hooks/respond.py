@@ -14,7 +14,7 @@ from marvin_watch.hooks.answers import answer, trouble
 from marvin_watch.hooks.binding import needs_processes
 from marvin_watch.hooks.decide import decide
 from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
-from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.hooks.lease_view import SessionRole, read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import Processes, look_at_processes
 from marvin_watch.hooks.sessions import load_sessions, run_of, save_sessions
@@ -108,6 +108,11 @@ def _look(payload: Payload, project: Project) -> HookInput:
         processes=Processes(),
         death=death,
     )
+    run = run_of(runs, payload.session)
+    if run and tenure and tenure.standing(run, runs) is SessionRole.REPLACED:
+        from marvin_watch.hooks.replaced import meanwhile
+
+        scene = scene._replace(meanwhile=meanwhile(scene, tenure, run, project.home))
     if needs_processes(scene):
         return scene._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
     return scene

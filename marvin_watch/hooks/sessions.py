@@ -14,6 +14,16 @@ from marvin_watch.project.home import Home
 _KEPT = 30
 
 
+class Prompt(NamedTuple):
+    """A question or a permission prompt that has opened."""
+
+    since: int
+    question: str  # The agent's words, masked and cut: for alerts and pages only.
+    asker: str  # The subagent's id.
+    call: str  # Empty if the CLI does not say which tool call it is for.
+    command: str
+
+
 class Session(NamedTuple):
     term: str
     agent: str
@@ -31,6 +41,8 @@ class Session(NamedTuple):
     space: str = ""  # Where its process ids mean something. Empty unless they are known to be its CLI's.
     server: int = 0  # The process that runs its turns, if that is not the terminal's.
     account: str = ""  # Its `Account`, as it is spelled.
+    prompts: tuple[Prompt, ...] = ()  # The oldest first.
+    caught_up: int = 0  # When it was last told what its successors did.
 
     def note_for(self, death: Death) -> str:
         return notes.death_note(death.of(account_in(self.account)))
@@ -70,11 +82,18 @@ def save_sessions(where: Home, runs: Sessions) -> None:
 
 
 def _runs_from(document: dict[str, Any]) -> Sessions:
-    runs = tuple(Session(**{**run, "earlier": tuple(run["earlier"])}) for run in document["runs"])
+    runs = tuple(
+        Session(**{**run, "earlier": tuple(run["earlier"]), "prompts": tuple(map(_prompt, run.get("prompts", ())))})
+        for run in document["runs"]
+    )
     kinds = list(map(type, Session("", "", "", "")))
     if any(list(map(type, run)) != kinds for run in runs):
         raise TypeError
     return runs
+
+
+def _prompt(fields: list[Any]) -> Prompt:
+    return Prompt(int(fields[0]), *map(str, fields[1:]))
 
 
 def _file(where: Home) -> Path:

@@ -60,6 +60,12 @@ def installed_command(file: Path) -> list[str] | None:
     return None
 
 
+def missing_events(cli: str, file: Path) -> list[str]:
+    """Those for which this file does not call us, as after an upgrade."""
+    hooks = _read(file)[0].get("hooks", {})
+    return [event for event in dialect(cli).events if not any(map(_ours_in, _listed(hooks.get(event))))]
+
+
 def entries(cli: str) -> dict[str, Json]:
     """Our group of handlers for each event."""
     return {event: dialect(cli).entry(event, hook_command(cli)) for event in dialect(cli).events}

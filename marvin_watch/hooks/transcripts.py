@@ -69,9 +69,13 @@ def death_of(payload: Payload, now: int, last_word: int) -> Death | None:
 
 def death_at_the_end(source: Payload | Session, now: int, since: int = 0) -> Death | None:
     """The error that the transcript ends in, unless it was written before `since`."""
-    lines = read_tail(source.transcript, _TAIL_BYTES).split("\n")
+    lines = last_lines(source.transcript)
     first = next((index + 1 for index in reversed(range(len(lines))) if _is_before(lines[index], since)), 0)
     return transcript_death("\n".join(lines[first:]), now, agents.find(source.vendor))
+
+
+def last_lines(transcript: str) -> list[str]:
+    return read_tail(transcript, _TAIL_BYTES).split("\n")
 
 
 def _followed(project: Project) -> Session | None:

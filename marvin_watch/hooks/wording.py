@@ -38,8 +38,18 @@ def replaced(tenure: LeaseView, now: int, own_name: str) -> str:
         since = f"{'Another run of ' if name == own_name else ''}{shown(name)} holds Marvin now"
         remedy = "`marvin-watch take --force`"
     return (
-        f"marvin-watch: you were replaced as the orchestrator. {since}. Stop issuing orders; other work is fine. "
+        f"marvin-watch: you were replaced as the orchestrator. {since}. Stop issuing orders. Other work is fine, "
+        "but for edits where a successor is at work. "
         f"Only if the human asks you to take Marvin back, run {remedy}, then `marvin-watch resume`."
+    )
+
+
+def keep_out(successor: str) -> str:
+    return (
+        f"marvin-watch: you were replaced as the orchestrator, and the successor {shown(successor)} is at work in this "
+        "working tree, so this call, which would change it, was not run. You may read, and work elsewhere. Do not "
+        "look for another way to edit. Tell the human, who can wait for it, end it with `marvin-watch stop`, or "
+        "continue its session with `marvin-watch take-back`, in a terminal."
     )
 
 

@@ -15,6 +15,7 @@ BACKDATE = 30 * MINUTE
 
 _MILLISECOND = SECOND // 1000
 _RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
+_WAITING = "waiting for the human since "
 # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
 BY_HAND = f"{_RELEASED}: by hand"
 STOPPED = f"{_RELEASED}: stopped by the human"
@@ -57,12 +58,23 @@ def busy_note_until(until: int, now: int) -> str:
     return busy_note(left) if left > 0 else ""
 
 
+def waiting_note(since: int) -> str:
+    """A watcher's beat for a holder that stands at a prompt. The question stays on its machine."""
+    return f"{_WAITING}{timestamps.render(since // _MILLISECOND * _MILLISECOND)}"
+
+
+def waiting_since(note: str) -> int | None:
+    with suppress(ValueError):
+        return timestamps.parse(note.removeprefix(_WAITING)) if note.startswith(_WAITING) else None
+    return None
+
+
 def starting_note(duration: int) -> str:
     return f"{_STARTING}{duration / SECOND:.10g}s"
 
 
 def is_reserved(note: str) -> bool:
-    return note.startswith((_RELEASED, _STARTING)) or excuse_in(note) > 0
+    return note.startswith((_RELEASED, _STARTING, _WAITING)) or excuse_in(note) > 0
 
 
 def is_starting(note: str) -> bool:

@@ -22,6 +22,8 @@ class Kind(StrEnum):
     VACANT = "vacant", "warning", Scope.SHARED
     STALE = "stale", "warning", Scope.SHARED
     APPROVAL = "approval", "warning", Scope.SHARED
+    WAITING = "waiting", "warning", Scope.SHARED
+    QUESTION = "question", "warning", Scope.SHARED
     CONTESTED = "contested", "failure", Scope.SHARED
     EXHAUSTED = "exhausted", "failure", Scope.LOCAL
     LAUNCH_FAILED = "launch-failed", "failure", Scope.LOCAL

@@ -6,7 +6,7 @@ from dataclasses import replace
 from marvin_watch.base.times import format_time
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import incidents, launching, notices, occasions, peers, priority, run
+from marvin_watch.policy import incidents, launching, notices, occasions, peers, priority, run, waiting
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
 from marvin_watch.policy.state import PolicyState
@@ -28,6 +28,7 @@ def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int
     _follow_state(plan)
     decision = launching.consider(plan)  # Before any alert, which says what happens next.
     incidents.follow(plan, decision)
+    waiting.follow(plan)
     notices.give(plan, decision)
     peers.release_alerts(plan)  # An alert whose turn has come goes out with the plan that raised it.
     priority.rank(plan, decision)

@@ -65,6 +65,19 @@ class Pause:
 
 
 @dataclass(frozen=True)
+class Wait:
+    since: int
+    question: str  # An agent's words: for alerts and pages, and never for a prompt.
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Of the holder's session, on this machine."""
+
+    prompt: Wait | None = None
+
+
+@dataclass(frozen=True)
 class Evidence:
     me: str
     situation: Situation = field(default_factory=Situation)
@@ -86,3 +99,4 @@ class Evidence:
     at_work: tuple[Account, int] | None = None  # The holder's account, and when it was last seen to work.
     holder_title: str = ""  # Of its CLI, if that is known.
     titles: dict[str, str] = field(default_factory=dict)  # The same for each successor.
+    screen: Screen | None = None

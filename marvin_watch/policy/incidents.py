@@ -145,7 +145,24 @@ def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_st
     return True
 
 
-def _remind(plan: Plan, kind: Kind, headline: str, next_step: str) -> None:
+def stand(plan: Plan, kind: Kind, key: str, headline: str, next_step: str, quote: str) -> None:
+    """An incident that only the human can end, so it cannot flap."""
+    if kind not in plan.ledger.incidents:
+        _update(plan, kind, Incident(key, plan.now, raised=plan.now))
+        plan.tell(kind, key, headline, plan.reason, next_step, quote=quote)
+    _remind(plan, kind, headline, next_step, quote)
+
+
+def end_quietly(plan: Plan, kind: Kind, news: str) -> None:
+    """Whoever ended it knows. Only those whom it was escalated to get an all-clear."""
+    incident = plan.ledger.incidents[kind]
+    _close(plan, kind)
+    if incident.escalated and plan.verdict.state is not State.GONE:
+        key = f"{incident.key}:all-clear"
+        plan.tell(Kind.ALL_CLEAR, key, f"all clear, {news}", plan.reason, about=kind, audience=Audience.BOTH)
+
+
+def _remind(plan: Plan, kind: Kind, headline: str, next_step: str, quote: str = "") -> None:
     incident, alerts = plan.ledger.incidents.get(kind), plan.settings.alerts
     if not incident or incident.recovered:
         return
@@ -162,11 +179,11 @@ def _remind(plan: Plan, kind: Kind, headline: str, next_step: str) -> None:
     if number not in (0, incident.reminders):
         incident = replace(incident, reminders=number)
         key = f"{incident.key}:reminder {number}"
-        plan.tell(Kind.REMINDER, key, headline, reason, next_step, about=kind, audience=_audience(incident))
+        plan.tell(Kind.REMINDER, key, headline, reason, next_step, kind, audience=_audience(incident), quote=quote)
     if escalate_at and plan.due(escalate_at):
         incident = replace(incident, escalated=True)
         key = f"{incident.key}:escalation"
-        plan.tell(Kind.ESCALATION, key, headline, reason, next_step, about=kind, audience=Audience.ESCALATION)
+        plan.tell(Kind.ESCALATION, key, headline, reason, next_step, kind, audience=Audience.ESCALATION, quote=quote)
     _update(plan, kind, incident)
 
 

@@ -8,7 +8,7 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.incidents import MOMENT, obstacle_key
 from marvin_watch.policy.launching import LaunchDecision, is_by_hand
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.verdict import State, has_next, summary_of
+from marvin_watch.policy.verdict import State, at_prompt, has_next, summary_of
 
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
@@ -20,7 +20,7 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
     evidence, state, holder = plan.evidence, plan.verdict.state, plan.evidence.situation.holder
     if evidence.fault:
         next_step = "Alerts still go out. Nothing is launched until it is mended."
-        _once(plan, Kind.FAULT, evidence.fault, "the watcher cannot keep its state", evidence.fault, next_step)
+        once(plan, Kind.FAULT, evidence.fault, "the watcher cannot keep its state", evidence.fault, next_step)
     else:
         plan.forget("fault:")
     if state is State.BLIND:
@@ -38,22 +38,24 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
     else:
         at = plan.ledger.since + plan.settings.watch.quiet_after
         next_step = "Start an orchestrator and have it run `marvin-watch brief`."
-        _once(plan, Kind.VACANT, "", "nobody holds Marvin", plan.reason, next_step, at)
+        once(plan, Kind.VACANT, "", "nobody holds Marvin", plan.reason, next_step, at)
 
 
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     verdict, agent = plan.verdict, plan.who
     if verdict.state is State.IDLE:
-        _once(plan, Kind.IDLE, holder.episode, f"{agent} is idle", plan.reason, decision.words)
+        once(plan, Kind.IDLE, holder.episode, f"{agent} is idle", plan.reason, decision.words)
     elif verdict.state is State.RELEASED and decision.obstacle in (None, "fault"):
         _of_release(plan, holder, decision)
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now):
+        if at_prompt(plan.evidence, plan.now):
+            return
         page = plan.evidence.situation.page
         key = f"{holder.lease.term}:{page and page.claimed_date}"
         age = format_duration(max(plan.now - holder.stale_at, 0) + plan.settings.watch.stale_after)
         reason = f"{agent} is alive but has not written its brief for {age}. A successor would start from old news."
         next_step = "Ask it to run `marvin-watch brief`."
-        _once(plan, Kind.STALE, key, "the brief is stale", reason, next_step, holder.stale_at)
+        once(plan, Kind.STALE, key, "the brief is stale", reason, next_step, holder.stale_at)
 
 
 def _of_approvals(plan: Plan) -> None:
@@ -61,7 +63,7 @@ def _of_approvals(plan: Plan) -> None:
     if approvals := plan.evidence.situation.approvals:
         newest, at = approvals[-1], approvals[0].since + plan.settings.watch.grace
         reason, next_step = f"No orchestrator can help: {newest}.", "Review it with `ferry`, as the master."
-        _once(plan, Kind.APPROVAL, f"{newest.task}:{newest.revision}", "a result waits for you", reason, next_step, at)
+        once(plan, Kind.APPROVAL, f"{newest.task}:{newest.revision}", "a result waits for you", reason, next_step, at)
 
 
 def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
@@ -79,7 +81,7 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     # A run that has set the fleet to work may well end, and is followed when the results come.
     delegated = end and end.progress and plan.evidence.workload.unfinished
     if not end or end.term != holder.lease.term or decision.coming or delegated:
-        _once(plan, Kind.RELEASED, key, f"{plan.who} released Marvin", plan.reason, decision.words, at)
+        once(plan, Kind.RELEASED, key, f"{plan.who} released Marvin", plan.reason, decision.words, at)
     elif (key := f"{Kind.RELEASED}:{key}") not in ledger.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
         _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", decision.words, end.quote)
@@ -126,7 +128,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
     if not holder.trusted and holder.is_live(plan.now):
         reason = f"{agent} joined the roster after this machine was set up. Its text is withheld from every handoff."
         next_step = f"If you know it, check its fingerprint and run `marvin-watch trust {agent}`."
-        _once(plan, Kind.UNTRUSTED, holder.lease.term, f"{agent} took Marvin", reason, next_step)
+        once(plan, Kind.UNTRUSTED, holder.lease.term, f"{agent} took Marvin", reason, next_step)
     if rival and plan.verdict.state is State.CONTESTED:
         next_step = f"Check that only one of {plan.who} and {rival.agent} is running."
         key = f"contested:{holder.lease.term}:{rival.agent}"
@@ -159,14 +161,15 @@ def _of_problems(plan: Plan) -> None:
         _tell(plan, Kind.TAMPERED, f"tampered:{plan.now}", "a record was tampered with or damaged", reason, next_step)
 
 
-def _once(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, at: int = 0, **more: Any) -> None:
-    """Say it when `at` has come and there is room."""
+def once(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, at: int = 0, **more: Any) -> bool:
+    """Say it when `at` has come and there is room. True once it has been said."""
     key, at = f"{kind}:{key}", max(at, _room_at(plan, kind))
     if key not in plan.ledger.told:
         plan.wake(at)
         if plan.due(at):
             plan.remember(key)
             _tell(plan, kind, key, headline, reason, then, **more)
+    return key in plan.ledger.told
 
 
 def _room_at(plan: Plan, kind: Kind) -> int:

@@ -6,7 +6,15 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.state import Alert, PolicyState
 
-_OF_AN_INCIDENT = (Kind.GONE, Kind.BLIND, Kind.REMINDER, Kind.ESCALATION, Kind.EXHAUSTED, Kind.LAUNCH_FAILED)
+_OF_AN_INCIDENT = (
+    Kind.GONE,
+    Kind.BLIND,
+    Kind.WAITING,
+    Kind.REMINDER,
+    Kind.ESCALATION,
+    Kind.EXHAUSTED,
+    Kind.LAUNCH_FAILED,
+)
 _UNANSWERED = (Kind.FINISHED, Kind.FAULT)
 _KEPT = 60
 
@@ -29,7 +37,7 @@ def standing(ledger: PolicyState, answer: str) -> tuple[str, ...]:
 
 
 def _with_answers(alert: Alert, incidents: dict[str, str], term: str) -> Alert:
-    incident = incidents.get(Kind.BLIND if alert.key.startswith(f"{Kind.BLIND}:") else Kind.GONE)
+    incident = incidents.get(next(filter(alert.key.startswith, (Kind.BLIND, Kind.WAITING)), Kind.GONE))
     if incident and alert.kind in _OF_AN_INCIDENT:
         return replace(alert, occasion=incident, answers=("ack", "pause", "stop"))
     return replace(alert, occasion=term, answers=("pause", "stop")) if term and alert.kind not in _UNANSWERED else alert

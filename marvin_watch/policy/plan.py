@@ -43,7 +43,13 @@ class Beat(NamedTuple):
     note: str
 
 
-Action = TakeLease | Spawn | StopRun | Release | Beat
+class BeatForHolder(NamedTuple):
+    """For the session on this machine that holds Marvin."""
+
+    note: str
+
+
+Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder
 
 
 class Event(NamedTuple):

@@ -14,6 +14,7 @@ _ALWAYS = {
     Kind.BLIND: Priority.URGENT,
     Kind.ESCALATION: Priority.URGENT,
     Kind.APPROVAL: Priority.URGENT,
+    Kind.WAITING: Priority.URGENT,
     Kind.ALL_CLEAR: Priority.QUIET,
     Kind.FINISHED: Priority.QUIET,
     Kind.LONG_CALL: Priority.QUIET,
@@ -32,6 +33,9 @@ def rank(plan: Plan, decision: LaunchDecision) -> None:
 
 
 def _priority(plan: Plan, decision: LaunchDecision, alert: Alert) -> Priority:
+    if alert.kind is Kind.QUESTION:  # A holder may well carry on with other work meanwhile.
+        at_work = plan.verdict.state is State.STARTING or decision.coming or plan.ledger.run or plan.evidence.mid_turn
+        return Priority.NORMAL if at_work else Priority.URGENT
     if alert.kind is Kind.REMINDER:
         return Priority.NORMAL if decision.coming or _passes(plan, decision) else Priority.URGENT
     if alert.kind in (Kind.FINISHED, Kind.RELEASED) and alert.key.endswith(":lost"):

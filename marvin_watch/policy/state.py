@@ -141,6 +141,16 @@ class Bill:
         return (getattr(self, measure) or 0) + self.assumed.get(measure, 0)
 
 
+@dataclass(frozen=True)
+class Asked:
+    """The brief's `waiting_on_human`."""
+
+    lines: tuple[str, ...]  # Their checksums.
+    since: int
+    key: str
+    told: bool = False
+
+
 @dataclass
 class PolicyState:
     """Its members are never changed in place, so a shallow copy is a safe one."""
@@ -176,6 +186,7 @@ class PolicyState:
     occasions: tuple[str, ...] = ()  # The incidents and terms whose alerts can still be answered.
     bills: dict[str, Bill] = field(default_factory=dict)  # By run.
     reserved: dict[str, Rest] = field(default_factory=dict)  # The accounts that are past `max_allowance`.
+    asked: Asked | None = None
 
     @property
     def latest(self) -> int:
@@ -217,4 +228,5 @@ class PolicyState:
             bills={id: replace(bill, at=bill.at + step) for id, bill in self.bills.items()},
             reserved={account: rest.shifted(step) for account, rest in self.reserved.items()},
             rival_since=moved(self.rival_since),
+            asked=self.asked and replace(self.asked, since=self.asked.since + step),
         )

@@ -8,7 +8,7 @@ from marvin_watch.base.text import count
 from marvin_watch.base.times import format_duration, format_time
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy.evidence import Evidence
+from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.project.settings import Watch
 
 
@@ -90,6 +90,9 @@ def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, conf
 
 
 def _while_live(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: int | None) -> Verdict | None:
+    if wait := at_prompt(evidence, now):
+        reason = f"{holder.lease.agent} has been waiting for you at a prompt for {format_duration(now - wait.since)}."
+        return Verdict(State.ALIVE, reason, None if evidence.screen else holder.live_until)
     if not holder.is_live(now):
         return None
     heard = f"{holder.lease.agent} was heard {format_duration(now - holder.heard)} ago ({holder.heard_by or 'holding'})"
@@ -117,7 +120,7 @@ CASES = (
     ("a replaced holder is heard again", _in_contest, (State.CONTESTED,)),
     ("the holder has let go", _after_release, (State.RELEASED, State.GONE)),
     ("a successor has yet to confirm", _while_starting, (State.STARTING, State.GONE)),
-    ("the lease runs", _while_live, (State.ALIVE, State.LATE)),
+    ("the lease runs, or a prompt waits for you", _while_live, (State.ALIVE, State.LATE)),
     ("the holder is silent", _in_silence, (State.IDLE, State.LATE, State.GONE)),
 )
 
@@ -137,6 +140,20 @@ def _owed(evidence: Evidence, now: int) -> Owed | None:
     if has_unbriefed_task(evidence) and evidence.mid_turn and holder and holder.released is None:
         return Owed(evidence.task_noted, evidence.task_noted, "the session notes hold a task", only_next=True)
     return None
+
+
+def at_prompt(evidence: Evidence, now: int) -> Wait | None:
+    """As this machine sees the holder's session, or else as the watcher on the holder's machine says."""
+    if not (holder := evidence.situation.holder) or holder.released is not None:
+        return None
+    if evidence.screen:
+        return evidence.screen.prompt
+    if not holder.trusted or not holder.is_live(now):
+        return None
+    if (since := notes.waiting_since(holder.lease.holding.note)) is None:
+        return None
+    waited = max(holder.lease.holding.touched_at - since, 0)  # Both by that machine's clock.
+    return Wait(holder.heard - waited, "A question or a permission prompt is open in its terminal.")
 
 
 def has_next(evidence: Evidence) -> bool:

@@ -3,6 +3,7 @@
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.signatures import Keyring
+from marvin_watch.hooks.waiting import holders_screen
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.survey import Survey, Surveyor
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
@@ -72,6 +73,7 @@ class Observer:
             stopped_at=controls.stopped_at(project, keyring) if now < pause.until else 0,
             task_noted=task_noted,
             mid_turn=mid_turn,
+            screen=holders_screen(project, holder.lease if holder else None, now),
             woken=wakes.woken(project.home),
             at_work=wakes.at_work(project.home),
             holder_title=self._title_of(holder.lease) if holder else "",

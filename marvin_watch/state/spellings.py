@@ -7,13 +7,13 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from marvin_watch.alerts.outbox import Contents, Item
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.state import Alert, Bill, CleanEnd, FailedRun, Incident, PolicyState, Rest, Run
+from marvin_watch.policy.state import Alert, Asked, Bill, CleanEnd, FailedRun, Incident, PolicyState, Rest, Run
 
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
         waiting launches wanted run last_run rests limits failures rival_since spent vendors clean_end task_lost
         occasions
-        bills reserved""",
+        bills reserved asked""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also quote priority occasion answers",
@@ -22,6 +22,7 @@ KEYS: dict[type, str] = {
     FailedRun: "successor why needs_mending excused error",
     CleanEnd: "term successor progress quote",
     Bill: "at dollars tokens assumed",
+    Asked: "lines since key told",
     Contents: "items delivered",
     Item: "letter sent_to",
     Notification: "kind key at title body audience priority occasion answers",

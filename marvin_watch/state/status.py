@@ -15,10 +15,11 @@ from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
 from marvin_watch.policy import budget, peers, spending
 from marvin_watch.policy.decide import last_heard, verdict_for
-from marvin_watch.policy.evidence import Evidence
+from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.policy.plan import FORGET_PEER_AFTER
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import State, Verdict
+from marvin_watch.policy.waiting import wait_in
 from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.locate import Project
@@ -101,6 +102,10 @@ class Status:
         return any(incident.ack_key in self.evidence.acked for incident in self.ledger.incidents.values())
 
     @property
+    def waiting(self) -> Wait | None:
+        return wait_in(self.evidence, self.ledger, self.now)
+
+    @property
     def brief_is_stale(self) -> bool:
         written = self.evidence.situation.page_at
         return written is not None and self.now - written > self.settings.watch.stale_after
@@ -137,6 +142,7 @@ class Status:
         """What the verdict's reason leaves out, in a few words each."""
         remarks = {
             "The brief is stale.": self.brief_is_stale,
+            "Waiting for you.": self.waiting,
             "Paused.": self.paused_until,
             f"{count(self.undelivered, 'alert')} undelivered.": self.undelivered,
             f"{count(len(self.problems), 'problem')}.": self.problems,
@@ -173,6 +179,7 @@ class Status:
             "watcher_running": self.watcher_running,
             "watcher_pid": self.watcher_pid,
             "brief": brief,
+            "waiting": (wait := self.waiting) and {"since": render(wait.since), "question": wait.question},
             "successors": [row._asdict() | {"resting_until": rfc_3339(row.resting_until)} for row in self.successors()],
             "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
             "spent": spending.spent_today(self.ledger, self.now)._asdict(),

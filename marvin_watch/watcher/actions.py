@@ -1,14 +1,17 @@
 """Doing what the policy asks for."""
 
 import time
+from contextlib import suppress
 from functools import partial
 
 from marvin_watch import agents
+from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import gather
 from marvin_watch.handoff.markdown import handoff
+from marvin_watch.hooks import roll
 from marvin_watch.memory import notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.writer import writing
@@ -54,6 +57,10 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
     launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
+    edits = access != Access.ORCHESTRATE  # Of a command of the user's own we have to assume it.
+    entry = roll.Entry(run.id, run.successor, run.token, survey.now, str(command.cwd), edits, str(folder.lock))
+    with suppress(OSError):  # No reason to leave the work undone.
+        roll.note_launch(project.home, entry)
     with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
         runs.start(run, command, first_lines + render(), successor.max_runtime, settings.launch.spare, launcher)
 

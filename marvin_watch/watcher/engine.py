@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,14 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.timestamps import render
+from marvin_watch.hooks.roll import note_end
+from marvin_watch.hooks.waiting import beat_for_holder
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import new_token
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
-from marvin_watch.policy.plan import Action, Beat, Plan, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.plan import Action, Beat, BeatForHolder, Plan, Release, Spawn, StopRun, TakeLease
 from marvin_watch.policy.priority import of_kind
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
@@ -265,6 +268,8 @@ class Engine:
                 text, fields = f"{text} Log: {where['log']}", fields | {"summary": text}
             elif name == "ended":
                 fields = work_of(self.runs.folder(fields["run"]), self.runs.output(fields["run"])) | fields
+                noting = partial(note_end, self.project.home, text, fields, plan.now)
+                self._housekeeping.attempt("note the run's end for the session it replaced", noting)
             self.log(name, text, **fields, **where)
         self._post(plan.alerts, self.observer.survey, plan.now)
         if not self.dry_run:
@@ -292,6 +297,10 @@ class Engine:
                     actions.release(action, self.project)
                 case Beat():
                     self._housekeeping.attempt("beat for the successor", lambda: actions.beat(action, self.project))
+                    return False
+                case BeatForHolder(note):
+                    beat = partial(beat_for_holder, self.project, note, self._clock.read().now)
+                    self._housekeeping.attempt("beat for the holder at its prompt", beat)
                     return False
                 case StopRun():
                     self._housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))

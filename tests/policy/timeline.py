@@ -13,7 +13,7 @@ from marvin_watch.base.times import SECOND, format_duration, parse_duration
 from marvin_watch.base.usage import Spent, Window
 from marvin_watch.memory import notes
 from marvin_watch.policy import spending
-from marvin_watch.policy.evidence import ToolCall
+from marvin_watch.policy.evidence import Screen, ToolCall, Wait
 from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
 from marvin_watch.project.settings import Settings
@@ -302,6 +302,9 @@ class Timeline(Witness):
                 watcher.set_pause(0)
             case "notes", "a", ("task" | "turn") as what:
                 watcher.noted = {"task_noted": machine.clock, "mid_turn": what == "turn"}
+                watcher.poke()
+            case "shows", *question:
+                watcher.screen = Screen(Wait(machine.clock, question[0]) if question else None)
                 watcher.poke()
             case "rouses", successor:
                 watcher.woken = watcher.woken | {successor: machine.clock}

@@ -12,7 +12,7 @@ from marvin_watch.memory.situation import Situation, assess
 from marvin_watch.policy.decide import decide
 from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
-from marvin_watch.policy.plan import Beat, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.plan import Beat, BeatForHolder, Release, Spawn, StopRun, TakeLease
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state.spellings import LEDGER
 from tests.simulation.writers import Cli, as_loaded
@@ -85,6 +85,7 @@ class Watcher:
         self.woken, self.at_work = {}, None
         self.pause, self.acked, self.children = Pause(), frozenset(), {}
         self.noted = {}  # What the session notes add to the evidence.
+        self.screen = None
         # What goes wrong.
         self.blind = self.fault = None
         self.dies_in, self.dies_when_acting = None, False  # In so many steps; counted from its next action.
@@ -248,6 +249,7 @@ class Watcher:
             woken=self.woken,
             at_work=self.at_work,
             **self.noted,
+            screen=self.screen if self.machine.local.term and not self.machine.local.token else None,
         )
 
     def _do(self, action):
@@ -260,6 +262,8 @@ class Watcher:
                 self.machine.after(START_TAKES, self._begin, self.children[run.id])
             case Beat(run, note):
                 Cli(self.machine, run.agent, self.rules, run.token).beat(note)
+            case BeatForHolder(note):
+                Cli(self.machine, self.situation.holder.lease.agent, self.rules).beat(note)
             case StopRun(id) if id in self.children:
                 self.machine.after(STOP_TAKES, self.children[id].end, -15)
             case StopRun(id):

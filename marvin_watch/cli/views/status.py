@@ -45,6 +45,7 @@ def news(report: Report) -> object:
 def facts(status: Status) -> list[Row]:
     groups = {
         "Holder": _holder(status),
+        "Waiting": _waiting(status),
         "Changes": _changes(status),
         "Brief": _brief(status),
         "Paused": _pause(status),
@@ -82,6 +83,12 @@ def _holder(status: Status) -> Iterator[Cell]:
             yield Cell(f"{name}, since {clock(holder.began, status.now)}")
         if not holder.trusted:
             yield Cell(f"not trusted here: marvin-watch trust {name}", "yellow")
+
+
+def _waiting(status: Status) -> Iterator[Cell]:
+    if wait := status.waiting:
+        yield Cell(f"for you, since {clock(wait.since, status.now)}", "yellow")
+        yield Cell(wait.question, "italic")
 
 
 def _changes(status: Status) -> Iterator[Cell]:
