@@ -1,0 +1,45 @@
+"""What alerts call an agent, from what this machine knows of its CLI."""
+
+import shlex
+import time
+
+from marvin_watch.hooks.sessions import Session, save_sessions
+from marvin_watch.memory.session_notes import Source, change_notes
+from marvin_watch.state.observer import Observer
+from tests.support.watcher import AT_ONCE, successor
+
+
+def stand_in(file, command):
+    file.write_text(f"#!/bin/sh\nexec {shlex.join(command)}\n")
+    file.chmod(0o755)
+    return str(file)
+
+
+def test_the_one_that_died_and_the_one_that_took_over_are_told_apart(site, watch, phone, tmp_path):
+    codex = stand_in(tmp_path / "codex", successor("works")["command"])
+    site.configure([{"command": [codex]}], watch=AT_ONCE, alerts={"urls": [phone.url]})
+    site.run("run", "--", stand_in(tmp_path / "claude", ["false"]), code=1)
+    watch(site)
+
+    assert "Codex on alpha was heard" in phone.wait("all clear")["message"]
+    titles = [alert["title"] for alert in phone.alerts]
+    assert titles == ["shop: Claude Code on alpha is gone", "shop: all clear, Codex on alpha is at work"]
+
+
+def test_hooks_and_notes_name_only_the_term_that_they_are_of(site):
+    def look():
+        observer = Observer(site.project, now := time.time_ns())
+        observer.sweep(now)
+        return observer.evidence(now)
+
+    site.run("take")
+    home, lease = site.project.home, look().situation.holder.lease
+    save_sessions(home, (Session("an earlier term", "alpha", "claude", "id"),))
+    change_notes(home, lambda notes: notes._replace(source=Source(lease.start - 1, "gemini")))
+    assert look().holder_title == ""
+
+    change_notes(home, lambda notes: notes._replace(source=Source(lease.start, "gemini")))
+    assert look().holder_title == "Gemini CLI"
+
+    save_sessions(home, (Session(lease.term, "alpha", "claude", "id"),))
+    assert look().holder_title == "Claude Code"
