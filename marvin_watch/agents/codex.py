@@ -180,12 +180,16 @@ def _paths(launch: LaunchSpec) -> dict[str, str]:
     """For its sandbox, in which every command fails if a read-only path is a link."""
     if odd := next((path for path in launch.writable if re.search(r"[][*?]", str(path))), None):
         raise MarvinError(f"Codex's sandbox would read {odd} as a pattern.", "Rename it without [, ], * and ?.")
-    paths = {":root": "read"} | dict.fromkeys(map(str, launch.writable), "write")
-    # It makes each folder's .git read-only unless told otherwise, and ours can be a link.
-    for link in filter(Path.is_symlink, (folder / ".git" for folder in launch.writable)):
-        if (link / "HEAD").exists() and link.resolve() not in launch.writable:
-            raise MarvinError(f"Codex's sandbox cannot guard the repository behind {link}.", 'Set access = "work".')
-        paths[str(link)] = "write"
+    paths = {":root": "read"}
+    for folder in launch.writable:
+        # It makes each folder's .git read-only unless told otherwise, and ours can be a link.
+        if not (link := folder / ".git").is_symlink():
+            opened = [folder]
+        elif link.exists() and link.resolve() not in launch.writable:  # Opening the link would open the repository.
+            opened = [path for path in folder.iterdir() if path.is_dir() and path != link]
+        else:
+            opened = [folder, link]
+        paths |= dict.fromkeys(map(str, opened), "write")
     return paths | {str(path.resolve()): "read" for path in launch.guarded}
 
 

@@ -134,7 +134,8 @@ def _open_lock(path: Path) -> int:
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:  # Only a file of our own making is given away: this one could be a link to any.
-        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        # A sandbox may show it read-only, which is enough for a lock anywhere but on NFS.
+        return os.open(path, os.O_RDWR | os.O_CREAT if os.access(path, os.W_OK) else os.O_RDONLY, 0o600)
     native.give_to_folders_owner(descriptor, path.parent)
     return descriptor
 

@@ -105,6 +105,18 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
     assert (it.site.home / "config.toml").read_text() == it.config
 
 
+def test_codex_orchestrates_where_our_folder_links_to_the_repository(night):
+    it = night("codex")
+    (it.site.root / ".gitignore").write_text("*\n!*/\n!*.txt\n")
+
+    output = it.play(
+        [Run("marvin-watch brief --append --decided 42"), Run("touch .git/stray .marvin-watch/.git/stray")]
+    )
+
+    assert (it.site.home / ".git").is_symlink() and not (it.site.root / ".git/stray").exists()
+    assert it.site.record("marvin/brief.alpha.json")["decided"] == "42", output
+
+
 @pytest.mark.parametrize("cli", BUILT_IN)
 def test_at_full_nothing_is_refused(cli, night):
     it = night(cli)
