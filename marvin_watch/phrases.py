@@ -41,7 +41,8 @@ def mood(run: "RunReport") -> str:
 
 
 def lasted(start: datetime, end: datetime) -> str:
-    return format_duration(round((end - start).total_seconds()) * SECOND)
+    seconds = round((end - start).total_seconds())
+    return format_duration((seconds if seconds < 600 else round(seconds / 60) * 60) * SECOND)
 
 
 def clock(instant: datetime, now: datetime) -> str:

@@ -146,6 +146,7 @@ class Report(_Result, frozen=True):
     summary: str | None
     objective: str | None
     next: str | None
+    waiting: Waiting | None
     needs_you: tuple[Need, ...]
     unacknowledged: bool
     dollars: float | None

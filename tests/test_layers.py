@@ -6,7 +6,7 @@ import marvin_watch
 
 # Imports point down this list.
 LAYERS = """
-    cli demo doctor service watcher state alerts successors hooks
+    cli web demo doctor service watcher state alerts successors hooks
     handoff policy memory project agents channel system base
 """
 SOURCE = Path(marvin_watch.__file__).parent
@@ -43,13 +43,13 @@ def test_imports_point_down():
     assert not upward
 
 
-def test_only_the_command_line_stands_above_the_api():
+def test_only_the_command_line_and_the_web_page_stand_above_the_api():
     callers = {
         file.relative_to(SOURCE).parts[0]
         for file in SOURCE.glob("*/**/*.py")
         if any(name.startswith(("marvin_watch.api", "marvin_watch.Marvin")) for name in imports(file))
     }
-    assert callers == {"cli"}
+    assert callers == {"cli", "web"}
 
 
 def test_the_policy_has_no_way_to_a_clock_or_a_disk():

@@ -1,6 +1,6 @@
 """`make bench`: every speed and memory target, as ratios measured in one run. Linux only.
 
-python -m tests.bench [commands] [handover] [idle] [memory] [scale] [growth] [handoff]
+python -m tests.bench [commands] [handover] [idle] [memory] [scale] [growth] [handoff] [morning]
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import handoff, latency, size
+from tests.bench import handoff, latency, morning, size
 from tests.bench.rig import Rig
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "scale": size.scale,
     "growth": size.growth,
     "handoff": handoff.handoff,
+    "morning": morning.morning,
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

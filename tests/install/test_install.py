@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.site import environment
+from tests.support.site import Site, environment
+from tests.support.web import serving
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -30,3 +31,5 @@ def test_the_installed_demo_runs(tmp_path, source):
     demo = subprocess.run([venv / "bin/marvin-watch", "demo"], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert "all clear" in demo.stdout
+    with serving(Site(tmp_path / "shop"), program=[venv / "bin/marvin-watch"]) as web:
+        assert [web.ask(path).status for path in ("/", "/static/page.css", "/static/page.js")] == [200] * 3

@@ -31,6 +31,7 @@ COMMANDS = {
     "trust": ("List names and key fingerprints, or accept a new name or a changed key.", "trust desktop"),
     "report": ("The morning page: the outcome, what waits on you, and each run.", "report --since 12h"),
     "logs": ("Print a run's replies, tool calls and denials.", "logs -f"),
+    "web": ("Serve the report, the logs and the controls, for a phone or a desktop.", "web ~/shop ~/blog --port 4242"),
     "history": ("Show who held Marvin, and the deaths, alerts and launches.", "history --since 12h"),
     "doctor": ("Check all that would otherwise fail in the night, and give the remedies.", "doctor"),
     "service": ("Run the watcher as a service of your user, or remove that service.", "service install --print"),

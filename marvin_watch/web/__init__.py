@@ -1,0 +1,1 @@
+"""The web page: a process of its own, which does nothing that the Python API cannot."""

@@ -1,0 +1,86 @@
+"""The projects on show. One that is broken or hangs must not take the others with it."""
+
+import asyncio
+import re
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from marvin_watch import Marvin
+from marvin_watch.base.errors import MarvinError, as_ours
+from marvin_watch.handoff.git import meanwhile
+from marvin_watch.project.locate import project_root
+from marvin_watch.results import Report
+
+SECONDS_TO_READ, SECONDS_TO_ACT = 10, 60
+T = TypeVar("T")
+
+
+class Look(NamedTuple):
+    project: "Project"
+    report: Report | None
+    fault: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.report.project if self.report else self.project.slug
+
+    @property
+    def mood(self) -> str:
+        return self.report.mood if self.report else "trouble"
+
+
+class Project:
+    def __init__(self, folder: Path, slug: str) -> None:
+        self.slug, self.url = slug, f"/p/{slug}"
+        self._folder, self._reader, self._reading = folder, Marvin.open(folder), threading.Lock()
+
+    async def look(self, since: str = "24h") -> Look:
+        try:
+            return Look(self, await self.read(lambda marvin: marvin.report(since)))
+        except MarvinError as error:
+            return Look(self, None, str(error))
+
+    async def read(self, call: Callable[[Marvin], T]) -> T:
+        """Through one object, which reads only the records that changed."""
+
+        def in_turn() -> T:
+            if not self._reading.acquire(timeout=SECONDS_TO_READ):
+                raise TimeoutError
+            try:
+                return call(self._reader)
+            finally:
+                self._reading.release()
+
+        return await _within(SECONDS_TO_READ, in_turn)
+
+    async def act(self, call: Callable[[Marvin], T]) -> T:
+        """Through an object of its own: a stop must not wait for a read."""
+        return await _within(SECONDS_TO_ACT, lambda: call(self._afresh()))
+
+    def _afresh(self) -> Marvin:
+        if project_root(str(self._folder)) != self._folder:  # It found one further up.
+            raise MarvinError(f"{self._folder} is no longer a project.", "Run `marvin-watch init` there.")
+        return Marvin.open(self._folder)
+
+
+def open_all(folders: Sequence[str | None]) -> dict[str, Project]:
+    """By the name in their addresses, which is their folder's."""
+    projects: dict[str, Project] = {}
+    for root in dict.fromkeys(project_root(folder) for folder in folders):
+        name = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-") or "project"
+        slugs = (name, *(f"{name}-{number}" for number in range(2, len(folders) + 2)))
+        slug = next(slug for slug in slugs if slug not in projects)
+        projects[slug] = Project(root, slug)
+    return projects
+
+
+async def _within(seconds: float, work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(meanwhile(work))), seconds)
+    except TimeoutError:
+        cause = f"It did not answer within {seconds} seconds."
+        raise MarvinError(cause, "A large channel is slow the first time. If this lasts, check its disk.") from None
+    except OSError as error:
+        raise as_ours(error) from None

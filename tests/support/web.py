@@ -1,0 +1,126 @@
+"""A real `web` process, and made-up nights in a project's history for it to show."""
+
+import http.client
+import re
+import subprocess
+import time
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from marvin_watch.alerts.outbox import Contents
+from marvin_watch.base.times import MINUTE, SECOND
+from marvin_watch.channel.timestamps import render
+from marvin_watch.policy.state import PolicyState
+from marvin_watch.state import store
+from tests.support.site import MARVIN_WATCH
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    text: str
+
+
+class Web:
+    def __init__(self, process):
+        self.process, self.address = process, process.stdout.readline().strip()
+        match = re.fullmatch(r"(http://127\.0\.0\.1:(\d+))/\?token=(\S+)", self.address)
+        assert match, self.address + process.stdout.read()
+        self.origin, self.port, self.token = match[1], int(match[2]), match[3]
+
+    def ask(self, path, form=None, **headers):
+        """With the bearer token unless `Authorization=None`. A form, or bytes, makes it a POST."""
+        usual = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/x-www-form-urlencoded"}
+        sent = {name.replace("_", "-"): value for name, value in (usual | headers).items() if value is not None}
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            body = urlencode(form) if isinstance(form, dict) else form
+            connection.request("GET" if form is None else "POST", path, body, sent)
+            answer = connection.getresponse()
+            return Answer(answer.status, answer.headers, answer.read().decode())
+
+
+@contextmanager
+def serving(site, *words, program=MARVIN_WATCH):
+    command = [*program, "web", "--port", "0", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=site.root, env=site.env, **pipes) as process:
+        try:
+            yield Web(process)
+        finally:
+            process.terminate()
+        assert "Traceback" not in (output := process.stdout.read()), output
+
+
+class Past:
+    """Events as the watcher writes them. Each call moves on by its minutes."""
+
+    def __init__(self, site, minutes_ago):
+        self._site, self._events, self._now = site, [], time.time_ns() - int(minutes_ago * MINUTE)
+
+    def state(self, state, minutes=0, cause=None):
+        self._log("state", state=state, holder=self._site.agent, reason="", cause=cause, last_heard=None)
+        self._now += int(minutes * MINUTE)
+
+    def run(self, successor, minutes, subjects=(), cause=None, **fields):
+        started, run = self._now, f"{self._now}-{successor}"
+        self.state("starting")
+        self._log("launch", successor=successor, run=run)
+        self._now += 9 * SECOND
+        self._log("confirmed", successor=successor)
+        self.state("alive", minutes - 0.15)
+        step = (self._now - started) // (len(subjects) + 1)
+        commits = [
+            {
+                "id": f"{(started // SECOND + n) * 2654435761 % 16**7:07x}",
+                "subject": subject,
+                "at": render(started + n * step),
+            }
+            for n, subject in enumerate(subjects, 1)
+        ]
+        work = {"commits": commits, "commit_count": len(commits), "file_count": len(fields.get("files_changed", ()))}
+        self._log("ended", successor=successor, run=run, started=render(started), cause=cause, **work, **fields)
+
+    def save(self):
+        store.save(self._site.project.home.database, store.Saved(self._now, PolicyState(), Contents()), self._events)
+
+    def _log(self, event, text="", **fields):
+        entry = {"at": render(self._now), "project": self._site.root.name, "event": event, "text": text, **fields}
+        self._events.append((self._now, entry))
+
+
+def a_night(
+    site, last_reply="CSV and JSON export are both in, and all 214 tests pass. I left the billing tables alone."
+):
+    past = Past(site, minutes_ago=600)
+    past.state("alive", 130)
+    past.state("gone", 0.01, "usage-limit")
+    first = ("Write the CSV exporter", "Stream large orders", "Quote commas in addresses", "Test empty orders")
+    past.run(
+        "codex",
+        165,
+        first,
+        "usage-limit",
+        text="codex: it hit its usage limit.",
+        files_changed=["shop/export.py", "tests/test_export.py"],
+        last_reply="CSV is done. Starting on JSON.",
+        dollars=2.9,
+        tokens=1_840_000,
+    )
+    past.state("gone", 48, "usage-limit")
+    past.run(
+        "claude",
+        256.9,
+        ("Add JSON export", "Add the download button", "Document both formats"),
+        files_changed=["docs/export.md", "shop/export.py", "shop/views.py", "tests/test_export.py"],
+        denied=["Bash git push origin main"],
+        last_reply=last_reply,
+        finished=True,
+        progress=True,
+        dollars=4.52,
+        tokens=2_310_000,
+    )
+    past.state("released")
+    past.save()
+    site.run("brief", "--objective", "Let customers export their orders as CSV or JSON")
+    site.run("done", "--summary", "Orders export as CSV and JSON, with tests and docs. Nothing is pushed.")
