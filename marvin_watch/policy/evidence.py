@@ -91,8 +91,8 @@ class Evidence:
     peers: tuple[Peer, ...] = ()
     pause: Pause = Pause()
     acked: frozenset[str] = frozenset()
-    stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
     rehearsing: bool = False
+    stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
     task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
     mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.
     woken: dict[str, int] = field(default_factory=dict)  # When the human last woke each successor.
