@@ -4,12 +4,25 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
+from marvin_watch.agents.events import (
+    WORK,
+    Context,
+    Event,
+    Kind,
+    Step,
+    Total,
+    UsageEvent,
+    failed,
+    todo_list,
+    tool_call,
+    window,
+)
 from marvin_watch.agents.interface import (
     MAX_TURNS,
     OPEN_COMMANDS,
@@ -21,11 +34,15 @@ from marvin_watch.agents.interface import (
     PastSession,
     addresses_of,
 )
-from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
+from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, text_at, texts_in
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.usage import Spent
 
-_MAX_DOLLARS = 20
+_BUDGET, _MAX_DOLLARS = "--max-budget-usd", 20
+_COMPACTS_AT = 400_000  # However large the model's window. Its own gauge measures against this too.
+_INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_MODEL_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 _MODELS = ("ANTHROPIC_MODEL", "ANTHROPIC_*_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL")
 _SETTINGS = "claude-settings.json"
 _AUTO_RESUME = "Your claude.ai usage limit has reset"
@@ -59,6 +76,7 @@ class _Hooks(HookDialect):
             output=text_at(record, "last_assistant_message") if payload.moment is HookEvent.FAILURE else payload.output,
             auto_resume=text_at(record, "prompt").startswith(_AUTO_RESUME),
             by_hand=payload.why in ("prompt_input_exit", "logout"),
+            context_size=min(count_at(record.get("context_window"), "context_window_size") or 0, _COMPACTS_AT),
         )
 
     def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
@@ -88,6 +106,8 @@ class _Claude(AgentCli):
         *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
     )
     model_variable = "ANTHROPIC_MODEL"
+    transcripts = "projects/*/{id}.jsonl"
+    reports = ("dollars", "tokens", "allowance")
     api_keys = ("CLAUDE_API_KEY",)
     endpoints = (
         Endpoint(
@@ -121,7 +141,7 @@ class _Claude(AgentCli):
             argv += ["--dangerously-skip-permissions"]
         else:
             argv += ["--disallowedTools", *(f"Bash(marvin-watch {words})" for words in closed)]
-        argv += ["--max-turns", str(MAX_TURNS), "--max-budget-usd", str(_MAX_DOLLARS)]
+        argv += ["--max-turns", str(MAX_TURNS), _BUDGET, str(_MAX_DOLLARS)]
         return Invocation([*argv, "--output-format", "stream-json", "--verbose"], env)
 
     def with_args(self, launch: LaunchSpec, argv: Sequence[str], args: Sequence[str]) -> list[str]:
@@ -161,8 +181,35 @@ class _Claude(AgentCli):
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         # By its path, which serves from any folder and any account.
-        file = self.transcript_of(past, f"projects/*/{past.id}.jsonl")
+        file = self.transcript_of(past)
         return [*argv, "--resume", str(file), "--fork-session", "--allow-account-switch"] if file else None
+
+    def capped(self, argv: Sequence[str], dollars: float | None) -> tuple[list[str], float | None]:
+        """Only the last such flag counts. A fork's count starts at zero, though its total does not."""
+        words = [part for word in argv for part in (word.split("=", 1) if word.startswith(f"{_BUDGET}=") else [word])]
+        for at in [at for at, word in enumerate(words[:-1], 1) if word == _BUDGET][-1:]:
+            with suppress(ValueError):  # It has better words for that.
+                if dollars is not None and dollars < float(words[at]):
+                    words[at] = f"{dollars:f}".rstrip("0").rstrip(".")
+                return words, amount_at(float(words[at]))
+        return list(argv), None
+
+    def usage_events(self, record: Record) -> Iterator[UsageEvent]:
+        match record:
+            case {"type": "assistant", "message": {"usage": dict(usage)}} if tokens := count_at(usage, *_INPUTS):
+                spent = Spent(tokens=count_at(usage, *_INPUTS, "output_tokens"))
+                yield Step(text_at(record, "message", "id"), spent)
+                yield from [Context(tokens)] * (not record.get("isSidechain"))
+            case {"type": "result", "total_cost_usd": cost} | {"type": "cost-state", "totalCostUSD": cost}:
+                spent = Spent(amount_at(cost), _total_tokens(record))
+                yield Total(spent, text_at(record, "session_id"), record.get("is_error") is True)
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                windows = limit.get("unifiedWindows")
+                for name, each in (
+                    windows if isinstance(windows, dict) else {text_at(limit, "rateLimitType"): limit}
+                ).items():
+                    share = amount_at(each, "utilization")
+                    yield from window(name, share and 100 * share, field(each, "resetsAt"))
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
@@ -200,6 +247,13 @@ class _Claude(AgentCli):
             case {"type": "assistant" | "user"}:
                 if not text_at(record, "message", "content").startswith(("<command-name>", "<local-command-")):
                     yield from (*_content(record), *_prompt(record), WORK)
+
+
+def _total_tokens(record: Record) -> int | None:
+    """`usage` is of the last turn alone, and leaves subagents out."""
+    if isinstance(models := record.get("modelUsage"), dict) and models:
+        return sum(count_at(each, *_MODEL_TOKENS) or 0 for each in models.values())
+    return count_at(record.get("usage"), *_INPUTS, "output_tokens")
 
 
 def _prompt(record: Record) -> Iterator[Event]:

@@ -46,6 +46,7 @@ class Payload(NamedTuple):
     unheard: bool = False  # The CLI drops what a hook says now.
     old_session_stays: bool = False  # The CLI starts a session without closing the one before.
     events: tuple[Event, ...] = ()  # What it shows for the session notes.
+    context_size: int = 0  # In tokens, if its transcript does not say.
     question: str = ""  # What it puts to the human, in the agent's words.
     asker: str = ""  # The subagent's id.
     files: tuple[str, ...] = ()  # Those that an edit tool changes.

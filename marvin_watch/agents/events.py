@@ -4,7 +4,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.records import field, text_at
+from marvin_watch.agents.records import amount_at, field, text_at
+from marvin_watch.base.times import SECOND
+from marvin_watch.base.usage import Spent, Window
 
 
 class Kind(Enum):
@@ -30,7 +32,36 @@ class Event(NamedTuple):
     partial: bool = False  # A piece of a reply, to be joined to the pieces just before it.
 
 
+class Step(NamedTuple):
+    """What one reply of the model cost. It may be reported again, under the same id."""
+
+    id: str
+    spent: Spent
+
+
+class Total(NamedTuple):
+    """What a session has cost so far, with all that it had cost before it was resumed or forked."""
+
+    spent: Spent
+    session: str = ""  # If the record names it.
+    failed: bool = False
+
+
+class Context(NamedTuple):
+    """How much of the main session's context is in use."""
+
+    tokens: int
+    size: int | None = None
+
+
+UsageEvent = Step | Total | Window | Context
 WORK = Event(Kind.WORK)
+
+
+def window(name: str, percent: float | None, resets_at: object) -> list[Window]:
+    """`resets_at` is in seconds."""
+    seconds = amount_at(resets_at)
+    return [] if percent is None else [Window(name, round(percent, 3), int(seconds) * SECOND if seconds else None)]
 
 
 def failed(error: CliError) -> Event:

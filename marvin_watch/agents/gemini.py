@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
+from marvin_watch.agents.events import WORK, Context, Event, Kind, Step, Total, UsageEvent, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
     OPEN_COMMANDS,
     AgentCli,
@@ -19,9 +19,11 @@ from marvin_watch.agents.interface import (
     toml,
     user_home,
 )
-from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
+from marvin_watch.agents.records import Record, count_at, field, list_at, text_at, texts_in
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
+from marvin_watch.base.usage import Spent
 
+_CONTEXT_TOKENS = 2**20  # Of all its models. It does not say so itself.
 _REFUSALS = ("policy_violation", "tool_not_registered")
 _SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
 # What it adds to a prompt: a hook's words, and the files that the prompt names with @.
@@ -78,6 +80,8 @@ class _Gemini(AgentCli):
     home_variables = ("GEMINI_CLI_HOME",)
     account_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT")
     model_variable = "GEMINI_MODEL"
+    transcripts = "tmp/*/chats/session-*-{id:.8}.jsonl"
+    reports = ("tokens",)
     api_keys = ("GEMINI_API_KEY",)
     endpoints = (
         Endpoint(
@@ -116,7 +120,7 @@ class _Gemini(AgentCli):
         return [*command, f"--prompt-interactive={handoff}"]
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
-        file = self.transcript_of(past, f"tmp/*/chats/session-*-{past.id[:8]}.jsonl")
+        file = self.transcript_of(past)
         return [*argv, f"--session-file={file}"] if file else None
 
     def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
@@ -133,6 +137,13 @@ class _Gemini(AgentCli):
         argv = list(command) if named else [command[0], f"--session-id={session}", *command[1:]]
         chats = Path(glob.escape(str(self.config_folder(env))), "tmp", "*", "chats")
         return Followed(argv, {}, session, str(chats / f"session-*-{session[:8]}.jsonl"))
+
+    def usage_events(self, record: Record) -> Iterator[UsageEvent]:
+        match record:
+            case {"type": "result", "stats": dict(stats)}:
+                yield Total(Spent(tokens=count_at(stats, "total_tokens")), failed=record.get("status") == "error")
+            case {"type": "gemini", "id": str(id), "tokens": dict(counts)} if tokens := count_at(counts, "total"):
+                yield from (Step(id, Spent(tokens=tokens)), Context(tokens, _CONTEXT_TOKENS))
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:

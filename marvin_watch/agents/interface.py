@@ -1,12 +1,13 @@
 """What marvin-watch asks of an agent CLI."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.agents.dialect import HookDialect
-from marvin_watch.agents.events import Event
+from marvin_watch.agents.events import Event, UsageEvent
 from marvin_watch.agents.records import Record
 from marvin_watch.base.access import HOLDER_COMMANDS, Access
 
@@ -75,6 +76,8 @@ class AgentCli:
     account_variables: tuple[str, ...] = ()  # Whatever, beside its folder, decides whose allowance it spends.
     model_variable: str = ""
     install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
+    transcripts = ""  # A glob pattern in its config folder, with `{id}` for the session's.
+    reports: tuple[str, ...] = ()  # Which of "dollars", "tokens" and "allowance" its `usage_events` give.
 
     def command(self, launch: LaunchSpec) -> Invocation:
         """How to start it unattended, with the handoff on standard input."""
@@ -103,11 +106,21 @@ class AgentCli:
         """The human's command, changed to begin with it. Where a flag adds our hooks, they bring it."""
         return list(command)
 
-    def transcript_of(self, past: PastSession, pattern: str) -> Path | None:
-        """`pattern` finds it in a config folder."""
+    def transcript_of(self, past: PastSession, pattern: str = "") -> Path | None:
         if past.transcript and Path(past.transcript).is_file():
             return Path(past.transcript)
-        return next((file for env in past.homes for file in self.config_folder(env).glob(pattern)), None)
+        if pattern:
+            return next((file for env in past.homes for file in self.config_folder(env).glob(pattern)), None)
+        return next(filter(None, (self.transcript_in(self.config_folder(env), past.id) for env in past.homes)), None)
+
+    def transcript_in(self, config_folder: Path, session: str) -> Path | None:
+        if not (self.transcripts and re.fullmatch(r"[\w-]{1,200}", session)):
+            return None
+        return next(config_folder.glob(self.transcripts.format(id=session)), None)
+
+    def capped(self, argv: Sequence[str], dollars: float | None) -> tuple[list[str], float | None]:
+        """The command, with its own cap on money cut to `dollars`; and that cap, if it has one."""
+        return list(argv), None
 
     def config_folder(self, env: Mapping[str, str]) -> Path:
         moved = env.get(self.home_variables[0]) if self.home_variables else None
@@ -138,6 +151,10 @@ class AgentCli:
 
     def transcript_events(self, record: Record) -> Iterable[Event]:
         """What one JSON line of its transcript says of the main session."""
+        return ()
+
+    def usage_events(self, record: Record) -> Iterable[UsageEvent]:
+        """What one JSON line of its output or its transcript says has been used."""
         return ()
 
     def own_lines(self, lines: Sequence[str]) -> Sequence[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import Event, Kind, failed, todo_list, tool_call
+from marvin_watch.agents.events import Event, Kind, Step, UsageEvent, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
     MAX_TURNS,
     OPEN_COMMANDS,
@@ -18,9 +18,10 @@ from marvin_watch.agents.interface import (
     PastSession,
     user_home,
 )
-from marvin_watch.agents.records import Record, field, list_at, record_in, text_at
+from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, record_in, text_at
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.usage import Spent
 
 _SECONDS_TO_COPY = 60
 _REFUSALS = ("The user rejected permission", "The user has specified a rule", "Model tried to call unavailable tool")
@@ -40,6 +41,7 @@ class _Opencode(AgentCli):
     pid_variable = "OPENCODE_PID"
     home_variables = ("OPENCODE_CONFIG",)
     account_variables = ("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY")
+    reports = ("dollars", "tokens")
     api_keys = ("OPENCODE_API_KEY",)
     install_folders = ("~/.opencode/bin",)
 
@@ -85,6 +87,14 @@ class _Opencode(AgentCli):
             return None
         aside = {"small=true", "mode=subagent"} & set(refusal[1].split())  # Such as naming the session.
         return [] if aside else [failed(CliError(refusal[2].strip('"'), will_retry=True))]
+
+    def usage_events(self, record: Record) -> Iterator[UsageEvent]:
+        match record:
+            case {"type": "step_finish", "part": dict(part)}:
+                cached = count_at(field(part, "tokens", "cache"), "read", "write") or 0
+                tokens = count_at(part.get("tokens"), "input", "output", "reasoning")
+                spent = Spent(amount_at(part, "cost"), None if tokens is None else tokens + cached)
+                yield Step(text_at(part, "id"), spent)
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from marvin_watch.agents import built_in
-from marvin_watch.agents.events import Event
+from marvin_watch.agents.events import Event, UsageEvent
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.agents.records import Record
 
@@ -11,6 +11,9 @@ from marvin_watch.agents.records import Record
 class _Other(AgentCli):
     def output_events(self, record: Record) -> Iterable[Event]:
         return next(filter(None, (list(cli.output_events(record)) for cli in built_in())), ())
+
+    def usage_events(self, record: Record) -> Iterable[UsageEvent]:
+        return next(filter(None, (list(cli.usage_events(record)) for cli in built_in())), ())
 
     def log_events(self, line: str) -> list[Event] | None:
         return next((events for cli in built_in() if (events := cli.log_events(line)) is not None), None)

@@ -26,6 +26,19 @@ def text_at(record: object, *path: str) -> str:
     return value if isinstance(value, str) else ""
 
 
+def amount_at(record: object, *path: str) -> float | None:
+    """A number that can be spent: not negative, infinite or absurd."""
+    value = field(record, *path)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e15 else None
+
+
+def count_at(record: object, *keys: str) -> int | None:
+    """The sum of these fields, if any of them is there; or with none named, the record itself."""
+    amounts = [amount_at(record, key) for key in keys] or [amount_at(record)]
+    known = [int(amount) for amount in amounts if amount is not None]
+    return sum(known) if known else None
+
+
 def list_at(record: object, *path: str) -> list[object]:
     value = field(record, *path)
     return value if isinstance(value, list) else []

@@ -15,8 +15,8 @@ from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
 from marvin_watch.hooks import settings_files
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
-from marvin_watch.project.settings import Settings, Successor
-from marvin_watch.successors.command import RESUME_FILE, Command, command_for, find_program
+from marvin_watch.project.settings import Launch, Settings, Successor
+from marvin_watch.successors.command import RESUME_FILE, Command, cli_of, command_for, find_program
 from marvin_watch.successors.run_folder import RunFolder
 
 _THEN_REINSTALL = "A service keeps the PATH it was installed with: run `marvin-watch service install` again."
@@ -27,8 +27,8 @@ def check_successors(project: Project, settings: Settings) -> Iterator[Finding]:
     if not settings.successor:
         remedy = f"To have one launched, add [[successor]] with a command or a preset: {', '.join(agents.BUILT_IN)}."
         yield warning("No successor is set up, so a death is only reported.", remedy)
-    elif not (launch.on and launch.max_per_hour and launch.max_per_day):
-        remedy = "Give `on` a state, and raise max_per_hour and max_per_day above 0."
+    elif not (launch.on and launch.has_budget):
+        remedy = "Give `on` a state, and raise each max_ key above 0."
         yield warning("[launch] allows no launch at all.", remedy)
     yield from check_someone_can_edit(project, settings)
     for successor in settings.successor:
@@ -46,6 +46,7 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         yield fault_from(error)
         return
     yield from (_judge(command), access, *check_endpoints(successor, command.env))
+    yield from _check_caps(settings.launch, successor)
     if any(re.search(r"(?i)\{resume[\w-]*\}", word) for word in command.argv):
         yield warning("an argument has a placeholder that is not filled in.", f"The only one is {RESUME_FILE}.")
     for number, name in enumerate(successor.pass_env, 1):
@@ -53,6 +54,19 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         if name.upper() not in map(str.upper, command.env):
             remedy = "Give it in the successor's `env`; a service does not see your shell's variables."
             yield warning(f"the variable that pass_env #{number} names is not set.", remedy)
+
+
+def _check_caps(launch: Launch, successor: Successor) -> Iterator[Finding]:
+    keys = {measure: f"max_{measure}_per_day" for measure in launch.caps}
+    keys |= {"allowance": "max_allowance"} if launch.max_allowance else {}
+    cli = cli_of(successor)
+    for measure, key in keys.items():
+        if cli is None or measure not in cli.reports:
+            why = f"{cli.title} reports no {measure}" if cli else f"its command is not known to report {measure}"
+            instead = "max_tokens_per_day" if cli and "tokens" in cli.reports else "its max_runtime"
+            yield warning(f"{why}, so {key} does not hold it.", f"Let {instead} limit it.")
+        elif not successor.preset:
+            yield warning(f"{key} holds it only if its command prints JSON events.", f'Use preset = "{cli.name}".')
 
 
 def _judge(command: Command) -> Finding:

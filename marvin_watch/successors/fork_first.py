@@ -22,6 +22,7 @@ from marvin_watch.agents.records import record_in
 from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import describe
 from marvin_watch.project import home
+from marvin_watch.successors.meter import inheritance
 
 _LINES_KEPT, _LONGEST_LINE = 50, 2**20
 
@@ -67,7 +68,8 @@ def main() -> int:
     if code is not None or stopping.is_set():
         sys.stdin.buffer.read()  # The keeper notes whether the handoff was read.
         return -signal.SIGTERM if code is None else code
-    print("\nmarvin-watch: The last session could not be resumed, so this run starts afresh.", flush=True)
+    print("\nmarvin-watch: The last session could not be resumed, so this run starts afresh.")
+    print(inheritance(AgentCli(), None), flush=True)
     try:
         return subprocess.call(argv)
     except OSError as error:
@@ -78,8 +80,10 @@ def _try_fork(request: Request, argv: list[str]) -> int | None:
     """None if a fresh start would do better."""
     cli, deadline = agents.named(request.cli), time.monotonic() + request.patience
     homes = [{name: value for name, value in (os.environ | each).items() if value} for each in request.homes]
-    if not (fork := cli.fork(argv, PastSession(request.session, request.transcript, [dict(os.environ), *homes]))):
+    past = PastSession(request.session, request.transcript, [dict(os.environ), *homes])
+    if not (fork := cli.fork(argv, past)):
         return None
+    print(inheritance(cli, cli.transcript_of(past)), flush=True)
     with tempfile.TemporaryFile() as handoff:
         handoff.write(request.handoff.encode())
         handoff.seek(0)

@@ -11,6 +11,7 @@ from marvin_watch.agents.events import Event, Kind
 from marvin_watch.agents.other import OTHER
 from marvin_watch.agents.records import record_in
 from marvin_watch.base.text import one_line
+from marvin_watch.successors.meter import Meter
 from marvin_watch.successors.run_folder import RunFolder
 
 _LONGEST_REPLY, _DENIALS_KEPT, _OPEN_CALLS_KEPT, _LINES_KEPT = 4_000, 20, 100, 3
@@ -21,6 +22,7 @@ class RunOutput:
         launched, self._folder = folder.launched(), folder
         self.cli = (launched.cli and agents.find(launched.cli)) or OTHER
         self.must_read_input = self.cli is OTHER and not launched.by_file
+        self.meter = Meter(folder, self.cli)
         self.session = self.last_reply = self.last_error = ""
         self.ends_in_error = False
         self._plain: deque[str] = deque(maxlen=_LINES_KEPT)
@@ -38,6 +40,9 @@ class RunOutput:
                 self._plain.append(line)
             for event in events or ():
                 self._note(event)
+            if record:
+                self.meter.note(record)
+        self.meter.read_transcript()
 
     @property
     def last_lines(self) -> str:
@@ -59,6 +64,7 @@ class RunOutput:
         match event.kind:
             case Kind.SESSION:
                 self.session = event.id
+                self.meter.begin(event.id)
             case Kind.REPLY:
                 before = self.last_reply if event.partial and self._in_reply else ""
                 self.last_reply = (before + event.text)[-_LONGEST_REPLY:]
@@ -75,6 +81,7 @@ class RunOutput:
             self.ends_in_error, self.last_error = False, ""
             self._plain.clear()
         self._in_reply = event.kind is Kind.REPLY
+        self.meter.worked |= event.kind in (Kind.REPLY, Kind.TOOL_RESULT)
         if event.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.DENIAL):
             self.worked_at = self.printed_at
 

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -21,6 +22,8 @@ class Exit(NamedTuple):
 class Launched(NamedTuple):
     cli: str = ""  # Empty for any other command.
     by_file: bool = False  # It was given the handoff's path.
+    config_folder: str = ""  # Its CLI's, which holds the transcripts.
+    own_cap: float | None = None  # In dollars.
 
 
 class RunFolder:
@@ -33,10 +36,17 @@ class RunFolder:
         self.halted = self.path / "halted"  # The stop is the human's.
         self.handoff = self.path / "handoff.md"
         self.tree = self.path / "tree.json"  # The working tree as the run found it.
+        self.meter = self.path / "meter.json"
         self.log = where.logs / f"{run}.log"
         self.older_log = where.logs / f"{run}.log.1"
         self._ended = self.path / "ended.json"
         self._launched = self.path / "launched.json"
+
+    def earlier_meters(self) -> list[Path]:
+        """The latest first."""
+        return sorted(
+            (file for file in self.path.parent.glob(f"*/{self.meter.name}") if file < self.meter), reverse=True
+        )
 
     def launched(self) -> Launched:
         with suppress(MarvinError):

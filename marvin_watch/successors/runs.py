@@ -82,8 +82,9 @@ class Runs:
         max_runtime: int | None,
         spare: Sequence[str] = (),
         launcher: Sequence[str] = (),
+        dollars: float | None = None,
     ) -> None:
-        """`launcher` is a program that runs the command for us."""
+        """`launcher` is a program that runs the command for us, and `dollars` the most that it may spend."""
         folder = self.folder(run.id)
         make_folder(self._home.logs, parents=False)
         # By rename: the keeper of a watcher that died may be reading an earlier one.
@@ -91,7 +92,12 @@ class Runs:
         draft.write_bytes(handoff.encode())
         draft.replace(folder.handoff)
         by_file = any(str(folder.handoff) in word for word in command.argv)
-        folder.record_launch(Launched(agents.vendor_of(command.argv) or "", by_file))
+        launched = Launched(by_file=by_file)
+        if name := agents.vendor_of(command.argv):
+            argv, own_cap = (cli := agents.named(name)).capped(command.argv, dollars)
+            command = command._replace(argv=argv)
+            launched = Launched(name, by_file, str(command.cwd / cli.config_folder(command.env)), own_cap)
+        folder.record_launch(launched)
         spec = {
             "run": run.id,
             "argv": [*launcher, *command.argv] if launcher and find_program(command) else command.argv,
@@ -143,9 +149,12 @@ class Runs:
             with suppress(LockBusy), locked(folder.lock, patience=0):
                 how = _recorded_exit(folder) or self._without_keeper(run)
         started = folder.started.exists() or (gave_up and not folder.stop.exists())
-        if how:
-            return Process(started, self._with_progress(run, ending_of(folder, how, self.output(run.id), now)))
-        return while_running(folder, self.output(run.id), now) if started else Process()
+        if not (how or started):
+            return Process()
+        (output := self.output(run.id)).meter.save()
+        ending = how and self._with_progress(run, ending_of(folder, how, output, now))
+        process = Process(started, ending) if ending else while_running(folder, output, now)
+        return replace(process, usage=output.meter.usage())
 
     def _with_progress(self, run: Run, ending: Ending) -> Ending:
         """Git is asked once, and not after a death: that would delay the next launch."""

@@ -26,6 +26,7 @@ def work_of(folder: RunFolder, output: RunOutput) -> dict[str, Any]:
     work: dict[str, Any] = {
         "last_reply": reply if len(reply) <= _LONGEST_REPLY else "…" + reply[1 - _LONGEST_REPLY :],
         "denied": [masked(call) for call in output.denied],
+        **output.meter.usage().spent._asdict(),
     }
     with suppress(OSError):
         work["started"] = render(folder.started.stat().st_mtime_ns)

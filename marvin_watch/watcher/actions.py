@@ -62,7 +62,8 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     with suppress(OSError):  # No reason to leave the work undone.
         roll.note_launch(project.home, entry)
     with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
-        runs.start(run, command, first_lines + render(), successor.max_runtime, settings.launch.spare, launcher)
+        prompt, spare = first_lines + render(), settings.launch.spare
+        runs.start(run, command, prompt, successor.max_runtime, spare, launcher, action.dollars)
 
 
 def beat(action: Beat, project: Project) -> None:
