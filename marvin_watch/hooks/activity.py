@@ -12,6 +12,7 @@ from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.home import Home
 
 _ENOUGH_WORK = 3
+_LOW_AT, _RECOVERED_BELOW = 90, 75  # Percent.
 
 
 class Activity(NamedTuple):
@@ -24,9 +25,18 @@ class Activity(NamedTuple):
     nudged_at: int = 0
     pressed: bool = False  # It was kept from stopping once.
     messages_read: int = 0  # The date of the messages' folder when nothing in it was unheard.
+    warned: str = ""  # What it was told is running low, in words with spaces between.
 
     def since(self, briefed: int) -> "Activity":
-        return self if briefed == self.briefed else Activity(self.live_until, self.in_turn, self.owed_handoff, briefed)
+        if briefed == self.briefed:
+            return self
+        return self._replace(briefed=briefed, work=0, worked_at=0, nudged_at=0, pressed=False)
+
+    def gauged(self, percent_used: dict[str, float]) -> "tuple[Activity, list[str]]":
+        """With what has newly run low. A compaction or a reset makes room for another warning."""
+        warned = [what for what in self.warned.split() if percent_used.get(what, _LOW_AT) >= _RECOVERED_BELOW]
+        low = [what for what, percent in percent_used.items() if percent >= _LOW_AT and what not in warned]
+        return self._replace(warned=" ".join(warned + low)), low
 
     def heard(self, live_until: int, rules: LeaseRules) -> "Activity":
         near = abs(live_until - self.live_until) < beat_interval(rules)

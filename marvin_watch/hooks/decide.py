@@ -109,6 +109,7 @@ def _holder(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
     activity, reply = plan.activity.since(tenure.briefed)._replace(in_turn=True), Reply()
     if payload.moment is HookEvent.AFTER_TOOL:
         activity = activity.working(now, rules)
+    gauged, low = activity.gauged(scene.percent_used or {})
     if payload.moment is HookEvent.STOP:
         if activity.is_behind(now, rules) and not activity.pressed and not payload.second_pass:
             activity, reply = activity._replace(pressed=True), Reply(refuse=wording.behind(now - tenure.briefed))
@@ -116,6 +117,8 @@ def _holder(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
             activity = activity._replace(in_turn=False)
     elif activity.owed_handoff and payload.moment is not HookEvent.BEFORE_TOOL:
         activity, reply = activity._replace(owed_handoff=False), Reply(wording.HANDOFF, handoff=True)
+    elif gauged != activity:
+        activity, reply = gauged, Reply(wording.running_low(low) if low else "")
     elif payload.moment is HookEvent.AFTER_TOOL and activity.wants_nudge(now, rules):
         activity, reply = activity._replace(nudged_at=now), Reply(wording.behind(now - tenure.briefed))
     return plan._replace(activity=activity, reply=reply)

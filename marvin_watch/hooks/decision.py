@@ -30,6 +30,7 @@ class HookInput(NamedTuple):
     activity: Activity
     processes: Processes  # Costly, so looked at only when `binding.needs_processes`.
     death: Death | None = None  # What a failed turn or an ended session died of.
+    percent_used: dict[str, float] | None = None  # Of the holder's context and allowance.
     meanwhile: Meanwhile = Meanwhile()  # Looked at only for a replaced session.
 
 

@@ -17,6 +17,7 @@ from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, 
 from marvin_watch.hooks.lease_view import SessionRole, read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import Processes, look_at_processes
+from marvin_watch.hooks.running_low import percent_used
 from marvin_watch.hooks.sessions import load_sessions, run_of, save_sessions
 from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
@@ -113,6 +114,8 @@ def _look(payload: Payload, project: Project) -> HookInput:
         from marvin_watch.hooks.replaced import meanwhile
 
         scene = scene._replace(meanwhile=meanwhile(scene, tenure, run, project.home))
+    if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and run_of(runs[:1], payload.session):
+        scene = scene._replace(percent_used=percent_used(payload, now))
     if needs_processes(scene):
         return scene._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
     return scene

@@ -53,6 +53,13 @@ def keep_out(successor: str) -> str:
     )
 
 
+def running_low(what: list[str]) -> str:
+    return (
+        f"marvin-watch: you have used 90% of your {' and '.join(what)}, and may soon be cut off. Bring the brief up to "
+        'date now, then carry on: `marvin-watch brief --in-flight "..." --next "..."`.'
+    )
+
+
 def behind(age: int) -> str:
     return (
         f"marvin-watch: you have worked for {format_duration(age)} without updating the brief, and a successor "
