@@ -106,7 +106,13 @@ class _Codex(AgentCli):
         return Hold(sandbox=access is not Access.FULL)
 
     def reopen(self, session: str) -> list[str] | None:
-        return ["codex", "--no-daemon", "resume", session]
+        """It would take up the preset's permissions, whose profile is gone, so the user's own are named."""
+        config = _config(self.config_folder(os.environ))
+        sandbox = f"--sandbox={text_at(config, 'sandbox_mode') or 'workspace-write'}"
+        profile = text_at(config, "default_permissions")
+        rights = f"--config=default_permissions={toml(profile)}" if profile else sandbox
+        approval = f"--config=approval_policy={toml(config.get('approval_policy', 'on-request'))}"
+        return ["codex", "--no-daemon", rights, approval, "resume", session]
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         if not (file := self.transcript_of(past, f"sessions/*/*/*/rollout-*{past.id}.jsonl")):

@@ -51,6 +51,8 @@ def take_back(project: Project, agent: str, command: Sequence[str], *, force: bo
 
 
 class _AfterTheSuccessor(Opening):
+    seconds_on_trial = 60  # The human has just ended a successor, and does not want the next for a slip.
+
     def __init__(self, project: Project, env: dict[str, str] | None = None) -> None:
         self.project, self.env = project, env or {}
         self._runs: list[Run] = []

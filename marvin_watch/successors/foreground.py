@@ -43,6 +43,7 @@ class Opening:
     """What comes before the command."""
 
     env: Mapping[str, str] = {}
+    seconds_on_trial = 0  # A command that fails within these has not died: the human is still there.
 
     def take(self, writer: Writer, *, force: bool) -> None:
         writer.take(force=force, command="run")
@@ -74,8 +75,10 @@ def run_in_terminal(
             command, env, given = opening.prepare(Start(command, env), Path(scratch))
             command, env = followed(project, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env)
             with given.open("rb") if given else nullcontext() as stdin:
+                trial_ends = time.monotonic() + opening.seconds_on_trial
                 code = terminal.run(command, env, stdin)
         note = _release_note(terminal, code, _is_in_turn(project, token))
+        note = note or notes.BY_HAND * (time.monotonic() < trial_ends)
         note = note or notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
         _end_what_is_left(project, token, died=notes.death_in(note) is not None)
     except OSError as error:

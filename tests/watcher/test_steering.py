@@ -68,6 +68,11 @@ def test_take_back_ends_the_successor_first_and_nothing_is_launched_until_the_hu
     assert not watcher.events("alert", kind="stopped")
 
 
+def test_a_command_that_fails_at_once_is_no_death(site):
+    site.run("take-back", "--", "false", code=1)
+    assert site.json("status")["state"] == "released"
+
+
 def test_take_back_leaves_another_live_holder_alone(site):
     site.run("run", "--", "marvin-watch", "take-back", "--", "true", code=3)
 
