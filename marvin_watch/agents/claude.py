@@ -54,6 +54,12 @@ class _Hooks(HookDialect):
     events = {**HookDialect.events, "PostToolUseFailure": HookEvent.AFTER_TOOL, "StopFailure": HookEvent.FAILURE}
     after_install = "Start Claude Code afresh to load them."
     project_variable = "CLAUDE_PROJECT_DIR"
+    question_tool = "AskUserQuestion"
+    edit_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+
+    def is_dismissal(self, row: Record) -> bool:
+        interrupted = texts_in(field(row, "message", "content")).startswith("[Request interrupted by user")
+        return row.get("type") == "user" and (interrupted or row.get("toolDenialKind") == "user-rejected")
 
     def flags(self, entries: Mapping[str, Record], argv: Sequence[str], folder: Path) -> list[str]:
         # As a plug-in, because of two --settings only the last counts.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, transcript_name
+from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, permission_for, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import WORK, Context, Event, Kind, Step, Total, UsageEvent, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
@@ -37,6 +37,7 @@ class _Hooks(HookDialect):
         "BeforeAgent": HookEvent.PROMPT,
         "BeforeTool": HookEvent.BEFORE_TOOL,
         "AfterTool": HookEvent.AFTER_TOOL,
+        "Notification": HookEvent.ASK,
         "AfterAgent": HookEvent.STOP,
         "PreCompress": HookEvent.COMPRESS,
         "SessionEnd": HookEvent.END,
@@ -46,6 +47,20 @@ class _Hooks(HookDialect):
     silent_at_limit = True
     project_variable = "GEMINI_PROJECT_DIR"
     reply_key = "prompt_response"
+    question_tool = "ask_user"
+    edit_tools = ("write_file", "replace")
+
+    def asks(self, record: Record, payload: Payload) -> str:
+        if payload.moment is not HookEvent.ASK:
+            return super().asks(record, payload)
+        details = record.get("details")
+        if record.get("notification_type") != "ToolPermission" or field(details, "type") == self.question_tool:
+            return ""  # Only the tool call before it has the question.
+        subjects = (text_at(details, key) for key in ("command", "filePath", "toolName", "title"))
+        return permission_for(text_at(details, "type"), next(filter(None, subjects), ""))
+
+    def is_dismissal(self, row: Record) -> bool:
+        return row.get("type") == "info" and row.get("content") == "Request cancelled."
 
     def entry(self, event: str, command: str) -> Record:
         # "auto" fires before every call to the model.
@@ -55,11 +70,12 @@ class _Hooks(HookDialect):
         return super().timeout(event) * 1000
 
     def recognises(self, record: Record) -> bool:
-        own_event = text_at(record, "hook_event_name") in self.events.keys() - HookDialect.events.keys()
+        own_event = text_at(record, "hook_event_name") in self.events.keys() - {*HookDialect.events, "Notification"}
         return own_event or ("timestamp" in record and transcript_name(record)[:8] in ("session-", ""))
 
     def refine(self, payload: Payload, record: Record) -> Payload:
-        return payload._replace(unheard=payload.why in ("clear", "manual"))
+        command = payload.command or text_at(record, "details", "command")
+        return payload._replace(command=command, unheard=payload.why in ("clear", "manual"))
 
     def prompt(self, text: str) -> Iterator[Event]:
         return _typed(text)

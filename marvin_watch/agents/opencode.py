@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from marvin_watch.agents.dialect import HookDialect, HookEvent
+from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import Event, Kind, Step, UsageEvent, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
@@ -30,7 +30,22 @@ _QUICK_FETCH = {"Npm_Config_Fetch_Retries": "0", "Npm_Config_Fetch_Timeout": "50
 
 
 class _PluginHooks(HookDialect):
-    events = {**HookDialect.events, "StopFailure": HookEvent.FAILURE, "Listen": HookEvent.LISTEN}
+    events = {
+        **HookDialect.events,
+        "StopFailure": HookEvent.FAILURE,
+        "Listen": HookEvent.LISTEN,
+        "Answered": HookEvent.ANSWER,
+    }
+    question_tool = "question"
+    edit_tools = ("edit", "multiedit", "write", "patch", "apply_patch")
+
+    def asks(self, record: Record, payload: Payload) -> str:
+        return super().asks(record, payload) if payload.moment is HookEvent.ASK else ""
+
+    def refine(self, payload: Payload, record: Record) -> Payload:
+        """It reports every answer, under the id of the request."""
+        request = text_at(record, "request")
+        return payload._replace(tool=request, command="", files=()) if request else payload
 
 
 class _Opencode(AgentCli):

@@ -43,7 +43,10 @@ export const MarvinWatch = async ({ client, directory }) => {
         current = sessionID
       }
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic).map((part) => part.text)
-      await hook("UserPromptSubmit", sessionID, { prompt: commands.get(sessionID) ?? typed.join("\n") })
+      const prompt = commands.get(sessionID) ?? typed.join("\n")
+      const { additionalContext: text } = await hook("UserPromptSubmit", sessionID, { prompt })
+      const last = parts.at(-1)
+      if (text && last?.id) parts.push({ id: `${last.id}m`, sessionID, messageID: last.messageID, type: "text", text, synthetic: true })
       commands.delete(sessionID)
     },
     "tool.execute.before": async ({ sessionID, tool }, { args }) => {
@@ -62,7 +65,13 @@ export const MarvinWatch = async ({ client, directory }) => {
     event: async ({ event: { type, properties } }) => {
       if (type === "message.updated" && properties.info.summary === true) summaries.add(properties.info.id)
       const { sessionID, error, status } = properties ?? {}
-      if (type === "session.error" && error?.name !== "MessageAbortedError") {
+      if (type === "permission.asked" || type === "question.asked") {
+        const { id, permission, patterns, metadata, questions } = properties
+        const tool_input = { questions, command: metadata?.command ?? patterns?.join(", "), filePath: metadata?.filepath }
+        await hook("PermissionRequest", sessionID, { request: id, tool_name: permission ?? "question", tool_input })
+      } else if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
+        await hook("Answered", sessionID, { request: properties.requestID })
+      } else if (type === "session.error" && error?.name !== "MessageAbortedError") {
         failures.set(sessionID, { error: error?.name, tool_response: error?.data?.message })
       } else if (type === "session.status" && status.type === "retry" && status.next > Date.now() + LONG_WAIT) {
         const tool_response = `${status.message} Try again in ${Math.round((status.next - Date.now()) / 1000)}s.`

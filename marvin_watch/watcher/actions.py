@@ -57,7 +57,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
     launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
-    edits = access != Access.ORCHESTRATE  # Of a command of the user's own we have to assume it.
+    edits = not access or Access(access) is not Access.ORCHESTRATE  # Of the user's own command we assume it.
     entry = roll.Entry(run.id, run.successor, run.token, survey.now, str(command.cwd), edits, str(folder.lock))
     with suppress(OSError):  # No reason to leave the work undone.
         roll.note_launch(project.home, entry)

@@ -75,8 +75,14 @@ def alert_about(sections, site, watch, *servers):
     site.configure(watch=AT_ONCE | {"quiet_after": 1}, alerts={"urls": [server.url for server in servers]})
     site.run("brief", "--next", "Carry on", *sections)
     watcher = watch(site)
-    watcher.wait("sent", times=len(servers), kind="gone")
+    for kind in ("gone", "question"):
+        watcher.wait("sent", times=len(servers), kind=kind)
     return watcher.wait("alert", kind="gone")
+
+
+def about_the_death(server):
+    """The brief's question has an alert of its own."""
+    return [each for each in server.messages() if "waiting for you" not in each.get("title", each.get("Subject"))]
 
 
 def without_delay(body):
@@ -89,7 +95,7 @@ def test_a_watchers_alert_arrives_by_push_and_mail_and_markup_stays_text(site, w
     alert = alert_about(["--objective", MARKUP, "--waiting-on-human", "A key for the café"], site, watch, ntfy, mailpit)
 
     assert f"Objective: {MARKUP}\nWaiting on you: A key for the café" in alert["body"]
-    [push], [mail] = ntfy.messages(), wait_for(mailpit.messages, "the mail")
+    [push], [mail] = about_the_death(ntfy), wait_for(lambda: about_the_death(mailpit), "the mail")
     assert (push["title"], without_delay(push["message"])) == ("shop: alpha is gone", alert["body"])
     assert "content_type" not in push  # With "text/markdown" here, the apps would render it.
     assert mail["Subject"] == "shop: alpha is gone"
@@ -120,13 +126,13 @@ def test_the_largest_alert_arrives_as_a_message(script, site, watch, ntfy, mailp
     largest = compose(Alert("gone", "key", time.time_ns() - 6 * DAY, text, text, text), text, text, text)
     assert anyio.run(delivery.send, Destination(ntfy.url, "ntfy", Audience.USUAL), largest) is None
 
-    pushes = ntfy.messages()
+    pushes = about_the_death(ntfy)
     assert [without_delay(push["message"]) for push in pushes] == [alert["body"], largest.body]
     assert pushes[1]["title"] == largest.title
     assert pushes[1]["message"].startswith("Delayed by")
     assert not any("attachment" in push for push in pushes)
     assert alert["body"].count(SCRIPTS[script]) > 10 and "What happens next" in alert["body"]
-    assert without_delay(wait_for(mailpit.messages, "the mail")[0]["Text"]) == alert["body"]
+    assert without_delay(wait_for(lambda: about_the_death(mailpit), "the mail")[0]["Text"]) == alert["body"]
 
 
 def test_a_topic_that_is_closed_to_us_is_named_and_brings_the_open_one_no_copies(site, watch, tmp_path):
