@@ -10,7 +10,18 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Kind, failed, todo_list, tool_call
+from marvin_watch.agents.events import (
+    WORK,
+    Context,
+    Event,
+    Kind,
+    Total,
+    UsageEvent,
+    failed,
+    todo_list,
+    tool_call,
+    window,
+)
 from marvin_watch.agents.interface import (
     AgentCli,
     Endpoint,
@@ -21,9 +32,10 @@ from marvin_watch.agents.interface import (
     addresses_of,
     toml,
 )
-from marvin_watch.agents.records import Record, field, list_at, text_at, texts_in
+from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, text_at, texts_in
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.usage import Spent
 
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
@@ -84,6 +96,8 @@ class _Codex(AgentCli):
     id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     home_variables = ("CODEX_HOME",)
     account_variables = ("CODEX_API_KEY",)
+    transcripts = "sessions/*/*/*/rollout-*{id}.jsonl"
+    reports = ("tokens", "allowance")
     api_keys = ("CODEX_API_KEY",)
     endpoints = (Endpoint(addresses_of("OPENAI"), ("OPENAI_API_KEY", *api_keys)),)
     plain_variables = ("CODEX_CA_CERTIFICATE",)
@@ -115,7 +129,7 @@ class _Codex(AgentCli):
         return ["codex", "--no-daemon", rights, approval, "resume", session]
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
-        if not (file := self.transcript_of(past, f"sessions/*/*/*/rollout-*{past.id}.jsonl")):
+        if not (file := self.transcript_of(past)):
             return None
         _bring(file, self.config_folder(past.homes[0]) / "sessions")
         return [*argv, "fork", past.id, "-"]
@@ -135,6 +149,18 @@ class _Codex(AgentCli):
         if {"exec", "--no-daemon"} & set(command):
             return None
         return "Add --no-daemon, or Codex may give its commands another terminal's term."
+
+    def usage_events(self, record: Record) -> Iterator[UsageEvent]:
+        match record:
+            case {"type": "turn.completed", "usage": dict(usage)}:
+                yield Total(_tokens(usage))
+            case {"payload": {"type": "token_count", **counts}}:  # Only in its transcript.
+                if tokens := _tokens(field(counts, "info", "last_token_usage")).tokens:
+                    yield Context(tokens, count_at(counts["info"], "model_context_window"))
+                    yield Total(_tokens(field(counts, "info", "total_token_usage")))
+                for name in ("primary", "secondary"):
+                    limit = field(counts, "rate_limits", name)
+                    yield from window(name, amount_at(limit, "used_percent"), field(limit, "resets_at"))
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
@@ -180,6 +206,10 @@ class _Codex(AgentCli):
             return lines
         errors = (index for index in range(headings[-1], len(lines)) if lines[index].startswith("ERROR"))
         return lines[next(errors, len(lines)) :]
+
+
+def _tokens(usage: object) -> Spent:
+    return Spent(tokens=count_at(usage, "input_tokens", "output_tokens") or count_at(usage, "total_tokens"))
 
 
 def _paths(launch: LaunchSpec) -> dict[str, str]:

@@ -106,11 +106,9 @@ class AgentCli:
         """The human's command, changed to begin with it. Where a flag adds our hooks, they bring it."""
         return list(command)
 
-    def transcript_of(self, past: PastSession, pattern: str = "") -> Path | None:
+    def transcript_of(self, past: PastSession) -> Path | None:
         if past.transcript and Path(past.transcript).is_file():
             return Path(past.transcript)
-        if pattern:
-            return next((file for env in past.homes for file in self.config_folder(env).glob(pattern)), None)
         return next(filter(None, (self.transcript_in(self.config_folder(env), past.id) for env in past.homes)), None)
 
     def transcript_in(self, config_folder: Path, session: str) -> Path | None:

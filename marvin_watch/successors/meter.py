@@ -6,6 +6,7 @@ Reading a record twice changes nothing, so the saved figures and what is left of
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class Meter:
         # By session. A CLI's total includes what the session had spent before it was resumed or forked.
         self._totals: dict[str, Spent] = dict(self._saved["totals"])
         self._inherited: dict[str, Spent] = dict(self._saved["inherited"])
+        self._unnamed = count()  # Ids for steps that have none, which are the same when the log is read again.
         self._windows: dict[str, Window] = {}
         self._next_inherits: Spent | None = None
         self._transcript: Path | None = None
@@ -50,7 +52,7 @@ class Meter:
         for event in self._cli.usage_events(record):
             match event:
                 case Step(id, spent):
-                    id = id or str(len(self._steps))
+                    id = id or str(next(self._unnamed))
                     self._steps[id] = most_of(spent, self._steps.get(id, spent))
                 case Total():
                     self._note_total(event)
