@@ -3,6 +3,7 @@
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
+from marvin_watch.base.usage import Spent
 from marvin_watch.memory import notes
 from tests.simulation.disk import POISON
 from tests.simulation.writers import Cli
@@ -118,6 +119,33 @@ class Visitor(Orchestrator):
                 self.machine.after(self.story.between(SECOND, 3 * MINUTE), self.child.end, 0)
 
 
+class Spender:
+    """A successor's use of its model. Tokens show as it goes; money, which it keeps to its cap, perhaps never."""
+
+    def __init__(self, story, child):
+        self.story, self.child, self.dollars, self.tokens = story, child, 0, 0
+        self.cap = None if child.successor == "codex" else min(5, child.dollars or 5)
+        self.tells_money = story.spending.random() < 0.5
+        child.machine.after(SECOND, self._reply)
+
+    def _reply(self):
+        child, random = self.child, self.story.spending
+        if child.ending:
+            return
+        dollars = min(random.randint(1, 8) / 4, self.cap - self.dollars) if self.cap else 0
+        tokens = random.randint(1, 200_000)
+        self.dollars, self.tokens = self.dollars + dollars, self.tokens + tokens
+        self.story.referee.spent(child, dollars=dollars, tokens=tokens)
+        told = self.cap and self.tells_money
+        unreported = ("dollars",) if self.cap and not told else ()
+        spent = Spent(self.dollars if told else None, self.tokens)
+        child.report(spent=spent, unreported=unreported, own_cap=self.cap, worked=True)
+        if self.dollars == self.cap:
+            child.end(1, Death(Cause.CAP))
+        else:
+            child.machine.after(random.randint(5, 20) * MINUTE, self._reply)
+
+
 def some_death(story, machine):
     cause = story.random.choice((Cause.USAGE_LIMIT, Cause.USAGE_LIMIT, Cause.CONTEXT, Cause.AUTH, Cause.CRASHED))
     known = cause is Cause.USAGE_LIMIT and story.random.random() < 0.8
@@ -130,6 +158,8 @@ def act_out(story, child):
     match story.random.choices(("work", "hang", "fail", "missing"), story.odds)[0]:
         case "work":
             story.random.choice((Orchestrator, Visitor))(story, child.writer, child)
+            if child.machine.watcher.settings.launch.caps:
+                Spender(story, child)
         case "fail":
             death = some_death(story, child.machine) if story.random.random() < 0.5 else None
             child.machine.after(story.between(SECOND, MINUTE), child.end, story.random.choice((0, 1)), death)

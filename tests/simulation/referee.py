@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
 from marvin_watch.base.death import Cause, Death
-from marvin_watch.base.times import DAY, HOUR, MINUTE, format_duration
+from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND, format_duration
 from marvin_watch.channel.fleet import Fleet
 from marvin_watch.handoff.findings import Findings
 from marvin_watch.handoff.markdown import handoff
@@ -66,6 +67,7 @@ class Referee(Witness):
         self.terms, self.term_began = {}, {}  # When each really began: by name and date, and by orchestrator.
         self.children, self.starts = set(), defaultdict(list)
         self.began, self.last_child, self.news = {}, {}, Counter()  # By child; by machine, and when it had news.
+        self.costs = defaultdict(list)  # By machine: when, and what.
         self.pairs, self.contest_told = {}, 0
 
     def _violated(self, promise, what):
@@ -94,6 +96,15 @@ class Referee(Witness):
         self.present[writer] = self.present.get(writer) or now
         self._no_lasting_pair(writer)
 
+    def spent(self, child, **amounts):
+        machine, watcher = child.machine, child.machine.watcher
+        on_duty = watcher.running and self.disturbed[machine] < self.world.now - CALM_AFTER
+        # A run that has let go has the grace for its last words.
+        if on_duty and child.writer in self.present and self._left(machine).get("tokens", 1) <= 0:
+            self._violated(4, f"a run on {machine.name} spends on past the cap on tokens")
+        self.costs[machine].append((self.world.now, amounts))
+        self.tally["spent days"] += any(left <= 0 for left in self._left(machine).values())
+
     def acked(self):
         if self.alarmed and not any(self.present.values()):
             self.told_at = self.world.now
@@ -112,6 +123,7 @@ class Referee(Witness):
         self.relinked(machine)
         if step > 0 and machine.watcher and not machine.watcher.running:
             self.starts[machine].clear()  # Nothing on disk can tell this step from time that passed.
+            self.costs[machine].clear()
 
     def landed(self, machine, path, file):
         own_words = path[0] in ("brief", "holding") and file.author and file.author.token
@@ -171,6 +183,7 @@ class Referee(Witness):
         self._no_twin(child)
         self._only_trusted_text(child)
         self._within_budget(child.machine)
+        self._within_caps(child)
         self._only_after_progress(child.machine)
         self.began[child], self.last_child[child.machine] = self.world.now, child
         self.children.add(child)
@@ -296,6 +309,22 @@ class Referee(Witness):
         quiet &= not attention or attention[0] - machine.skew < self.began[last]
         if clean and quiet and not last.ending.changed:
             self._violated(4, f"{machine.name} launches again after a run that made no progress")
+
+    def _left(self, machine):
+        today = [amounts for at, amounts in self.costs[machine] if at > self.world.now - DAY]
+        caps = machine.watcher.settings.launch.caps
+        return {measure: cap - sum(amounts[measure] for amounts in today) for measure, cap in caps.items()}
+
+    def _within_caps(self, child):
+        name, left = child.machine.name, self._left(child.machine)
+        if any(amount <= 0 for amount in left.values()):
+            self._violated(4, f"{name} launches with a cap spent: {left}")
+        if "dollars" in left and not (child.dollars and child.dollars <= left["dollars"]):
+            self._violated(4, f"{name} allows a run ${child.dollars} when ${left['dollars']} is left")
+        if child.machine.watcher.settings.launch.hours:
+            self.tally["launches by night"] += 1
+            if 7 <= datetime.fromtimestamp(child.spawned // SECOND).hour < 22:
+                self._violated(4, f"{name} launches outside its hours")
 
     def _within_budget(self, machine):
         settings, starts = machine.watcher.settings, self.starts[machine]

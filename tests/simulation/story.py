@@ -15,6 +15,8 @@ from tests.simulation.writers import Cli, Ferry
 
 DAYS = 5
 _SKEWS = (0, 0, 0, 20 * SECOND, -20 * SECOND, -HOUR, DAY)
+_DOLLARS, _TOKENS, _HOURS = ("max_dollars_per_day", 12), ("max_tokens_per_day", 600_000), ("hours", "22:00-07:00")
+_CAPS = ((_TOKENS,), (_DOLLARS,), (_HOURS,), (), (), (), (), (_DOLLARS, _TOKENS, _HOURS))
 _CHAIN = ({"preset": "claude"}, {"preset": "codex"}, {"name": "spare", "preset": "claude"})
 
 
@@ -28,10 +30,10 @@ def tell(seed, days=DAYS):
 
 
 @cache
-def _settings(successors, per_hour, when_alone, delay, on_idle):
+def _settings(successors, per_hour, when_alone, delay, on_idle, caps):
     on = ["gone", "released", *["idle"] * on_idle]
     launch = {"max_per_hour": per_hour, "max_per_day": 4 * per_hour, "when_alone": when_alone, "delay": delay, "on": on}
-    return Settings(launch=launch, successor=_CHAIN[:successors])
+    return Settings(launch=launch | dict(caps), successor=_CHAIN[:successors])
 
 
 class Story:
@@ -44,6 +46,8 @@ class Story:
         self.odds = random.choice(((8, 1, 1, 0.2), (3, 1, 3, 1), (1, 1, 8, 1)))
         watchers = random.choice((1, 1, 2, 3))
         shared = (random.choice((2, 4)), random.random() < 0.25, random.choice((0, 0, 0, 300)), random.random() < 0.2)
+        self.spending = Random(seed)
+        shared += (_CAPS[seed % len(_CAPS)],)
         self.machines = [Machine(self.world, name) for name in "abcd"[: watchers + random.randint(0, 1)]]
         self.watchers = [
             Watcher(machine, _settings(random.choice((0, 1, 2, 3)), *shared), partial(act_out, self))

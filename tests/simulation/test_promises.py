@@ -2,9 +2,10 @@
 
 import pytest
 
+from marvin_watch.base import hours
 from marvin_watch.memory import situation
 from marvin_watch.memory.pages import Page
-from marvin_watch.policy import budget, incidents, launching, notices
+from marvin_watch.policy import budget, incidents, launching, notices, spending
 from tests.simulation.referee import Tally
 from tests.simulation.story import tell
 
@@ -13,7 +14,7 @@ def test_the_promises_hold():
     tally = sum((tell(seed, days=2) for seed in range(10)), Tally())
     assert tally.violations == []
     happened = ("deaths", "launches", "alerts", "splits", "restarts", "overlaps", "caps", "continued")
-    assert all(tally[what] for what in happened)
+    assert all(tally[what] for what in (*happened, "spent days", "launches by night"))
 
 
 def test_a_seed_tells_the_same_story_again():
@@ -34,6 +35,9 @@ BROKEN_RULES = {
     "an untrusted page is shown": (3, Page, "brief", property(lambda page: page.verified)),
     "words count as progress": (4, launching, "_carries_on", lambda *_: True),
     "there is no budget": (4, budget, "budget_frees_at", lambda *_: 0),
+    "a run is left to spend on": (4, spending, "is_spent", lambda *_: False),
+    "what was not reported counts as nothing": (4, spending, "_with_unreported", lambda bill, *_: bill),
+    "every hour will do": (4, hours, "parse_hours", lambda _: (0, 24 * 60)),
 }
 
 
