@@ -4,7 +4,6 @@ import select
 import socket
 import socketserver
 import threading
-from base64 import b64encode
 from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -18,15 +17,16 @@ from tests.support.watcher import AT_ONCE, died_long_ago, is_running, starts, su
 
 HASH = "$2a$10$FVYgyFpw/TjI8euvEP9FOOgvC56zn339WB6Y6/kwvwb4z5pKJJuhC"  # Of "secret".
 TOKEN = "tk_watcherwatcherwatcherwatcher1"
+MY_TOKEN = "tk_phonephonephonephonephone1234"  # A password would be hashed anew at every poll.
 CONFIG = f"""
 cache-file: cache.db
 auth-file: users.db
 auth-default-access: deny-all
 auth-users: ["watcher:{HASH}:user", "me:{HASH}:user"]
-auth-tokens: ["watcher:{TOKEN}"]
+auth-tokens: ["watcher:{TOKEN}", "me:{MY_TOKEN}"]
 auth-access: ["watcher:fleet:write-only", "me:fleet:read-only", "watcher:replies:read-only", "*:replies:write-only"]
 """
-ME = {"Authorization": f"Basic {b64encode(b'me:secret').decode()}"}
+ME = {"Authorization": f"Bearer {MY_TOKEN}"}
 
 
 class Ntfy:
