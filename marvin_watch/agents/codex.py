@@ -49,6 +49,8 @@ class _Hooks(HookDialect):
         "and accept the hooks when it asks."
     )
     silent_at_limit = True
+    question_tool = "request_user_input"
+    edit_tools = ("apply_patch",)
 
     def timeout(self, event: str) -> int:
         return 3 if event in ("SessionEnd", "Interrupt") else super().timeout(event)  # The most that it allows.

@@ -7,7 +7,6 @@ from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import calls_in
 from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
-from marvin_watch.hooks.prompts import prompts_after
 from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import beat_interval
@@ -20,10 +19,12 @@ def decide(scene: HookInput) -> HookDecision:
     plan, payload = _by_standing(scene), scene.payload
     run = run_of(plan.runs[:1], payload.session)
     # Nobody sits at a successor's screen, and a call that we refuse asks nothing.
-    if not run or run.supervised or plan.reply.refuse:
+    if not run or not (run.prompts or payload.question) or run.supervised or plan.reply.refuse:
         return plan
     if payload.moment in (HookEvent.START, HookEvent.END) and binding.is_a_copy(run, scene):
         return plan
+    from marvin_watch.hooks.prompts import prompts_after  # Not for an ordinary tool call.
+
     prompts = prompts_after(payload, run.prompts, scene.now)
     return plan._replace(runs=with_changed(plan.runs, run, run._replace(prompts=prompts)))
 

@@ -1,4 +1,4 @@
-"""Which process a hook speaks for. Asked only when a session starts, ends or takes the lease."""
+"""Which process a hook speaks for. Asked only when a session starts, ends, waits or takes the lease."""
 
 import os
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.agents.dialect import Payload
+from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.system.ancestry import process_space
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     import psutil
 
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "cmd", "powershell", "pwsh"}
+# A process's start is known only this well, and a hook of the user's is over in less.
+_SLACK = 2 * SECOND
 
 
 class Processes(NamedTuple):
@@ -52,6 +55,33 @@ def is_running(pid: int) -> bool:
         return True
     except (psutil.Error, ValueError, OverflowError):
         return False
+
+
+def has_run_since(pid: int, instant: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return is_running(pid) and psutil.Process(pid).create_time() * SECOND < instant + _SLACK
+    return False
+
+
+def commands_started(pid: int, since: int, now: int) -> list[str]:
+    """Those of its children that have lasted."""
+    import psutil
+
+    commands = []
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children():
+            with suppress(psutil.Error):
+                if since - _SLACK < child.create_time() * SECOND < now - _SLACK:
+                    commands.append(" ".join(child.cmdline()))
+    return commands
+
+
+def booted_at() -> int:
+    import psutil
+
+    return int(psutil.boot_time() * SECOND)
 
 
 def _account(payload: Payload, agent: "psutil.Process | None") -> str:

@@ -1,6 +1,7 @@
 """Which questions and permission prompts a session has on its screen, by its hooks. Pure."""
 
 from marvin_watch.agents.dialect import HookEvent, Payload
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import checksum, one_line
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.sessions import Prompt
@@ -11,13 +12,9 @@ _BATCH = 20 * SECOND
 
 
 def prompts_after(payload: Payload, before: tuple[Prompt, ...], now: int) -> tuple[Prompt, ...]:
-    if not before and not payload.question:
-        return before
     left = tuple(prompt for prompt in before if not _closes(payload, prompt, now))
     if not payload.question:
         return left
-    from marvin_watch.base.secrets import masked  # Not for an ordinary tool call.
-
     question = one_line(masked(payload.question[:_LONGEST_READ]), _LONGEST_QUESTION)
     new = Prompt(now, question, payload.asker, _call(payload), one_line(masked(payload.command[:_LONGEST_READ])))
     return (*(prompt for prompt in left if (prompt.asker, prompt.call) != (new.asker, new.call)), new)[-_KEPT:]

@@ -1,6 +1,7 @@
 """A replaced session and its successors: it keeps out of their working tree, and hears once what they did."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from marvin_watch.agents.dialect import HookEvent
@@ -33,7 +34,9 @@ def meanwhile(scene: HookInput, tenure: LeaseView, run: Session, where: Home) ->
         return Meanwhile(next((entry.successor for entry in editors if edits(payload, entry.folder)), ""))
     if payload.subagent or not any(event.kind is Kind.PROMPT for event in payload.events):
         return Meanwhile()
-    began = timestamps.parse(run.term.rpartition("@")[2])
+    began = scene.now
+    with suppress(ValueError):
+        began = timestamps.parse(run.term.rpartition("@")[2])
     untold = [entry for entry in others if entry.began > began and (entry.ended or entry.began) > run.caught_up]
     last = [] if tenure.local.term or tenure.touched <= run.caught_up else _end_elsewhere(tenure)
     return Meanwhile(news=_news(untold, last, scene.now) if untold or last else "")
