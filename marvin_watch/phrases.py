@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from marvin_watch.base.text import count
 from marvin_watch.base.times import SECOND, format_duration
+from marvin_watch.base.usage import format_amount
 
 if TYPE_CHECKING:
     from marvin_watch.results import Report, RunReport
@@ -52,7 +53,7 @@ def clock(instant: datetime, now: datetime) -> str:
 
 
 def money(dollars: float) -> str:
-    return "under $0.01" if 0 < dollars < 0.005 else f"${dollars:,.2f}"
+    return format_amount("dollars", dollars)
 
 
 def amount(tokens: int) -> str:

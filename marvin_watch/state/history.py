@@ -1,5 +1,6 @@
 """What the watcher's events come to: who held Marvin when, and how long each death lasted. Pure."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -63,8 +64,9 @@ def timeline(events: Sequence[HistoryEvent], since: int, now: int, watched_until
     times = list(accumulate((at for at, _ in reversed(events)), min, initial=now))[:0:-1]
     events = [(at, event) for at, (_, event) in zip(times, events, strict=True)]
     spans = _joined(_spans(events, min(watched_until, now), now))
+    unseen = [span for span in spans if span.state in (UNKNOWN, State.BLIND)]
     outages = [
-        outage._replace(watched=not _has_unknown(spans, outage.gone_at, outage.recovered_at or now))
+        outage._replace(watched=not _overlaps(unseen, outage.gone_at, outage.recovered_at or now))
         for outage in _outages(events)
         if (outage.recovered_at or now) >= since
     ]
@@ -122,5 +124,6 @@ def _outages(events: Sequence[HistoryEvent]) -> Iterator[Outage]:
         yield outage
 
 
-def _has_unknown(spans: Sequence[Span], start: int, end: int) -> bool:
-    return any(span.state in (UNKNOWN, State.BLIND) and span.start < end and span.end > start for span in spans)
+def _overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
+    first = bisect_right(spans, start, key=lambda span: span.end)
+    return first < len(spans) and spans[first].start < end

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marvin_watch.base.text import count, one_line, plain
+from marvin_watch.base.usage import Spent, sum_of
 from marvin_watch.channel.timestamps import render
 from marvin_watch.policy.verdict import State, summary_of
 from marvin_watch.state.history import Timeline
@@ -29,7 +30,7 @@ def report(status: Status, past: Timeline) -> Json:
     brief = page.brief if page else None
     runs = [_run(event, render(at)) for at, event in past.events if event["event"] == "ended"]
     runs += _unended(status, {run["run"] for run in runs})
-    needs = [{"kind": kind, "text": plain(text.strip()[:_LONGEST])} for kind, text in _needs(status, now)]
+    needs = [{"kind": kind, "text": plain(text.strip()[:_LONGEST])} for kind, text in _needs(status)]
     mood, outcome = _outcome(status, summary is not None, {need["kind"] for need in needs})
     return {
         "project": status.name,
@@ -39,11 +40,10 @@ def report(status: Status, past: Timeline) -> Json:
         "summary": summary and plain(summary),
         "objective": plain(brief.objective.strip()[:_LONGEST]) if brief else None,
         "next": plain(brief.next.strip()[:_LONGEST]) if brief else None,
-        "waiting": now.get("waiting"),
+        "waiting": now["waiting"],
         "needs_you": needs,
         "unacknowledged": any(each.ack_key not in status.evidence.acked for each in status.ledger.incidents.values()),
-        "dollars": _sum(runs, "dollars"),
-        "tokens": _sum(runs, "tokens"),
+        **sum_of(Spent(run["dollars"], run["tokens"]) for run in runs)._asdict(),
         "runs": runs,
         "recorded_since": rfc_3339(past.first_record and max(past.first_record, past.since)),
         **{name: value for name, value in past.as_json(status.name).items() if name != "events"},
@@ -67,20 +67,15 @@ def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
             f"{run.successor} is at work." if output.running else f"{run.successor} has ended, with no watcher to see."
         )
         known = {"successor": run.successor, "run": run.id, "confirmed": run.confirmed, "log": str(folder.log)}
+        spent = bill.spent._asdict() if (bill := status.ledger.bills.get(run.id)) else {}
         end = None if output.running else render(output.printed_at or run.spawned)
-        yield _run(work_of(folder, output) | known | {"text": text}, end, output.running)
+        yield _run(work_of(folder, output) | known | spent | {"text": text}, end, output.running)
 
 
-def _sum(runs: list[Json], name: str) -> float | None:
-    """Of the runs that reported it. None, and never zero, if none did."""
-    known = [run[name] for run in runs if run[name] is not None]
-    return round(sum(known), 6) if known else None
-
-
-def _needs(status: Status, now: Json) -> Iterator[tuple[str, str]]:
+def _needs(status: Status) -> Iterator[tuple[str, str]]:
     situation = status.evidence.situation
     brief = situation.page.brief if situation.page else None
-    asked = [(now.get("waiting") or {}).get("question") or "", brief.waiting_on_human if brief else ""]
+    asked = [status.waiting.question if status.waiting else "", brief.waiting_on_human if brief else ""]
     # The open question may be the start of the brief's.
     if one_line(asked[1], _LONGEST).startswith(one_line(asked[0], _LONGEST).removesuffix("…")):
         del asked[0]

@@ -26,8 +26,10 @@ def _unpause(marvin: Marvin, _: Form) -> str:
 def _stop(marvin: Marvin, _: Form) -> str:
     done = marvin.stop()
     ended = f"Stopped {', '.join(done.successors)}." if done.successors else "No successor was at work on this machine."
-    elsewhere = f" {done.elsewhere} still holds Marvin." if done.elsewhere else ""
-    return f"{ended}{elsewhere} {_paused(done.paused_until)}{_if_local(done.unshared)}"
+    if done.elsewhere:
+        ended += f" {done.elsewhere} still holds Marvin: a successor elsewhere ends when the folder has synced,"
+        ended += " and a session that a person started is left alone."
+    return f"{ended} {_paused(done.paused_until)}{_if_local(done.unshared)}"
 
 
 def _tell(marvin: Marvin, form: Form) -> str:

@@ -104,7 +104,6 @@ def a_night(
         text="codex: it hit its usage limit.",
         files_changed=["shop/export.py", "tests/test_export.py"],
         last_reply="CSV is done. Starting on JSON.",
-        dollars=2.9,
         tokens=1_840_000,
     )
     past.state("gone", 48, "usage-limit")

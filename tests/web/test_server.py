@@ -100,7 +100,15 @@ def test_a_refused_request_changes_nothing(web, shop, cookie):
 
 def test_the_night_in_order_and_an_agents_text_as_text(web):
     page = web.ask("/").text.partition("<main>")[2]
-    order = ["work is finished", "Waiting on you", "$7.42", "stood still for 48m", "&lt;script&gt;", "Add JSON export"]
+    order = [
+        "work is finished",
+        "Waiting on you",
+        "$4.52+",
+        "stood still for 48m",
+        "1 run reported no price",
+        "&lt;script&gt;",
+        "Add JSON export",
+    ]
     assert sorted(order, key=page.index) == order
     assert "<script" not in page and "<img" not in page and "{{ 7*7 }}" in page
     assert page.count('class="death" x=') == 2 and page.count('<circle class="commit"') == 7
@@ -109,7 +117,7 @@ def test_the_night_in_order_and_an_agents_text_as_text(web):
     wrong = ["/p/other", "/p/shop/runs/1-gone", "/p/shop/runs/..%2Fconfig.toml", "/static/../app.py", "/?since=never"]
     assert [web.ask(path).status for path in wrong] == [404, 404, 404, 404, 400]
     metrics = samples(web)
-    assert (metrics["marvin_watch_state", "released", "shop"], metrics["marvin_watch_day_dollars", "shop"]) == (1, 7.42)
+    assert (metrics["marvin_watch_state", "released", "shop"], metrics["marvin_watch_day_dollars", "shop"]) == (1, 4.52)
 
 
 def test_the_story_counts_each_death_once_and_an_unfinished_release_as_lost_time(site):

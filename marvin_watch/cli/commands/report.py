@@ -1,7 +1,8 @@
+import json
+import sys
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
-from marvin_watch.cli.output import print_json
 from marvin_watch.cli.views.report import show_report
 
 
@@ -13,6 +14,7 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     marvin = options.marvin(args)
     if args.json:
-        print_json(marvin._report(args.since))
+        # Indenting a year takes as long as reading it.
+        print(json.dumps(marvin._report(args.since), indent=2 if sys.stdout.isatty() else None))
     else:
         show_report(marvin.report(args.since))
