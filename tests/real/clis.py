@@ -73,6 +73,8 @@ def sign_in(cli: str, home: Path, url: str, *, own_model: bool = False) -> dict[
                 "security": {"auth": {"selectedType": "gemini-api-key"}},
                 "model": {"name": "pro" if own_model else "gemini-2.5-pro"},
                 "ui": {"showSpinner": False},
+                # In a terminal of its own, a quick command loses its output when the machine is busy.
+                "tools": {"shell": {"enableInteractiveShell": False}},
                 "privacy": {"usageStatisticsEnabled": False},
             }
             _write(home / ".gemini/settings.json", json.dumps(settings))
