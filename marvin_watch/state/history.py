@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -43,14 +44,15 @@ class Timeline(NamedTuple):
     events: list[HistoryEvent]
 
     def as_json(self, project: str) -> dict[str, Any]:
+        shown = cache(rfc_3339)  # One span's end is the next one's start.
         return {
             "project": project,
             "since": render(self.since),
             "until": render(self.until),
-            "spans": [each._asdict() | {"start": render(each.start), "end": render(each.end)} for each in self.spans],
+            "spans": [each._asdict() | {"start": shown(each.start), "end": shown(each.end)} for each in self.spans],
             "deaths": [
                 outage._asdict()
-                | {name: rfc_3339(getattr(outage, name)) for name in ("last_heard", "gone_at", "recovered_at")}
+                | {name: shown(getattr(outage, name)) for name in ("last_heard", "gone_at", "recovered_at")}
                 | {"seconds_to_recovery": outage.recovered_at and (outage.recovered_at - outage.gone_at) / SECOND}
                 for outage in self.outages
             ],
@@ -70,7 +72,7 @@ def timeline(events: Sequence[HistoryEvent], since: int, now: int, watched_until
         for outage in _outages(events)
         if (outage.recovered_at or now) >= since
     ]
-    within = [span._replace(start=max(span.start, since)) for span in spans if span.end > since]
+    within = [Span(max(span.start, since), *span[1:]) for span in spans if span.end > since]
     recent = [(at, event) for at, event in events if at >= since]
     return Timeline(since, now, times[0] if times else None, within, outages, recent)
 
@@ -86,14 +88,15 @@ def _spans(events: Sequence[HistoryEvent], watched_until: int, now: int) -> Iter
         if kind in _BACK:
             watched = event.get("last_watched")
             known_until = min(max(parse(watched), current.start), at) if watched else current.start
-        yield current._replace(end=known_until)
-        yield Span(known_until, at, UNKNOWN)
+        yield Span(current.start, known_until, *current[2:])
+        if known_until < at:
+            yield Span(known_until, at, UNKNOWN)
         if kind == "state":
             current = Span(at, at, event["state"], event["holder"], event["cause"])
         elif kind in ("ready", "stopped"):
             current = Span(at, at, UNKNOWN)
         else:
-            current = current._replace(start=at)
+            current = Span(at, *current[1:])
     last = max(current.start, watched_until)
     yield current._replace(end=last)
     yield Span(last, now, UNKNOWN)
@@ -103,7 +106,7 @@ def _joined(spans: Iterator[Span]) -> list[Span]:
     joined: list[Span] = []
     for span in (span for span in spans if span.end > span.start):
         if joined and joined[-1][2:] == span[2:]:
-            joined[-1] = joined[-1]._replace(end=span.end)
+            joined[-1] = Span(joined[-1].start, *span[1:])
         else:
             joined.append(span)
     return joined

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -12,6 +13,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    gc.disable()  # A year makes a great many objects, and no cycles.
     marvin = options.marvin(args)
     if args.json:
         # Indenting a year takes as long as reading it.

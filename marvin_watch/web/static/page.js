@@ -36,6 +36,7 @@ function swap(fresh) {
 async function refresh() {
   clearTimeout(timer);
   const turn = ++latest;
+  const began = Date.now();
   let fresh, why;
   try {
     const reply = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) });
@@ -56,7 +57,8 @@ async function refresh() {
   }
   lost.hidden = !why;
   document.body.classList.toggle("stale", Boolean(why));
-  if (!document.hidden) timer = setTimeout(refresh, follows() ? 2000 : 4000);
+  const rest = why ? 0 : 5 * (Date.now() - began); // A slow page must not keep its server busy.
+  if (!document.hidden) timer = setTimeout(refresh, Math.max(rest, follows() ? 2000 : 4000));
 }
 
 function say(message, ok) {
