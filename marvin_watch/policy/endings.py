@@ -38,14 +38,14 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         stop = Stop.DISPLACED
     how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else ending.detail
     fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": ending.code}
+    fields |= ledger.bills.get(run.id, Bill(0)).spent._asdict()
+
     if stop is Stop.HALTED or plan.evidence.process.halted:
         words = f"{run.successor} was stopped: {WHY_STOPPED[Stop.HALTED]}."
         plan.log("ended", words, cause=None, confirmed=run.confirmed, **fields)
         if not started:
             budget.refund(ledger)
         return "" if lease and lease.released else notes.STOPPED
-
-    fields |= ledger.bills.get(run.id, Bill(0)).spent._asdict()
 
     if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED):
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)

@@ -27,6 +27,18 @@ def spend(site, id, dollars):
     wait_for(lambda: not file.exists())
 
 
+def test_a_run_that_the_human_stops_keeps_its_cost_in_the_history(site, watch):
+    site.configure([{"name": "spender", "command": [sys.executable, "-c", SPENDER]}], watch=AT_ONCE)
+    died_long_ago(site)
+    watcher = watch(site)
+    wait_for((site.root / "spending").exists)
+    spend(site, "a", 0.75)
+
+    site.run("stop")
+
+    assert watcher.wait("ended")["dollars"] == 0.75
+
+
 def test_a_run_is_stopped_at_the_cap_by_a_watcher_that_was_killed_meanwhile(site, watch):
     spender = {"name": "spender", "command": [sys.executable, "-c", SPENDER]}
     site.configure([spender], watch=AT_ONCE | {"quiet_after": "12s"}, launch={"max_dollars_per_day": 1})
