@@ -5,7 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,12 +61,18 @@ class Tree(NamedTuple):
     problem: str | None = None
 
 
+_IN_VAIN = -1
+_seen: ContextVar[dict[tuple[Path, int | None], Tree | None]] = ContextVar("seen")  # By folder and `since`.
+
+
 def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) -> Callable[[], Tree | None]:
     """Returns at once. Call the result for the tree, which is None outside a repository.
 
     Commits count from `since`. Paths under `without` are left out, as marvin-watch's and Ferryman's always are.
     """
-    deadline = time.monotonic() + SECONDS_FOR_GIT
+    deadline, seen = time.monotonic() + SECONDS_FOR_GIT, _seen.get({})
+    if (folder, since) in seen or (folder, _IN_VAIN) in seen:
+        return lambda: seen.get((folder, since)) or seen.get((folder, _IN_VAIN))
     looking = meanwhile(lambda: _look(folder, since, without, deadline))
 
     def result() -> Tree | None:
@@ -78,7 +85,22 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
         except ValueError:
             return Tree(str(folder), problem="git's answer was not understood")
 
-    return result
+    def remembered() -> Tree | None:
+        tree = result()
+        seen[folder, _IN_VAIN if tree and tree.problem else since] = tree
+        return tree
+
+    return remembered
+
+
+@contextmanager
+def sharing_looks() -> Iterator[None]:
+    """For one takeover: a run's end and the next launch ask git nothing twice, and wait once for one that hangs."""
+    before = _seen.set({})
+    try:
+        yield
+    finally:
+        _seen.reset(before)
 
 
 def checkout_used(root: Path, working_folder: Path) -> Path:

@@ -13,6 +13,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.timestamps import render
+from marvin_watch.handoff.worktree import sharing_looks
 from marvin_watch.hooks.roll import note_end
 from marvin_watch.hooks.waiting import beat_for_holder
 from marvin_watch.memory.survey import Survey
@@ -96,7 +97,7 @@ class Engine:
     def tick(self, hints: Hints) -> int:
         """Returns when to tick again if nothing happens."""
         self.progress += 1
-        with self._ticking, suppress(_Closing):
+        with self._ticking, suppress(_Closing), sharing_looks():
             if (self._lock and self._lock.check()) or self.plan is None:
                 self._sweep(self.show_progress)
                 self._settle()

@@ -170,3 +170,15 @@ def test_a_git_that_hangs_or_fails_costs_the_section(tmp_path, repo, monkeypatch
     monkeypatch.setattr(worktree, "SECONDS_FOR_GIT", 0.3 if "sleep" in script else 30)
     assert said in look(repo).problem
     assert fingerprint(repo.folder) is None
+
+
+def test_one_takeover_waits_once_for_a_git_that_hangs(tmp_path, repo, monkeypatch):
+    (tmp_path / "git").write_text("#!/bin/sh\nexec sleep 60\n")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(worktree, "SECONDS_FOR_GIT", 0.3)
+
+    with worktree.sharing_looks():
+        at_the_end = worktree.begin_look(repo.folder, 1)()
+        assert at_the_end.problem and worktree.begin_look(repo.folder, 2)() is at_the_end
+    assert worktree.begin_look(repo.folder, 2)() is not at_the_end
