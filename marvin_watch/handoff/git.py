@@ -80,5 +80,8 @@ def meanwhile(work: Callable[[], T]) -> Future[T]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    try:
+        threading.Thread(target=run, daemon=True).start()
+    except RuntimeError as error:  # Under a limit on memory or threads.
+        future.set_exception(OSError(str(error)))
     return future

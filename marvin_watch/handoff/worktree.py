@@ -110,7 +110,9 @@ def checkout_used(root: Path, working_folder: Path) -> Path:
 
 
 def _top_of(folder: Path) -> Path | None:
-    return next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), None)
+    # A killed sandbox can leave an empty .git, in the temporary folder too.
+    markers = (above / ".git" for above in (folder, *folder.parents))
+    return next((git.parent for git in markers if os.path.isfile(git) or os.path.exists(git / "HEAD")), None)
 
 
 def _look(folder: Path, since: int | None, without: Sequence[Path], deadline: float) -> Tree | None:

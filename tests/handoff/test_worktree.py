@@ -172,6 +172,11 @@ def test_a_git_that_hangs_or_fails_costs_the_section(tmp_path, repo, monkeypatch
     assert fingerprint(repo.folder) is None
 
 
+def test_an_empty_git_folder_is_no_repository(tmp_path):
+    (tmp_path / ".git").mkdir()
+    assert begin_look(tmp_path, None)() is None
+
+
 def test_one_takeover_waits_once_for_a_git_that_hangs(tmp_path, repo, monkeypatch):
     (tmp_path / "git").write_text("#!/bin/sh\nexec sleep 60\n")
     (tmp_path / "git").chmod(0o755)
