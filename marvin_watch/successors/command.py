@@ -14,7 +14,6 @@ from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
-from marvin_watch.project.trust import seal_speakers
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
 from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.successors.run_folder import RunFolder
@@ -65,7 +64,6 @@ def command_for(
     env = _environment(project, settings, successor, agent, token)
     cwd = working_folder(project, successor)
     words = [word.replace(RESUME_FILE, str(run.handoff)) for word in (*successor.command, *successor.args)]
-    seal_speakers(project)
     if not successor.preset:
         return Command([os.path.expanduser(words[0]), *words[1:]], cwd, env)
     writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]

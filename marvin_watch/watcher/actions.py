@@ -18,6 +18,7 @@ from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
+from marvin_watch.project.trust import seal_speakers
 from marvin_watch.successors import resuming
 from marvin_watch.successors.command import command_for, working_folder
 from marvin_watch.successors.opening import opening
@@ -55,6 +56,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
             agents.named(each.preset).tidy(working_folder(project, each))
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
+    seal_speakers(project)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
     launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
     edits = not access or Access(access) is not Access.ORCHESTRATE  # Of the user's own command we assume it.

@@ -12,7 +12,7 @@ THEIRS = {
     "model": "café \ud83d",
     "hooks": {
         "Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "notify && marvin-watch hook"}]}],
-        "Notification": [],
+        "SubagentStop": [],
         "enabled": True,
     },
     "permissions": {"allow": ["Bash(marvin-watch hook)"]},

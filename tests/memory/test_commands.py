@@ -152,7 +152,7 @@ import json, sys
 opened = []
 sys.addaudithook(lambda event, args: event in ("open", "os.scandir", "os.listdir") and opened.append(str(args[0])))
 from marvin_watch.cli.main import main
-assert main() == 0
+assert main(sys.argv[1:]) == 0
 print(json.dumps([list(sys.modules), opened]))
 """
 HEAVY = {"pydantic", "pydantic_settings", "anyio", "apprise", "rich", "dataclasses", "sqlite3", "subprocess", "psutil"}
