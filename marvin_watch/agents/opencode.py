@@ -166,9 +166,11 @@ def _bring(program: str, past: PastSession) -> None:
         file = Path(scratch, "session.json")
         for env in past.homes:
             with file.open("wb") as export:
+                # --pure: no plug-ins, for which it would first wait on a package to be fetched.
                 ran = subprocess.run(
-                    [program, "export", past.id],
+                    [program, "export", "--pure", past.id],
                     env=env,
+                    stdin=subprocess.DEVNULL,
                     stdout=export,
                     stderr=subprocess.DEVNULL,
                     timeout=_SECONDS_TO_COPY,
@@ -176,7 +178,11 @@ def _bring(program: str, past: PastSession) -> None:
             if ran.returncode == 0:
                 if env is not past.homes[0]:
                     subprocess.run(
-                        [program, "import", file], env=past.homes[0], capture_output=True, timeout=_SECONDS_TO_COPY
+                        [program, "import", "--pure", file],
+                        env=past.homes[0],
+                        stdin=subprocess.DEVNULL,
+                        capture_output=True,
+                        timeout=_SECONDS_TO_COPY,
                     )
                 return
 
