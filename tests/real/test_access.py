@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -52,7 +53,12 @@ class Night:
 
 @pytest.fixture
 def night(tmp_path, agent, watch):
-    return lambda cli: Night(tmp_path, agent(cli, own_model=True), watch)
+    def begin(cli):
+        it = agent(cli, own_model=True)
+        return Night(tmp_path, it._replace(env=it.env | {"TMPDIR": short}), watch)
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # Or Claude Code's sandbox would stay off.
+        yield begin
 
 
 @pytest.mark.parametrize("place", ["checkout", "worktree"])

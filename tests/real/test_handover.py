@@ -68,7 +68,8 @@ def test_claude_hits_its_limit_and_codex_carries_on_from_its_brief(signed_in, si
     assert watcher.wait("confirmed", patience=PATIENCE)["successor"] == "codex"
     assert all(map(codex.heard, ["You are the successor", "Ship the café", "Dates are UTC", "Review the export"]))
     page = site.record("marvin/brief.alpha.json")
-    assert (page["objective"], page["next"]) == ("Ship the café", "Carry on")
+    assert page["objective"] == "Ship the café"
+    assert page["next"] == "Carry on\n\nThe plan before that:\nReview the export"
     assert [launch["successor"] for launch in watcher.events("launch")] == ["codex"]
     assert not claude.heard("You are the successor")
     assert rests(site) == {"claude": until_after(reset)}
@@ -92,7 +93,7 @@ def test_a_preset_confirms_from_one_line_of_config(cli, signed_in, site, watch):
     ended = watcher.wait("ended", patience=PATIENCE)
     assert (ended["confirmed"], ended["exit_code"], ended["cause"]) == (True, 0, None), output_of(ended)
     assert model.heard("Ship the export")
-    assert site.record("marvin/brief.alpha.json")["next"] == "Carry on"
+    assert site.record("marvin/brief.alpha.json")["next"] == "Carry on\n\nThe plan before that:\nReview the work."
     watcher.wait("state", state="released")
     assert len(watcher.events("launch")) == len(watcher.events("confirmed")) == 1
 

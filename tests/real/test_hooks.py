@@ -15,6 +15,7 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.memory import notes
 from tests.hooks.sessions import lease
 from tests.real.clis import trust, usage_limit
 from tests.real.model import Run
@@ -98,7 +99,7 @@ def test_a_run_binds_beats_is_nudged_and_its_end_is_recorded(cli, hooked, site):
     assert later["taken_at"] == taken["taken_at"] and later["touched_at"] > taken["touched_at"]
     assert it.model.heard("without updating the brief")
     assert len([request for request in it.model.requests if request.get("tools")]) == 5  # One more turn, once.
-    wait_for(lambda: lease(site).holding.note == "released: the run ended")
+    wait_for(lambda: lease(site).holding.note == notes.BY_HAND)
 
 
 def account(it):
@@ -202,7 +203,7 @@ def test_codex_terminals_that_share_a_server_are_not_mistaken_for_each_other(hoo
             second.enter("/clear")
             second.turn("Something else")
 
-        assert it.model.heard("another Codex session holds Marvin") and not it.model.heard(OBJECTIVE)
+        assert it.model.heard("another session holds Marvin") and not it.model.heard(OBJECTIVE)
         assert load_sessions(site.project.home) == runs
 
 

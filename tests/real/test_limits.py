@@ -51,7 +51,7 @@ def test_on_a_full_disk_it_says_so_and_alerts_and_does_not_launch(site, phone, w
         f"cp -a {tmp_path}/copy/. .marvin-watch; cat /dev/zero > .marvin-watch/filler 2>&- || true"
     )
     watcher = watch(site, program=after(fill))
-    assert "No space left" in phone.wait("cannot keep its state")["message"]
+    assert "disk is full" in phone.wait("cannot keep its state")["message"]
     assert "No launch" in phone.wait("is gone")["message"]
     wait_for(lambda: len(watcher.events("sent")) == 2)
     assert not starts(site)

@@ -59,9 +59,9 @@ class Project:
         return run(command, input=HANDOFF, env=env | more, cwd=self.folder, stdout=PIPE, stderr=STDOUT, text=True)
 
     def calls(self) -> list[list[str]]:
-        """The calls that came with all three of our variables."""
+        """The calls that came with all three of our variables, apart from those of our own hooks."""
         calls = map(json.loads, (self.channel / "calls").read_text().splitlines())
-        return [argv for names, *argv in calls if names == list(self.names.values())]
+        return [argv for names, *argv in calls if names == list(self.names.values()) and argv[1:2] != ["hook"]]
 
 
 @pytest.fixture
