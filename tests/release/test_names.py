@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import warnings
+from enum import EnumType
 
 import pytest
 
@@ -44,7 +45,8 @@ def test_every_released_name_imports_and_takes_the_same_arguments():
         except ImportError as error:
             faults[place] = str(error)
         else:
-            faults[place] = None if parameters is None else refusal(thing, parameters)
+            is_enum = isinstance(thing, EnumType)  # Its signature is Python's own, and differs between versions.
+            faults[place] = None if parameters is None or is_enum else refusal(thing, parameters)
     assert {place: fault for place, fault in faults.items() if fault} == {}
 
 
