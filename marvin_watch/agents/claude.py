@@ -177,7 +177,7 @@ class _Claude(AgentCli):
         obstacle = claude_sandbox.obstacle(env)
         return Hold(obstacle is None, obstacle)
 
-    def tidy(self, cwd: Path) -> None:
+    def tidy(self, cwd: Path, env: Mapping[str, str]) -> None:
         from marvin_watch.agents import claude_sandbox
 
         claude_sandbox.remove_placeholders(cwd)

@@ -91,8 +91,8 @@ class AgentCli:
         """Raises `MarvinError` if it would not start at that level."""
         return Hold()
 
-    def tidy(self, cwd: Path) -> None:
-        """Remove what a run that was killed left in its working folder."""
+    def tidy(self, cwd: Path, env: Mapping[str, str]) -> None:
+        """Clear away what a run that was killed left in its working folder or its account's files."""
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         """The command, changed to continue a copy of that session, which this may first bring to our account."""

@@ -1,8 +1,10 @@
 """opencode. It has plug-ins in place of hooks."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload
@@ -75,6 +77,9 @@ class _Opencode(AgentCli):
             return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config, **_QUICK_FETCH})
         raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT.", "Unset one.")
 
+    def tidy(self, cwd: Path, env: Mapping[str, str]) -> None:
+        _expire_orphaned_locks(env)
+
     def reopen(self, session: str) -> list[str] | None:
         return ["opencode", "--session", session]
 
@@ -84,6 +89,7 @@ class _Opencode(AgentCli):
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         if len({env.get("XDG_DATA_HOME") or env.get("HOME") for env in past.homes}) > 1:
             _bring(argv[0], past)
+            _expire_orphaned_locks(past.homes[0])  # `export` and `import` may exit while they hold one.
         return [*argv, "--session", past.id, "--fork"]
 
     def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
@@ -155,6 +161,20 @@ def _permission(launch: LaunchSpec) -> Record:
         permission["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in launch.writable}
         permission["read"] = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
     return permission
+
+
+def _expire_orphaned_locks(env: Mapping[str, str]) -> None:
+    """opencode breaks a lock only when its heartbeat is a minute old, and cannot start until then."""
+    locks = Path(env.get("XDG_STATE_HOME") or user_home(env) / ".local/state", "opencode/locks")
+    for file in locks.glob("*.lock/meta.json"):
+        import socket
+
+        import psutil
+
+        with suppress(OSError):
+            match record_in(file.read_text(encoding="utf-8", errors="replace")):
+                case {"pid": int(pid), "hostname": host} if host == socket.gethostname() and not psutil.pid_exists(pid):
+                    os.utime(file.with_name("heartbeat"), (0, 0))
 
 
 def _bring(program: str, past: PastSession) -> None:

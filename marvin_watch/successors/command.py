@@ -58,6 +58,13 @@ def working_folder(project: Project, successor: Successor) -> Path:
     return project.root / os.path.expanduser(successor.cwd or "")
 
 
+def tidy_after_killed_runs(project: Project, settings: Settings) -> None:
+    for successor in settings.successor:
+        if successor.preset:
+            cwd, env = working_folder(project, successor), _own_environment(settings, successor)
+            agents.named(successor.preset).tidy(cwd, env)
+
+
 def command_for(
     project: Project, settings: Settings, successor: Successor, agent: str, token: str, run: RunFolder
 ) -> Command:

@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from marvin_watch import agents
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
@@ -20,7 +19,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.project.trust import seal_speakers
 from marvin_watch.successors import resuming
-from marvin_watch.successors.command import command_for, working_folder
+from marvin_watch.successors.command import command_for, tidy_after_killed_runs
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.progress import noting_the_tree
 from marvin_watch.successors.runs import Runs
@@ -51,9 +50,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     make_folder(folder.path)
     access = successor.access if successor.preset else None
     first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures, access) + "\n"
-    for each in settings.successor:  # Before the handoff lists what a killed run left as its work.
-        if each.preset:
-            agents.named(each.preset).tidy(working_folder(project, each))
+    tidy_after_killed_runs(project, settings)  # Before the handoff lists their leavings as work.
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     seal_speakers(project)

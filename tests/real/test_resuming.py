@@ -58,10 +58,7 @@ def logs(site):
     return "\n".join(log.read_text() for log in sorted((site.home / "logs").glob("*.log")))
 
 
-STALLS = pytest.mark.xfail(reason="after a SIGKILL, opencode's next start sometimes stalls for minutes", strict=False)
-
-
-@pytest.mark.parametrize("cli", [pytest.param(cli, marks=[STALLS] * (cli == "opencode")) for cli in BUILT_IN])
+@pytest.mark.parametrize("cli", BUILT_IN)
 def test_a_killed_session_goes_on_under_the_same_account_and_then_under_a_second(cli, agent, site, watch, tmp_path):
     it = agent(cli)
     site.env |= it.env

@@ -1,10 +1,14 @@
 """When a fork stands and when a fresh start follows, with a script in the CLI's place."""
 
+import json
+import os
+import socket
 import subprocess
 import sys
 
 import pytest
 
+from marvin_watch import agents
 from marvin_watch.project import home
 from marvin_watch.successors import fork_first
 
@@ -36,3 +40,16 @@ def test_a_fork_stands_once_it_works_or_meets_a_limit(fork, patience, code, tmp_
 
     assert "given short" in ended.stdout and ("given whole" in ended.stdout) == (code == "afresh")
     assert ended.returncode == (7 if code == "afresh" else code)
+
+
+def test_only_the_locks_of_an_opencode_that_is_gone_are_marked_as_old(tmp_path):
+    with subprocess.Popen(["true"]) as gone:
+        here = socket.gethostname()
+    owners = {"gone": (gone.pid, here), "living": (os.getpid(), here), "elsewhere": (gone.pid, f"not-{here}")}
+    locks = tmp_path / ".local/state/opencode/locks"
+    for name, (pid, host) in owners.items():
+        (lock := locks / f"{name}.lock").mkdir(parents=True)
+        (lock / "meta.json").write_text(json.dumps({"pid": pid, "hostname": host}))
+        (lock / "heartbeat").touch()
+    agents.named("opencode").tidy(tmp_path, {"HOME": str(tmp_path)})
+    assert [file.parent.stem for file in locks.glob("*/heartbeat") if not file.stat().st_mtime] == ["gone"]
