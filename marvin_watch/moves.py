@@ -20,6 +20,7 @@ MOVES = {
     "base.times:moment": "base.times:format_time",
     "base.times:span": "base.times:format_duration",
     "channel.tasks:Standing": "channel.tasks:TaskPhase",
+    "cli.main:build_parser": "cli.program:build_parser",
     "cli.views.timeline": "state.history",
     "endings": "agents.errors",
     "endings.diagnosis": "agents.errors.diagnosis",

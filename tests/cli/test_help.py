@@ -6,7 +6,7 @@ import pytest
 
 from marvin_watch import __version__
 from marvin_watch.cli.commands import COMMANDS
-from marvin_watch.cli.main import build_parser
+from marvin_watch.cli.program import build_parser
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 import shtab
 
-from marvin_watch.cli.main import build_parser
+from marvin_watch.cli.program import build_parser
 
 _WHERE = """
   bash  marvin-watch completion bash > ~/.local/share/bash-completion/completions/marvin-watch

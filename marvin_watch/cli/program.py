@@ -1,0 +1,155 @@
+"""Pick the command, run it, and turn faults into messages and exit codes."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+from marvin_watch import __version__
+from marvin_watch.base.access import ACCESS_VARIABLE, HOLDER_COMMANDS
+from marvin_watch.base.errors import MarvinError, as_ours
+from marvin_watch.base.text import plain
+from marvin_watch.cli import commands
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
+
+_HELP_WIDTH = 79
+
+
+def run(argv: list[str] | None, payload: bytes | None = None) -> int:
+    """`payload` is a hook's, if it has been read already."""
+    _open_streams()
+    words = sys.argv[1:] if argv is None else argv
+    name = command_in(words)
+    is_hook = name == "hook" or (name is None and "hook" in words)
+    try:
+        code = _hook(words, payload) if is_hook else _command(name, words)
+    finally:
+        _flush_or_drop()
+    if argv is None and (is_hook or name in ("beat", "brief")):
+        os._exit(code)  # Python's own exit takes a twentieth of a heartbeat's time.
+    return code
+
+
+def _command(name: str | None, words: list[str]) -> int:
+    try:
+        args = build_parser(name).parse_args(words)
+    except SystemExit as usage:
+        if usage.code and "--check" in words and name == "status":
+            return 3  # Nagios would read 2 as a verdict on the project.
+        raise
+    return _run(args)
+
+
+def _open_streams() -> None:
+    """A closed one becomes the null device. Else the next file that we open would take its number, and its text."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            null = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(null.fileno(), True)
+            setattr(sys, name, null)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+
+
+def _hook(words: list[str], payload: bytes | None) -> int:
+    """To an agent, exit 2 means "drop the prompt" and any other failure is noise. So nothing gets past here."""
+    try:
+        match words:
+            case ["hook"] | ["hook", "--cli", _]:  # Every tool call waits for this: spare it a parser.
+                _run(SimpleNamespace(command="hook", folder=None, cli=words[2] if words[1:] else None, payload=payload))
+            case _:
+                _run(build_parser("hook").parse_known_args(words)[0])
+    except SystemExit:
+        pass  # argparse has said why.
+    except Exception as error:
+        _fail(f"the hook did nothing: {error!r}", 0)
+    return 0
+
+
+def _run(args: "Namespace | SimpleNamespace") -> int:
+    try:
+        _refuse_a_successor(args)
+        code: int = commands.load(args.command).run(args) or 0
+        sys.stdout.flush()
+    except MarvinError as error:
+        return _fail(f"{error.label}{error}", error.exit_code)
+    except BrokenPipeError:
+        return 0  # The reader has what it wanted.
+    except OSError as error:
+        return _fail(str(as_ours(error)), 1)
+    except KeyboardInterrupt:
+        return 130
+    return code
+
+
+def _refuse_a_successor(args: "Namespace | SimpleNamespace") -> None:
+    """Below `full`, a command is closed unless it is listed as open."""
+    forces = getattr(args, "force", False)
+    if ACCESS_VARIABLE in os.environ and (forces or args.command not in (*HOLDER_COMMANDS, "hook")):
+        raise MarvinError(
+            f"`{args.command}{' --force' * forces}` is for the human, and {ACCESS_VARIABLE} marks this as a successor."
+            '\nTo ask for it, run: marvin-watch brief --waiting-on-human "what you need, and why"'
+        )
+
+
+def _flush_or_drop() -> None:
+    """Python would try what cannot be written once more as it ends, complain, and change the exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def command_in(words: list[str]) -> str | None:
+    while words and words[0].startswith("-C"):
+        words = words[2 if words[0] == "-C" else 1 :]
+    return words[0] if words and words[0] in commands.COMMANDS else None
+
+
+def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentParser":
+    """The parser for one command, or the list of all. `whole` imports every command for its arguments."""
+    import argparse
+
+    vars(argparse)["_"] = str  # Our help is in English, and looking for translations slows every heartbeat.
+    # With a width given, argparse does not import shutil to ask the terminal for one.
+    parser = argparse.ArgumentParser(
+        formatter_class=partial(argparse.HelpFormatter, width=_HELP_WIDTH),
+        prog="marvin-watch",
+        description="Keeps an orchestrator agent's memory, sees it die, alerts you and starts a successor.",
+        epilog="Exit codes: 0 done, 1 error, 2 usage, 3 someone else holds Marvin. Try: marvin-watch demo",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"marvin-watch {__version__}")
+    _add_folder(parser, None)
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in [only] if only else commands.COMMANDS:
+        summary, example = commands.COMMANDS[name]
+        command = choices.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  marvin-watch {example}",
+            formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
+            allow_abbrev=False,
+        )
+        _add_folder(command, argparse.SUPPRESS)
+        if only or whole:
+            commands.load(name).arguments(command)
+    return parser
+
+
+def _add_folder(parser: "ArgumentParser", default: str | None) -> None:
+    parser.add_argument("-C", dest="folder", metavar="DIR", default=default, help="the project's folder")
+
+
+def _fail(message: str, code: int) -> int:
+    with suppress(OSError):  # The exit code still tells.
+        print(f"marvin-watch: {plain(message)}", file=sys.stderr)
+    return code
