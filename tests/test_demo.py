@@ -1,38 +1,69 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.demo import stage, story
+from marvin_watch.successors.processes import is_alive
 from tests.support.site import MARVIN_WATCH, Site, environment
 
 
-def test_the_demo_shows_every_step_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_shows_every_step_whatever_the_users_set_up_and_leaves_nothing_behind(tmp_path):
     site = Site(tmp_path / "anywhere", init=False)
-    shown = site.run("demo", TMPDIR=str(site.root), MARVIN_WATCH_PROJECT="/elsewhere").stdout
-    for step in ("GONE", "alert, as delivered", "> No schema changes.", "has taken over", "all clear"):
+    (hook := tmp_path / "hooks/pre-commit").parent.mkdir()
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    (tmp_path / ".gitconfig").write_text(f"[commit]\ngpgsign = true\n[core]\nhooksPath = {hook.parent}\n")
+    (tmp_path / "git").mkdir()
+    (tmp_path / "git/ignore").write_text("*.py\n")
+    theirs = {
+        "GIT_DIR": str(tmp_path / "their.git"),
+        "GIT_AUTHOR_NAME": "",
+        "XDG_CONFIG_HOME": str(tmp_path),
+        "MARVIN_WATCH_PROJECT": "/elsewhere",
+        "MARVIN_WATCH_HANDOFF__SESSION": "false",
+    }
+    shown = site.run("demo", TMPDIR=str(site.root), COLUMNS="100", **theirs).stdout
+    for step in (
+        *("stand-ins", "Claude Code on laptop is gone", f"> {story.CONSTRAINT}", '"export.py" (untracked'),
+        *("towel;42,00", "all clear", "The work is finished.", "1 commit"),
+    ):
         assert step in shown
     assert not list(site.root.iterdir())
+    assert not (tmp_path / "their.git").exists()
 
 
-def test_ended_early_it_leaves_nothing_behind_either(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ended_early_it_leaves_nothing_behind_either(tmp_path, number):
     env = environment(tmp_path, TMPDIR=str(tmp_path), PYTHONUNBUFFERED="1")
     with subprocess.Popen([*MARVIN_WATCH, "demo"], env=env, stdout=subprocess.PIPE, text=True) as demo:
-        next(line for line in demo.stdout if "orders t-01" in line)
-        children = psutil.Process(demo.pid).children()
-        demo.terminate()
-        demo.wait()
-    assert len(children) == 3
-    assert not any(child.is_running() for child in children)
+        next(line for line in demo.stdout if "I will write" in line)
+        children = psutil.Process(demo.pid).children(recursive=True)
+        demo.send_signal(number)
+        assert demo.wait() == 128 + number
+    assert len(children) >= 3
+    assert not any(map(is_alive, children))
     assert not list(tmp_path.iterdir())
 
 
-def test_it_fails_if_a_step_does_not_happen(monkeypatch):
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(story, "_ACTOR", [sys.executable, "-c", "pass"])
-    monkeypatch.setattr(stage, "_SECONDS_FOR_A_STEP", 3)
-    with pytest.raises(MarvinError, match="did not happen"):
+def test_it_fails_if_the_handoff_lacks_the_humans_words(monkeypatch):
+    monkeypatch.setattr(story, "_CONFIG", story._CONFIG + "\n[handoff]\nsession = false\n")
+    with pytest.raises(MarvinError, match="does not say how to separate the columns"):
         story.play()
+
+
+def test_it_fails_if_a_step_does_not_happen(monkeypatch):
+    monkeypatch.setattr(stage, "_SECONDS_FOR_A_STEP", 0.1)
+    with stage.Stage() as empty, pytest.raises(MarvinError, match="the alert did not happen"):
+        empty.hear("phone", "gone", "the alert")
+
+
+def test_without_git_it_says_so(tmp_path):
+    env = environment(tmp_path, PATH=str(Path(sys.executable).parent))
+    demo = subprocess.run([*MARVIN_WATCH, "demo"], env=env, capture_output=True, text=True)
+    assert (demo.returncode, demo.stdout) == (1, "")
+    assert "Install git" in demo.stderr

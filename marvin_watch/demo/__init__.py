@@ -1,1 +1,1 @@
-"""A scripted fleet that shows the whole job in a temporary folder."""
+"""One night in a temporary git repository, with scripts for agents and the real product for all else."""

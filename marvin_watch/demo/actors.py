@@ -1,92 +1,68 @@
 """The demo's agents. Each is a real process that follows a script where a real one would ask a model."""
 
+import json
+import os
+import re
 import subprocess
 import sys
-import time
 from pathlib import Path
-from typing import Any
 
-from marvin_watch.channel import folder
-from marvin_watch.channel.records.tasks import Claim, Order, Result, Review
-from marvin_watch.project.keys import read_signer
-from marvin_watch.project.locate import find_project
+from marvin_watch import agents
 
 MARVIN_WATCH = [sys.executable, "-m", "marvin_watch"]
-ORCHESTRATOR, WORKER, SUCCESSOR = "day-shift", "worker", "night-shift"
-HANDOFF_COPY, LAST_ORDER = "handoff-as-received.md", "t-03"
-CONSTRAINT = "No schema changes."
-_SECONDS_OF_WORK = 3
+FIRST, SUCCESSOR = "agent", "night-shift"
+IMITATED = agents.BUILT_IN[0]  # The CLI whose hook calls the first agent makes.
+PROGRAM = "export.py"
+
+_FIRST_HALF = """\
+from orders import ORDERS
+
+for order in ORDERS:
+"""
+_SECOND_HALF = "    print(*order, sep={separator!r})\n"
 
 
-class Actor:
-    def __init__(self, name: str) -> None:
-        self.name, self.project = name, find_project()
-        self._signer = read_signer(self.project, name)
-        self.tasks = self.project.channel / "tasks"
+def work_until_killed() -> None:
+    """It takes two prompts on standard input. It writes no brief, and tells only its hooks what happens."""
 
-    def say(self, words: str) -> None:
-        print(words, flush=True)
+    def hook(event: str, **fields: object) -> None:
+        payload = {"hook_event_name": event, "session_id": "demo", "cwd": os.getcwd(), **fields}
+        _run(*MARVIN_WATCH, "hook", "--cli", IMITATED, given=json.dumps(payload))
 
-    def write(self, record: Any) -> None:
-        folder.write(self.project.channel, self._signer.sign(record))
-
-    def brief(self, *words: str) -> None:
-        subprocess.run([*MARVIN_WATCH, "brief", "--agent", self.name, *words], check=True, stdout=subprocess.DEVNULL)
-
-    def order(self, task: str, text: str) -> None:
-        self.write(
-            Order(task, "shop", self.name, created_at=time.time_ns(), payload={"task": text}, requires_review=True)
-        )
-        self.say(f"orders {task}: {text}")
-
-    def accept(self, task: str) -> None:
-        while not (self.tasks / task / f"result.{WORKER}.001.json").exists():
-            time.sleep(0.1)
-        self.write(Review(task, 1, self.name, time.time_ns(), accepted=True))
-        self.say(f"reviews {task} and accepts it")
-
-
-def orchestrate() -> None:
-    me = Actor(ORCHESTRATOR)
-    me.brief("--objective", "Ship the CSV export", "--constraints", CONSTRAINT, "--next", "Order the export endpoint.")
-    me.say("writes the brief")
-    me.order("t-01", "Write the export endpoint")
-    me.accept("t-01")
-    me.order("t-02", "Add the download button")
-    me.brief(
-        *("--in-flight", "t-02: the download button."),
-        *("--rejected", "Streaming: the proxy buffers it anyway."),
-        *("--waiting-on-human", "May the export include e-mail addresses?"),
-        *("--next", "Review t-02, then order the release note."),
-    )
-    me.say("updates the brief")
-    time.sleep(60)
-
-
-def work() -> None:
-    me = Actor(WORKER)
-    for task in ("t-01", "t-02"):
-        while not (me.tasks / task / "order.json").exists():
-            time.sleep(0.1)
-        folder.write(me.project.channel, Claim(task, me.name, time.time_ns()))
-        time.sleep(_SECONDS_OF_WORK)
-        me.write(Result(task, me.name, 1, time.time_ns(), {"output": "Done."}))
-        me.say(f"hands in {task}")
+    hook("SessionStart", source="startup")
+    hook("UserPromptSubmit", prompt=input())
+    _say(f"I will write {PROGRAM}.")
+    hook("UserPromptSubmit", prompt=input())
+    Path(PROGRAM).write_text(_FIRST_HALF, encoding="utf-8")
+    hook("PostToolUse", tool_name="Write", tool_input={"file_path": os.path.abspath(PROGRAM)})
+    _say(f"Understood. {PROGRAM} is half written, and not committed.")
+    input()
 
 
 def succeed() -> None:
-    """It knows only what standard input tells it."""
-    me, handoff = Actor(SUCCESSOR), sys.stdin.buffer.read()
-    Path(HANDOFF_COPY).write_bytes(handoff)
-    time.sleep(_SECONDS_OF_WORK)
-    me.brief("--next", "Review what waits, then order the release note.")
-    for line in handoff.decode().splitlines():
-        if line.startswith("- t-") and "awaiting_review" in line:
-            me.accept(line.split()[1])
-    me.order(LAST_ORDER, "Write the release note")
-    me.brief("--in-flight", f"{LAST_ORDER}: the release note.", "--next", f"Review {LAST_ORDER}.")
-    time.sleep(60)
+    """It knows only what the handoff on standard input tells it."""
+    handoff = sys.stdin.buffer.read().decode()
+    _run(*MARVIN_WATCH, "beat")
+    if not (unfinished := re.search(r'Not committed:\n- "(.+?)"', handoff)):
+        sys.exit("The handoff names no unfinished file.")
+    if not (wish := re.search(r'(?m)^> .*with "(.)"', handoff)):
+        sys.exit("The handoff does not say how to separate the columns.")
+    file, separator = unfinished[1], wish[1]
+    with open(file, "a", encoding="utf-8") as program:
+        program.write(_SECOND_HALF.format(separator=separator))
+    _say(f'I have finished {file}, with "{separator}" between the columns as you asked.')
+    _run("git", "add", file)
+    _run("git", "commit", "-m", "Export the orders as CSV")
+    _run(*MARVIN_WATCH, "done", "--summary", f"{file} prints the orders as CSV, and is committed.")
+
+
+def _say(words: str) -> None:
+    print(words, flush=True)
+
+
+def _run(*command: str, given: str = "") -> None:
+    subprocess.run(command, input=given.encode(), stdout=subprocess.DEVNULL, check=True)
 
 
 if __name__ == "__main__":
-    {ORCHESTRATOR: orchestrate, WORKER: work, SUCCESSOR: succeed}[sys.argv[1]]()
+    {FIRST: work_until_killed, SUCCESSOR: succeed}[sys.argv[1]]()

@@ -1,133 +1,139 @@
-"""The demo: an orchestrator is killed, and the real watcher does the rest."""
+"""The demo: an agent is killed with half an edit, and the real product does the rest."""
 
 import json
-import signal
+import re
+import shutil
 import sys
-import tempfile
-import time
-from pathlib import Path
+from typing import Any
 
+import psutil
 from rich.console import Console
-from rich.padding import Padding
-from rich.panel import Panel
-from rich.table import Column, Table
-from rich.text import Text
 
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.channel import folder
 from marvin_watch.demo import actors
-from marvin_watch.demo.actors import MARVIN_WATCH, ORCHESTRATOR, SUCCESSOR, WORKER
+from marvin_watch.demo.actors import FIRST, IMITATED, MARVIN_WATCH, PROGRAM, SUCCESSOR
+from marvin_watch.demo.narrator import Narrator
 from marvin_watch.demo.stage import PHONE, Stage
 from marvin_watch.project.example import toml
-from marvin_watch.project.locate import Project
-from marvin_watch.project.setup import set_up
-from marvin_watch.project.trust import read_membership
-from marvin_watch.system import native
+from marvin_watch.project.home import HOME, Home
+from marvin_watch.successors.run_folder import RunFolder
 
-WATCHER = "watcher"
+WATCHER, MACHINE = "watcher", "laptop"
+TASK = "Export the orders as CSV, and commit it."
+CONSTRAINT = 'Separate the columns with ";", because our prices have commas. Good night!'
+
 _ACTOR = [sys.executable, "-m", actors.__name__]
+_ORDERS = 'ORDERS = [("tea", "4,50"), ("towel", "42,00")]\n'
+_AS_ASKED = "tea;4,50\ntowel;42,00\n"
 _CONFIG = """\
-agent = "{agent}"
+agent = "{machine}"
 
 [watch]
-quiet_after = "7s"
-grace = "1s"
 settle = "0s"
-sync_delay = "1s"
 
 [alerts]
 urls = {urls}
 
 [[successor]]
-name = "stand-in"
+name = "{successor}"
+agent = "{successor}"
 command = {command}
-max_runtime = "1m"
+max_runtime = "2m"
 """
-_COLOURS = {"alive": "green", "late": "yellow", "gone": "bold red", "starting": "cyan"}
 
 
-class Narrator:
-    def __init__(self) -> None:
-        self.console = Console(highlight=False, markup=False, emoji=False)
-        self.console.width = min(self.console.width, 100)
-        self.alerts_from_log = False
-        self._began = time.monotonic()
-
-    def chapter(self, words: str) -> None:
-        self.console.print(f"\n{words}", style="bold")
-
-    def line(self, who: str, words: str, style: str = "") -> None:
-        row = Table.grid(Column(width=7, style="dim"), Column(width=12, style="blue"), Column(style=style))
-        row.add_row(f"{time.monotonic() - self._began:4.1f}s", who, Text(words))
-        self.console.print(row)
-
-    def box(self, title: str, words: str, colour: str) -> None:
-        panel = Panel(Text(words.strip()), title=Text(title), title_align="left", border_style=colour)
-        self.console.print(Padding(panel, (0, 0, 0, 7)))
-
-    def show(self, who: str, words: str) -> None:
-        if who == PHONE:
-            self.box("alert, as delivered", words, "green" if "all clear" in words else "red")
-        elif who == WATCHER and words.startswith("{"):
-            event = json.loads(words)
-            if event["event"] == "state":
-                self.line(who, f"{event['state'].upper()}: {event['reason']}", _COLOURS.get(event["state"], ""))
-            elif event["event"] == "alert" and self.alerts_from_log:
-                self.show(PHONE, f"{event['title']}\n{event['body']}")
-            elif event["event"] not in ("ready", "alert", "sent"):
-                self.line(who, event.get("summary", event["text"]))
-        else:
-            self.line(who, words)
+def play(console: Console | None = None) -> None:
+    if not shutil.which("git"):
+        raise MarvinError(
+            "The demo needs git, and there is none on the PATH.", "Install git, and run `marvin-watch demo` again."
+        )
+    narrator = Narrator(console or Console())
+    narrator.say(
+        "The two agents here are stand-ins: scripts that need no account and no network. The first calls "
+        f"its hooks as {agents.named(IMITATED).title} does. All else is the real marvin-watch, in a temporary git "
+        "repository.",
+    )
+    with Stage() as stage:
+        night = _Night(stage, narrator)
+        night.give_the_task()
+        night.kill_the_agent()
+        night.show_the_handoff()
+        night.check_the_work()
+        night.show_the_report()
+    narrator.say("\nTo watch a real project, run `marvin-watch init` in its folder.", "bold")
 
 
-def play() -> None:
-    narrator = Narrator()
-    for number in filter(None, (signal.SIGTERM, native.RELOAD_SIGNAL)):  # Its processes must end with it.
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    with tempfile.TemporaryDirectory(prefix="marvin-watch-demo-") as temporary:
-        root = Path(temporary, "shop").resolve()
-        root.mkdir()
-        for agent in (ORCHESTRATOR, WORKER, SUCCESSOR):
-            project, _ = set_up(root, agent)
-        worker = read_membership(project).roster[WORKER]
-        folder.write(project.channel, worker._replace(role="worker"))
-        with Stage(root, narrator.show) as stage:
-            _act(project, stage, narrator)
-    narrator.chapter("The work goes on. To watch a real project: marvin-watch init")
+class _Night:
+    def __init__(self, stage: Stage, narrator: Narrator) -> None:
+        self._stage, self._narrator, self._home = stage, narrator, Home(stage.root / HOME)
+        self._phone = stage.open_phone()
+        self._make_the_project()
+        stage.start(WATCHER, *MARVIN_WATCH, "watch", "--json")
+        self._event("ready", "the watcher's start")
+        self._run = stage.start(FIRST, *MARVIN_WATCH, "run", "--", *_ACTOR, FIRST)
 
+    def _make_the_project(self) -> None:
+        run = self._stage.run
+        run("git", "init", "--template=")
+        run("git", "config", "user.name", "Stand-in")
+        run("git", "config", "user.email", "stand-in@example.org")
+        (self._stage.root / "orders.py").write_text(_ORDERS, encoding="utf-8")
+        run("git", "add", "orders.py")
+        run("git", "commit", "-m", "Keep the orders")
+        for name in (MACHINE, SUCCESSOR):
+            run(*MARVIN_WATCH, "init", "--agent", name)
+        urls, command = toml([self._phone] if self._phone else []), toml([*_ACTOR, SUCCESSOR])
+        config = _CONFIG.format(machine=MACHINE, successor=SUCCESSOR, urls=urls, command=command)
+        self._home.config.write_text(config, encoding="utf-8")
 
-def _act(project: Project, stage: Stage, narrator: Narrator) -> None:
-    phone = stage.open_phone()
-    narrator.alerts_from_log = phone is None
-    alerts_at = PHONE if phone else WATCHER
-    config = _CONFIG.format(agent=SUCCESSOR, urls=toml([phone] if phone else []), command=toml([*_ACTOR, SUCCESSOR]))
-    project.home.config.write_text(config, encoding="utf-8")
+    def give_the_task(self) -> None:
+        self._narrator.chapter("1. In the evening you give your agent a task, and one rule that is only in the chat.")
+        for prompt, reply in ((TASK, "I will write"), (CONSTRAINT, "half written")):
+            self._narrator.line("you", prompt, "yellow")
+            print(prompt, file=self._run.stdin, flush=True)
+            self._narrator.line(FIRST, self._stage.hear(FIRST, reply, "the agent's reply"))
 
-    narrator.chapter("1. A fleet is at work. The quiet window is 7 seconds here, not 30 minutes.")
-    stage.start(WATCHER, [*MARVIN_WATCH, "watch", "--json"])
-    stage.hear(WATCHER, '"state": "vacant"', "the watcher's start")
-    stage.start(WORKER, [*_ACTOR, WORKER])
-    orchestrator = stage.start(ORCHESTRATOR, [*_ACTOR, ORCHESTRATOR])
-    stage.hear(ORCHESTRATOR, "updates the brief", "the orchestrator's work")
+    def kill_the_agent(self) -> None:
+        self._narrator.chapter("2. The agent is killed. It has written nothing down, and gets no last word.")
+        family = psutil.Process(self._run.pid).children(recursive=True)
+        # The innermost: on Windows, Python is started by a launcher.
+        [process for process in family if process.cmdline()[-2:] == [_ACTOR[-1], FIRST]][-1].kill()
+        alert = self._alert("is gone")
+        self._narrator.box("the alert on your phone", f"{alert['title']}\n{alert['body']}", "red", (alert["title"],))
 
-    narrator.chapter("2. The orchestrator is killed. It gets no chance to write a handoff.")
-    orchestrator.kill()
-    stage.hear(WATCHER, '"state": "gone"', "the verdict")
-    stage.hear(alerts_at, f"{ORCHESTRATOR} is gone", "the alert")
+    def show_the_handoff(self) -> None:
+        run = self._event("ended", "the successor's work")["run"]
+        self._narrator.chapter("3. marvin-watch starts a successor, which knows only the handoff that it is given.")
+        handoff = RunFolder(self._home, run).handoff.read_text(encoding="utf-8")
+        sections = re.findall(r"(?ms)^## (?:Objective|What else the human said|Working tree).*?(?=^## )", handoff)
+        shown = re.sub(r"\n+", "\n", "".join(sections))
+        self._narrator.box("from the handoff", shown, "cyan", (CONSTRAINT, PROGRAM))
 
-    received = project.root / actors.HANDOFF_COPY
-    stage.until(lambda: received.exists() and received.stat().st_size > 0, "the successor's start")
-    narrator.chapter("3. The successor starts, with instructions and this on its standard input.")
-    handoff = received.read_text(encoding="utf-8")
-    if actors.CONSTRAINT not in handoff:
-        raise MarvinError("The demo failed: the handoff lacks the brief.")
-    narrator.box("handoff", handoff[handoff.index("# Marvin") :].replace("\n\n", "\n"), "cyan")
+    def check_the_work(self) -> None:
+        ended, run = self._event("ended", "the successor's work"), self._stage.run
+        if not ended.get("finished"):
+            why = ended["last_reply"] or ended["text"]
+            raise MarvinError(f"The demo failed: the successor did not finish. {why}")
+        self._narrator.chapter("4. The successor finishes the edit by your rule, and commits it.")
+        self._narrator.line(SUCCESSOR, ended["last_reply"])
+        exported = run(sys.executable, "-B", PROGRAM)
+        if exported != _AS_ASKED or run("git", "status", "--porcelain"):
+            raise MarvinError(f"The demo failed: the work is not committed as it was asked for.\n{exported}")
+        self._narrator.line("git log -1", run("git", "log", "-1", "--oneline"))
+        self._narrator.line(PROGRAM, exported)
+        for words in ("all clear", "finished"):
+            self._narrator.line("your phone", self._alert(words)["title"], "green")
 
-    narrator.chapter("4. It confirms by writing the brief, and carries on.")
-    stage.hear(WATCHER, '"event": "confirmed"', "the confirmation")
-    tasks = project.channel / "tasks"
-    stage.until((tasks / "t-02" / "review.001.json").exists, "the successor's review")
-    narrator.line(SUCCESSOR, "reviews t-02 and accepts it")
-    stage.until((tasks / actors.LAST_ORDER / "order.json").exists, "the successor's order")
-    narrator.line(SUCCESSOR, f"orders {actors.LAST_ORDER}: Write the release note")
-    stage.hear(alerts_at, "all clear", "the all-clear")
+    def show_the_report(self) -> None:
+        report = self._stage.run(*MARVIN_WATCH, "report")
+        self._narrator.chapter("5. In the morning, one page says what happened.")
+        self._narrator.box("marvin-watch report", report, "green", (report.partition("\n")[0],))
+
+    def _event(self, name: str, step: str) -> Any:
+        return json.loads(self._stage.hear(WATCHER, f'"event": "{name}"', step))
+
+    def _alert(self, words: str) -> Any:
+        """As it was delivered or, with no loopback, as the watcher logged it."""
+        speaker = PHONE if self._phone else WATCHER
+        return json.loads(self._stage.hear(speaker, f'"title": "[^"]*{words}', f'the alert "{words}"'))
