@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .tools
 NEWEST := 3.15
 
-.PHONY: demo test test-real test-install test-newest generated lint bench nights soak clean
+.PHONY: demo docs/demo.svg test test-real test-install test-newest generated lint bench nights soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -36,6 +36,9 @@ soak: $(VENV)/.dev
 generated: $(VENV)/.dev
 	$(BIN)/python -m tests.support.generated
 	$(BIN)/python -m marvin_watch.service.samples deploy
+
+docs/demo.svg: $(VENV)/.product
+	$(BIN)/python -m tests.support.demo_picture $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
