@@ -13,7 +13,7 @@ demo: $(VENV)/.product
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 3
 
-test-real: $(VENV)/.dev $(TOOLS)/servers $(TOOLS)/agents/.installed
+test-real: $(VENV)/.dev $(TOOLS)/servers/bin/etcd $(TOOLS)/agents/.installed
 	tests/real/isolated $(BIN)/pytest -q -n 3 tests/real
 
 test-install: $(VENV)/.dev
@@ -22,7 +22,7 @@ test-install: $(VENV)/.dev
 test-newest: $(TOOLS)/python-$(NEWEST)
 	$(MAKE) test PYTHON=$</bin/python VENV=.venv-$(NEWEST)
 
-bench: $(VENV)/.dev $(TOOLS)/baselines
+bench: $(VENV)/.dev $(TOOLS)/baselines $(TOOLS)/servers/bin/etcd
 	$(BIN)/python -m tests.bench $(PARTS)
 
 nights: $(VENV)/.dev $(TOOLS)/agents/.installed
@@ -61,8 +61,8 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	@touch $@ $(VENV)/.product
 
-$(TOOLS)/servers:
-	micromamba create -q -y -p $(abspath $@) --override-channels -c conda-forge ntfy mailpit syncthing
+$(TOOLS)/servers/bin/etcd:
+	micromamba create -q -y -p $(abspath $(TOOLS)/servers) --override-channels -c conda-forge etcd ntfy mailpit syncthing
 
 $(TOOLS)/python-%:
 	micromamba create -q -y -p $(abspath $@) --override-channels -c conda-forge python=$*

@@ -2,18 +2,14 @@
 
 import os
 import subprocess
-import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
 from marvin_watch.project.config import without_our_variables
-
-T = TypeVar("T")
+from marvin_watch.system.threads import meanwhile
 
 # The rest of git's variables could point it at another repository, or name a program.
 _PASSED_ON = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
@@ -68,20 +64,3 @@ class Git:
             said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise GitFailed(f"git exited with code {done.returncode}: {one_line(said)}")
         return os.fsdecode(done.stdout)
-
-
-def meanwhile(work: Callable[[], T]) -> Future[T]:
-    """In a thread that, unlike a pool's, nobody has to wait for: a read from a dead mount never returns."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    try:
-        threading.Thread(target=run, daemon=True).start()
-    except RuntimeError as error:  # Under a limit on memory or threads.
-        future.set_exception(OSError(str(error)))
-    return future

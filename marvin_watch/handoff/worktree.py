@@ -14,10 +14,11 @@ from marvin_watch.base.errors import describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.discovery import BRIDGE
-from marvin_watch.handoff.git import Git, GitFailed, meanwhile
+from marvin_watch.handoff.git import Git, GitFailed
 from marvin_watch.project.home import HOME
 from marvin_watch.project.repository import main_checkout
 from marvin_watch.system.files import read_regular
+from marvin_watch.system.threads import meanwhile
 
 SECONDS_FOR_GIT = 1.5
 _SECONDS_FOR_FILES = 0.25  # More, for counting and hashing what git named.

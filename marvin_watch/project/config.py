@@ -20,8 +20,9 @@ from marvin_watch.channel.names import NAME_RULE, canonical, is_safe
 ENV_PREFIX = "MARVIN_WATCH_"
 MAX_CONFIG_BYTES = 2**20
 _LINES_SEARCHED = 500
-TOP_KEYS = {"version", "agent", "channel", "watch", "alerts", "launch", "handoff", "successor"}
-_TABLES = ("watch", "alerts", "launch", "handoff")
+TOP_KEYS = {"version", "agent", "channel", "watch", "alerts", "launch", "lease", "handoff", "successor"}
+_LEASE_KEYS = {"arbiter", "name"}
+_TABLES = ("watch", "alerts", "launch", "lease", "handoff")
 
 
 class LeaseRules(NamedTuple):
@@ -37,10 +38,20 @@ class HandoffRules(NamedTuple):
     share: bool = False
 
 
+class Arbiter(NamedTuple):
+    address: str  # A secret.
+    name: str
+
+    def __repr__(self) -> str:
+        return f"Arbiter(name={self.name!r})"
+
+
 class Basics(NamedTuple):
     agent: str | None
     channel: str | None
     rules: LeaseRules
+    arbiter: str | None = None
+    lease_name: str | None = None
 
 
 def read_config(file: Path) -> dict[str, Any]:
@@ -97,9 +108,11 @@ def without_our_variables() -> dict[str, str]:
 
 def read_basics(file: Path) -> Basics:
     document, variables = read_config(file), overrides()
-    watch = document.get("watch", {})
-    if not isinstance(watch, dict):
-        raise MarvinError(f"{file}: watch: must be a table, written [watch].")
+    watch, lease = _table(file, document, "watch"), _table(file, document, "lease")
+    # A misspelt `arbiter` would let a term begin without it.
+    if strays := sorted(lease.keys() - _LEASE_KEYS):
+        place = ["lease", strays[0]]
+        raise MarvinError(f"{file}: {unknown_key(strays[0], _LEASE_KEYS, 'lease.')}{see_line(file, place)}")
 
     def get(key: str, read: Callable[[Any], Any], written: Any, default: Any = None) -> Any:
         variable = ENV_PREFIX + key.replace(".", "__").upper()
@@ -120,13 +133,19 @@ def read_basics(file: Path) -> Basics:
         rule("signs_of_life", signs_of_life),
     )
     agent = get("agent", agent_name, document.get("agent"))
-    return Basics(agent, get("channel", folder_path, document.get("channel")), rules)
+    channel = get("channel", folder_path, document.get("channel"))
+    arbiter = get("lease.arbiter", _text, lease.get("arbiter"))
+    return Basics(agent, channel, rules, arbiter, get("lease.name", lease_name, lease.get("name")))
+
+
+def _table(file: Path, document: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(table := document.get(name, {}), dict):
+        raise MarvinError(f"{file}: {name}: must be a table, written [{name}].")
+    return table
 
 
 def read_handoff_rules(file: Path) -> HandoffRules:
-    table, variables = read_config(file).get("handoff", {}), overrides()
-    if not isinstance(table, dict):
-        raise MarvinError(f"{file}: handoff: must be a table, written [handoff].")
+    table, variables = _table(file, read_config(file), "handoff"), overrides()
 
     def rule(name: str, default: bool) -> bool:
         variable = f"{ENV_PREFIX}HANDOFF__{name.upper()}"
@@ -155,6 +174,18 @@ def agent_name(value: Any) -> str:
     if not isinstance(value, str) or not is_safe(canonical(value)):
         raise ValueError(f"a name is {NAME_RULE}")
     return canonical(value)
+
+
+def lease_name(value: Any) -> str:
+    if len((name := _text(value)).encode(errors="replace")) > 64 or not name.isprintable():
+        raise ValueError("must be one line of at most 64 bytes")
+    return name
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("must be text, in quotes, and not blank")
+    return value.strip()
 
 
 def signs_of_life(value: Any) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from marvin_watch.base.hours import parse_hours
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration
 from marvin_watch.project import config
+from marvin_watch.project.arbiter_address import parse_address
 from marvin_watch.project.config import ENV_PREFIX, LeaseRules
 
 
@@ -52,6 +53,7 @@ Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)
 Preset = Annotated[str, BeforeValidator(_preset)]
 Level = Annotated[Literal["orchestrate", "work", "full"], BeforeValidator(_lower)]
 Hours = Annotated[str, BeforeValidator(_hours)]
+LeaseName = Annotated[str, BeforeValidator(config.lease_name)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 _RULES, _HANDOFF = LeaseRules(), config.HandoffRules()
@@ -156,6 +158,22 @@ class Launch(_Table):
         return all((self.max_per_hour, self.max_per_day, *self.caps.values()))
 
 
+class Lease(_Table):
+    """One holder even in a split, by a store that every machine asks before a term begins."""
+
+    arbiter: SecretStr | None = Field(default=None, examples=["git+ssh://git@example.org/me/leases.git"])
+    """Any git URL after "git+", or "etcd://a:2379,b:2379,c:2379" ("etcds://" for TLS). It is kept as a secret."""
+    name: LeaseName | None = Field(default=None, examples=["my-project"])
+    """What the lease is called there; the same on every machine. By default the project's name."""
+
+    @field_validator("arbiter")
+    @classmethod
+    def _is_an_address(cls, address: SecretStr | None) -> SecretStr | None:
+        if address is not None:
+            parse_address(address.get_secret_value())
+        return address
+
+
 class Handoff(_Table):
     """What a successor is told besides the brief."""
 
@@ -227,6 +245,7 @@ class Settings(BaseSettings):
     watch: Watch = Watch()
     alerts: Alerts = Alerts()
     launch: Launch = Launch()
+    lease: Lease = Lease()
     handoff: Handoff = Handoff()
     successor: tuple[Successor, ...] = ()
 

@@ -116,7 +116,7 @@ def _environment(project: Project, settings: Settings, successor: Successor, age
 
 def _own_environment(settings: Settings, successor: Successor) -> dict[str, str]:
     alerts = settings.alerts
-    urls = (*alerts.urls, *alerts.escalate_urls, alerts.ping_url, alerts.reply_url)
+    urls = (*alerts.urls, *alerts.escalate_urls, alerts.ping_url, alerts.reply_url, settings.lease.arbiter)
     secrets = [url.get_secret_value() for url in urls if url]
     env = successor_environment(
         os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor), given=successor.env

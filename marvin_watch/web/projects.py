@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from marvin_watch import Marvin
 from marvin_watch.base.errors import MarvinError, as_ours
-from marvin_watch.handoff.git import meanwhile
 from marvin_watch.project.locate import project_root
 from marvin_watch.results import Report
+from marvin_watch.system.threads import meanwhile
 
 SECONDS_TO_READ, SECONDS_TO_ACT = 10, 60
 T = TypeVar("T")

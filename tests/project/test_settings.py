@@ -105,6 +105,7 @@ def test_a_bad_variable_is_named_and_not_quoted(config, name):
 @pytest.mark.parametrize(
     ("text", "variables"),
     [
+        ("[lease]\narbiter = 'git+/overridden'\nname = ' Shop '", {"LEASE__ARBITER": "etcd://a,b"}),
         ("", {"TERM": "a-token", "PROJECT": "/somewhere"}),
         ("agent = ' Laptop '\nchannel = '~/Sync'\n[watch]\nquiet_after = '1h 30m'\nsync_delay = 0", {}),
         ("\ufeff[watch]\r\nstale_after = 7200.5\r\nsigns_of_life = ['Order']\r\n", {}),
@@ -115,7 +116,8 @@ def test_a_bad_variable_is_named_and_not_quoted(config, name):
 def test_the_light_reader_and_the_model_read_alike(config, text, variables):
     file = config(text, **variables)
     settings = load_settings(file)
-    assert read_basics(file) == (settings.agent, settings.channel, settings.rules)
+    arbiter = settings.lease.arbiter and settings.lease.arbiter.get_secret_value()
+    assert read_basics(file) == (settings.agent, settings.channel, settings.rules, arbiter, settings.lease.name)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""An existing store with a compare-and-swap, which a synced folder lacks."""
