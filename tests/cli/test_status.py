@@ -7,7 +7,7 @@ import pytest
 from marvin_watch.base.times import HOUR, MINUTE
 from marvin_watch.state import store
 from tests.support.ferry import Ferry
-from tests.support.site import Site, wait_for
+from tests.support.site import PATIENCE, Site, wait_for
 from tests.support.terminal import is_plain, on_terminal, running
 from tests.support.watcher import AT_ONCE, died_long_ago, successor
 
@@ -139,7 +139,7 @@ def test_follow_redraws_survives_a_bad_config_and_gives_the_cursor_back(site):
         Ferry.of(site).brief()
         screen.wait("ALIVE")
         screen.process.send_signal(signal.SIGINT)
-        assert screen.process.wait(30) == 130
+        assert screen.process.wait(PATIENCE) == 130
     assert screen.raw.rindex("\x1b[?25h") > screen.raw.rindex("\x1b[?25l")
 
 

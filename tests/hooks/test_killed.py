@@ -11,7 +11,7 @@ from marvin_watch.hooks.holder_process import follow_holder
 from marvin_watch.hooks.sessions import load_sessions, save_sessions
 from marvin_watch.memory import notes
 from tests.hooks.sessions import HOOK, lease
-from tests.support.watcher import AT_ONCE, successor
+from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, successor
 
 
 def follow(site):
@@ -21,12 +21,12 @@ def follow(site):
 def test_a_kill_starts_the_successor_without_waiting_for_a_glance_or_the_quiet_window(site, holder, watch):
     site.configure([successor("works")], watch=AT_ONCE)
     agent = holder()
-    watcher = watch(site)
+    watcher = watch(site, **BY_EVENTS_ALONE)
     watcher.wait("state", state="alive")
 
     agent.process.kill()  # Left a zombie, as by a parent that is busy.
 
-    assert watcher.wait("state", state="gone", patience=20)["cause"] == "crashed"  # A glance comes after 30 s.
+    assert watcher.wait("state", state="gone")["cause"] == "crashed"
     watcher.wait("confirmed")
 
 

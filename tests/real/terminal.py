@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.support.site import wait_for
+from tests.support.site import PATIENCE, wait_for
 
 
 def family(process):
@@ -48,7 +48,7 @@ class Terminal:
     def text(self):
         return " ".join(re.sub(r"\x1b\[[0-9;?<>]*[a-zA-Z]", " ", self.raw.decode("ascii", "ignore")).split())
 
-    def until(self, condition, patience=40):
+    def until(self, condition, patience=PATIENCE):
         return wait_for(condition, lambda: f"the agent, whose screen ends: {self.text()[-1500:]}", patience)
 
     def shows(self, words):

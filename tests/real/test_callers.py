@@ -10,7 +10,7 @@ import pytest
 
 from tests.real.model import Run
 from tests.real.test_hooks import ALLOWING, EVERY_CLI, HEADLESS, TAKE, hooked, terminal  # noqa: F401
-from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 from tests.support.watcher import is_running
 
 COMMANDS = {cli: [words[0], *HEADLESS.get(cli, ["--skip-trust"]), *words[1:]] for cli, words in ALLOWING.items()}
@@ -28,10 +28,10 @@ def test_under_run_codex_does_not_outlive_its_launcher(agent, site):
     it = agent("codex")
     it.model.script = [Run("touch working; sleep 100")]
     run = psutil.Process(headless([*MARVIN_WATCH, "run", "--", *COMMANDS["codex"]], it, site).pid)
-    wait_for((site.root / "working").exists, patience=80)
+    wait_for((site.root / "working").exists)
     (launcher,), family = run.children(), run.children(recursive=True)
     launcher.kill()
-    assert run.wait(30) == 137
+    assert run.wait(PATIENCE) == 137
     assert len(family) > 2 and not [each for each in family if is_running(each.pid)]
     assert site.json("status")["cause"] == "crashed"
 
@@ -48,7 +48,7 @@ def test_the_second_is_refused_while_the_first_runs_and_not_after(cli, agent, si
 
     take, codes = f"{Path(sys.executable).with_name('marvin-watch')} take; echo $? >>codes", site.root / "codes"
     first = start("first", f"{take}; {take}; until [ -e leave ]; do sleep 0.1; done")
-    wait_for(lambda: codes.exists() and len(codes.read_text().split()) == 2, patience=80)
+    wait_for(lambda: codes.exists() and len(codes.read_text().split()) == 2)
     start("second", take).wait()
     (site.root / "leave").touch()
     first.wait()
@@ -74,5 +74,5 @@ def test_under_run_a_terminal_that_is_closed_between_turns_is_a_release(cli, hoo
         with open(os.devnull) as nothing, open(os.dup(screen.keys), "wb", buffering=0) as keys:
             os.dup2(nothing.fileno(), screen.keys)
             keys.write(b"x")
-        screen.process.wait(30)
+        screen.process.wait(PATIENCE)
     assert site.record("marvin/holding.alpha.json")["note"] == "released: by hand"

@@ -5,7 +5,7 @@ import pytest
 
 from tests.real.fleet import OBJECTIVE, SYNC_DELAY, WORKS, Fleet, seconds
 from tests.support.ferry import Ferry
-from tests.support.site import wait_for
+from tests.support.site import PATIENCE, wait_for
 from tests.support.watcher import repeating, successor
 
 pytestmark = pytest.mark.timeout(240)
@@ -33,7 +33,7 @@ def crash(run):
     """Kill the orchestrator under `run`, which records the death at once."""
     [orchestrator] = psutil.Process(run.process.pid).children()
     orchestrator.kill()
-    run.process.wait(30)
+    run.process.wait(PATIENCE)
 
 
 def test_one_death_gives_one_successor_one_alert_and_one_all_clear(fleet):
@@ -132,7 +132,7 @@ def test_with_when_alone_a_split_leaves_two_orchestrators_until_it_heals(fleet):
 
     charlie.syncthing.reconnect()
 
-    holder.process.wait(40)
+    holder.process.wait(PATIENCE)
     assert "charlie holds Marvin" in alpha.told() and "Stop issuing orders" in alpha.told()
     assert [machine.json("status")["holder"] for machine in fleet.machines] == ["charlie"] * 3
     fleet.agree(charlie)

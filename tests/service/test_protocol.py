@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.site import wait_for
+from tests.support.site import PATIENCE, wait_for
 from tests.support.watcher import AT_ONCE, Watcher, died_long_ago, is_running, starts, successor
 
 # While the file `trouble` exists, a tick hangs or raises.
@@ -34,7 +34,7 @@ class Listener(socket.socket):
         self.bind(address.replace("@", "\0"))
         self.env = {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "300000"}
 
-    def next(self, patience=40):
+    def next(self, patience=PATIENCE):
         self.settimeout(patience)
         with suppress(TimeoutError, BlockingIOError):
             return self.recv(4096).decode()

@@ -6,7 +6,7 @@ import pytest
 
 from marvin_watch.base.death import Cause
 from tests.hooks.sessions import lease
-from tests.support.site import wait_for
+from tests.support.site import PATIENCE, wait_for
 from tests.support.terminal import running
 
 GEMINI = """\
@@ -40,5 +40,5 @@ def test_an_error_that_will_last_is_a_death_at_once(site, tmp_path, error, cause
             assert (death.cause, death.vendor, screen.process.poll()) == (cause, "gemini", None)
         finally:
             (site.root / "quit").touch()
-        assert screen.process.wait(30) == 0
+        assert screen.process.wait(PATIENCE) == 0
     assert lease(site).death == death

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.endings.samples import sample
-from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 from tests.support.terminal import Screen
 from tests.support.watcher import AT_ONCE, is_running, starts, successor
 
@@ -96,7 +96,7 @@ sys.exit(40 + presses)
     screen.wait("pressed")
     process.terminate()
     process.send_signal(signal.SIGCONT)
-    assert process.wait(30) == 41
+    assert process.wait(PATIENCE) == 41
 
 
 def test_ctrl_c_while_the_command_is_being_started_reaches_it_once(site):
@@ -126,7 +126,7 @@ sys.exit(main())
     os.write(terminal, b"\x03")
     screen.wait("pressed")
     os.write(terminal, b"\n")
-    assert process.wait(30) == 41
+    assert process.wait(PATIENCE) == 41
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_a_closed_terminal_is_a_death_only_in_mid_turn(site, events, expected):
     process, terminal = on_new_terminal(site, "sh", "-c", f"trap '' HUP; {hooks}echo $$ >ready; read line; exit 1")
     pid_in(site.root / "ready")
     os.close(terminal)
-    assert process.wait(30) == 1
+    assert process.wait(PATIENCE) == 1
     assert note(site) == expected
 
 
@@ -159,7 +159,7 @@ def test_leaving_by_hand_is_a_release_and_warns_of_a_successor_that_will_come(si
     screen = Screen(process, terminal)
     screen.wait("ready")
     os.write(terminal, keys)
-    process.wait(30)
+    process.wait(PATIENCE)
     screen.reader.join(10)
     watcher.wait("state", state="released")
     assert note(site) == "released: by hand"

@@ -7,6 +7,7 @@ FREEZE=writer         SIGSTOP itself as soon as it holds the write lock.
 FREEZE=keeper         SIGSTOP each keeper as soon as it is started.
 NO_APPRISE=1          Post each alert to its json:// URL directly. Loading Apprise is most of a kill round's cost.
 DEAF=1                Lose every file event.
+NO_GLANCE=1           Never glance at the folder unasked, so that only an event can be in time.
 """
 
 import inspect
@@ -23,6 +24,7 @@ from urllib.parse import urlsplit
 from anyio import to_thread
 
 from marvin_watch.alerts import delivery
+from marvin_watch.base.times import HOUR
 from marvin_watch.cli.main import main
 from marvin_watch.memory import writer
 from marvin_watch.state import store
@@ -125,4 +127,6 @@ if __name__ == "__main__":
         rig_hang(Path(hang))
     if os.environ.get("DEAF"):
         project_loop.ProjectLoop.on_file = lambda self, path: None
+    if os.environ.get("NO_GLANCE"):
+        engine._GLANCE = HOUR
     sys.exit(main())

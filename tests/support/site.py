@@ -13,9 +13,10 @@ from marvin_watch.project.setup import set_up
 
 DATA = Path(__file__).parents[1] / "data"
 MARVIN_WATCH = [sys.executable, "-m", "marvin_watch"]
+PATIENCE = 90  # Seconds. Only a failure waits so long, and a busy host can stand still for most of a minute.
 
 
-def wait_for(condition, what="the condition", patience=40):
+def wait_for(condition, what="the condition", patience=PATIENCE):
     """The condition's first true value."""
     give_up = time.monotonic() + patience
     while not (value := condition()):

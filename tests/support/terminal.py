@@ -7,7 +7,7 @@ import termios
 import threading
 from contextlib import contextmanager, suppress
 
-from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 
 
 class Screen:
@@ -55,7 +55,7 @@ def running(site, *words, terminal=True, **env):
 
 def on_terminal(site, *words, code=0, **env):
     with running(site, *words, **env) as screen:
-        assert screen.process.wait(60) == code, screen.text
+        assert screen.process.wait(PATIENCE) == code, screen.text
     return screen
 
 

@@ -15,11 +15,12 @@ from marvin_watch.project.home import Home
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import is_locked
 from tests.support.ferry import Ferry
-from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 
 # No waiting but the quiet window, which each test sets.
 AT_ONCE = {"grace": 0, "settle": 0, "sync_delay": 0}
 RIGGED = [sys.executable, str(Path(__file__).with_name("rigged.py"))]
+BY_EVENTS_ALONE = {"program": RIGGED, "NO_GLANCE": "1"}
 
 
 def successor(script, name="stand-in", **keys):
@@ -67,7 +68,7 @@ class Watcher:
         entries = (json.loads(line) for line in self.lines[:] if line.startswith("{") and line.endswith("\n"))
         return [entry for entry in entries if (fields | {"event": event}).items() <= entry.items()]
 
-    def wait(self, event, times=1, patience=40, **fields):
+    def wait(self, event, times=1, patience=PATIENCE, **fields):
         """The event with these fields, once it has come this often."""
 
         def what():
@@ -87,9 +88,9 @@ class Watcher:
         self.ended()
 
     def ended(self):
-        code = self.process.wait(30)
+        wait_for(lambda: self.process.poll() is not None, lambda: f"the watcher to end, after:\n{self.log}")
         self._reader.join(10)
-        return code
+        return self.process.returncode
 
 
 def died_long_ago(site):

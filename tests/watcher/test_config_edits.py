@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.site import wait_for
-from tests.support.watcher import AT_ONCE, died_long_ago, starts, successor
+from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, died_long_ago, starts, successor
 
 SLIP = "max_runtime = 4h\n"
 
@@ -81,12 +81,12 @@ def test_a_watcher_that_could_tell_nobody_does_not_start(site):
 def test_a_saved_config_is_taken_up_however_it_is_saved(site, phone, watch):
     config = configure(site, None, [successor("works")])
     site.run("brief", "--objective", "Ship", "--next", "Review")
-    watcher = watch(site)
+    watcher = watch(site, **BY_EVENTS_ALONE)
     text = config.read_text()
     for saves in (1, 2):  # The second is to a file that was not there when the watcher started.
         config.with_suffix(".swp").write_text(f"{text}# Save {saves}\n")
         config.with_suffix(".swp").replace(config)
-        watcher.wait("reloaded", saves, patience=20)  # Sooner than it would look unasked.
+        watcher.wait("reloaded", saves)
     configure(site, phone)
     assert site.json("status")["successors"] == []
     assert "No watcher" not in site.run("test-alert").stdout

@@ -7,7 +7,7 @@ import termios
 
 import pytest
 
-from tests.support.site import MARVIN_WATCH, wait_for
+from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, successor
 
 
@@ -20,7 +20,7 @@ def test_a_stopped_terminal_holds_up_neither_the_alert_nor_the_exit(site, phone)
     try:
         phone.wait("is gone")
         watcher.terminate()
-        assert watcher.wait(30) == 0
+        assert watcher.wait(PATIENCE) == 0
     finally:
         watcher.kill()
 

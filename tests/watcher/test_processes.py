@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import release
 from tests.support.freeze import frozen_beat
-from tests.support.site import Site, wait_for
+from tests.support.site import PATIENCE, Site, wait_for
 from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, is_running, starts, successor
 
 PTRACE_ATTACH = 16
@@ -159,7 +159,7 @@ def test_a_writer_that_was_frozen_with_the_lock_is_woken_and_the_launch_goes_ahe
     site.configure([successor("works")], watch=AT_ONCE)
     with frozen_beat(site, "--agent", "nobody") as beat:
         watch(site).wait("confirmed")
-        assert beat.wait(30) == 1
+        assert beat.wait(PATIENCE) == 1
 
 
 def test_a_process_that_keeps_the_lock_is_named_and_costs_no_launch(site, phone, watch):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
-from tests.support.watcher import AT_ONCE, RIGGED, starts, successor
+from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, RIGGED, starts, successor
 
 
 @pytest.fixture
@@ -25,26 +25,26 @@ def resting(site):
 
 def notices_work(watcher, worker, task="t-new"):
     worker.order(task)
-    assert task in watcher.wait("alert", kind="released", patience=25)["body"]
+    assert task in watcher.wait("alert", kind="released")["body"]
 
 
 def is_listening(site, watcher):
     """An event has reached the watcher, so its watches are in place."""
     paused = len(watcher.events("unpaused"))
     site.run("pause")
-    watcher.wait("paused", paused + 1, patience=25)
+    watcher.wait("paused", paused + 1)
     site.run("unpause")
-    watcher.wait("unpaused", paused + 1, patience=25)
+    watcher.wait("unpaused", paused + 1)
 
 
 def test_a_file_in_a_just_made_folder(site, watch, resting):
-    watcher = watch(site)
+    watcher = watch(site, **BY_EVENTS_ALONE)
     is_listening(site, watcher)
     notices_work(watcher, resting)
 
 
 def test_a_name_that_is_not_utf8(site, watch, resting):
-    watcher = watch(site)
+    watcher = watch(site, **BY_EVENTS_ALONE)
     is_listening(site, watcher)
     for folder in ("tasks", "marvin", "agents"):
         (site.channel / folder / os.fsdecode(b"brief.\xff\xfe.json")).touch()
@@ -55,18 +55,18 @@ def test_a_name_that_is_not_utf8(site, watch, resting):
 
 
 def test_a_queue_overflow(site, watch, resting):
-    watcher = watch(site)
+    watcher = watch(site, **BY_EVENTS_ALONE)
     is_listening(site, watcher)
     watcher.process.send_signal(signal.SIGSTOP)
     for number in range(20_000):
         (site.channel / f"noise-{number}").touch()
     resting.order("t-lost")
     watcher.process.send_signal(signal.SIGCONT)
-    assert "t-lost" in watcher.wait("alert", kind="released", patience=25)["body"]
+    assert "t-lost" in watcher.wait("alert", kind="released")["body"]
 
 
 def test_the_root_renamed_away_and_made_again(site, watch, resting, tmp_path):
-    watcher = watch(site)
+    watcher = watch(site, **BY_EVENTS_ALONE)
     is_listening(site, watcher)
     site.channel.rename(tmp_path / "away")
     assert "missing" in watcher.wait("alert", kind="blind")["body"]
