@@ -79,7 +79,7 @@ def test_the_root_renamed_away_and_made_again(site, watch, resting, tmp_path):
 
 def test_polling_serves_a_mount_that_gives_no_events(site, watch, resting):
     site.configure(watch=AT_ONCE | {"poll_every": 0.3})
-    notices_work(watch(site, program=RIGGED, DEAF="1"), resting)
+    notices_work(watch(site, **BY_EVENTS_ALONE, DEAF="1"), resting)
 
 
 def test_it_looks_at_the_disk_again_before_it_calls_a_death(site, watch):
