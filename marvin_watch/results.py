@@ -81,6 +81,7 @@ class Outage(_Result, frozen=True):
     recovered_by: str | None
     watched: bool
     seconds_to_recovery: float | None
+    who: str | None = None
 
 
 class Event(_Result, frozen=True):

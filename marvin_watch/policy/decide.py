@@ -69,11 +69,12 @@ def state_event(plan: Plan) -> Event:
     fields = {
         "state": verdict.state,
         "holder": plan.ledger.holder,
+        "who": plan.who or None,
         "reason": verdict.reason,
         "cause": verdict.cause,
         "last_heard": last_heard(holder),
     }
-    return Event("state", verdict.reason, fields)
+    return Event("state", plan.reason, fields)
 
 
 def last_heard(holder: Holder | None) -> str | None:

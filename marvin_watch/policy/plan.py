@@ -83,21 +83,11 @@ class Plan:
 
     @property
     def who(self) -> str:
-        """The holder as a person would name it, or else by the name that it signs with."""
-        evidence, run = self.evidence, self.ledger.run
-        if not (holder := evidence.situation.holder):
-            return ""
-        agent, is_ours = holder.lease.agent, run and run.term == holder.lease.term
-        if not (title := (run and is_ours and evidence.titles.get(run.successor)) or evidence.holder_title):
-            return agent
-        is_machine = agent in (evidence.me, *(peer.name for peer in evidence.peers))
-        return f"{title} on {agent}" if is_machine else f"{title} ({agent})"
+        return holder_in_words(self.evidence, self.ledger.run)
 
     @property
     def reason(self) -> str:
-        """The verdict's, for an alert. One that is about the holder begins with its name."""
-        holder, (first, _, rest) = self.evidence.situation.holder, self.verdict.reason.partition(" ")
-        return f"{self.who} {rest}" if holder and first == holder.lease.agent else self.verdict.reason
+        return reason_in_words(self.verdict, self.evidence, self.ledger.run)
 
     def due(self, instant: int) -> bool:
         return instant <= self.now
@@ -131,3 +121,20 @@ class Plan:
     def forget(self, prefix: str) -> None:
         """So that it is told again if it comes back."""
         self.ledger.told = tuple(key for key in self.ledger.told if not key.startswith(prefix))
+
+
+def holder_in_words(evidence: Evidence, run: Run | None) -> str:
+    """The holder as a person would name it, or else by the name that it signs with."""
+    if not (holder := evidence.situation.holder):
+        return ""
+    agent, is_ours = holder.lease.agent, run and run.term == holder.lease.term
+    if not (title := (run and is_ours and evidence.titles.get(run.successor)) or evidence.holder_title):
+        return agent
+    is_machine = agent in (evidence.me, *(peer.name for peer in evidence.peers))
+    return f"{title} on {agent}" if is_machine else f"{title} ({agent})"
+
+
+def reason_in_words(verdict: Verdict, evidence: Evidence, run: Run | None) -> str:
+    """The verdict's reason, for a person. One that is about the holder begins with its name."""
+    holder, (first, _, rest) = evidence.situation.holder, verdict.reason.partition(" ")
+    return f"{holder_in_words(evidence, run)} {rest}" if holder and first == holder.lease.agent else verdict.reason

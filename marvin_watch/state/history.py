@@ -33,6 +33,7 @@ class Outage(NamedTuple):
     recovered_at: int | None = None
     recovered_by: str | None = None
     watched: bool = True  # All the way. If not, the recovery may have come sooner than it was seen.
+    who: str | None = None  # The holder as a person would name it.
 
 
 class Timeline(NamedTuple):
@@ -118,8 +119,8 @@ def _outages(events: Sequence[HistoryEvent]) -> Iterator[Outage]:
     for at, event in events:
         state = event["state"] if event["event"] == "state" else None
         if outage is None and state == State.GONE:
-            heard = event["last_heard"]
-            outage = Outage(event["holder"], event["cause"], parse(heard) if heard else None, at)
+            heard, who = event["last_heard"], event.get("who", event["holder"])
+            outage = Outage(event["holder"], event["cause"], parse(heard) if heard else None, at, who=who)
         elif outage and (state in (State.ALIVE, State.RELEASED) or event["event"] == "confirmed"):
             yield outage._replace(recovered_at=at, recovered_by=event.get("successor") or event["holder"])
             outage = None

@@ -96,7 +96,7 @@ def _needs(status: Status) -> Iterator[tuple[str, str]]:
 def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]:
     """The mood is "well", "attention", "trouble" or "quiet"."""
     state = status.verdict.state
-    worker = next((each.name for each in status.successors() if each.running), status.holder)
+    worker = next((each.name for each in status.successors() if each.running), status.who)
     fine = "attention" if needs else "well"
     cases = (
         (state is State.BLIND, "trouble", "The channel cannot be read."),

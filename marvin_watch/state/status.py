@@ -16,7 +16,7 @@ from marvin_watch.channel.timestamps import render
 from marvin_watch.policy import budget, peers, spending
 from marvin_watch.policy.decide import last_heard, verdict_for
 from marvin_watch.policy.evidence import Evidence, Wait
-from marvin_watch.policy.plan import FORGET_PEER_AFTER
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, holder_in_words, reason_in_words
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.policy.waiting import wait_in
@@ -81,7 +81,11 @@ class Status:
 
     @property
     def reason(self) -> str:
-        return self.verdict.reason
+        return reason_in_words(self.verdict, self.evidence, self.ledger.run)
+
+    @property
+    def who(self) -> str:
+        return holder_in_words(self.evidence, self.ledger.run)
 
     @property
     def holder(self) -> str | None:
@@ -169,7 +173,7 @@ class Status:
         return {
             "project": self.project.name,
             "state": self.verdict.state,
-            "reason": self.verdict.reason,
+            "reason": self.reason,
             "holder": self.holder,
             "cause": self.verdict.cause,
             "last_heard": last_heard(holder),

@@ -1,11 +1,14 @@
-"""What alerts call an agent, from what this machine knows of its CLI."""
+"""What alerts, the report and the history call an agent, from what this machine knows of its CLI."""
 
+import json
+import re
 import shlex
 import time
 
 from marvin_watch.hooks.sessions import Session, save_sessions
 from marvin_watch.memory.session_notes import Source, change_notes
 from marvin_watch.state.observer import Observer
+from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, successor
 
 
@@ -24,6 +27,10 @@ def test_the_one_that_died_and_the_one_that_took_over_are_told_apart(site, watch
     assert "Codex on alpha was heard" in phone.wait("all clear")["message"]
     titles = [alert["title"] for alert in phone.alerts]
     assert titles == ["shop: Claude Code on alpha is gone", "shop: all clear, Codex on alpha is at work"]
+    wait_for(lambda: "Claude Code on alpha crashed" in site.run("report").stdout)
+    assert re.search(r"Claude Code on alpha +crashed", site.run("history").stdout)
+    (death,) = json.loads(site.run("history", "--json").stdout)["deaths"]
+    assert (death["holder"], death["who"]) == ("alpha", "Claude Code on alpha")
 
 
 def test_hooks_and_notes_name_only_the_term_that_they_are_of(site):

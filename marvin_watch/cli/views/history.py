@@ -11,7 +11,7 @@ from marvin_watch.policy.verdict import State
 from marvin_watch.state.history import Outage, Timeline
 from marvin_watch.state.store import HistoryEvent
 
-_PLAIN_WIDTH, _WIDEST = 80, 120
+_PLAIN_WIDTH, _WIDEST, _WIDEST_NAME = 80, 120, 32
 _STYLES = {"alert": "yellow", "launch": "cyan", "confirmed": "green", "ended": "magenta", "paused": "yellow"}
 
 
@@ -31,7 +31,7 @@ def show_history(project: str, past: Timeline) -> None:
     print_line()
     print_line(Cell("Deaths" if past.outages else "No deaths were seen.", "bold"))
     if past.outages:
-        print_rows([_outage(outage, past.until) for outage in past.outages])
+        print_rows([_outage(outage, past.until) for outage in past.outages], _WIDEST_NAME)
     rows = list(_events(past.events))
     for day in dict.fromkeys(day for day, _ in rows):
         print_line()
@@ -49,7 +49,7 @@ def _outage(outage: Outage, now: int) -> Row:
         verb = "not recovered after" if outage.watched else "no recovery seen in"
         outcome = Cell(f"{verb} {format_duration(now - outage.gone_at)}", "bold red")
     when = Cell(clock(outage.gone_at, now), "dim")
-    return when, Cell(outage.holder or "-"), Cell(cause, "red"), outcome
+    return when, Cell(outage.who or "-"), Cell(cause, "red"), outcome
 
 
 def _events(events: list[HistoryEvent]) -> Iterator[tuple[str, Row]]:

@@ -49,7 +49,7 @@ def _deaths(report: Report, now: datetime) -> Iterator[str]:
         after = "nobody has taken over"
         if death.recovered_at:
             after = f"{death.recovered_by} was at work {phrases.lasted(death.gone_at, death.recovered_at)} later"
-        yield f"{phrases.clock(death.gone_at, now)} {death.holder} {phrases.died(death.cause)}; {after}"
+        yield f"{phrases.clock(death.gone_at, now)} {death.who} {phrases.died(death.cause)}; {after}"
 
 
 def _totals(report: Report) -> str:

@@ -11,6 +11,7 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.cli.output import print_columns
 from marvin_watch.policy.verdict import State
 
+WIDEST_LABEL = 18
 COLOURS: dict[str, str] = {
     State.VACANT: "blue",
     State.STARTING: "cyan",
@@ -49,12 +50,12 @@ def print_line(*cells: Cell) -> None:
         print("".join(cell.line for cell in cells).rstrip())
 
 
-def print_rows(rows: Sequence[Row]) -> None:
+def print_rows(rows: Sequence[Row], widest_label: int = WIDEST_LABEL) -> None:
     """On a terminal the last column wraps. Elsewhere a row stays one line, for grep."""
     if is_colourful():
         from marvin_watch.cli.views import drawing
 
-        drawing.console().print(drawing.grid(rows))
+        drawing.console().print(drawing.grid(rows, widest_label))
     else:
         print_columns([[cell.line for cell in row] for row in rows])
 
