@@ -77,18 +77,18 @@ def decode(kind: type[R], content: bytes) -> R:
     """Raises ValueError with the cause, in words that quote nothing from the file."""
     document, repeated = strict_json.load_object(content)
     values = []
-    for field in _schema(kind):
-        if field.key in repeated:
-            raise ValueError(f"its field {field.key} stands twice")
-        if field.key in document:
+    for _, key, default, read, _, _ in _schema(kind):
+        if key in repeated:
+            raise ValueError(f"its field {key} stands twice")
+        if key in document:
             try:
-                values.append(field.read(document[field.key]))
+                values.append(read(document[key]))
             except ValueError:
-                raise ValueError(f"its field {field.key} has a value of the wrong kind") from None
-        elif field.default is REQUIRED:
-            raise ValueError(f"its field {field.key} is missing")
+                raise ValueError(f"its field {key} has a value of the wrong kind") from None
+        elif default is REQUIRED:
+            raise ValueError(f"its field {key} is missing")
         else:
-            values.append(field.default)
+            values.append(default)
     return tuple.__new__(kind, values)
 
 

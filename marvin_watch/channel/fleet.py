@@ -1,19 +1,17 @@
 """The fleet's work, kept current at a cost that follows what changed and not the size of the channel."""
 
 import heapq
-import marshal
-import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from hashlib import blake2b
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel import folder, strict_json, summaries
+from marvin_watch.channel import folder, strict_json
 from marvin_watch.channel.discovery import handins_folder
+from marvin_watch.channel.entries import Entry, Reader
 from marvin_watch.channel.folder import Problem
-from marvin_watch.channel.listing import AREAS, Found, Listing
+from marvin_watch.channel.listing import AREAS, Listing
 from marvin_watch.channel.names import fold, shown
 from marvin_watch.channel.records.fleet import Master
 from marvin_watch.channel.signatures import Keyring
@@ -23,20 +21,10 @@ from marvin_watch.system.files import read_regular
 
 Progress = Callable[[int, int], None]
 
-_SUMMARISERS = {
-    "tasks": summaries.summarise_task,
-    "messages": summaries.summarise_message,
-    "questions": summaries.summarise_question,
-}
 # File times are coarse: a file this young could change again and keep its stamp.
 _TOO_YOUNG_TO_STAMP = 2 * SECOND
-_PLAIN_MARSHAL = 2  # Quicker than repr, and the last version that gives equal values equal bytes.
-
-
-class Entry(NamedTuple):
-    stamp: str  # Of the files and of the keys that they were judged with.
-    landed: int  # When the newest of its files reached this disk.
-    summary: Summary
+# A child process starts in about the time that a third of this many tasks take to read.
+_WORTH_A_CHILD = 500
 
 
 class Workload(NamedTuple):
@@ -54,9 +42,7 @@ class Fleet:
         self.entries: dict[str, Entry] = {}
         self.rereads = 0
         self._remembered = remembered or {}
-        self._context: Context | None = None
-        self._listing: Listing | None = None
-        self._stamps_of_signers: dict[tuple[str, ...], bytes] = {}
+        self._reader: Reader | None = None
         self._tasks = self._unfinished = 0
         self._attention: list[tuple[int, str]] = []
         self._questions: dict[str, Summary] = {}
@@ -68,19 +54,18 @@ class Fleet:
     def sweep(self, keyring: Keyring, now: int, progress: Progress | None = None) -> dict[str, Entry]:
         """Look at every file, read those that changed, and return the entries that are new to this object."""
         self._whole = False
-        self._listing = Listing(self.channel, self.handins)
-        self._context = self._read_context(keyring)
-        self._stamps_of_signers.clear()
+        listing = Listing(self.channel, self.handins)
+        self._reader = Reader(listing, self._read_context(keyring), _TOO_YOUNG_TO_STAMP)
         # By name, which is roughly how they lie on the disk.
-        changed = self._update(sorted(self._listing.keys() | self.entries.keys()), now, progress)
+        changed = self._update(sorted(listing.keys() | self.entries.keys()), now, progress)
         self._remembered = {}
         return changed
 
     def refresh(self, files: set[str], keyring: Keyring, now: int) -> dict[str, Entry] | None:
         """Like `sweep` for these files alone. None if only a sweep will do."""
-        if not self._whole or not self._listing or not self._context or self._context.keyring != keyring:
+        if not self._whole or not self._reader or self._reader.context.keyring != keyring:
             return None
-        if (keys := self._listing.keys_for(files)) is None:
+        if (keys := self._reader.listing.keys_for(files)) is None:
             return None
         return self._update(keys | {key for key, due in self._rechecks.items() if due <= now}, now, None)
 
@@ -101,7 +86,7 @@ class Fleet:
 
     def approvals(self) -> list[Approval]:
         """The oldest first."""
-        master = self._context.master if self._context else None
+        master = self._reader.context.master if self._reader else None
         found = (
             Approval(task.since, shown(key.rpartition("/")[2]), task.revision, _unless_author(master, task))
             for key, task in self._approvals.items()
@@ -125,48 +110,27 @@ class Fleet:
         return None
 
     def _update(self, keys: Collection[str], now: int, progress: Progress | None) -> dict[str, Entry]:
-        assert self._listing and self._context
+        assert self._reader
         self._whole = False
-        for done, key in enumerate(keys):
-            if progress and done % 256 == 0:
-                progress(done, len(keys))
-            old, found = self.entries.get(key), self._listing.files(key)
-            entry = old or self._remembered.get(key)
-            if not found:
-                entry = None
-            elif not entry or not self._is_current(entry, found, now):
-                entry = self._read(key, found, old, now)
-            if entry is not old:
-                self._replace(key, old, entry)
-                if entry:
-                    self._unreported[key] = entry
+        unread: list[str] = []
+        for looked, key in enumerate(keys):
+            if progress and looked % 256 == 0:
+                progress(looked - len(unread), len(keys))
+            entry = self.entries.get(key) or self._remembered.get(key)
+            if not entry or not self._reader.is_current(key, entry, now):
+                unread.append(key)
+            elif key not in self.entries:
+                self._replace(key, None, entry)
+        with closing(_read_all(self._reader, unread, now)) as entries:
+            for done, (key, entry) in enumerate(zip(unread, entries, strict=True), len(keys) - len(unread)):
+                if progress and done % 256 == 0:
+                    progress(done, len(keys))
+                old = self.entries.get(key)
+                self.rereads += entry is not None
+                if entry or old:
+                    self._replace(key, old, entry and _as_believed(entry, old, now))
         changed, self._unreported, self._whole = self._unreported, {}, True
         return changed
-
-    def _is_current(self, entry: Entry, found: Found, now: int) -> bool:
-        recheck_at = entry.summary.recheck_at
-        return entry.stamp == self._stamp(found, entry.summary.signers) and (recheck_at is None or now < recheck_at)
-
-    def _read(self, key: str, found: Found, old: Entry | None, now: int) -> Entry:
-        assert self._context
-        self.rereads += 1
-        summary = _SUMMARISERS[key.partition("/")[0]]([source for source, _ in found], self._context, now)
-        landed = max(status.st_ctime_ns for _, status in found)
-        if summary.standing:
-            summary = summary._replace(standing=_believed(summary.standing, old and old.summary.standing, landed, now))
-        # By the real clock: `now` may be minutes old in a long sweep.
-        settled = abs(time.time_ns() - landed) > _TOO_YOUNG_TO_STAMP
-        return Entry(self._stamp(found, summary.signers) if settled else "", landed, summary)
-
-    def _stamp(self, found: Found, signers: tuple[str, ...]) -> str:
-        # Only the keys of its own signers, so that a new member does not outdate every entry.
-        if (judged_with := self._stamps_of_signers.get(signers)) is None:
-            assert self._context
-            keyring, project, master, handing_in = self._context
-            keys = [(keyring.keys.get(name), keyring.trusts(name)) for name in signers]
-            judged_with = self._stamps_of_signers[signers] = repr((keys, project, master, sorted(handing_in))).encode()
-        files = [(source.file, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for source, s in found]
-        return blake2b(marshal.dumps(files, _PLAIN_MARSHAL) + judged_with, digest_size=12).hexdigest()
 
     def _replace(self, key: str, old: Entry | None, new: Entry | None) -> None:
         for entry, sign in ((old, -1), (new, 1)):
@@ -179,7 +143,7 @@ class Fleet:
         if new is None:
             del self.entries[key]
             return
-        self.entries[key] = new
+        self.entries[key] = self._unreported[key] = new
         if key.startswith("questions/") and new.summary.exists:
             self._questions[key] = new.summary
         if new.summary.verified and new.summary.standing and new.summary.standing.needs_master:
@@ -215,6 +179,20 @@ def read_master(channel: Path, keyring: Keyring, project: str | None = None) -> 
 
 def _unless_author(master: str | None, task: TaskPhase) -> str | None:
     return None if master and task.by and fold(task.by) == fold(shown(master)) else master
+
+
+def _read_all(reader: Reader, keys: list[str], now: int) -> Generator[Entry | None, None, None]:
+    if len(keys) < 2 * _WORTH_A_CHILD:
+        return (reader.read(key, now) for key in keys)
+    from marvin_watch.channel import parallel  # Most channels never need it.
+
+    return parallel.read_all(reader, keys, now, len(keys) // _WORTH_A_CHILD)
+
+
+def _as_believed(new: Entry, old: Entry | None, now: int) -> Entry:
+    read = new.summary.standing
+    believed = read and _believed(read, old and old.summary.standing, new.landed, now)
+    return new if believed is read else new._replace(summary=new.summary._replace(standing=believed))
 
 
 def _believed(new: TaskPhase, before: TaskPhase | None, landed: int, now: int) -> TaskPhase:

@@ -5,6 +5,8 @@ A key names one of them: `tasks/<id>`, `messages/<project>/<id>` or `questions/<
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -27,7 +29,7 @@ class Listing:
         self._channel, self._handins = str(channel), str(handins)
         self._owners: dict[str, str | None] = {self._channel: None}
         with _one_path:
-            self._owners |= {entry.path: fold(entry.name) for entry in _folders(self._handins)}
+            self._owners |= dict(sorted((entry.path, fold(entry.name)) for entry in _folders(self._handins)))
         # `tasks`, `questions` and `messages/<project>`, each with the roots that have it. The channel comes first.
         self._roots: dict[str, list[str]] = {}
         for root in self._owners:
@@ -55,8 +57,11 @@ class Listing:
         for root in self._roots.get(key.rpartition("/")[0], ()):
             for path in _paths(root, key):
                 file = f"{root}/{path}"
-                with _one_path:
+                try:
                     found.append((Source(path, file, self._owners[root]), os.lstat(file)))
+                except OSError as error:  # As `_one_path`, which is too slow for every file.
+                    if error.errno not in _PATH_FAULTS:
+                        raise
         return found
 
     def keys_for(self, changed: set[str]) -> set[str] | None:
@@ -86,7 +91,7 @@ class Listing:
 
 
 class _OnePath:
-    """A path that cannot be read hides itself, not the rest. A class, as it is entered for every file."""
+    """A path that cannot be read hides itself, not the rest. A class, as it is entered for every task."""
 
     def __enter__(self) -> None:
         pass
@@ -120,8 +125,11 @@ def _decides_state(name: str) -> bool:
     return name.partition(".")[0] in TASK_FILES and is_record_file(name) and not name.endswith(".acked.json")
 
 
-def _folders(parent: str) -> list[os.DirEntry[str]]:
-    return [entry for entry in children(parent) if _is_plain(entry.name) and entry.is_dir(follow_symlinks=False)]
+def _folders(parent: str) -> Iterator[os.DirEntry[str]]:
+    """One at a time and in no order: Python would keep the memory that a list of every task takes."""
+    if not os.path.islink(parent):
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(parent) as found:
+            yield from (entry for entry in found if _is_plain(entry.name) and entry.is_dir(follow_symlinks=False))
 
 
 def _is_within(file: str, directory: str) -> bool:

@@ -1,6 +1,7 @@
 """Ed25519 signatures over a record's signed text."""
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from nacl.exceptions import CryptoError
@@ -41,7 +42,7 @@ class Keyring(NamedTuple):
         if not key:
             return Signature.UNKNOWN_SIGNER
         try:
-            VerifyKey(_unhex(key)).verify(record.signed_text().encode(), _unhex(record.signature))
+            _verify_key(key).verify(record.signed_text().encode(), _unhex(record.signature))
         except (CryptoError, ValueError):
             return Signature.INVALID
         return Signature.VALID
@@ -68,8 +69,13 @@ class Signer(NamedTuple):
 def lines(*items: str | int | bool | None) -> str:
     """Ferryman's signed text: one item a line, with nothing escaped."""
     return "\n".join(
-        "" if item is None else str(item).lower() if isinstance(item, bool) else str(item) for item in items
+        ["" if item is None else "true" if item is True else "false" if item is False else str(item) for item in items]
     )
+
+
+@lru_cache(maxsize=256)
+def _verify_key(key: str) -> VerifyKey:
+    return VerifyKey(_unhex(key))
 
 
 def _unhex(text: str) -> bytes:

@@ -84,6 +84,6 @@ def indented(value: Any, margin: str = "\n") -> str:
 
 
 def digest(value: Any) -> str:
-    from hashlib import sha256  # Slow to load, and a heartbeat needs no digest.
+    import hashlib  # Slow to load, and a heartbeat needs no digest.
 
-    return sha256(compact(value).encode()).hexdigest()
+    return hashlib.sha256(compact(value).encode()).hexdigest()

@@ -1,5 +1,6 @@
 """A task's state, derived from the records that count."""
 
+from collections import defaultdict
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
@@ -69,8 +70,12 @@ class Approval(NamedTuple):
 
 
 def standing(order: Order, records: list[Any]) -> TaskPhase:
+    by_kind: dict[type, list[Any]] = defaultdict(list)
+    for record in records:
+        by_kind[type(record)].append(record)
+
     def of(kind: type[T]) -> list[T]:
-        return [record for record in records if type(record) is kind]
+        return by_kind[kind]
 
     assignee = order.assigned_to
     if offers := of(Offer):

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.fleet import Entry, Fleet, Progress
+from marvin_watch.channel.entries import Entry
+from marvin_watch.channel.fleet import Fleet, Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.summaries import Act
 from marvin_watch.memory.arrivals import load_arrivals

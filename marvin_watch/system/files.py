@@ -33,8 +33,10 @@ def read_regular(path: str | Path, limit: int) -> bytes:
             raise ValueError("it is not a regular file")
         if status.st_size > limit:
             raise ValueError(f"it is larger than the limit of {limit:,} bytes")
-        with open(descriptor, "rb", closefd=False) as file:
-            return file.read(status.st_size)
+        content = b""  # No file object: making one costs more than reading a record.
+        while (missing := status.st_size - len(content)) and (more := os.read(descriptor, missing)):
+            content += more
+        return content
     finally:
         os.close(descriptor)
 

@@ -1,8 +1,10 @@
+import json
 import os
 
 import pytest
 
 from marvin_watch.channel import fleet as fleet_module
+from marvin_watch.channel.entries import RULES
 from marvin_watch.memory.survey import survey_once
 from marvin_watch.project import cache
 from marvin_watch.project.locate import bare_channel
@@ -50,9 +52,19 @@ def test_the_cache_gives_the_same_answer_without_reading(cached):
     assert fleet.workload() == survey.fleet.workload() and str(fleet.problems()[0]).startswith("tasks/t-1/review")
 
 
+def test_a_cache_of_many_lines_is_one_json_document_and_comes_back_whole(cached, monkeypatch):
+    monkeypatch.setattr(cache, "_ENTRIES_A_LINE", 2)
+    for number in range(2, 6):
+        Ferry.of(cached).order(f"t-{number}", 'Say "{}]}",\u2028Zoë', at=START + number)
+    read = survey_once(cached.project, START).fleet
+    assert [len(line) for line in json.loads(cached.project.home.cache.read_bytes())["entries"]] == [2, 2, 1, 0]
+    again = survey_once(cached.project, START).fleet
+    assert (again.entries, again.rereads) == (read.entries, 0)
+
+
 def test_summaries_that_were_made_by_other_rules_are_not_believed(cached):
     file = cached.project.home.cache
-    file.write_bytes(file.read_bytes().replace(b'"rules": %d, ' % cache._RULES, b""))  # As 0.1.0 wrote it.
+    file.write_bytes(file.read_bytes().replace(b'"rules": %d, ' % RULES, b""))  # As 0.1.0 wrote it.
     fleet = cache.open_fleet(cached.project)
     fleet.sweep(survey_once(bare_channel(cached.channel), START).membership.keyring, START)
     assert fleet.rereads == 1
