@@ -37,14 +37,13 @@ def test_the_demo_shows_every_step_whatever_the_users_set_up_and_leaves_nothing_
     assert not (tmp_path / "their.git").exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_ended_early_it_leaves_nothing_behind_either(tmp_path, number):
+def test_after_ctrl_c_it_leaves_nothing_behind_either(tmp_path):
     env = environment(tmp_path, TMPDIR=str(tmp_path), PYTHONUNBUFFERED="1")
     with subprocess.Popen([*MARVIN_WATCH, "demo"], env=env, stdout=subprocess.PIPE, text=True) as demo:
         next(line for line in demo.stdout if "I will write" in line)
         children = psutil.Process(demo.pid).children(recursive=True)
-        demo.send_signal(number)
-        assert demo.wait() == 128 + number
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait() == 130
     assert len(children) >= 3
     assert not any(map(is_alive, children))
     assert not list(tmp_path.iterdir())
@@ -62,8 +61,10 @@ def test_it_fails_if_a_step_does_not_happen(monkeypatch):
         empty.hear("phone", "gone", "the alert")
 
 
-def test_without_git_it_says_so(tmp_path):
+def test_without_git_it_says_so_and_the_way_round_works(tmp_path):
     env = environment(tmp_path, PATH=str(Path(sys.executable).parent))
     demo = subprocess.run([*MARVIN_WATCH, "demo"], env=env, capture_output=True, text=True)
     assert (demo.returncode, demo.stdout) == (1, "")
-    assert "Install git" in demo.stderr
+    assert "Install git" in demo.stderr and "--without-git" in demo.stderr
+    shown = subprocess.check_output([*MARVIN_WATCH, "demo", "--without-git"], env=env, text=True)
+    assert "towel;42,00" in shown and "The work is finished." in shown

@@ -31,7 +31,8 @@ def work_until_killed() -> None:
 
     hook("SessionStart", source="startup")
     hook("UserPromptSubmit", prompt=input())
-    _say(f"I will write {PROGRAM}.")
+    hook("Stop", last_assistant_message=(reply := f"I will write {PROGRAM}."))
+    _say(reply)
     hook("UserPromptSubmit", prompt=input())
     Path(PROGRAM).write_text(_FIRST_HALF, encoding="utf-8")
     hook("PostToolUse", tool_name="Write", tool_input={"file_path": os.path.abspath(PROGRAM)})
@@ -43,7 +44,8 @@ def succeed() -> None:
     """It knows only what the handoff on standard input tells it."""
     handoff = sys.stdin.buffer.read().decode()
     _run(*MARVIN_WATCH, "beat")
-    if not (unfinished := re.search(r'Not committed:\n- "(.+?)"', handoff)):
+    with_git = os.path.isdir(".git")
+    if not (unfinished := re.search(r'Not committed:\n- "(.+?)"' if with_git else r"> I will write (.+)\.", handoff)):
         sys.exit("The handoff names no unfinished file.")
     if not (wish := re.search(r'(?m)^> .*with "(.)"', handoff)):
         sys.exit("The handoff does not say how to separate the columns.")
@@ -51,9 +53,10 @@ def succeed() -> None:
     with open(file, "a", encoding="utf-8") as program:
         program.write(_SECOND_HALF.format(separator=separator))
     _say(f'I have finished {file}, with "{separator}" between the columns as you asked.')
-    _run("git", "add", file)
-    _run("git", "commit", "-m", "Export the orders as CSV")
-    _run(*MARVIN_WATCH, "done", "--summary", f"{file} prints the orders as CSV, and is committed.")
+    if with_git:
+        _run("git", "add", file)
+        _run("git", "commit", "-m", "Export the orders as CSV")
+    _run(*MARVIN_WATCH, "done", "--summary", f"{file} prints the orders as CSV.")
 
 
 def _say(words: str) -> None:

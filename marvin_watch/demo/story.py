@@ -43,19 +43,20 @@ max_runtime = "2m"
 """
 
 
-def play(console: Console | None = None) -> None:
-    if not shutil.which("git"):
+def play(console: Console | None = None, *, with_git: bool = True) -> None:
+    if with_git and not shutil.which("git"):
         raise MarvinError(
-            "The demo needs git, and there is none on the PATH.", "Install git, and run `marvin-watch demo` again."
+            "The demo needs git, and there is none on the PATH.",
+            "Install git, or see all but the commit with `marvin-watch demo --without-git`.",
         )
     narrator = Narrator(console or Console())
     narrator.say(
         "The two agents here are stand-ins: scripts that need no account and no network. The first calls "
-        f"its hooks as {agents.named(IMITATED).title} does. All else is the real marvin-watch, in a temporary git "
-        "repository.",
+        f"its hooks as {agents.named(IMITATED).title} does. All else is the real marvin-watch, in a temporary "
+        + ("git repository." if with_git else "folder. Without git, the commit is left out.")
     )
     with Stage() as stage:
-        night = _Night(stage, narrator)
+        night = _Night(stage, narrator, with_git)
         night.give_the_task()
         night.kill_the_agent()
         night.show_the_handoff()
@@ -65,9 +66,9 @@ def play(console: Console | None = None) -> None:
 
 
 class _Night:
-    def __init__(self, stage: Stage, narrator: Narrator) -> None:
+    def __init__(self, stage: Stage, narrator: Narrator, with_git: bool) -> None:
         self._stage, self._narrator, self._home = stage, narrator, Home(stage.root / HOME)
-        self._phone = stage.open_phone()
+        self._with_git, self._phone = with_git, stage.open_phone()
         self._make_the_project()
         stage.start(WATCHER, *MARVIN_WATCH, "watch", "--json")
         self._event("ready", "the watcher's start")
@@ -75,12 +76,13 @@ class _Night:
 
     def _make_the_project(self) -> None:
         run = self._stage.run
-        run("git", "init", "--template=")
-        run("git", "config", "user.name", "Stand-in")
-        run("git", "config", "user.email", "stand-in@example.org")
         (self._stage.root / "orders.py").write_text(_ORDERS, encoding="utf-8")
-        run("git", "add", "orders.py")
-        run("git", "commit", "-m", "Keep the orders")
+        if self._with_git:
+            run("git", "init", "--template=")
+            run("git", "config", "user.name", "Stand-in")
+            run("git", "config", "user.email", "stand-in@example.org")
+            run("git", "add", "orders.py")
+            run("git", "commit", "-m", "Keep the orders")
         for name in (MACHINE, SUCCESSOR):
             run(*MARVIN_WATCH, "init", "--agent", name)
         urls, command = toml([self._phone] if self._phone else []), toml([*_ACTOR, SUCCESSOR])
@@ -106,7 +108,8 @@ class _Night:
         run = self._event("ended", "the successor's work")["run"]
         self._narrator.chapter("3. marvin-watch starts a successor, which knows only the handoff that it is given.")
         handoff = RunFolder(self._home, run).handoff.read_text(encoding="utf-8")
-        sections = re.findall(r"(?ms)^## (?:Objective|What else the human said|Working tree).*?(?=^## )", handoff)
+        headings = f"Objective|What else the human said|{'Working tree' if self._with_git else 'Last reply'}"
+        sections = re.findall(rf"(?ms)^## (?:{headings}).*?(?=^## )", handoff)
         shown = re.sub(r"\n+", "\n", "".join(sections))
         self._narrator.box("from the handoff", shown, "cyan", (CONSTRAINT, PROGRAM))
 
@@ -115,13 +118,18 @@ class _Night:
         if not ended.get("finished"):
             why = ended["last_reply"] or ended["text"]
             raise MarvinError(f"The demo failed: the successor did not finish. {why}")
-        self._narrator.chapter("4. The successor finishes the edit by your rule, and commits it.")
+        self._narrator.chapter(
+            "4. The successor finishes the edit by your rule" + ", and commits it" * self._with_git + "."
+        )
         self._narrator.line(SUCCESSOR, ended["last_reply"])
         exported = run(sys.executable, "-B", PROGRAM)
-        if exported != _AS_ASKED or run("git", "status", "--porcelain"):
-            raise MarvinError(f"The demo failed: the work is not committed as it was asked for.\n{exported}")
-        self._narrator.line("git log -1", run("git", "log", "-1", "--oneline"))
-        self._narrator.line(PROGRAM, exported)
+        if exported != _AS_ASKED:
+            raise MarvinError(f"The demo failed: {PROGRAM} does not print what was asked for.\n{exported}")
+        self._narrator.line("it prints", exported)
+        if self._with_git:
+            if left := run("git", "status", "--porcelain"):
+                raise MarvinError(f"The demo failed: the work is not committed.\n{left}")
+            self._narrator.line("git log -1", run("git", "log", "-1", "--oneline"))
         for words in ("all clear", "finished"):
             self._narrator.line("your phone", self._alert(words)["title"], "green")
 

@@ -8,7 +8,8 @@ def arguments(parser: ArgumentParser) -> None:
         f"{parser.description}\n\nThe agents are stand-ins, and all happens in a temporary folder. It takes\n"
         "about 15 seconds, and needs git but no account, config or network."
     )
+    parser.add_argument("--without-git", action="store_true", help="use a plain folder, and leave out the commit")
 
 
 def run(args: Namespace) -> None:
-    play()
+    play(with_git=not args.without_git)
