@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from marvin_watch.state.status import Status as Look
     from marvin_watch.state.telling import Said, Told
     from marvin_watch.successors.reading import Entry
+    from marvin_watch.watcher.background import Watching
 
 Duration = timedelta | float | str  # A number is seconds, and text is as in the config: "1h30m".
 T = TypeVar("T")
@@ -84,6 +85,41 @@ class Marvin:
         """A channel with no project, to read only."""
         project = bare_channel(os.fspath(folder))
         return cls(lambda: project)
+
+    @classmethod
+    def init(
+        cls,
+        folder: str | os.PathLike[str] | None = None,
+        agent: str | None = None,
+        channel: str | os.PathLike[str] | None = None,
+        *,
+        notify: Sequence[str] = (),
+        successors: Sequence[str] = (),
+        access: str | None = None,
+        pass_env: Sequence[str] = (),
+        hooks: bool = False,
+        service: bool = False,
+    ) -> tuple[str, ...]:
+        """Asks nothing and sends nothing. Returns what it did, in sentences."""
+        from marvin_watch.init.plan import Plan, root_for
+        from marvin_watch.init.wishes import Wishes
+        from marvin_watch.system.files import real_path
+
+        if any(isinstance(each, str) for each in (notify, successors, pass_env)):
+            raise UsageError("notify, successors and pass_env: give a list, not one text.")
+        plan = Plan(
+            root_for(os.fspath(folder) if folder else None),
+            agent and _checked("agent", agent_name, agent),
+            real_path(os.fspath(channel)) if channel else None,
+            Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks, service),
+        )
+        return (*plan.carry_out().done, *plan.install_service())
+
+    def start_watcher(self) -> "Watching":
+        """One that outlives this process, if none runs."""
+        from marvin_watch.watcher.background import start_watcher
+
+        return start_watcher(self._signing()[0])
 
     def take(self, note: str = "", force: bool = False) -> Held:
         if notes.is_reserved(_checked("note", _note, note)):

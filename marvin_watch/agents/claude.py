@@ -112,6 +112,8 @@ class _Claude(AgentCli):
         *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
     )
     model_variable = "ANTHROPIC_MODEL"
+    instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+    new_instruction_file = "CLAUDE.md"  # Older releases do not read AGENTS.md.
     transcripts = "projects/*/{id}.jsonl"
     reports = ("dollars", "tokens", "allowance")
     api_keys = ("CLAUDE_API_KEY",)

@@ -98,6 +98,8 @@ class _Codex(AgentCli):
     id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     home_variables = ("CODEX_HOME",)
     account_variables = ("CODEX_API_KEY",)
+    instruction_files = ("AGENTS.override.md", "AGENTS.md")
+    run_flags = ("--no-daemon",)
     transcripts = "sessions/*/*/*/rollout-*{id}.jsonl"
     reports = ("tokens", "allowance")
     api_keys = ("CODEX_API_KEY",)
@@ -148,7 +150,7 @@ class _Codex(AgentCli):
         return next(filter(os.path.exists, (os.path.join(folder, ".lock") for folder in folders)), "")
 
     def advice_for_run(self, command: Sequence[str]) -> str | None:
-        if {"exec", "--no-daemon"} & set(command):
+        if {"exec", *self.run_flags} & set(command):
             return None
         return "Add --no-daemon, or Codex may give its commands another terminal's term."
 

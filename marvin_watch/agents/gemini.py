@@ -96,6 +96,7 @@ class _Gemini(AgentCli):
     home_variables = ("GEMINI_CLI_HOME",)
     account_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT")
     model_variable = "GEMINI_MODEL"
+    instruction_files, new_instruction_file = ("GEMINI.md",), "GEMINI.md"
     transcripts = "tmp/*/chats/session-*-{id:.8}.jsonl"
     reports = ("tokens",)
     api_keys = ("GEMINI_API_KEY",)

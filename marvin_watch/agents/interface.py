@@ -76,6 +76,9 @@ class AgentCli:
     account_variables: tuple[str, ...] = ()  # Whatever, beside its folder, decides whose allowance it spends.
     model_variable: str = ""
     install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
+    instruction_files: tuple[str, ...] = ("AGENTS.md",)  # It reads the first of them that a project has.
+    new_instruction_file = "AGENTS.md"  # For a project with none of them.
+    run_flags: tuple[str, ...] = ()  # What it needs in the human's terminal, under `marvin-watch run`.
     transcripts = ""  # A glob pattern in its config folder, with `{id}` for the session's.
     reports: tuple[str, ...] = ()  # Which of "dollars", "tokens" and "allowance" its `usage_events` give.
 

@@ -60,6 +60,7 @@ class _Opencode(AgentCli):
     account_variables = ("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY")
     reports = ("dollars", "tokens")
     api_keys = ("OPENCODE_API_KEY",)
+    instruction_files = ("AGENTS.md", "CLAUDE.md")
     install_folders = ("~/.opencode/bin",)
 
     def command(self, launch: LaunchSpec) -> Invocation:

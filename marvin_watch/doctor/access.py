@@ -39,14 +39,14 @@ def check_access(successor: Successor, env: Mapping[str, str]) -> Finding:
 
 def check_someone_can_edit(project: Project, settings: Settings) -> Iterator[Finding]:
     only_orders = all(each.preset and Access(each.access) is Access.ORCHESTRATE for each in settings.successor)
-    if settings.successor and only_orders and not _has_fleet(project):
+    if settings.successor and only_orders and not has_fleet(project):
         yield warning(
             "No successor can edit, and there is no fleet to give orders to, so the work would stand.",
-            'Add access = "work" to a [[successor]].',
+            'Run `marvin-watch init --access work`, or add access = "work" to one [[successor]].',
         )
 
 
-def _has_fleet(project: Project) -> bool:
+def has_fleet(project: Project) -> bool:
     return bool(project.ferryman_id) or any((project.channel / "tasks").glob("*"))
 
 

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import stat
 import sys
 import sysconfig
 from contextlib import suppress
@@ -16,7 +15,8 @@ from marvin_watch import agents
 from marvin_watch.agents.dialect import HookDialect
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
-from marvin_watch.system.files import read_regular, write_atomic
+from marvin_watch.system.editing import rewrite
+from marvin_watch.system.files import read_regular
 
 MAX_SETTINGS_BYTES = 4 * 2**20
 
@@ -80,9 +80,13 @@ def uninstall(file: Path) -> bool:
     return _rewrite(file, {})
 
 
-def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
-    settings, text = _read(file)
-    before = settings.get("hooks", {})
+def would_change(cli: str, file: Path) -> bool:
+    """Raises what `install` would."""
+    before = _read(file)[0].get("hooks", {})
+    return bool(_with_ours(file, before, entries(cli)) != before)
+
+
+def _with_ours(file: Path, before: Json, wanted: dict[str, Json]) -> Json:
     hooks = dict(before)
     for event in {**before, **wanted}:
         groups = before.get(event, [])
@@ -93,7 +97,13 @@ def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
             hooks[event] = _regrouped(groups, wanted.get(event))
             if not hooks[event]:
                 del hooks[event]
-    if hooks == before:
+    return hooks
+
+
+def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
+    settings, text = _read(file)
+    before = settings.get("hooks", {})
+    if (hooks := _with_ours(file, before, wanted)) == before:
         return False
     settings["hooks"] = hooks
     if not hooks:
@@ -175,13 +185,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
 def _write(file: Path, settings: Json, like: str) -> None:
     indent = re.search(r"(?m)^[ \t]+", like)
     text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
-    content = text.replace("\n", "\r\n" if "\r\n" in like else "\n").encode(errors="backslashreplace")
-    target = file.resolve()  # A link into someone's dotfiles stays a link.
-    if not target.exists():
-        return write_atomic(target, content)
-    mode = stat.S_IMODE(target.stat().st_mode)
-    write_atomic(target, content, mode)
-    return target.chmod(mode)  # Whatever the umask.
+    rewrite(file, text.replace("\n", "\r\n" if "\r\n" in like else "\n").encode(errors="backslashreplace"))
 
 
 def _unusable(file: Path, why: str) -> MarvinError:

@@ -1,7 +1,8 @@
-"""`init`: make what is missing, and replace nothing."""
+"""A project's key, roster entry, channel and config: make what is missing, and replace nothing."""
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel import folder
@@ -15,8 +16,19 @@ from marvin_watch.project.locate import Project, project_from, refuse_inside_cha
 from marvin_watch.system.files import make_folder, write_atomic
 
 
-def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
-    """The project as this agent, and what was done."""
+class Foundation(NamedTuple):
+    project: Project  # As the agent that is being set up.
+    member: Member
+    has_key: bool
+    first_config: bytes  # What a missing config file is to hold.
+
+    @property
+    def is_incomplete(self) -> bool:
+        return not (self.has_key and self.member.public_key and self.project.home.config.exists())
+
+
+def foundation_of(root: Path, agent: str | None = None, channel: Path | None = None) -> Foundation:
+    """What is there. Raises what would keep it from being set up, and writes nothing."""
     refuse_inside_channel(root)
     home = Home(root / HOME)
     project = project_from(root, home.config, channel)
@@ -42,8 +54,15 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
             f"The channel {project.channel} is missing.\n"
             "Mount or restore it, then try again. If it is gone for good, make an empty folder there first."
         )
+    given = {"agent": agent} | ({"channel": str(channel)} if channel and not project.ferryman_id else {})
+    member = membership.roster.get(agent, Member(agent, "orchestrator"))
+    return Foundation(project, member, has_key, example(**given).encode())
 
-    done = []
+
+def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
+    """The project as this agent, and what was done."""
+    project, member, has_key, first_config = foundation_of(root, agent, channel)
+    home, agent, done = project.home, project.agent, []
     with home.lock():
         if not project.channel.is_dir():
             make_folder(project.channel)
@@ -51,7 +70,6 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
         signer = keys.read_signer(project, agent) if has_key else keys.make_key(project, agent)
         if not has_key:
             done.append(f"Made a key for {agent} in {home.keys}")
-        member = membership.roster.get(agent, Member(agent, "orchestrator"))
         if not member.public_key:
             folder.write(project.channel, member._replace(public_key=signer.public_key))
             done.append(f"Put {agent} on the roster")
@@ -59,9 +77,8 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
         if agent not in trust.read_membership(project).swapped():
             trust.trust(project, agent)
         if not home.config.exists():
-            given = {"agent": agent} | ({"channel": str(channel)} if channel and not project.ferryman_id else {})
-            write_atomic(home.config, example(**given).encode(), 0o600)
-            remember(home, home.config.read_bytes())
+            write_atomic(home.config, first_config, 0o600)
+            remember(home, first_config)
             done.append(f"Wrote {home.config}")
     return project, done
 

@@ -7,10 +7,21 @@ from collections.abc import Iterator
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
+from marvin_watch.project.locate import Project
+from marvin_watch.project.settings import Settings
 from marvin_watch.service.manager import Command, Manager
+from marvin_watch.service.spec import left_behind
 from marvin_watch.system.files import write_atomic
 
 _SECONDS_TO_ANSWER = 120  # Longer than systemd waits for a service to be ready.
+
+
+def warnings_for(project: Project, settings: Settings) -> Iterator[str]:
+    if names := left_behind(settings, os.environ):
+        yield (
+            f"The service will not have these variables of your shell: {', '.join(names)}.\n"
+            f"Put what it needs in {project.home.config}; a successor's variables go in its `env`."
+        )
 
 
 def install(manager: Manager, text: str) -> Iterator[str]:

@@ -25,5 +25,6 @@ def test_a_cli_is_named_only_in_its_own_file_and_in_the_registry():
         for file in sorted(SOURCE.rglob("*.py"))
         for word in words_of(file)
         if any(name in word.lower() and not file.match(f"agents/{name}*.py") for name in BUILT_IN)
+        if (file.name, word) != ("opencode.py", "CLAUDE.md")  # It reads that file too.
     ]
     assert named == [("agents/__init__.py", name) for name in BUILT_IN]

@@ -1,15 +1,21 @@
+import os
 from argparse import REMAINDER, ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
 
 from marvin_watch.base.errors import UsageError
 from marvin_watch.cli import options
 from marvin_watch.cli.launch_warning import advise_on, warn_of_launch
-from marvin_watch.project.locate import find_project
-from marvin_watch.successors.foreground import run_in_terminal
+from marvin_watch.cli.output import warn
+from marvin_watch.project.locate import Project, find_project
+from marvin_watch.state.lock import is_watched
+from marvin_watch.successors.foreground import Opening, Start, run_in_terminal
 
 
 def arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
     parser.add_argument("--force", action="store_true", help="take the lease even from a live holder")
+    parser.add_argument("--watch", action="store_true", help="start a watcher that outlives the terminal, if none runs")
     parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="the orchestrator and its arguments")
 
 
@@ -19,6 +25,29 @@ def run(args: Namespace) -> int:
         raise UsageError("Name the orchestrator to run, for example: marvin-watch run -- claude")
     project = find_project(args.folder)
     advise_on(command)
-    code = run_in_terminal(project, args.agent or project.agent, command, force=args.force)
+    opening = _WithWatcher(project) if args.watch else None
+    code = run_in_terminal(project, args.agent or project.agent, command, force=args.force, opening=opening)
+    if opening and opening.notice and is_watched(project.home):
+        with suppress(OSError):  # Once more, as the agent may have cleared the screen. The terminal may be gone.
+            warn(f"The watcher is still running. {opening.notice}")
     warn_of_launch(args.folder)
     return code
+
+
+class _WithWatcher(Opening):
+    """It starts once the lease is ours. Before that it could take the last death for a reason to launch."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self.notice = project, ""
+
+    def prepare(self, start: Start, scratch: Path) -> Start:
+        from marvin_watch.watcher.background import start_watcher
+
+        started, pid, log = start_watcher(self._project)
+        if started:
+            stop = f"taskkill /F /PID {pid}" if os.name == "nt" else f"kill {pid}"
+            self.notice = f"Its log is {log}. To stop it: {stop}"
+            warn(f"Started a watcher, which outlives this terminal. {self.notice}")
+        else:
+            warn(f"A watcher is already running{f' (process {pid})' if pid else ''}.")
+        return start

@@ -1,14 +1,14 @@
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.base.errors import UsageError
 from marvin_watch.base.text import plain
+from marvin_watch.cli.output import warn
 from marvin_watch.project.locate import PROJECT_VARIABLE, find_project, find_root
 from marvin_watch.project.settings import load_settings
 from marvin_watch.service import installation
 from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
-from marvin_watch.service.spec import left_behind, service_for, service_name
+from marvin_watch.service.spec import service_for, service_name
 from marvin_watch.system.files import real_path
 
 
@@ -34,12 +34,7 @@ def _install(args: Namespace) -> None:
     settings = load_settings(project.home.config)  # Now is the time to hear of a bad one.
     service = service_for(project.root, os.environ)
     text = FORMS[args.form or NATIVE](service)
-    if names := left_behind(settings, os.environ):
-        print(
-            f"marvin-watch: The service will not have these variables of your shell: {plain(', '.join(names))}.\n"
-            f"Put what it needs in {plain(str(project.home.config))}; a successor's variables go in its `env`.",
-            file=sys.stderr,
-        )
+    warn(*installation.warnings_for(project, settings))
     if args.print:
         print(text, end="")
         return

@@ -11,7 +11,8 @@ from marvin_watch.base.text import plain
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.in_force import config_to_report, other_variables
-from marvin_watch.project.locate import find_project
+from marvin_watch.project.locate import Project, find_project
+from marvin_watch.project.settings import Settings
 from marvin_watch.state.lock import is_watched
 
 
@@ -25,14 +26,19 @@ def run(args: Namespace) -> int:
     for doubt in (project.config_warning, other_variables(project.home) if is_watched(project.home) else unwatched):
         if doubt:
             print(plain(doubt), flush=True)
+    return 0 if send_test(project, settings) and not project.config_fault else 1
+
+
+def send_test(project: Project, settings: Settings) -> bool:
+    """Whether it reached every destination."""
     if not (targets := destinations(settings.alerts, project.home.apprise)):
         raise MarvinError(
             f"No alert URLs are set in {project.home.config}.\n"
-            'Add any Apprise URL under [alerts], for example: urls = ["ntfys://ntfy.example.org/my-fleet"]'
+            'Run `marvin-watch init`, or add under [alerts]: urls = ["ntfys://ntfy.example.org/my-fleet"]'
         )
     reason = f"This is a test from the watcher {project.agent}. Real alerts will arrive here too."
     letter = compose(Alert(Kind.TEST, "test", time.time_ns(), "test alert", reason), project.name)
-    return 0 if anyio.run(_send_to_all, targets, letter) and not project.config_fault else 1
+    return anyio.run(_send_to_all, targets, letter)
 
 
 async def _send_to_all(targets: list[Destination], letter: Notification) -> bool:

@@ -1,0 +1,1 @@
+"""`init`: from what the user wishes to the changes that it takes."""

@@ -1,0 +1,110 @@
+"""The config with the wishes in it. All else in the file stays as the user wrote it. Pure."""
+
+import tomllib
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from marvin_watch import agents
+from marvin_watch.base.access import Access
+from marvin_watch.base.errors import MarvinError, UsageError
+from marvin_watch.base.text import one_line
+from marvin_watch.init.wishes import Wishes
+from marvin_watch.project.settings import Successor, header
+
+MAY = {
+    Access.ORCHESTRATE: "read, and give orders to a Ferryman fleet, but not edit",
+    Access.WORK: "edit the project, run its commands and tests, and commit",
+    Access.FULL: "do anything that you can, with no sandbox",
+}
+
+
+def edited(content: bytes, wishes: Wishes) -> tuple[bytes, list[str]]:
+    """`content` is a valid config. Returns the new one, and each change in words."""
+    text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    before, wanted = tomllib.loads(text), tomllib.loads(text)
+    if not (changes := list(_grant(wanted, wishes))):
+        return content, []
+    with suppress(TOMLKitError, ValueError):
+        for table in wanted.keys() - before.keys():
+            text = _in_its_place(text, table, wanted[table])
+        document = tomlkit.parse(text)
+        list(_grant(document, wishes))
+        if tomllib.loads(text := document.as_string()) == wanted:
+            text = text.replace("\n", "\r\n") if b"\r\n" in content else text
+            return BOM_UTF8 * content.startswith(BOM_UTF8) + text.encode(), changes
+    raise MarvinError(
+        "The config has a layout that `init` cannot edit safely, so nothing was changed.\n",
+        "Write its tables as [alerts] and [[successor]], each in one piece, and try again.",
+    )
+
+
+def _grant(document: Any, wishes: Wishes) -> Iterator[str]:
+    """Changes a plain dictionary and tomlkit's document alike, so that the one can check the other."""
+    for url in wishes.notify:
+        if url not in map(str.strip, document.get("alerts", {}).get("urls", ())):
+            _append(document.setdefault("alerts", {}), "urls", url)
+            yield f"Send alerts to your {one_line(url.partition('://')[0], 16)}:// address"
+    for name in wishes.successors:
+        if (table := _called(name, document)) is not None:
+            yield from _give_rights(table, wishes)
+        else:
+            table = {"preset": name, "access": wishes.access or Access.ORCHESTRATE.value}
+            keys = list(_give_rights(table, wishes))
+            _append(document, "successor", table)
+            yield f"Start {name} as a successor when the agent is gone. It may {MAY[Access(table['access'])]}"
+            yield from keys
+    if not wishes.successors and (wishes.access or wishes.pass_env):
+        if not (presets := [table for table in document.get("successor", ()) if "preset" in table]):
+            raise UsageError("--access and --pass-env are for a successor. Name one with --successor NAME.")
+        for table in presets:
+            yield from _give_rights(table, wishes)
+
+
+def _called(name: str, document: Any) -> Any:
+    """The successor of that name, or else the first with that preset. None for a preset that is not there yet."""
+    tables = [(table, _read(table)) for table in document.get("successor", ())]
+    found = [table for table, each in tables if each.name == name]
+    found += [table for table, each in tables if each.preset == name]
+    if not found and not agents.find(name):
+        known = ", ".join(dict.fromkeys([*agents.BUILT_IN, *(each.name for _, each in tables)]))
+        raise UsageError(f"No agent CLI is called {one_line(name, 40)!r}. Choose from: {known}.")
+    return found[0] if found else None
+
+
+def _give_rights(table: Any, wishes: Wishes) -> Iterator[str]:
+    successor = _read(table)
+    if wishes.access and not successor.preset:
+        raise UsageError(f"--access is for presets. {successor.name} has the rights that its own `command` gives it.")
+    if wishes.access not in (None, successor.access):
+        table["access"] = wishes.access
+        yield f"Change {successor.name} from `{successor.access}`: it may now {MAY[Access(table['access'])]}"
+    for name in dict.fromkeys(wishes.pass_env):
+        if name not in map(str.upper, successor.pass_env):
+            _append(table, "pass_env", name)
+            yield f"Let {successor.name} use {name}"
+
+
+def _read(table: Any) -> Successor:
+    return Successor(**(table.unwrap() if hasattr(table, "unwrap") else table))
+
+
+def _append(table: Any, key: str, value: object) -> None:
+    if key in table:
+        table[key].append(value)
+    else:
+        table[key] = [value]
+
+
+def _in_its_place(text: str, table: str, value: Any) -> str:
+    """A new table takes the place of its commented line, so that the keys explained below can be uncommented."""
+    place, opened = f"\n# {header(table)}\n", {table: value[:1] if isinstance(value, list) else value}
+    draft = text.replace(place, f"\n{tomlkit.dumps(opened)}", 1)
+    with suppress(ValueError):
+        if tomllib.loads(draft) == tomllib.loads(text) | opened:  # Or it would capture the keys that follow.
+            return draft
+    return text

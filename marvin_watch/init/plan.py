@@ -1,0 +1,144 @@
+"""All that `init` will change. Making the plan finds what would fail, and writes nothing."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from marvin_watch import agents
+from marvin_watch.agents.interface import AgentCli
+from marvin_watch.base.errors import MarvinError, UsageError
+from marvin_watch.hooks import settings_files
+from marvin_watch.init import instructions
+from marvin_watch.init.wishes import Wishes, installed_clis
+from marvin_watch.project.in_force import config_to_report
+from marvin_watch.project.last_good_config import content_of, refuse_blank
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, starting_folder
+from marvin_watch.project.settings import load_settings
+from marvin_watch.project.setup import Foundation, foundation_of, set_up
+from marvin_watch.service import installation
+from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
+from marvin_watch.service.spec import service_for
+from marvin_watch.system.editing import rewrite, signals_deferred
+
+
+class Outcome(NamedTuple):
+    project: Project
+    done: tuple[str, ...]
+
+
+class Plan:
+    def __init__(self, root: Path, agent: str | None, channel: Path | None, wishes: Wishes) -> None:
+        self._given, self.wishes = (root, agent, channel), wishes.checked()
+        self._foundation = foundation_of(root, agent, channel)
+        self.project = self._foundation.project
+        for number, url in enumerate(self.wishes.notify, 1):
+            if why := fault_in(url):
+                raise UsageError(f"Alert address #{number}: {why}. One looks like this: ntfys://ntfy.example.org/topic")
+        self._config_changes = self._config(self._foundation)[1]
+        clis = hooked_clis(self.wishes.successors) if wishes.hooks else []
+        self._hooks = {cli.name: file for cli in clis if (file := _hooks_to_install(cli, root))}
+        self._lines = _files_without_lines(clis, root) if wishes.hooks else []
+        for file in (*self._hooks.values(), *self._lines, *[self.project.home.config] * bool(self._config_changes)):
+            _require_writable(file)
+        if wishes.service:
+            service_for(root, os.environ)  # For its refusals.
+            load_settings(self.project.home.config)
+
+    def changes(self) -> Iterator[str]:
+        home = self.project.home
+        if self._foundation.is_incomplete:
+            yield f"Set up {home.folder}, with a config and a signing key for {self.project.agent}. Git ignores it"
+        yield from self._config_changes
+        yield from (f"Add our hooks to {file}" for file in self._hooks.values())
+        yield from (f"Add the lines for the agent to {file}" for file in self._lines)
+        if self.wishes.service:
+            yield "Install the watcher as a service of your user, and start it"
+
+    def carry_out(self) -> Outcome:
+        """Each file is read afresh, since the user may have edited it while the plan was on the screen."""
+        with signals_deferred():
+            project, made = set_up(*self._given)
+            done = [f"{step}." for step in made]
+            with project.home.lock():
+                content, changes = self._config(foundation_of(*self._given))
+                if changes:
+                    rewrite(project.home.config, content)
+                    done += [f"Saved in {project.home.config}:", *(f"  {change}." for change in changes)]
+                for name, file in self._hooks.items():
+                    if settings_files.install(name, file):
+                        done.append(f"Added the hooks to {file}. {settings_files.dialect(name).after_install}")
+                for file in self._lines:
+                    if text := instructions.with_lines(file):
+                        rewrite(file, text)
+                        done.append(f"Added the lines for the agent to {file}.")
+        if changes:
+            config_to_report(project)  # Makes it the last good one, or waits for a running watcher to take it up.
+        return Outcome(project, tuple(done))
+
+    def install_service(self) -> Iterator[str]:
+        """Apart from the rest: it waits on the service manager, and says what is left to do if that fails."""
+        if self.wishes.service:
+            service = service_for(self.project.root, os.environ)
+            yield from installation.warnings_for(self.project, load_settings(self.project.home.config))
+            yield from installation.install(MANAGERS[NATIVE](service.name), FORMS[NATIVE](service))
+
+    def _config(self, foundation: Foundation) -> tuple[bytes, list[str]]:
+        if not self.wishes.change_config:
+            return b"", []
+        from marvin_watch.init.config_edit import edited
+
+        home = self.project.home
+        if not home.config.exists():
+            return edited(foundation.first_config, self.wishes)
+        refuse_blank(home)
+        load_settings(home.config)
+        return edited(content_of(home.config) or b"", self.wishes)
+
+
+def fault_in(url: str) -> str | None:
+    """What is wrong with an alert URL. Sends nothing."""
+    import anyio
+
+    from marvin_watch.alerts import delivery
+    from marvin_watch.alerts.destinations import Destination
+    from marvin_watch.policy.state import Audience
+
+    if not url.isprintable():
+        return "it has a control character, or is not UTF-8"
+    return anyio.run(delivery.check, Destination(url, "", Audience.USUAL))
+
+
+def hooked_clis(successors: tuple[str, ...]) -> list[AgentCli]:
+    return list(dict.fromkeys([*installed_clis(), *filter(None, map(agents.find, successors))]))
+
+
+def lacks_hooks(clis: list[AgentCli], root: Path) -> bool:
+    return any(_hooks_to_install(cli, root) for cli in clis) or bool(_files_without_lines(clis, root))
+
+
+def _hooks_to_install(cli: AgentCli, root: Path) -> Path | None:
+    """Not in the project if the user's own settings have them: they would fire twice."""
+    if not cli.hooks:
+        return None
+    file = settings_files.project_file(cli.name, root)
+    elsewhere = settings_files.installed(cli.name, root) not in (None, file)
+    return file if not elsewhere and settings_files.would_change(cli.name, file) else None
+
+
+def _files_without_lines(clis: list[AgentCli], root: Path) -> list[Path]:
+    files = dict.fromkeys(instructions.file_for(cli, root) for cli in clis or [AgentCli()])
+    return [file for file in files if instructions.with_lines(file)]
+
+
+def _require_writable(file: Path) -> None:
+    file = Path(os.path.realpath(file))
+    folder = next(filter(os.path.lexists, file.parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)) or (file.exists() and not os.access(file, os.W_OK)):
+        raise MarvinError(f"{file} cannot be written, so nothing was changed.", "Check its folder and permissions.")
+
+
+def root_for(named: str | None) -> Path:
+    """A folder that is named becomes a project. Otherwise one further up is meant, if there is one."""
+    start = starting_folder(named)
+    return start if named or os.environ.get(PROJECT_VARIABLE) else find_root(start) or start
