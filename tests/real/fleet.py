@@ -24,9 +24,10 @@ def seconds(timestamp):
 
 
 class Machine(Site):
-    def __init__(self, folder, name):
+    def __init__(self, folder, name, host=None):
         super().__init__(folder / "shop", name, folder / "Sync", init=False)
-        self.syncthing = Syncthing(folder / "syncthing", self.channel)
+        self.host, self.program = host, [*(host.inside if host else ()), *MARVIN_WATCH]
+        self.syncthing = Syncthing(folder / "syncthing", self.channel, host)
         self.watcher = None
 
     def handoffs(self):
@@ -59,11 +60,12 @@ class Machine(Site):
 
 
 class Fleet(ExitStack):
-    def __init__(self, folder, watch, phone):
+    def __init__(self, folder, watch, phone, hosts=(None, None, None)):
         super().__init__()
         self._watch, self.phone = watch, phone
-        self.machines = [Machine(folder / name, name) for name in ("alpha", "bravo", "charlie")]
-        self.alpha, self.bravo, self.charlie = self.machines
+        named = zip(("alpha", "bravo", "charlie"), hosts, strict=False)
+        self.machines = [Machine(folder / name, name, host) for name, host in named]
+        vars(self).update({machine.agent: machine for machine in self.machines})
 
     def connect(self):
         instances = [machine.syncthing for machine in self.machines]
@@ -71,7 +73,8 @@ class Fleet(ExitStack):
             instance.share_with([other for other in instances if other is not instance])
             self.callback(instance.kill)
             instance.start()
-        wait_for(lambda: all(instance.links() == 2 for instance in instances), "Syncthing to connect")
+        if not self.alpha.host:
+            wait_for(lambda: all(instance.links() == 2 for instance in instances), "Syncthing to connect")
 
     def join(self, trusted=("alpha", "bravo", "charlie")):
         """As a user does. `init` trusts the names that are there already, and the later ones take `trust`."""
@@ -93,7 +96,7 @@ class Fleet(ExitStack):
 
     def start_watcher(self, machine):
         # Linux shares the processor out by session, so a busy neighbour cannot starve this machine.
-        machine.watcher = self._watch(machine, ready=False, program=["setsid", *MARVIN_WATCH])
+        machine.watcher = self._watch(machine, ready=False, program=["setsid", *machine.program])
 
     def hold(self, machine, under_run=False):
         """Start an orchestrator there, and wait until every machine has its brief."""

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 import subprocess
+import sys
 from contextlib import ExitStack, suppress
 from itertools import count
 
@@ -16,6 +18,11 @@ WIRES = ("folder", "arbiter", "phone")
 _TOOLS = {"PATH": f"{os.defpath}:/usr/sbin:/sbin"}
 # Whoever is not root becomes it in a user namespace, which all hosts of one network share.
 _AS_ROOT, _JOIN = ([], []) if os.geteuid() == 0 else (["--map-root-user"], ["--user", "--preserve-credentials"])
+_LISTEN = """
+import socket, sys
+server = socket.create_server((sys.argv[1], 0))
+socket.send_fds(socket.socket(fileno=0), [b"."], [server.fileno()])
+"""
 
 
 class Host:
@@ -57,6 +64,13 @@ class Host:
         daemon = Daemon([*self.inside, *command], folder, env, log)
         self._network.callback(daemon.kill)
         return daemon
+
+    def listen(self, wire):
+        """A socket on this host, for a server that runs in the test itself."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            subprocess.run([*self.inside, sys.executable, "-c", _LISTEN, self.address(wire)], stdin=theirs, check=True)
+            return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
 
     def wait_until_listening(self, port, log):
         def listens():

@@ -1,4 +1,4 @@
-"""Real Syncthing instances that share one folder over loopback."""
+"""Real Syncthing instances that share one folder over loopback, or between hosts of `network.py`."""
 
 import json
 import subprocess
@@ -22,9 +22,11 @@ _OPTIONS = dict.fromkeys(_SWITCHED_OFF, "false") | {
 
 
 class Syncthing:
-    def __init__(self, home, folder):
-        self.home, self.folder = home, folder
+    def __init__(self, home, folder, host=None):
+        """On a host, it cannot be asked anything."""
+        self.home, self.folder, self._host = home, folder, host
         self._port, self._api_port, self._daemon = free_port(), free_port(), None
+        self._address = f"tcp://{host.address('folder') if host else '127.0.0.1'}:{self._port}"
         (folder / ".stfolder").mkdir(parents=True)
         generate = [PROGRAMS / "syncthing", "generate", f"--home={home}", "--no-port-probing"]
         subprocess.run(generate, env=environment(home), check=True, capture_output=True)
@@ -33,7 +35,7 @@ class Syncthing:
 
     def share_with(self, others):
         config = self._config.getroot()
-        for name, value in (_OPTIONS | {"listenAddress": f"tcp://127.0.0.1:{self._port}"}).items():
+        for name, value in (_OPTIONS | {"listenAddress": self._address}).items():
             config.find(f"options/{name}").text = value
         config.find("gui/address").text = f"127.0.0.1:{self._api_port}"
         folder = deepcopy(config.find("defaults/folder"))
@@ -46,12 +48,18 @@ class Syncthing:
         for other in others:
             ElementTree.SubElement(folder, "device", id=other.id)
             device = ElementTree.SubElement(config, "device", id=other.id)
-            ElementTree.SubElement(device, "address").text = f"tcp://127.0.0.1:{other._port}"
+            ElementTree.SubElement(device, "address").text = other._address
         self._config.write(self.home / "config.xml")
 
     def start(self):
         flags = ["--no-browser", "--no-restart", "--no-upgrade", "--audit", f"--auditfile={self.home / 'audit'}"]
-        self._daemon = serve("syncthing", "serve", f"--home={self.home}", *flags, home=self.home, port=self._api_port)
+        words = ["serve", f"--home={self.home}", *flags]
+        if self._host:
+            command, log = [PROGRAMS / "syncthing", *words], self.home / "syncthing.log"
+            self._daemon = self._host.start(command, self.home, environment(self.home), log)
+            self._host.wait_until_listening(self._port, log)
+        else:
+            self._daemon = serve("syncthing", *words, home=self.home, port=self._api_port)
 
     def kill(self):
         if self._daemon:

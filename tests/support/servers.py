@@ -55,7 +55,8 @@ class Receiver:
 
     SECRET = "s3cr3t-t0ken"
 
-    def __init__(self):
+    def __init__(self, listening=None):
+        """On loopback, or on a socket that is `listening` already."""
         self.alerts, self.pings, self.requests = [], 0, 0
         self.status, self.answering = 200, threading.Event()
         self.answering.set()
@@ -86,8 +87,11 @@ class Receiver:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if listening:
+            self._server.socket.close()
+            self._server.socket = listening
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        self.url = f"json://127.0.0.1:{self._server.server_port}/{self.SECRET}"
+        self.url = "json://{}:{}/{}".format(*self._server.socket.getsockname(), self.SECRET)
         self.ping_url = self.url.replace("json:", "http:")
 
     def titled(self, words):

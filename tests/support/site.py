@@ -32,6 +32,8 @@ def environment(home, **extra):
 
 
 class Site:
+    program = MARVIN_WATCH
+
     def __init__(self, root, agent="alpha", channel=None, init=True):
         self.root, self.agent = root, agent
         self.home = root / ".marvin-watch"
@@ -61,7 +63,7 @@ class Site:
     def run(self, *words, code=0, stdin="", **env):
         """`code=None` takes any exit code."""
         done = subprocess.run(
-            [*MARVIN_WATCH, *map(str, words)],
+            [*self.program, *map(str, words)],
             cwd=self.root,
             env=self.env | env,
             input=stdin if isinstance(stdin, bytes) else stdin.encode(),
