@@ -12,8 +12,8 @@ from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcr
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import (
     WORK,
-    Context,
     Event,
+    Gauge,
     Kind,
     Step,
     Total,
@@ -42,6 +42,7 @@ from marvin_watch.base.usage import Spent
 _BUDGET, _MAX_DOLLARS = "--max-budget-usd", 20
 _COMPACTS_AT = 400_000  # However large the model's window. Its own gauge measures against this too.
 _INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_TASK_TOOLS = ("TaskCreate", "TaskUpdate")
 _MODEL_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 _MODELS = ("ANTHROPIC_MODEL", "ANTHROPIC_*_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL")
 _SETTINGS = "claude-settings.json"
@@ -56,6 +57,10 @@ class _Hooks(HookDialect):
     project_variable = "CLAUDE_PROJECT_DIR"
     question_tool = "AskUserQuestion"
     edit_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+    call_fields = (*HookDialect.call_fields, "duration_ms", "error", "is_interrupt")
+
+    def special_tools(self) -> tuple[str, ...]:
+        return (*super().special_tools(), *_TASK_TOOLS)
 
     def is_dismissal(self, row: Record) -> bool:
         interrupted = texts_in(field(row, "message", "content")).startswith("[Request interrupted by user")
@@ -78,16 +83,17 @@ class _Hooks(HookDialect):
         return is_uuid and not record.keys() & {"timestamp", "turn_id"}
 
     def refine(self, payload: Payload, record: Record) -> Payload:
+        size = min(count_at(record.get("context_window"), "context_window_size") or 0, _COMPACTS_AT)
         return payload._replace(
             output=text_at(record, "last_assistant_message") if payload.moment is HookEvent.FAILURE else payload.output,
             auto_resume=text_at(record, "prompt").startswith(_AUTO_RESUME),
             by_hand=payload.why in ("prompt_input_exit", "logout"),
-            context_size=min(count_at(record.get("context_window"), "context_window_size") or 0, _COMPACTS_AT),
+            gauges=(Gauge("context", tuple(f"message.usage.{key}" for key in _INPUTS), size, unless="isSidechain"),),
         )
 
     def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
         yield from super().noted(record, payload)
-        if payload.name == "PostToolUse" and payload.tool in ("TaskCreate", "TaskUpdate"):
+        if payload.name == "PostToolUse" and payload.tool in _TASK_TOOLS:
             yield from _task(record.get("tool_response"))
 
     def prompt(self, text: str) -> Iterator[Event]:
@@ -204,10 +210,9 @@ class _Claude(AgentCli):
 
     def usage_events(self, record: Record) -> Iterator[UsageEvent]:
         match record:
-            case {"type": "assistant", "message": {"usage": dict(usage)}} if tokens := count_at(usage, *_INPUTS):
+            case {"type": "assistant", "message": {"usage": dict(usage)}} if count_at(usage, *_INPUTS):
                 spent = Spent(tokens=count_at(usage, *_INPUTS, "output_tokens"))
                 yield Step(text_at(record, "message", "id"), spent)
-                yield from [Context(tokens)] * (not record.get("isSidechain"))
             case {"type": "result", "total_cost_usd": cost} | {"type": "cost-state", "totalCostUSD": cost}:
                 spent = Spent(amount_at(cost), _total_tokens(record))
                 yield Total(spent, text_at(record, "session_id"), record.get("is_error") is True)

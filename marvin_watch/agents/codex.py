@@ -12,8 +12,8 @@ from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcr
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import (
     WORK,
-    Context,
     Event,
+    Gauge,
     Kind,
     Total,
     UsageEvent,
@@ -39,6 +39,15 @@ from marvin_watch.base.usage import Spent
 
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
+_LAST, _WINDOW = "payload.info.last_token_usage", "payload.info.model_context_window"
+_GAUGES = (
+    Gauge("context", (f"{_LAST}.input_tokens", f"{_LAST}.output_tokens"), _WINDOW),
+    Gauge("context", (f"{_LAST}.total_tokens",), _WINDOW),
+    *(
+        Gauge("allowance", (f"{limit}.used_percent",), 100, until=f"{limit}.resets_at")
+        for limit in ("payload.rate_limits.primary", "payload.rate_limits.secondary")
+    ),
+)
 
 
 class _Hooks(HookDialect):
@@ -79,7 +88,7 @@ class _Hooks(HookDialect):
         return "turn_id" in record or transcript_name(record).startswith("rollout-")
 
     def refine(self, payload: Payload, record: Record) -> Payload:
-        return payload._replace(old_session_stays=True)
+        return payload._replace(old_session_stays=True, gauges=_GAUGES)
 
     def fullness(self, text: str) -> float:
         return len(text.encode(errors="replace")) / 9_500  # It cuts at 2,500 tokens of four bytes.
@@ -159,8 +168,7 @@ class _Codex(AgentCli):
             case {"type": "turn.completed", "usage": dict(usage)}:
                 yield Total(_tokens(usage))
             case {"payload": {"type": "token_count", **counts}}:  # Only in its transcript.
-                if tokens := _tokens(field(counts, "info", "last_token_usage")).tokens:
-                    yield Context(tokens, count_at(counts["info"], "model_context_window"))
+                if _tokens(field(counts, "info", "last_token_usage")).tokens:
                     yield Total(_tokens(field(counts, "info", "total_token_usage")))
                 for name in ("primary", "secondary"):
                     limit = field(counts, "rate_limits", name)

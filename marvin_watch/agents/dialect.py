@@ -6,7 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from marvin_watch.agents.events import Event, Kind, todo_list
+from marvin_watch.agents.events import Event, Gauge, Kind, todo_list
 from marvin_watch.agents.records import Record, field, list_at, text_at
 
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
@@ -28,6 +28,9 @@ class HookEvent(Enum):
     LISTEN = auto()  # After a tool call of a run that has no other hook: it only asks for the human's messages.
 
 
+TOOL_EVENTS = (HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
+
+
 class Payload(NamedTuple):
     name: str  # The CLI's own name for the event.
     moment: HookEvent
@@ -46,7 +49,7 @@ class Payload(NamedTuple):
     unheard: bool = False  # The CLI drops what a hook says now.
     old_session_stays: bool = False  # The CLI starts a session without closing the one before.
     events: tuple[Event, ...] = ()  # What it shows for the session notes.
-    context_size: int = 0  # In tokens, if its transcript does not say.
+    gauges: tuple[Gauge, ...] = ()  # How to read its transcript for the request at 90%.
     question: str = ""  # What it puts to the human, in the agent's words.
     asker: str = ""  # The subagent's id.
     files: tuple[str, ...] = ()  # Those that an edit tool changes.
@@ -77,6 +80,12 @@ class HookDialect:
     todo_tools = ("todowrite", "update_plan", "write_todos")
     question_tool: str | None = None  # It puts its `questions` to the human.
     edit_tools: tuple[str, ...] = ()
+    # The fields that change from one tool call to the next. A change in any other ends a pass.
+    call_fields: tuple[str, ...] = ("hook_event_name", "tool_name", "tool_input", "tool_response", "tool_use_id")
+
+    def special_tools(self) -> tuple[str, ...]:
+        """Those whose calls show something for the notes, or ask the human. No pass covers them."""
+        return (*self.todo_tools, *filter(None, [self.question_tool]))
 
     def entry(self, event: str, command: str) -> Record:
         """Our group of handlers for one event, as its settings file holds it."""

@@ -47,14 +47,17 @@ class Total(NamedTuple):
     failed: bool = False
 
 
-class Context(NamedTuple):
-    """How much of the main session's context is in use."""
+class Gauge(NamedTuple):
+    """Where a row of a transcript shows how much is used up. Each path is the row's keys, with dots between."""
 
-    tokens: int
-    size: int | None = None
+    what: str  # "context" or "allowance".
+    parts: tuple[str, ...]  # They are added up.
+    size: str | int  # Of the whole: a path, or the number itself.
+    unless: str = ""  # Marks a row that is not the main session's.
+    until: str = ""  # Its reset, in seconds.
 
 
-UsageEvent = Step | Total | Window | Context
+UsageEvent = Step | Total | Window
 WORK = Event(Kind.WORK)
 
 

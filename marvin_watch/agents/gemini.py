@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, permission_for, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Context, Event, Kind, Step, Total, UsageEvent, failed, todo_list, tool_call
+from marvin_watch.agents.events import WORK, Event, Gauge, Kind, Step, Total, UsageEvent, failed, todo_list, tool_call
 from marvin_watch.agents.interface import (
     OPEN_COMMANDS,
     AgentCli,
@@ -23,7 +23,7 @@ from marvin_watch.agents.records import Record, count_at, field, list_at, text_a
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
 from marvin_watch.base.usage import Spent
 
-_CONTEXT_TOKENS = 2**20  # Of all its models. It does not say so itself.
+_GAUGES = (Gauge("context", ("tokens.total",), 2**20),)  # The size of all its models. It does not say so itself.
 _REFUSALS = ("policy_violation", "tool_not_registered")
 _SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
 # What it adds to a prompt: a hook's words, and the files that the prompt names with @.
@@ -49,6 +49,7 @@ class _Hooks(HookDialect):
     reply_key = "prompt_response"
     question_tool = "ask_user"
     edit_tools = ("write_file", "replace")
+    call_fields = (*HookDialect.call_fields, "timestamp")
 
     def asks(self, record: Record, payload: Payload) -> str:
         if payload.moment is not HookEvent.ASK:
@@ -75,7 +76,7 @@ class _Hooks(HookDialect):
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         command = payload.command or text_at(record, "details", "command")
-        return payload._replace(command=command, unheard=payload.why in ("clear", "manual"))
+        return payload._replace(command=command, unheard=payload.why in ("clear", "manual"), gauges=_GAUGES)
 
     def prompt(self, text: str) -> Iterator[Event]:
         return _typed(text)
@@ -160,7 +161,7 @@ class _Gemini(AgentCli):
             case {"type": "result", "stats": dict(stats)}:
                 yield Total(Spent(tokens=count_at(stats, "total_tokens")), failed=record.get("status") == "error")
             case {"type": "gemini", "id": str(id), "tokens": dict(counts)} if tokens := count_at(counts, "total"):
-                yield from (Step(id, Spent(tokens=tokens)), Context(tokens, _CONTEXT_TOKENS))
+                yield Step(id, Spent(tokens=tokens))
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
+from marvin_watch.hooks.running_low import warned_after
 from marvin_watch.memory.lease import beat_interval
 from marvin_watch.project import home
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.home import Home
 
 _ENOUGH_WORK = 3
-_LOW_AT, _RECOVERED_BELOW = 90, 75  # Percent.
 
 
 class Activity(NamedTuple):
@@ -33,10 +33,9 @@ class Activity(NamedTuple):
         return self._replace(briefed=briefed, work=0, worked_at=0, nudged_at=0, pressed=False)
 
     def gauged(self, percent_used: dict[str, float]) -> "tuple[Activity, list[str]]":
-        """With what has newly run low. A compaction or a reset makes room for another warning."""
-        warned = [what for what in self.warned.split() if percent_used.get(what, _LOW_AT) >= _RECOVERED_BELOW]
-        low = [what for what, percent in percent_used.items() if percent >= _LOW_AT and what not in warned]
-        return self._replace(warned=" ".join(warned + low)), low
+        """With what has newly run low."""
+        warned, low = warned_after(self.warned, percent_used)
+        return self._replace(warned=warned), low
 
     def heard(self, live_until: int, rules: LeaseRules) -> "Activity":
         near = abs(live_until - self.live_until) < beat_interval(rules)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.hooks.passes import PROGRAMS
 
 _LONGEST_COMMAND = 200_000
 _SEPARATORS = ";&|()`\n"
@@ -76,7 +77,7 @@ class Call(NamedTuple):
 
 
 def calls_in(command: str) -> list[Call]:
-    if "marvin" not in command and "ferry" not in command:
+    if not any(program in command for program in PROGRAMS):
         return []
     return [call for words in simple_commands(command) for call in _calls(words)]
 

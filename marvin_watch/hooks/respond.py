@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from marvin_watch.agents.dialect import HookEvent, Payload, Reply
+from marvin_watch.agents.dialect import TOOL_EVENTS, HookEvent, Payload, Reply
 from marvin_watch.base.errors import MarvinError, Refused, describe
 from marvin_watch.base.text import plain
 from marvin_watch.hooks.activity import load_activity, save_activity
@@ -18,7 +18,7 @@ from marvin_watch.hooks.lease_view import SessionRole, read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import Processes, look_at_processes
 from marvin_watch.hooks.running_low import percent_used
-from marvin_watch.hooks.sessions import load_sessions, run_of, save_sessions
+from marvin_watch.hooks.sessions import Session, load_sessions, run_of, save_sessions
 from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
 from marvin_watch.project.home import HOME, Home
@@ -28,19 +28,20 @@ from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, op
 def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | None:
     """What to print, if anything."""
     try:
-        if not (root := _root(payload, folder)):
+        if not (project := project_of(payload, folder)):
             return None
-        project = open_project(root)
         if payload.moment is HookEvent.LISTEN:
             from marvin_watch.hooks.delivery import deliver_to_run
 
             return answer(payload, Reply(deliver_to_run(project, own_token())), project, time.time_ns())
-        scene = _look(payload, project)
+        scene = look(payload, project, time.time_ns())
+        if is_idle(scene, project):
+            return None
         plan = decide(scene)
         # Most calls change nothing, and need not wait for the lock.
         if plan.write is not None or (plan.runs, plan.activity) != (scene.runs, scene.activity):
             with project.home.lock():
-                scene = _look(payload, project)
+                scene = look(payload, project, time.time_ns())
                 plan = decide(scene)
                 try:
                     _carry_out(plan, scene, project)
@@ -48,8 +49,7 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
                     if not isinstance(plan.write, Retake):
                         raise
                     plan = plan._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
-        between_calls = payload.moment not in (HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
-        is_news = payload.events or between_calls or plan.runs != scene.runs
+        is_news = payload.events or payload.moment not in TOOL_EVENTS or plan.runs != scene.runs
         if is_news and not payload.subagent and run_of(plan.runs[:1], payload.session):
             from marvin_watch.hooks.noting import take_notes  # Not for an ordinary tool call.
 
@@ -61,17 +61,34 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
         raise
 
 
-def _with_messages(scene: HookInput, plan: HookDecision, project: Project) -> Reply:
+def is_idle(scene: HookInput, project: Project) -> bool:
+    """A tool call for which the hook neither writes nor says anything. A pass stands for this answer."""
+    if scene.payload.moment not in TOOL_EVENTS or scene.payload.events:
+        return False
+    plan = decide(scene)
+    return plan == HookDecision(scene.runs, scene.activity) and not _listener(scene, plan, project)
+
+
+def _listener(scene: HookInput, plan: HookDecision, project: Project) -> Session | None:
     """The holder hears the human after a tool call, and before it ends its turn."""
     payload, reply, run = scene.payload, plan.reply, run_of(plan.runs[:1], scene.payload.session)
     ending = payload.moment is HookEvent.STOP and not payload.second_pass
     can_hear = (ending or payload.moment is HookEvent.AFTER_TOOL) and not (payload.subagent or reply.handoff)
-    if not (run and can_hear) or messages_changed(project) in (0, plan.activity.messages_read):
+    return run if run and can_hear and messages_changed(project) not in (0, plan.activity.messages_read) else None
+
+
+def _with_messages(scene: HookInput, plan: HookDecision, project: Project) -> Reply:
+    reply, ending = plan.reply, scene.payload.moment is HookEvent.STOP
+    if not (run := _listener(scene, plan, project)):
         return reply
     from marvin_watch.hooks.delivery import deliver
 
     words = "\n\n".join(filter(None, (deliver(project, run.term), reply.refuse if ending else reply.tell)))
     return reply._replace(refuse=words) if ending else reply._replace(tell=words)
+
+
+def project_of(payload: Payload, folder: str | None = None) -> Project | None:
+    return open_project(root) if (root := _root(payload, folder)) else None
 
 
 def _root(payload: Payload, folder: str | None) -> Path | None:
@@ -89,8 +106,9 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
     return roots[0] if roots else None
 
 
-def _look(payload: Payload, project: Project) -> HookInput:
-    now, runs = time.time_ns(), load_sessions(project.home)
+def look(payload: Payload, project: Project, now: int) -> HookInput:
+    """It writes nothing and asks no clock, so a call that is yet to come can be rehearsed."""
+    runs = load_sessions(project.home)
     tenure, death = read_lease_view(project, now), None
     if payload.moment in (HookEvent.FAILURE, HookEvent.END) and tenure and run_of(runs[:1], payload.session):
         from marvin_watch.hooks.transcripts import death_of  # Its wordings are slow to load.
@@ -115,7 +133,7 @@ def _look(payload: Payload, project: Project) -> HookInput:
 
         scene = scene._replace(meanwhile=meanwhile(scene, tenure, run, project.home))
     if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and run_of(runs[:1], payload.session):
-        scene = scene._replace(percent_used=percent_used(payload, now))
+        scene = scene._replace(percent_used=percent_used(payload.transcript, payload.gauges, now))
     if needs_processes(scene):
         return scene._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
     return scene

@@ -1,29 +1,67 @@
-"""How full the holder's context and allowance are, by the last figures in its transcript."""
+"""How full the holder's context and allowance are, by the last figures in its transcript.
 
-from marvin_watch import agents
-from marvin_watch.agents.dialect import Payload
-from marvin_watch.agents.events import Context
-from marvin_watch.agents.records import record_in
-from marvin_watch.base.usage import Window
-from marvin_watch.system.files import read_tail
+The quick way out reads them too, after every tool call. So this imports nothing of ours, and parses little.
+"""
 
-# This runs after every tool call, so it looks at little and parses less.
+import json
+import os
+
+TYPE_CHECKING = False  # As in `typing`, which is slow to import.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from marvin_watch.agents.events import Gauge
+
 _TAIL_BYTES, _LINES_PARSED = 2**17, 8
+_LOW_AT, _RECOVERED_BELOW = 90, 75  # Percent.
 
 
-def percent_used(payload: Payload, now: int) -> dict[str, float]:
+def percent_used(transcript: str, gauges: "Sequence[Gauge]", now: int) -> dict[str, float]:
     """Of "context" and "allowance", where they are shown."""
-    if not (payload.transcript and payload.vendor and (cli := agents.find(payload.vendor))):
-        return {}
-    lines = read_tail(payload.transcript, _TAIL_BYTES).rsplit("\n", 8 * _LINES_PARSED)
-    for line in [line for line in reversed(lines) if 'tokens"' in line][:_LINES_PARSED]:
+    lines = _tail(transcript).rsplit(b"\n", 8 * _LINES_PARSED) if gauges else []
+    for line in [line for line in reversed(lines) if b'tokens"' in line][:_LINES_PARSED]:
+        try:
+            row = json.loads(line.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            continue
         used: dict[str, float] = {}
-        for event in cli.usage_events(record_in(line) or {}):
-            match event:
-                case Context(tokens, size) if size := size or payload.context_size:
-                    used["context"] = 100 * tokens / size
-                case Window(_, percent, resets_at):
-                    used["allowance"] = max(used.get("allowance", 0), 0 if (resets_at or now) < now else percent)
+        for what, parts, size, unless, until in gauges:
+            amount, whole = sum(_number(row, part) for part in parts), _number(row, size)
+            if amount and whole and not _at(row, unless):
+                has_reset = 0 < _number(row, until) * 10**9 < now
+                used[what] = max(used.get(what, 0), 0 if has_reset else 100 * amount / whole)
         if used:
             return used
     return {}
+
+
+def warned_after(warned: str, used: dict[str, float]) -> tuple[str, list[str]]:
+    """What the holder will then have been warned of, and which of that is new.
+
+    A compaction or a reset makes room for another warning.
+    """
+    still = [what for what in warned.split() if used.get(what, _LOW_AT) >= _RECOVERED_BELOW]
+    low = [what for what, percent in used.items() if percent >= _LOW_AT and what not in still]
+    return " ".join(still + low), low
+
+
+def _tail(transcript: str) -> bytes:
+    if not os.path.isfile(transcript):
+        return b""
+    try:
+        with open(transcript, "rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            return file.read(_TAIL_BYTES)
+    except OSError:
+        return b""
+
+
+def _at(row: object, path: str) -> object:
+    for key in path.split("."):
+        row = row.get(key) if isinstance(row, dict) else None
+    return row
+
+
+def _number(row: object, source: str | int) -> float:
+    value = _at(row, source) if isinstance(source, str) else source
+    return value if isinstance(value, int | float) and 0 < value < 1e15 else 0

@@ -1,0 +1,131 @@
+"""The quick way out. A pass says for which tool calls the full hook would do nothing, and for how long.
+
+The agent waits for this twice in each tool call. So it imports little, and on any doubt it leaves the call to the
+full hook. `issuing.py` writes the passes.
+"""
+
+import json
+import os
+import stat
+import time
+from binascii import crc32
+
+from marvin_watch import __version__
+
+TYPE_CHECKING = False  # As in `typing`, which is slow to import.
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any
+
+FOLDER = os.path.join(".marvin-watch", "passes")
+MAX_PAYLOAD_BYTES = 64 * 2**20
+PROGRAMS = ("marvin", "ferry")  # A command that mentions neither calls neither.
+SLIP = 50_000_000  # Nanoseconds. If the two clocks part by more, one was set or the machine slept.
+_VERSION = 1
+_MOST_BYTES = 8 * 2**20
+
+
+def has_pass(content: bytes, cli: str | None) -> bool:
+    try:
+        record = record_of(content)
+        name = file_name(record)
+        files = (os.path.join(folder, FOLDER, name) for folder in _likely_roots(record))
+        return any(_admits(_unpacked(_read(file)), record, cli) for file in files if os.path.isfile(file))
+    except Exception:  # Whatever is wrong with the payload or the pass, the full hook knows what to do.
+        return False
+
+
+def record_of(content: bytes) -> "Any":
+    return json.loads(content.decode(errors="replace").removeprefix("\ufeff"))
+
+
+def _admits(given: "dict[str, Any]", record: "dict[str, Any]", cli: str | None) -> bool:
+    now, command = time.time_ns(), str(record.get("tool_input", {}).get("command"))
+    age = now - given["issued"]
+    span, gauges, warned = given["events"][record["hook_event_name"]]
+    return (
+        0 <= age < span
+        and abs(time.monotonic_ns() - given["monotonic"] - age) < SLIP
+        and record.get("tool_name", "").lower() not in given["special_tools"]
+        and not any(program in command for program in PROGRAMS)
+        and given["caller"] == caller(record, given["call_fields"], cli)
+        and given["stamp"] == checksum([stamp(path, whole) for path, whole in given["inputs"]])
+        and (not gauges or _reads_the_same(record["transcript_path"], gauges, warned, now))
+    )
+
+
+def _reads_the_same(transcript: str, gauges: "list[Any]", warned: str, now: int) -> bool:
+    from marvin_watch.hooks.running_low import percent_used, warned_after
+
+    return warned_after(warned, percent_used(transcript, gauges, now))[0] == warned
+
+
+def caller(record: "dict[str, Any]", call_fields: "Iterable[str]", cli: str | None) -> int:
+    """All that a hook is given, but for the tool call itself. A field or a variable that we do not know counts too."""
+    fields = sorted(item for item in record.items() if item[0] not in call_fields)
+    return checksum([__version__, cli, fields, sorted(os.environ.items()), os.getcwd()])
+
+
+def stamp(path: str, whole: bool) -> object:
+    """A file's includes its content, since a file that changes twice in a moment may keep its dates.
+
+    A folder's includes its date and its names only if `whole`, since those round a project change all the time.
+    """
+    try:
+        status = os.lstat(path)
+        if is_link := stat.S_ISLNK(status.st_mode):
+            status = os.stat(path)
+        found: list[object] = [is_link, status.st_mode, status.st_ino]
+        if stat.S_ISREG(status.st_mode):
+            found += status.st_size, status.st_mtime_ns, status.st_ctime_ns, crc32(_read(path, status.st_size))
+        elif whole:
+            found += status.st_mtime_ns, sorted(os.listdir(path))
+    except OSError as error:
+        return error.errno
+    return found
+
+
+def checksum(value: object) -> int:
+    return crc32(ascii(value).encode())
+
+
+def file_name(record: "dict[str, Any]") -> str:
+    """Each session and each subagent has its own."""
+    return f"{checksum([record['session_id'], record.get('agent_id')]):08x}"
+
+
+def packed(given: "dict[str, Any]") -> bytes:
+    """With a checksum, because damage can leave valid JSON."""
+    body = json.dumps({"version": _VERSION, **given}).encode()
+    return b"%08x%b" % (crc32(body), body)
+
+
+def _unpacked(content: bytes) -> "dict[str, Any]":
+    given: dict[str, Any] = json.loads(body := content[8:])
+    if int(content[:8], 16) != crc32(body) or given["version"] != _VERSION:
+        raise ValueError
+    return given
+
+
+def _likely_roots(record: "dict[str, Any]") -> "Iterator[str]":
+    """Only a guess at the project. A pass holds wherever it is found, for its stamp covers the search for the root."""
+    yield from _upwards(record.get("cwd") or ".")
+    for name in os.environ:
+        if name.endswith(("_PROJECT", "_PROJECT_DIR")):
+            yield from _upwards(os.environ[name])
+    yield from _upwards(".")
+    for folder in _upwards(record.get("cwd") or "."):
+        if os.path.isfile(marker := os.path.join(folder, ".git")):  # A linked worktree names its repository.
+            yield from _upwards(os.path.join(folder, os.fsdecode(_read(marker)).removeprefix("gitdir: ").strip()))
+
+
+def _upwards(start: str) -> "Iterator[str]":
+    folder, below = os.path.abspath(start), None
+    while folder != below:
+        yield folder
+        folder, below = os.path.dirname(folder), folder
+
+
+def _read(path: str, size: int = 2**18) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(min(size, _MOST_BYTES))
