@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Annotated
 
 from marvin_watch.base.times import SECOND
@@ -10,6 +11,7 @@ Instant = Annotated[int, "nanoseconds since 1970"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_SECOND = timedelta(seconds=1)
+_TWO = [f"{number:02}" for number in range(60)]
 # Years 1000 to 8999, so that no sum of ours leaves the calendar.
 _RFC_3339 = re.compile(r"([1-8]\d{3}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d+))?([Zz]|[+-]\d\d:\d\d)", re.ASCII)
 
@@ -25,10 +27,17 @@ def parse(text: str) -> Instant:
 
 def render(instant: Instant, zone: str = "Z") -> str:
     seconds, nanoseconds = divmod(instant, SECOND)
+    minutes, second = divmod(seconds, 60)
+    days, minute = divmod(minutes, 24 * 60)
     fraction = f".{nanoseconds:09}"
     while fraction.endswith("000"):
         fraction = fraction[:-3]
-    return f"{(_EPOCH + seconds * _ONE_SECOND).isoformat()[:19]}{fraction.rstrip('.')}{zone}"
+    return f"{_day(days)}T{_TWO[minute // 60]}:{_TWO[minute % 60]}:{_TWO[second]}{fraction.rstrip('.')}{zone}"
+
+
+@lru_cache(maxsize=512)
+def _day(number: int) -> str:
+    return (_EPOCH + timedelta(days=number)).date().isoformat()
 
 
 def as_signed(instant: Instant) -> str:

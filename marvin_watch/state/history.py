@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from marvin_watch.base.times import SECOND
@@ -13,8 +12,10 @@ from marvin_watch.state.status import rfc_3339
 from marvin_watch.state.store import HistoryEvent
 
 UNKNOWN = "unknown"
+_UNSEEN = (UNKNOWN, None, None)
 # Logged after a kill, a sleep or a change of the clock.
 _BACK = ("ready", "settling")
+_RECOVERED = (State.ALIVE, State.RELEASED)
 
 
 class Span(NamedTuple):
@@ -50,11 +51,18 @@ class Timeline(NamedTuple):
             "project": project,
             "since": render(self.since),
             "until": render(self.until),
-            "spans": [each._asdict() | {"start": shown(each.start), "end": shown(each.end)} for each in self.spans],
+            "spans": [
+                {"start": shown(start), "end": shown(end), "state": state, "holder": holder, "cause": cause}
+                for start, end, state, holder, cause in self.spans
+            ],
             "deaths": [
                 outage._asdict()
-                | {name: shown(getattr(outage, name)) for name in ("last_heard", "gone_at", "recovered_at")}
-                | {"seconds_to_recovery": outage.recovered_at and (outage.recovered_at - outage.gone_at) / SECOND}
+                | {
+                    "last_heard": shown(outage.last_heard),
+                    "gone_at": shown(outage.gone_at),
+                    "recovered_at": shown(outage.recovered_at),
+                    "seconds_to_recovery": outage.recovered_at and (outage.recovered_at - outage.gone_at) / SECOND,
+                }
                 for outage in self.outages
             ],
             "events": [event for _, event in self.events],
@@ -64,42 +72,46 @@ class Timeline(NamedTuple):
 def timeline(events: Sequence[HistoryEvent], since: int, now: int, watched_until: int) -> Timeline:
     """`watched_until` is the last instant at which a watcher is known to have run."""
     # Where the clock was set back, the later reading is the better one.
-    times = list(accumulate((at for at, _ in reversed(events)), min, initial=now))[:0:-1]
-    events = [(at, event) for at, (_, event) in zip(times, events, strict=True)]
+    events, earliest = list(events), now
+    for number in reversed(range(len(events))):
+        at, event = events[number]
+        if at > earliest:
+            events[number] = (earliest, event)
+        else:
+            earliest = at
     spans = _joined(_spans(events, min(watched_until, now), now))
     unseen = [span for span in spans if span.state in (UNKNOWN, State.BLIND)]
     outages = [
-        outage._replace(watched=not _overlaps(unseen, outage.gone_at, outage.recovered_at or now))
+        outage._replace(watched=False) if _overlaps(unseen, outage.gone_at, outage.recovered_at or now) else outage
         for outage in _outages(events)
         if (outage.recovered_at or now) >= since
     ]
-    within = [Span(max(span.start, since), *span[1:]) for span in spans if span.end > since]
-    recent = [(at, event) for at, event in events if at >= since]
-    return Timeline(since, now, times[0] if times else None, within, outages, recent)
+    within = [span if span.start >= since else span._replace(start=since) for span in spans if span.end > since]
+    recent = [each for each in events if each[0] >= since]
+    return Timeline(since, now, events[0][0] if events else None, within, outages, recent)
 
 
 def _spans(events: Sequence[HistoryEvent], watched_until: int, now: int) -> Iterator[Span]:
-    current, before = Span(0, 0, UNKNOWN), None
+    start, latest, before = 0, 0, None
+    current: tuple[str, str | None, str | None] = _UNSEEN
     for at, event in events:
         kind = event["event"]
-        if (before, kind) == ("ready", "state"):  # One tick logs both.
-            at = current.start
-        before = kind
-        known_until = at
-        if kind in _BACK:
-            watched = event.get("last_watched")
-            known_until = min(max(parse(watched), current.start), at) if watched else current.start
-        yield Span(current.start, known_until, *current[2:])
-        if known_until < at:
-            yield Span(known_until, at, UNKNOWN)
         if kind == "state":
-            current = Span(at, at, event["state"], event["holder"], event["cause"])
-        elif kind in ("ready", "stopped"):
-            current = Span(at, at, UNKNOWN)
-        else:
-            current = Span(at, *current[1:])
-    last = max(current.start, watched_until)
-    yield current._replace(end=last)
+            at = latest if before == "ready" else at  # One tick logs both.
+            yield Span(start, at, *current)
+            start, current = at, (event["state"], event["holder"], event["cause"])
+        elif kind == "stopped":
+            yield Span(start, at, *current)
+            start, current = at, _UNSEEN
+        elif kind in _BACK:
+            watched = event.get("last_watched")
+            known_until = min(max(parse(watched), latest), at) if watched else latest
+            yield Span(start, known_until, *current)
+            yield Span(known_until, at, UNKNOWN)
+            start, current = at, _UNSEEN if kind == "ready" else current
+        latest, before = at, kind
+    last = max(latest, watched_until)
+    yield Span(start, last, *current)
     yield Span(last, now, UNKNOWN)
 
 
@@ -117,11 +129,12 @@ def _outages(events: Sequence[HistoryEvent]) -> Iterator[Outage]:
     """Failed launches and restarts of the watcher are part of one outage. Only a holder's own word ends it."""
     outage = None
     for at, event in events:
-        state = event["state"] if event["event"] == "state" else None
+        kind = event["event"]
+        state = event["state"] if kind == "state" else None
         if outage is None and state == State.GONE:
             heard, who = event["last_heard"], event.get("who", event["holder"])
             outage = Outage(event["holder"], event["cause"], parse(heard) if heard else None, at, who=who)
-        elif outage and (state in (State.ALIVE, State.RELEASED) or event["event"] == "confirmed"):
+        elif outage and (kind == "confirmed" or state in _RECOVERED):
             yield outage._replace(recovered_at=at, recovered_by=event.get("successor") or event["holder"])
             outage = None
     if outage:

@@ -52,9 +52,12 @@ def report(status: Status, past: Timeline) -> Json:
 
 
 def _run(event: Json, ended: str | None, running: bool = False) -> Json:
-    run = {name: event.get(name) for name in _KEPT} | {"ended": ended, "running": running}
-    launched = str(run["run"]).partition("-")[0]
-    return run | {"started": run["started"] or (render(int(launched)) if launched.isdecimal() else ended)}
+    run = {name: event.get(name) for name in _KEPT}
+    run["ended"], run["running"] = ended, running
+    if not run["started"]:
+        launched = str(run["run"]).partition("-")[0]
+        run["started"] = render(int(launched)) if launched.isdecimal() else ended
+    return run
 
 
 def _unended(status: Status, ended: set[str]) -> Iterator[Json]:

@@ -64,7 +64,11 @@ def history(file: Path, since: int = 0) -> list[HistoryEvent]:
         healthy = """instr(event, '"state": "alive"') OR instr(event, '"state": "released"')"""
         first = f"SELECT id FROM history WHERE at < ? AND ({healthy}) ORDER BY id DESC LIMIT 1"
         rows = database.execute(f"SELECT at, event FROM history WHERE id >= ifnull(({first}), 0) ORDER BY id", (since,))
-        return [(at, _upgraded(json.loads(event))) for at, event in rows]
+        events: list[HistoryEvent] = []
+        while some := rows.fetchmany(200):  # Parsed together, they take half the time and share their keys.
+            times, texts = zip(*some, strict=True)
+            events += zip(times, map(_upgraded, json.loads(f"[{','.join(texts)}]")), strict=True)
+        return events
 
 
 def _upgraded(event: dict[str, Any]) -> dict[str, Any]:

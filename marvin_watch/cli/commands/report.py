@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
-from marvin_watch.cli.views.report import show_report
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -17,6 +16,8 @@ def run(args: Namespace) -> None:
     marvin = options.marvin(args)
     if args.json:
         # Indenting a year takes as long as reading it.
-        print(json.dumps(marvin._report(args.since), indent=2 if sys.stdout.isatty() else None))
+        print(json.dumps(marvin._report(args.since), indent=2 if sys.stdout.isatty() else None, check_circular=False))
     else:
+        from marvin_watch.cli.views.report import show_report
+
         show_report(marvin.report(args.since))

@@ -9,7 +9,7 @@ from marvin_watch.cli.views.screen import Cell, Row, print_line, print_rows
 from marvin_watch.results import Report, RunReport
 
 _STYLES = {"well": "green", "attention": "yellow", "trouble": "red", "quiet": "blue"}
-_RUNS_SHOWN, _FILES_SHOWN = 50, 10
+_RUNS_SHOWN, _DEATHS_SHOWN, _FILES_SHOWN = 50, 10, 10
 
 
 def show_report(report: Report) -> None:
@@ -41,11 +41,11 @@ def _outcome(report: Report) -> Iterator[Row]:
     yield from _labelled("Now", [report.status.reason])
     yield from _labelled("Objective", [one_line(report.objective or "")])
     yield from _labelled("Next", [one_line(report.next or "")])
-    yield from _labelled("Deaths", list(_deaths(report, report.until))[-_FILES_SHOWN:])
+    yield from _labelled("Deaths", list(_deaths(report, report.until)))
 
 
 def _deaths(report: Report, now: datetime) -> Iterator[str]:
-    for death in report.deaths:
+    for death in report.deaths[-_DEATHS_SHOWN:]:
         after = "nobody has taken over"
         if death.recovered_at:
             after = f"{death.recovered_by} was at work {phrases.lasted(death.gone_at, death.recovered_at)} later"
