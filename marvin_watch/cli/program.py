@@ -30,8 +30,8 @@ def run(argv: list[str] | None, payload: bytes | None = None) -> int:
         code = _hook(words, payload) if is_hook else _command(name, words)
     finally:
         _flush_or_drop()
-    if argv is None and (is_hook or name in ("beat", "brief")):
-        os._exit(code)  # Python's own exit takes a twentieth of a heartbeat's time.
+    if argv is None and (is_hook or name in ("beat", "brief", "report")):
+        os._exit(code)  # Python's own exit takes a twentieth of a heartbeat's time, or of a report's.
     return code
 
 

@@ -1,10 +1,15 @@
 """The commented config file, made from the settings model."""
 
+import ast
+import inspect
 import json
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple, get_args
 
 from marvin_watch.base.times import format_duration
+from marvin_watch.project import settings
 from marvin_watch.project.settings import Settings, header, table_of
 
 
@@ -26,7 +31,21 @@ def keys() -> Iterator[Key]:
             value = field.default
             default = None if value in (None, "") else toml(format_duration(value) if is_duration else value)
             example = toml(field.examples[0]) if field.examples else default
-            yield Key(top if model else "", name, field.description or "", default, example or "")
+            meaning = field.description or _meanings()[(model or Settings).__name__, name]
+            yield Key(top if model else "", name, meaning, default, example or "")
+
+
+@cache
+def _meanings() -> dict[tuple[str, str], str]:
+    """The docstring under each key. Pydantic could collect them, but would parse the source at every start."""
+    found = {}
+    for model in ast.parse(inspect.getsource(settings)).body:
+        if isinstance(model, ast.ClassDef):
+            for pair in pairwise(model.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(meaning))):
+                        found[model.name, name] = inspect.cleandoc(meaning)
+    return found
 
 
 def toml(value: object) -> str:
