@@ -4,8 +4,8 @@ import json
 import os
 import random
 import signal
-import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from statistics import median
@@ -13,32 +13,54 @@ from statistics import median
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.timestamps import parse
 from tests.bench.rig import seconds
+from tests.hooks.sessions import Session
+from tests.support.repository import Repository
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE
 
 PROGRAM = str(Path(sys.executable).with_name("marvin-watch"))
 FLOOR = [sys.executable, "-c", "import argparse, json, pathlib, tomllib, nacl.signing"]
 ROUNDS, WINDOW = 12, 3
+_TASK = "Add the CSV export, and keep the schema as it is."
 
 
 def commands(rig):
     site = rig.site(10_000)
     site.configure(watch={"quiet_after": "45m"})
-    payload = {"hook_event_name": "PostToolUse", "session_id": "s", "cwd": str(site.root), "tool_name": "Bash"}
-    binding = {"tool_input": {"command": "marvin-watch take"}, "tool_response": {"stdout": site.run("take").stdout}}
-    site.run("hook", stdin=json.dumps(payload | binding))
-    tool_call = json.dumps(payload | {"tool_input": {"command": "ls"}, "tool_response": {"stdout": ""}}).encode()
+    site.run("take", "--force")
     calls = {
         "floor": (FLOOR, b""),
         "brief": ([PROGRAM, "brief", "--next", "Review t-000001."], b""),
         "beat": ([PROGRAM, "beat"], b""),
-        "hook": ([PROGRAM, "hook"], tool_call),
     }
     rounds = [{name: seconds(site, *call) * 1000 for name, call in calls.items()} for _ in range(101)]
     took = {name: median(one[name] for one in rounds) for name in calls}
     for name in ("brief", "beat"):
         rig.report(f"{name}, 10,000 tasks", took[name], "ms", times=1.5, baseline=("bare imports", took["floor"]))
-    rig.report("hook on a tool call", took["hook"], "ms", times=1, baseline=("beat", took["beat"]))
+
+
+def at_work(session, command="marvin-watch take --force"):
+    """A session of Claude Code holds Marvin. It is in a turn, with a to-do list and a transcript of 1 MB."""
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 80_000, "output_tokens": 200}
+    rows = (
+        {"type": "assistant", "message": {"content": [{"type": "text", "text": "Reading on. " * 20}], "usage": usage}},
+        {"type": "user", "message": {"content": [{"type": "tool_result", "content": "x" * 4000}]}, "toolUseResult": {}},
+    )
+    session.transcript.write_text("".join(f"{json.dumps(row)}\n" for row in rows) * 220)
+    session.run(command)
+    session.hook("UserPromptSubmit", prompt=_TASK)
+    todos = [{"content": f"Add column {number}", "status": "pending"} for number in range(8)]
+    session.hook("PostToolUse", tool_name="TodoWrite", tool_input={"todos": todos})
+
+
+def _repository(site):
+    """Of 200 files, with work both committed and not."""
+    repository = Repository(site.root)
+    for number in range(200):
+        repository.write(f"shop/part_{number}.py", f"PART = {number}\n" * 100)
+    repository.git("add", "shop")
+    repository.commit("Begin the shop")
+    return repository
 
 
 class Stamp:
@@ -58,8 +80,9 @@ class Stamp:
 
 def handover(rig):
     site = rig.site(100, "handover")
+    repository, chance, handoff = _repository(site), random.Random(1), rig.folder / "handoff.md"
     # It holds the lease until it is replaced, so that one death gives one launch.
-    stamp, chance = Stamp(site.root, "exec sleep 60"), random.Random(1)
+    stamp = Stamp(rig.folder, f"cat > {handoff}.new; mv {handoff}.new {handoff}; exec sleep 60")
     site.configure(
         [{"name": "stamp", "command": [str(stamp.script)]}],
         watch=AT_ONCE | {"quiet_after": WINDOW},
@@ -68,31 +91,50 @@ def handover(rig):
     site.run("take", "--force")
     watcher = rig.watch(site)
 
-    def retake():
-        site.run("take", "--force")
+    def work(session, command="marvin-watch take --force"):
+        """Returns the subject of its commit."""
+        at_work(session, command)
         wait_for(lambda: len(watcher.events("ended")) == len(watcher.events("launch")))
-        time.sleep(chance.uniform(0.2, 1.2))
-        site.run("beat")
+        repository.commit(subject := f"Add column {chance.randrange(10**6)}")
+        for name in ("shop/part_1.py", "shop/part_2.py", "shop/export.py"):
+            repository.write(name, f"# {subject}\n" * 100)
+        return subject
+
+    def check_handoff(subject):
+        text = wait_for(lambda: handoff.exists() and handoff.read_text())
+        handoff.unlink()
+        assert all(part in text for part in (_TASK, "Add column 7", subject, "shop/export.py")), text
 
     def after_window():
-        retake()
+        subject = work(session := Session(site, "claude", {}))
+        time.sleep(chance.uniform(0.2, 1.2))
+        session.shell("marvin-watch beat")
         ends = parse(site.record("marvin/holding.alpha.json")["touched_at"]) + WINDOW * SECOND
-        return (stamp.next()[0] - ends) / 1e6
+        delay = (stamp.next()[0] - ends) / 1e6
+        check_handoff(subject)
+        session.kill()
+        return delay
 
-    def after_kill():
-        (folder := site.root / "orchestrator").mkdir(exist_ok=True)
-        retake()
-        orchestrator = Stamp(folder, "exec sleep 60")
-        with subprocess.Popen([PROGRAM, "run", "--force", "--", orchestrator.script], cwd=site.root, env=site.env):
-            return _kill_to_start(orchestrator.next()[1], stamp, chance)[0]
+    def after_kill(*wrapper):
+        session = Session(site, "claude", {}, wrapper)
+        subject = work(session, "marvin-watch beat" if wrapper else "marvin-watch take --force")
+        pid = int(session.shell("marvin-watch beat > /dev/null; echo $PPID")[1])
+        reaper = threading.Thread(target=session.process.wait)  # As the user's shell would.
+        reaper.start()
+        delay = _kill_to_start(pid, stamp, chance)[0]
+        check_handoff(subject)
+        reaper.join()
+        session.kill()
+        return delay
 
     windows = [after_window() for _ in range(ROUNDS)]
-    kills = [after_kill() for _ in range(ROUNDS)]
+    under_run = [after_kill(PROGRAM, "run", "--force", "--") for _ in range(ROUNDS)]
+    with_hooks = [after_kill() for _ in range(ROUNDS)]
     watcher.kill()
-    monit, supervisord = _monit(rig, chance), _supervisord(rig, chance)
-    rig.report("end of the window to the successor", median(windows), "ms", times=1 / 4, baseline=("monit", monit))
-    what = "kill under `run` to the successor"
-    rig.report(what, median(kills), "ms", times=1 / 3, baseline=("supervisord", supervisord))
+    monit, supervisord = ("monit", _monit(rig, chance)), ("supervisord", _supervisord(rig, chance))
+    rig.report("end of the window to the successor", median(windows), "ms", times=1 / 10, baseline=monit)
+    rig.report("kill under `run` to the successor", median(under_run), "ms", times=1 / 5, baseline=supervisord)
+    rig.report("kill with hooks alone to the successor", median(with_hooks), "ms", times=1 / 5, baseline=supervisord)
 
 
 def _kill_to_start(pid, stamp, chance):

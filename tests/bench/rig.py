@@ -93,7 +93,7 @@ class Rig:
         print(line, flush=True)
 
 
-def seconds(site, command, stdin=b""):
-    began = time.perf_counter()
-    subprocess.run(command, cwd=site.root, env=site.env, input=stdin, stdout=subprocess.DEVNULL, check=True)
+def seconds(site, command, stdin=b"", **variables):
+    env, began = site.env | variables, time.perf_counter()
+    subprocess.run(command, cwd=site.root, env=env, input=stdin, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - began

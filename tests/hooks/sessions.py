@@ -31,10 +31,10 @@ HOOK = shlex.join([*MARVIN_WATCH, "hook"])
 
 
 class Session:
-    def __init__(self, site, cli, env):
+    def __init__(self, site, cli, env, wrapper=()):
         self.site, self.cli, self.id = site, cli, str(uuid4())
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, cli],
+            [*wrapper, sys.executable, "-c", _PROGRAM, cli],
             cwd=site.root,
             env=site.env | env,
             stdin=subprocess.PIPE,
