@@ -1,0 +1,86 @@
+"""The tutorials' own commands, with stand-in agents, a loopback server for the phone, and no waits for syncing."""
+
+import re
+from contextlib import closing
+
+from marvin_watch import Marvin
+from tests.support.ferry import Ferry
+from tests.support.site import wait_for
+from tests.tutorials.reader import Machine, Reader
+
+
+def test_one_agent_overnight(tmp_path, phone):
+    laptop = Machine(home := tmp_path / "home")
+    with closing(Reader("tutorial-overnight.md", tmp_path, {"laptop": laptop}, phone)) as reader:
+        reader.runs("init")
+        reader.runs("test-alert")
+        phone.wait("test alert")
+
+        claude = reader.starts("run --watch")
+        claude.type(*reader.prompts, "(edits)", "(hits its limit)")
+        phone.wait("all clear")
+        told = home / "told-to-codex"
+        assert [fact for fact in (*reader.prompts, "export.py") if fact not in told.read_text()] == []
+
+        wait_for(lambda: Marvin.open(laptop.root).logs().entries)
+        message = re.search(r'tell "(.+)"', reader.blocks[0])[1]
+        assert "Carrying on." in reader.runs("logs")
+        assert "The export is in." in phone.wait("finished")["message"]
+        assert message in told.read_text()
+
+        wait_for(lambda: not laptop.status().successors[0].running)
+        morning = reader.runs("report")
+        assert "The export is in." in morning
+        assert morning.count("Export the orders") == 2  # In the report, and in git's log.
+        claude.leave()
+        assert laptop.status().watcher_running
+        assert reader.blocks == []
+
+
+def attached(home, channel, member):
+    """A machine as Ferryman leaves it, with that member's key."""
+    machine = Machine(home)
+    keys = machine.root / ".ferryman/keys"
+    keys.mkdir(parents=True)
+    (keys.parent / "bridge.toml").write_text(f'project = "demo"\ncommunications = "{channel}"\n')
+    (keys / f"{member.name}.key").touch(0o600)
+    (keys / f"{member.name}.key").write_text(bytes(member.signer.key).hex())
+    return machine
+
+
+def test_a_ferryman_fleet_on_two_machines(tmp_path, phone):
+    (channel := tmp_path / "channel").mkdir()  # One folder stands for the two that Syncthing keeps alike.
+    orchestrator, worker = Ferry(channel, "laptop"), Ferry(channel, "worker")
+    laptop, server = (
+        attached(tmp_path / "laptop", channel, orchestrator),
+        attached(tmp_path / "server", channel, worker),
+    )
+    with closing(Reader("tutorial-fleet.md", tmp_path, {"laptop": laptop, "server": server}, phone)) as reader:
+        reader.runs("init --agent laptop")
+        fingerprint = re.search(r"(?m)^server +(\S+)", reader.runs("init --agent server"))[1]
+        assert fingerprint in reader.runs("trust server")
+
+        reader.starts("watch")
+        claude = reader.starts("run --watch")
+        claude.type(*reader.prompts, "(briefs)")
+        claude.wait("Did: (briefs)")
+        wait_for(lambda: len(server.status().watchers) == len(laptop.status().watchers) == 2, server.status)
+        assert "alive" in reader.runs("status")
+
+        orchestrator.order("t-01", "Write the CSV writer", requires_review=True)
+        worker.claim("t-01")
+        worker.result("t-01")
+        claude.type("(is killed)")
+        phone.wait("all clear")
+        laptop.wait_until("alive", "server")
+        for handoff in ((tmp_path / "server/told-to-codex").read_text(), reader.runs("resume")):
+            assert [fact for fact in ("Ship the export", "t-01", "Write the CSV writer") if fact not in handoff] == []
+            assert reader.prompts[0] not in handoff
+
+        reader.runs("stop")
+        wait_for(lambda: laptop.status().state == "released", laptop.status)
+        wait_for(lambda: not server.status().successors[0].running)
+        reader.starts("take-back").wait("Ship the export")
+        reader.runs("unpause")
+        assert (server.status().holder, server.status().paused) == ("laptop", False)
+        assert reader.blocks == []
