@@ -62,6 +62,7 @@ class Status(_Result, frozen=True):
     spent: Spent
     undelivered_alerts: int
     problems: tuple[str, ...]
+    term_number: int | None = None
 
 
 class Span(_Result, frozen=True):

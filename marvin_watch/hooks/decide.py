@@ -5,13 +5,14 @@ from marvin_watch.base.death import LASTING, Cause, Death
 from marvin_watch.hooks import binding, wording
 from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.calls import calls_in
-from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
+from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Renew, Retake
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
 from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import beat_interval
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
+_ENDINGS = (HookEvent.END, HookEvent.FAILURE, HookEvent.INTERRUPT)  # These need no permit.
 _SWITCHES = ("clear", "resume")  # Reasons for which a session ends and its process goes on.
 
 
@@ -40,6 +41,13 @@ def _by_standing(scene: HookInput) -> HookDecision:
         return _stranger(scene)
 
     standing = tenure.standing(run, scene.runs)
+    if standing is SessionRole.HOLDING and payload.moment not in _ENDINGS:
+        if scene.barred:
+            return _barred(scene, tenure, run)
+        if tenure.has_lapsed(scene.now):
+            return HookDecision(scene.runs, scene.activity, write=Renew())
+        if run.told == run.term:  # It was barred, and must be told again next time.
+            scene = scene._replace(runs=with_changed(scene.runs, run, run := run._replace(told="")))
     if payload.subagent:
         return _subagent(scene, tenure, run, standing)
     if payload.moment is HookEvent.END:
@@ -163,8 +171,19 @@ def _stopped(scene: HookInput, run: Session) -> HookDecision:
     return HookDecision(with_changed(scene.runs, run, carrying_on), activity, reply, Retake())
 
 
-def _replaced(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
-    payload, news = scene.payload, wording.replaced(tenure, scene.now, run.agent)
+def _barred(scene: HookInput, tenure: LeaseView, run: Session) -> HookDecision:
+    """The folder still names it, and the arbiter does not."""
+    news = f"marvin-watch: {scene.barred}"
+    if scene.payload.auto_resume:
+        return _keep(scene, Reply(refuse=news))
+    if scene.payload.subagent:
+        directs = scene.payload.moment is HookEvent.BEFORE_TOOL and _directs(scene, tenure, run)
+        return _keep(scene, Reply(refuse=news) if directs else None)
+    return _replaced(scene, tenure, run, news)
+
+
+def _replaced(scene: HookInput, tenure: LeaseView, run: Session, news: str = "") -> HookDecision:
+    payload, news = scene.payload, news or wording.replaced(tenure, scene.now, run.agent)
     untold = run.told != tenure.lease.term
     if payload.moment is HookEvent.PROMPT and payload.auto_resume:
         if not tenure.is_free(scene.now):

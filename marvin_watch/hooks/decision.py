@@ -32,6 +32,7 @@ class HookInput(NamedTuple):
     death: Death | None = None  # What a failed turn or an ended session died of.
     percent_used: dict[str, float] | None = None  # Of the holder's context and allowance.
     meanwhile: Meanwhile = Meanwhile()  # Looked at only for a replaced session.
+    barred: str = ""  # Why the holder's term could not be renewed at the arbiter.
 
 
 class Beat(NamedTuple):
@@ -46,8 +47,12 @@ class Retake(NamedTuple):
     """Begin a new term for the run that was bound last."""
 
 
+class Renew(NamedTuple):
+    """Ask the arbiter for the holder, and decide again."""
+
+
 class HookDecision(NamedTuple):
     runs: Sessions
     activity: Activity
     reply: Reply = Reply()
-    write: Beat | Release | Retake | None = None
+    write: Beat | Release | Retake | Renew | None = None

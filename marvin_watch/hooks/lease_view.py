@@ -7,7 +7,7 @@ from marvin_watch.hooks.sessions import Session, Sessions
 from marvin_watch.memory.lease import Lease, current_lease
 from marvin_watch.memory.lineage import page_of_term
 from marvin_watch.memory.pages import read_memory
-from marvin_watch.memory.terms import LocalTerm, load_term
+from marvin_watch.memory.terms import LocalTerm, load_term, needed_permit
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
 
@@ -26,9 +26,13 @@ class LeaseView(NamedTuple):
     briefed: int  # The date of this term's page, or else the term's start.
     excused_until: int
     live_until: int  # By the holding alone: hooks do not scan the fleet for other signs of life.
+    permitted_until: int | None = None  # With an arbiter.
 
     def is_free(self, now: int) -> bool:
         return self.lease.released or now >= self.live_until
+
+    def has_lapsed(self, now: int) -> bool:
+        return self.permitted_until is not None and now >= self.permitted_until
 
     def standing(self, run: Session, runs: Sessions) -> SessionRole:
         lease = self.lease
@@ -50,7 +54,7 @@ def read_lease_view(project: Project, now: int) -> LeaseView | None:
         return None
     touched = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"])
     page = page_of_term(memory, lease)
-    excuse = lease.excuse(rules)
+    excuse, permit = lease.excuse(rules), needed_permit(project)
     return LeaseView(
         lease,
         load_term(project.home).of(lease),
@@ -58,4 +62,5 @@ def read_lease_view(project: Project, now: int) -> LeaseView | None:
         briefed=page.updated_at if page else lease.start,
         excused_until=touched + excuse if excuse else 0,
         live_until=touched + max(excuse, rules.quiet_after),
+        permitted_until=permit.ends_for(lease.term) if permit else None,
     )

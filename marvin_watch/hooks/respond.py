@@ -13,7 +13,7 @@ from marvin_watch.hooks.activity import load_activity, save_activity
 from marvin_watch.hooks.answers import answer, trouble
 from marvin_watch.hooks.binding import needs_processes
 from marvin_watch.hooks.decide import decide
-from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Retake
+from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Renew, Retake
 from marvin_watch.hooks.lease_view import SessionRole, read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import Processes, look_at_processes
@@ -43,6 +43,9 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
             with project.home.lock():
                 scene = look(payload, project, time.time_ns())
                 plan = decide(scene)
+                if isinstance(plan.write, Renew):
+                    scene = _renewed(scene._replace(runs=plan.runs), project)._replace(runs=scene.runs)
+                    plan = decide(scene)
                 try:
                     _carry_out(plan, scene, project)
                 except Refused as refusal:  # The fleet's records, which a hook does not read, show a live holder.
@@ -137,6 +140,17 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
     if needs_processes(scene):
         return scene._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
     return scene
+
+
+def _renewed(scene: HookInput, project: Project) -> HookInput:
+    from marvin_watch.memory.writer import Writer
+
+    run = scene.runs[0]
+    try:
+        Writer(project, run.agent, run.token or None, scene.now).renew()
+    except Refused as refusal:
+        return scene._replace(barred=str(refusal))
+    return scene._replace(tenure=read_lease_view(project, scene.now))
 
 
 def _carry_out(plan: HookDecision, scene: HookInput, project: Project) -> None:

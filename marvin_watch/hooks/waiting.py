@@ -27,7 +27,7 @@ def holders_screen(project: Project, lease: Lease | None, now: int) -> Screen | 
 def beat_for_holder(project: Project, note: str, now: int) -> None:
     with project.home.lock():
         if view := holders_view(project, now):
-            Writer(project, view.lease.agent, view.local.token, now).beat(note)
+            Writer(project, view.lease.agent, view.local.token, now).beat_for(note)
 
 
 def _stands(run: Session, prompt: Prompt, project: Project, now: int) -> bool:

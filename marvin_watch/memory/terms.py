@@ -1,11 +1,15 @@
 """What this machine knows of the last term that began on it."""
 
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from marvin_watch.memory.lease import Lease
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
+from marvin_watch.project.locate import Project
+
+if TYPE_CHECKING:
+    from marvin_watch.arbiter.permit import Permit
 
 TOKEN_VARIABLE = "MARVIN_WATCH_TERM"
 SUPERVISED_VARIABLE = "MARVIN_WATCH_SUPERVISED"  # Set for a run whose end the watcher records.
@@ -30,6 +34,19 @@ def new_token() -> str:
 
 def own_token() -> str | None:
     return os.environ.get(TOKEN_VARIABLE) or None
+
+
+def is_supervised() -> bool:
+    return os.environ.get(SUPERVISED_VARIABLE) == "1"
+
+
+def needed_permit(project: Project) -> "Permit | None":
+    """None without an arbiter. A successor may not be given its address, and is bound by it all the same."""
+    if not (project.arbiter or is_supervised()):
+        return None
+    from marvin_watch.arbiter.permit import Permit, load_permit
+
+    return load_permit(project.home) or (Permit() if project.arbiter else None)
 
 
 def load_term(where: Home) -> LocalTerm:

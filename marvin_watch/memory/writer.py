@@ -17,7 +17,7 @@ from marvin_watch.memory.handover import record_handover
 from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term_tag
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
 from marvin_watch.memory.pages import read_memory
-from marvin_watch.memory.terms import LocalTerm, load_term, save_term
+from marvin_watch.memory.terms import LocalTerm, is_supervised, load_term, needed_permit, save_term
 from marvin_watch.project.home import Home
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
@@ -83,17 +83,33 @@ class Writer:
         if not force and (holder := self._live_holder()):
             remedy = f"Wait until it is released or goes quiet, or use `marvin-watch {command} --force`."
             raise Refused(f"{holder}\n{remedy}")
-        self._hold(note)
+        self._hold(note, command=command, force=force)
 
     def take_for_run(self, note: str = "") -> None:
         """Begin a term for a run that is about to start. This write is not the run's own."""
-        self._hold(note, confirms=False)
+        stamp: int | None = next_stamp(self.memory, self.agent, self.now, new_term=True)
+        if stamp and self.project.arbiter:
+            from marvin_watch.memory.asking import use_bid
+
+            stamp = use_bid(self.project, self.agent, stamp, self.token or "")
+        if stamp:
+            self._write_term(note, stamp, new_term=True, confirms=False)
 
     def beat(self, note: str = "") -> None:
         self._refuse_old_token()
         if holder := self._live_holder():
             raise Refused(f"{holder} {_STOP}")
         self._hold(note)
+
+    def beat_for(self, note: str) -> None:
+        """The watcher's beat for a holder here. It never waits for an arbiter, where the watcher speaks by itself."""
+        if self.holds and not self._is_superseded():
+            self._write_term(note, next_stamp(self.memory, self.agent, self.now, new_term=False), new_term=False)
+
+    def renew(self) -> None:
+        """Have the arbiter confirm a term whose permit has run out."""
+        if self.holds:
+            self._arbitrated(next_stamp(self.memory, self.agent, self.now, new_term=False))
 
     def brief(self, changes: dict[str, str], *, append: bool = False) -> None:
         self._refuse_old_token()
@@ -173,12 +189,34 @@ class Writer:
             who = f"Another session of {self.agent} ({self._other})"
         return f"{who} holds Marvin and was heard {format_duration(self.now - holder.heard)} ago."
 
-    def _hold(self, note: str, *, confirms: bool = True) -> int:
-        new_term = not self.holds
-        stamp = next_stamp(self.memory, self.agent, self.now, new_term=new_term)
-        holding = Holding(self.agent, self.lease.start if self.lease and self.holds else stamp, stamp, note)
+    def _hold(self, note: str, *, command: str = "", force: bool = False) -> int:
+        stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)
+        begins_at = self._arbitrated(stamp, command, force)
+        return self._write_term(note, begins_at or stamp, new_term=bool(begins_at) or not self.holds)
+
+    def _arbitrated(self, stamp: int, command: str = "", force: bool = False) -> int | None:
+        """The start of the new term, if an arbiter has granted one. Raises Refused."""
+        permit = needed_permit(self.project)
+        if permit is None or (self.holds and self.now < permit.ends_for(self.term)):
+            return None
+        from marvin_watch.memory.asking import win
+        from marvin_watch.memory.wishes import Wish
+
+        wish = Wish(self.agent, self.lease, self.holds, stamp, command, force, bool(self.token) and is_supervised())
+        claim = win(self.project, wish, self.signer, self.token or "")
+        return None if self.holds and claim.term == self.term else claim.written
+
+    def _is_superseded(self) -> bool:
+        if not self.project.arbiter:
+            return False
+        from marvin_watch.arbiter.known import load_known
+
+        return load_known(self.project.home).is_anothers
+
+    def _write_term(self, note: str, stamp: int, *, new_term: bool, confirms: bool = True) -> int:
+        holding = Holding(self.agent, self.lease.start if self.lease and not new_term else stamp, stamp, note)
         self.term = term_name(self.agent, holding.taken_at)
-        if self.holds:
+        if not new_term:
             local = self.local._replace(confirmed=True) if self.token else self.local
         else:
             began_from = self.leading.agent if self.leading else None

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     UNTRUSTED = "untrusted", "failure", Scope.LOCAL
     TAMPERED = "tampered", "failure", Scope.LOCAL
     FAULT = "fault", "failure", Scope.LOCAL
+    ARBITER = "arbiter", "failure", Scope.SHARED
     BUTTON = "button", "info", Scope.LOCAL
     TEST = "test", "info", Scope.LOCAL
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from marvin_watch.base.times import format_time
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import incidents, launching, notices, occasions, peers, priority, run, waiting
+from marvin_watch.policy import arbiter_alerts, incidents, launching, notices, occasions, peers, priority, run, waiting
+from marvin_watch.policy.arbiter import Arbiter
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
 from marvin_watch.policy.state import PolicyState
@@ -22,6 +23,7 @@ def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int
     if ledger.state is State.BLIND and not evidence.blind:
         ledger.settled_at = now + settings.watch.settle
     plan = Plan(evidence, settings, now, verdict_for(ledger, evidence, settings, now), ledger, fresh_token)
+    plan.arbiter = Arbiter(plan, evidence.arbiter) if evidence.arbiter else None
     _follow_pause(plan)
     peers.follow_link(plan)
     run.supervise(plan)  # Before launching: a run that has ended makes room, and may rest its successor.
@@ -30,6 +32,9 @@ def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int
     incidents.follow(plan, decision)
     waiting.follow(plan)
     notices.give(plan, decision)
+    if plan.arbiter:
+        plan.arbiter.conclude()
+        arbiter_alerts.give(plan, plan.arbiter)
     peers.release_alerts(plan)  # An alert whose turn has come goes out with the plan that raised it.
     priority.rank(plan, decision)
     occasions.follow(plan)

@@ -11,7 +11,7 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Ending
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.state import Bill, CleanEnd, FailedRun, Run, Stop
-from marvin_watch.policy.verdict import in_words, summary_of
+from marvin_watch.policy.verdict import State, in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
 WHY_STOPPED = {
@@ -24,6 +24,7 @@ WHY_STOPPED = {
     Stop.STALLED: "it reported a limit and then hung",
     Stop.SPENT: "the day's cap on money or tokens is reached",
     Stop.ALLOWANCE: "its account is past max_allowance",
+    Stop.LAPSED: "its time at the arbiter ran out, so another machine could take over",
     Stop.HALTED: "the human asked for it",
 }
 
@@ -32,7 +33,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     """Book how the run ended, and return the note for its release."""
     ledger, started = plan.ledger, plan.evidence.process.started
     stop = run.stopping or (Stop.LET_GO if run.let_go or (lease and lease.released) else None)
-    if stop in (Stop.SPENT, Stop.ALLOWANCE) and lease and lease.released and not lease.death:
+    if stop in (Stop.SPENT, Stop.ALLOWANCE, Stop.LAPSED) and lease and lease.released and not lease.death:
         stop = Stop.LET_GO  # It was quicker, and its own last word stands.
     if stop is None and lease is None and run.term:
         stop = Stop.DISPLACED
@@ -47,7 +48,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
             budget.refund(ledger)
         return "" if lease and lease.released else notes.STOPPED
 
-    if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED):
+    if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED, Stop.LAPSED):
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
         if not started:
             budget.refund(ledger)
@@ -56,6 +57,9 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
             headline = f"successor {run.successor} was stopped"
             plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that one orchestrator is at work.")
         calling_off = notes.death_note(Death(Cause.LAUNCH_FAILED))
+        if stop is Stop.LAPSED:  # No fault of the successor's, so it does not rest.
+            unfinished = notes.death_note(Death(Cause.CRASHED)) if run.confirmed else calling_off
+            return notes.release_note() if plan.verdict.state is State.IDLE else unfinished
         return {Stop.DISPLACED: "", Stop.CALLED_OFF: calling_off, Stop.YIELDED: notes.release_note()}[stop]
 
     death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else ending.death or _at_cap(plan, stop))

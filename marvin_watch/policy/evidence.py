@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from marvin_watch.arbiter.claims import Known, Plea, Reading
 from marvin_watch.base.account import Account
 from marvin_watch.base.death import Death
 from marvin_watch.base.usage import NO_USAGE, Usage
@@ -41,6 +42,7 @@ class Process:
     stalled: bool = False  # It has reported a spent limit, and neither works nor exits.
     usage: Usage = NO_USAGE
     halted: bool = False  # The human's `stop` or `take-back` has told it to end.
+    unpermitted: bool = False  # Its keeper has ended it for want of the arbiter's permit.
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,21 @@ class Screen:
 
 
 @dataclass(frozen=True)
+class Arbitration:
+    """Of the arbiter. Times are this machine's uptime."""
+
+    uptime: int
+    known: Known
+    reading: Reading | None = None  # The latest; None while it cannot be read.
+    busy: bool = False  # A call is under way.
+    tried: int = 0  # When the last one ended.
+    failure: str = ""
+    failing_since: int = 0
+    pleas: tuple[Plea, ...] = ()  # Of trusted watchers.
+    hears: dict[str, tuple[Plea, ...]] = field(default_factory=dict)  # The pleas that each watcher has granted.
+
+
+@dataclass(frozen=True)
 class Evidence:
     me: str
     situation: Situation = field(default_factory=Situation)
@@ -100,3 +117,4 @@ class Evidence:
     holder_title: str = ""  # Of its CLI, if that is known.
     titles: dict[str, str] = field(default_factory=dict)  # The same for each successor.
     screen: Screen | None = None
+    arbiter: Arbitration | None = None

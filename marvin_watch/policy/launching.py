@@ -42,7 +42,10 @@ def consider(plan: Plan) -> LaunchDecision:
     if not ledger.wanted or ledger.wanted[0] != holder.episode:
         ledger.wanted = (holder.episode, plan.now)
     ready_at = _ready_at(plan, holder, ledger.wanted[1])
-    ready, blocked = plan.due(ready_at), _obstacle(plan)
+    ready, blocked = plan.due(ready_at), _obstacle(plan, holder)
+    hold_up = plan.arbiter.hold_up(holder, ledger.wanted[1]) if plan.arbiter and not blocked else None
+    if hold_up and hold_up.obstacle:
+        blocked = LaunchDecision(*hold_up)
     plan.wake(ready_at, blocked and blocked.until)
     if blocked:
         return blocked._replace(my_turn=ready)
@@ -57,6 +60,8 @@ def consider(plan: Plan) -> LaunchDecision:
     if ledger.run or plan.evidence.strays:
         _make_way(plan)
         return LaunchDecision("Stopping the last successor, then launching the next.", coming=True)
+    if hold_up:
+        return LaunchDecision(hold_up.words, coming=True, my_turn=False)
     _launch(plan, successor, holder)
     return LaunchDecision(f"Launching {successor.name}.", coming=True)
 
@@ -123,16 +128,16 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
         ready_at = max(ready_at, wanted + watch.grace)
     if predecessor := plan.evidence.situation.predecessor:
         ready_at = max(ready_at, predecessor.quiet_at)
-    return ready_at + plan.wait_for_turn()
+    return ready_at if plan.arbiter else ready_at + plan.wait_for_turn()
 
 
-def _obstacle(plan: Plan) -> LaunchDecision | None:
+def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
     evidence, launch = plan.evidence, plan.settings.launch
     if (page := evidence.situation.page) and page.withheld:
         return LaunchDecision(f"No launch, because the last holder's page is withheld: {page.withheld}.", "withheld")
     if evidence.fault:
         return LaunchDecision(f"No launch, because the budget cannot be kept: {evidence.fault}", "fault")
-    if plan.ledger.alone and not launch.when_alone:
+    if plan.ledger.alone and not launch.when_alone and not (plan.arbiter and plan.arbiter.knows(holder)):
         silent = ", ".join(peer.name for peer in plan.peers)
         words = f"No launch: {evidence.me} hears no other watcher ({silent}), so it may be the one that is cut off."
         return LaunchDecision(words, "alone")
@@ -187,6 +192,8 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
         if (key := f"rehearsed:{holder.episode}") not in plan.ledger.told:
             plan.remember(key)
             plan.log("launch", f"Would launch {successor.name} as {agent}.", successor=successor.name, agent=agent)
+        return
+    if plan.arbiter and not plan.arbiter.has_won(holder, agent):
         return
     run = Run(successor.name, agent, plan.now, id=f"{plan.now}-{successor.name[:40]}", token=plan.fresh_token)
     plan.ledger.run = run

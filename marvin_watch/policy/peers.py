@@ -29,7 +29,7 @@ def follow_link(plan: Plan) -> None:
     missed_at = max((_missed_at(peer, plan.settings.watch) for peer in peers), default=0)
     alone = bool(peers) and plan.due(missed_at)
     plan.wake(max(peer.heard for peer in peers) + FORGET_PEER_AFTER if alone else missed_at)
-    if ledger.alone and not alone:
+    if ledger.alone and not alone and not plan.arbiter:
         ledger.doubted = plan.now  # A beacon can overtake the records that show the holder to be alive.
     ledger.alone = alone
 

@@ -1,14 +1,18 @@
 """One decision in the making: what the rules read, and what they ask for."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from marvin_watch.arbiter.claims import Claim, Known
 from marvin_watch.base.times import DAY
 from marvin_watch.policy.alerts import Kind, Scope
 from marvin_watch.policy.evidence import Evidence, Peer
 from marvin_watch.policy.state import Alert, PolicyState, Run
 from marvin_watch.policy.verdict import Verdict
 from marvin_watch.project.settings import Settings
+
+if TYPE_CHECKING:
+    from marvin_watch.policy.arbiter import Arbiter
 
 FORGET_PEER_AFTER = 7 * DAY
 _KEYS_REMEMBERED = 200
@@ -49,7 +53,25 @@ class BeatForHolder(NamedTuple):
     note: str
 
 
-Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder
+class Note(NamedTuple):
+    """Keep what is known of the arbiter. It comes first, and a swap is not sent without it."""
+
+    before: Known
+    after: Known
+
+
+class Swap(NamedTuple):
+    """Like a `Look`, it is only begun: the answer is evidence for a later decision."""
+
+    expected: str
+    claim: Claim
+
+
+class Look(NamedTuple):
+    """Read the arbiter now, ahead of the routine."""
+
+
+Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | Note | Swap | Look
 
 
 class Event(NamedTuple):
@@ -71,6 +93,7 @@ class Plan:
     events: list[Event] = field(default_factory=list)
     wake_at: int | None = None
     just_confirmed: bool = False
+    arbiter: "Arbiter | None" = None
 
     @property
     def settling(self) -> bool:

@@ -45,8 +45,10 @@ def supervise(plan: Plan) -> None:
         return
     run = _catch_up(plan, ledger.run)
     spending.book(plan, run)
-    why = next((why for why in PHASES[phase_of(plan, run)].stops if _must_stop(plan, run, why)), None)
-    if why:
+    stops = PHASES[phase_of(plan, run)].stops
+    if plan.evidence.process.unpermitted and not run.stopping and run.last_note is None:  # Its keeper was quicker.
+        run = stop(plan, run, Stop.DISPLACED if _must_stop(plan, run, Stop.DISPLACED) else Stop.LAPSED)
+    elif why := next((why for why in stops if _must_stop(plan, run, why)), None):
         run = stop(plan, run, why)
     ledger.run = PHASES[phase_of(plan, run)].step(plan, run)
     if ledger.run is None:
@@ -94,7 +96,7 @@ def _catch_up(plan: Plan, run: Run) -> Run:
     ledger, lease, rival = plan.ledger, _lease_of(plan, run), plan.evidence.situation.rival
     if lease and run.term is None:
         # Time for another watcher's take to arrive, and for ours to reach it.
-        wait = 2 * plan.settings.watch.sync_delay if plan.peers else 0
+        wait = 2 * plan.settings.watch.sync_delay if plan.peers and not plan.arbiter else 0
         run = replace(run, term=lease.term, start_at=plan.now + wait)
     if lease and plan.evidence.process.started and not run.confirmed and _has_spoken(plan, lease):
         run = replace(run, confirmed=True)
@@ -129,7 +131,11 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
     ledger, situation, lease = plan.ledger, plan.evidence.situation, _lease_of(plan, run)
     match why:
         case Stop.DISPLACED:  # Before the start, a word under the run's name is plain `ferry` at work.
+            if plan.arbiter and plan.arbiter.has_displaced(run):
+                return True
             return not lease or not (lease.released or lease.starting or plan.evidence.process.started)
+        case Stop.LAPSED:
+            return plan.arbiter is not None and plan.arbiter.has_lapsed()
         case Stop.LET_GO:
             return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
@@ -198,7 +204,7 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
     return None
 
 
-_LOST = (Stop.HALTED, Stop.DISPLACED, Stop.LET_GO)
+_LOST = (Stop.HALTED, Stop.DISPLACED, Stop.LET_GO, Stop.LAPSED)
 _USED_UP = (Stop.STALLED, Stop.ALLOWANCE, Stop.SPENT)
 _OVERDUE = (Stop.YIELDED, Stop.UNCONFIRMED)
 # A run goes down this table. It may skip to `ended` from any phase.
@@ -209,7 +215,7 @@ PHASES = {
     Phase.STARTING: Row("its process runs", (*_LOST, *_USED_UP, *_OVERDUE), _let_be),
     Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, *_USED_UP, Stop.YIELDED), beat_for),
     Phase.FINISHING: Row(
-        "it has released Marvin, and has the grace for its last words", (Stop.HALTED, Stop.LET_GO), _let_be
+        "it has released Marvin, and has the grace for its last words", (Stop.HALTED, Stop.LET_GO, Stop.LAPSED), _let_be
     ),
     Phase.STOPPING: Row("the keeper is asked to end it", (), _ask_to_stop),
     Phase.ENDED: Row("its end is booked, and its release written", (), _wind_up),

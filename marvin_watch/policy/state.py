@@ -71,6 +71,7 @@ class Stop(StrEnum):
     SPENT = "spent"
     ALLOWANCE = "allowance"
     HALTED = "halted"
+    LAPSED = "lapsed"
 
 
 @dataclass(frozen=True)

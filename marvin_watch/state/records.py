@@ -83,8 +83,30 @@ class Halt(NamedTuple):
         return f"{FOLDER}/stop.{self.agent}.json"
 
 
-R = TypeVar("R", Beacon, Control, Halt)
-_PREFIXES: dict[Any, str] = {Beacon: "watcher.", Control: "control.", Halt: "stop."}
+class Hearing(NamedTuple):
+    """Written by a watcher that has lost the arbiter, and by those that still hear it. Each item is a plea."""
+
+    version: int
+    project: str
+    agent: str
+    at: Instant
+    asks: Names
+    hears: Names
+    signed_by: str | None = None
+    signature: str | None = None
+
+    def signed_text(self) -> str:
+        return compact(["marvin-watch-hearing", *self[:-2]])
+
+    def author(self) -> str:
+        return self.agent
+
+    def path(self) -> str:
+        return f"{FOLDER}/hearing.{self.agent}.json"
+
+
+R = TypeVar("R", Beacon, Control, Halt, Hearing)
+_PREFIXES: dict[Any, str] = {Beacon: "watcher.", Control: "control.", Halt: "stop.", Hearing: "hearing."}
 
 
 def read_all(kind: type[R], project: Project, keyring: Keyring) -> dict[str, tuple[R, int]]:

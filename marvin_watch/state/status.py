@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from marvin_watch.arbiter.known import load_known
 from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import count
@@ -93,6 +94,11 @@ class Status:
         return holder.lease.agent if holder else None
 
     @property
+    def term_number(self) -> int | None:
+        """The latest that this machine has seen at the arbiter."""
+        return (load_known(self.project.home).claim.number or None) if self.project.arbiter else None
+
+    @property
     def problems(self) -> list[str]:
         return [*filter(None, [self.project.config_warning, self.fault]), *self.evidence.problems]
 
@@ -175,6 +181,7 @@ class Status:
             "state": self.verdict.state,
             "reason": self.reason,
             "holder": self.holder,
+            "term_number": self.term_number,
             "cause": self.verdict.cause,
             "last_heard": last_heard(holder),
             "next_change": rfc_3339(self.verdict.next_change),

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from marvin_watch.arbiter.permit import load_permit
 from marvin_watch.base.errors import describe
 from marvin_watch.project import home
 from marvin_watch.successors.run_folder import Exit, RunFolder
@@ -29,7 +30,7 @@ def main() -> None:
     # We are started in the project's local folder. Relative paths follow it if it is moved, and never make it anew.
     run = RunFolder(home.Home(Path()), spec["run"])
     with suppress(LockBusy), locked(run.lock, patience=5):
-        if not run.started.exists() and not run.stop.exists():
+        if not run.started.exists() and not _must_stop(run, spec):
             run.started.touch()
             run.record(_keep(run, spec))
 
@@ -63,11 +64,24 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         threading.Thread(target=_set_at_exit, args=(child, finish), daemon=True).start()
 
         limit, overran = spec["max_runtime"] and time.monotonic() + spec["max_runtime"], False
-        while not (overran or finish.wait(_LOOK_FOR_STOP_EVERY) or run.stop.exists()):
+        while not (overran or finish.wait(_LOOK_FOR_STOP_EVERY) or _must_stop(run, spec)):
             overran = bool(limit) and time.monotonic() > limit
         processes.end_all(family.members)
         logging.join(timeout=1)
         return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)
+
+
+def _must_stop(run: RunFolder, spec: dict[str, Any]) -> bool:
+    """With an arbiter, another machine may take over once the permit has run out, whether or not our watcher lives."""
+    if run.stop.exists():
+        return True
+    permit = load_permit(home.Home(Path())) if spec.get("permit") else None
+    if permit is None or (permit.token == spec["permit"] and permit.stands(native.elapsed())):
+        return False
+    with suppress(OSError):
+        run.unpermitted.touch()
+        run.stop.touch()
+    return True
 
 
 def _set_at_exit(child: subprocess.Popen[bytes], finish: threading.Event) -> None:

@@ -34,6 +34,7 @@ class RunFolder:
         self.process = self.path / "process.json"
         self.stop = self.path / "stop"
         self.halted = self.path / "halted"  # The stop is the human's.
+        self.unpermitted = self.path / "unpermitted"  # It is the keeper's own: the arbiter's permit ran out.
         self.handoff = self.path / "handoff.md"
         self.tree = self.path / "tree.json"  # The working tree as the run found it.
         self.meter = self.path / "meter.json"

@@ -83,6 +83,7 @@ class Runs:
         spare: Sequence[str] = (),
         launcher: Sequence[str] = (),
         dollars: float | None = None,
+        arbitrated: bool = False,
     ) -> None:
         """`launcher` is a program that runs the command for us, and `dollars` the most that it may spend."""
         folder = self.folder(run.id)
@@ -106,6 +107,7 @@ class Runs:
             "mark": {TOKEN_VARIABLE: run.token},
             "max_runtime": max_runtime and max_runtime / SECOND,
             "spare": spare,
+            "permit": run.token if arbitrated else None,
         }
         keeper, self._spare = self.warm_up(), None
         self._keepers[run.id], self._guard_from = keeper, time.monotonic() + _SECONDS_TO_START
@@ -135,7 +137,8 @@ class Runs:
         return _recorded_exit(self.folder(run)) is not None
 
     def inspect(self, run: Run, now: int) -> Process:
-        return replace(self._inspect(run, now), halted=self.folder(run.id).halted.exists())
+        process, folder = self._inspect(run, now), self.folder(run.id)
+        return replace(process, halted=folder.halted.exists(), unpermitted=folder.unpermitted.exists())
 
     def _inspect(self, run: Run, now: int) -> Process:
         if failed := self._failed.get(run.id):

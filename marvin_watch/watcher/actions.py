@@ -62,13 +62,12 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
         roll.note_launch(project.home, entry)
     with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
         prompt, spare = first_lines + render(), settings.launch.spare
-        runs.start(run, command, prompt, successor.max_runtime, spare, launcher, action.dollars)
+        runs.start(run, command, prompt, successor.max_runtime, spare, launcher, action.dollars, bool(project.arbiter))
 
 
 def beat(action: Beat, project: Project) -> None:
     with writing(project, action.run.agent, action.run.token) as writer:
-        if writer.holds:
-            writer.beat(action.note)
+        writer.beat_for(action.note)
 
 
 def release(action: Release, project: Project) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from marvin_watch.alerts.destinations import Destination, destinations
 from marvin_watch.alerts.wording import notification_for
+from marvin_watch.arbiter.permit import known_file
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
@@ -21,7 +22,19 @@ from marvin_watch.memory.terms import new_token
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process
-from marvin_watch.policy.plan import Action, Beat, BeatForHolder, Plan, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.plan import (
+    Action,
+    Beat,
+    BeatForHolder,
+    Look,
+    Note,
+    Plan,
+    Release,
+    Spawn,
+    StopRun,
+    Swap,
+    TakeLease,
+)
 from marvin_watch.policy.priority import of_kind
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
@@ -41,6 +54,7 @@ from marvin_watch.watcher.sweeps import Sweeps, rests_on_silence
 
 if TYPE_CHECKING:
     from marvin_watch.alerts.buttons import Buttons
+    from marvin_watch.watcher.arbiter_link import ArbiterLink
 
 # A tick follows its own actions this far; a launch takes three steps.
 _MOST_STEPS = 8
@@ -93,6 +107,8 @@ class Engine:
         self._unreleased: str | None = None
         self._ticking, self._closing = threading.Lock(), False
         self._last_watched = lock.last_watched if lock else None
+        self.link: ArbiterLink | None = None
+        self._set_up_link()
 
     def tick(self, hints: Hints) -> int:
         """Returns when to tick again if nothing happens."""
@@ -110,6 +126,10 @@ class Engine:
             # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
                 self._housekeeping.after_tick(self.observer, plan, self.state.outbox)
+                if self.link:
+                    self._housekeeping.attempt(
+                        "answer other watchers", partial(self.link.publish, self.observer.survey)
+                    )
             if finished:
                 return self._next_tick(plan, hints)
         return self._reading.now + SECOND
@@ -123,15 +143,20 @@ class Engine:
         plan = self._gather_and_decide(self._now())
         if any(isinstance(action, TakeLease) for action in plan.actions):
             self._prepare_launch(plan)
-        plan, fault = self._checked(plan), self.state.fault
+        plan, fault = self._checked(plan), self._fault
         self._commit(plan)
         acted = [self._act(action) for action in plan.actions]
-        return plan, not any(acted) and fault == self.state.fault
+        return plan, not any(acted) and fault == self._fault
+
+    @property
+    def _fault(self) -> str | None:
+        return self.state.fault or (self.link.fault if self.link else None)
 
     def reconfigure(self, project: Project, settings: Settings) -> None:
         self.project = self.observer.surveyor.project = project
         self.settings = settings
         self._set_up_buttons()
+        self._set_up_link()
         self.state.outbox.destinations = self._destinations()
         self.log("reloaded", "The config was read again.")
 
@@ -152,6 +177,8 @@ class Engine:
     def close(self) -> None:
         """Waits for a running tick, which ends at its next step."""
         self._closing = True
+        if self.link:
+            self.link.close()
         with self._ticking, suppress(Displaced):
             self.log("stopped", "The watcher was stopped." + " Its successor carries on." * bool(self.state.ledger.run))
             if self._lock:
@@ -179,6 +206,22 @@ class Engine:
             except (MarvinError, OSError) as error:
                 self.log("warning", f"Alerts carry no buttons: {describe(error)}")
 
+    def _set_up_link(self) -> None:
+        project = self.project
+        if self.link and self.link.project.arbiter == project.arbiter:
+            self.link.project = project
+            return
+        if self.link:
+            self.link.close()
+        if project.arbiter:
+            from marvin_watch.watcher.arbiter_link import ArbiterLink
+
+            self.link = ArbiterLink(project, self.dry_run)
+        else:
+            self.link = None
+            if not self.dry_run:  # Or successors would be held to a permit that nobody renews.
+                self._housekeeping.attempt("forget the arbiter", lambda: known_file(project.home).unlink(True))
+
     def _catch_up(self, hints: Hints) -> None:
         assert self.plan
         now = self._clock.read().now
@@ -202,6 +245,8 @@ class Engine:
             self._sweeps.cost = ended.now - began.now
 
     def _settle(self) -> None:
+        if self.link:
+            self.link.ask(Look())
         self.state.ledger = replace(self.state.ledger, settled_at=self._clock.read().now + self.settings.watch.settle)
 
     def _now(self) -> int:
@@ -235,18 +280,20 @@ class Engine:
             self._sweep()
             plan = self._gather_and_decide(self._now())
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
-        holds = self.state.fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
+        holds = self._fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
         return plan if holds else self._gather_and_decide(self._now())
 
     def _gather_and_decide(self, now: int) -> Plan:
         run = self.state.ledger.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()
+        seen = self.observer.evidence(now)
         evidence = replace(
-            self.observer.evidence(now),
+            seen,
+            arbiter=self.link.evidence(self.observer.survey) if self.link else None,
             process=replace(process, release_failed=run is not None and run.id == self._unreleased),
             strays=() if self.dry_run else self.runs.strays(run),
-            fault=self.state.fault,
+            fault=self._fault,
             vendors=vendors(self.settings),
             titles=titles(self.settings),
             rehearsing=self.dry_run,
@@ -288,7 +335,7 @@ class Engine:
         survey = self.observer.survey
         try:
             match action:
-                case TakeLease() if survey and not self.state.fault:
+                case TakeLease() if survey and not self._fault:
                     actions.take_lease(action, survey)
                     self._housekeeping.attempt("remove old runs", self.runs.tidy)
                 case Spawn() if survey and not self.runs.is_starting(action.run):
@@ -305,6 +352,11 @@ class Engine:
                     return False
                 case StopRun():
                     self._housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
+                    return False
+                case Note() if self.link:
+                    return not self.link.note(action) and not self.link.fault
+                case Swap() | Look() if self.link:
+                    self.link.ask(action)
                     return False
                 case _:
                     return False

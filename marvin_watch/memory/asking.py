@@ -1,0 +1,67 @@
+"""A command's call on the arbiter. It is the only time that a command waits for the network."""
+
+import time
+
+from marvin_watch.arbiter.claims import Claim, Known, Reading, after_restart, learn, pace_of
+from marvin_watch.arbiter.known import update_known
+from marvin_watch.arbiter.store import ArbiterError
+from marvin_watch.base.errors import Refused
+from marvin_watch.channel.signatures import Signer
+from marvin_watch.memory.wishes import STOP, Wish, claim_for, given_to_run, refuse_if_ended, start_after
+from marvin_watch.project.locate import Project
+from marvin_watch.system import native
+from marvin_watch.system.files import is_locked
+
+_SECONDS = 8
+_TRIES = 3  # A swap that another has won is decided again.
+
+
+def win(project: Project, wish: Wish, signer: Signer, token: str) -> Claim:
+    """The claim that now stands for the caller. Raises Refused."""
+    where, pace = project.home, pace_of(project.rules)
+    known = update_known(where, lambda known: after_restart(known, native.elapsed(), pace))
+    refuse_if_ended(known, wish)
+    try:
+        if not project.arbiter:
+            raise ArbiterError("is not known to this run")
+        if wish.carries_on and known.failed and native.elapsed() < known.failed + pace.look:
+            raise _unanswered(wish, ArbiterError("gave no answer a moment ago"))  # Not a wait at every tool call.
+        return _race(project, wish._replace(watched=is_locked(where.watcher_lock)), signer, token)
+    except ArbiterError as error:
+        update_known(where, lambda known: known._replace(failed=native.elapsed()))
+        raise _unanswered(wish, error) from None
+
+
+def use_bid(project: Project, agent: str, stamp: int, token: str) -> int | None:
+    """Give the term that the watcher has won to a run, without the network. Returns its start, if there is one."""
+    known = update_known(project.home, lambda known: given_to_run(known, agent, stamp, token, native.elapsed()))
+    return start_after(known.claim, stamp) if known.permit.token == token else None
+
+
+def _race(project: Project, wish: Wish, signer: Signer, token: str) -> Claim:
+    from marvin_watch.arbiter.exchange import Exchange
+
+    def note(reading: Reading, won: bool = False) -> Known:
+        def change(known: Known) -> Known:
+            known = learn(known, reading, pace_of(project.rules))
+            return known._replace(permit=known.permit._replace(token=token)) if won else known
+
+        return update_known(project.home, change)
+
+    exchange = Exchange(project, _SECONDS)
+    reading = exchange.read()
+    for _ in range(_TRIES):
+        if not (known := note(reading)).follows(reading):
+            reading = exchange.read()
+            continue
+        claim = claim_for(known, wish, project.rules, native.elapsed(), time.time_ns())
+        reading, won = exchange.swap(reading.version, claim, signer)
+        if won and note(reading, won).claim.number == claim.number:
+            return claim
+    raise Refused("Others keep winning the swap at the arbiter.", "Try again.")
+
+
+def _unanswered(wish: Wish, error: ArbiterError) -> Refused:
+    if wish.carries_on:
+        return Refused(f"Your term cannot be renewed, so another machine may take over. {error.cause}", STOP)
+    return Refused(f"No term can begin without the arbiter. {error.cause}", error.remedy)

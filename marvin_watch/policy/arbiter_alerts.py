@@ -1,0 +1,53 @@
+"""What the human hears of the arbiter: once that it is lost, once that it is back, and once that it has forgotten."""
+
+from marvin_watch.arbiter.claims import EMPTY
+from marvin_watch.base.times import MINUTE, format_duration
+from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy.arbiter import Arbiter
+from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.verdict import State
+
+_LOST, _FORGOT = "arbiter:lost:", "arbiter:forgot:"
+
+
+def give(plan: Plan, arbiter: Arbiter) -> None:
+    evidence, known, me = arbiter.evidence, arbiter.known, plan.evidence.me
+    lost = _told(plan, _LOST)
+    if arbiter.is_lost and not (lost or plan.settling):
+        then = (
+            "No term can begin. A holder works on while every other watcher hears it, and is otherwise stopped within "
+            f"{format_duration(arbiter.pace.longest)}."
+        )
+        _tell(plan, _LOST, "the arbiter is lost", f"On {me}: {evidence.failure}", then)
+    elif lost and evidence.reading and not evidence.failure:
+        plan.forget(_LOST)
+        if plan.verdict.state is State.ALIVE:  # Otherwise it would be a false comfort.
+            key, *also = (f"{each}:all-clear" for each in _keys(_LOST, int(lost.removeprefix(_LOST))))
+            headline = "all clear, the arbiter answers again"
+            plan.tell(Kind.ALL_CLEAR, key, headline, plan.reason, about=Kind.ARBITER, also=tuple(also))
+
+    if not known.doubted:
+        plan.forget(_FORGOT)
+    elif not _told(plan, _FORGOT):
+        holds = "nothing" if known.doubted == EMPTY else "an older record, or one that no trusted name signed"
+        reason = f"It holds {holds}" + f", and {me} has seen term {known.claim.number} there" * bool(known.claim.number)
+        then = (
+            "A holder's machine puts its term back. Others launch nothing for up to "
+            f"{format_duration(arbiter.pace.longest)}. If a machine is new, run `marvin-watch trust`."
+        )
+        _tell(plan, _FORGOT, "the arbiter was emptied, restored or overwritten", f"{reason}.", then)
+
+
+def _told(plan: Plan, prefix: str) -> str | None:
+    return next((key for key in reversed(plan.ledger.told) if key.startswith(prefix)), None)
+
+
+def _tell(plan: Plan, prefix: str, headline: str, reason: str, then: str) -> None:
+    key, *also = _keys(prefix, plan.now // max(plan.settings.watch.quiet_after // 3, MINUTE))
+    plan.remember(key)
+    plan.tell(Kind.ARBITER, key, headline, reason, then, also=tuple(also))
+
+
+def _keys(prefix: str, period: int) -> list[str]:
+    """Watchers notice at different moments, so the periods on either side mean the same."""
+    return [f"{prefix}{each}" for each in (period, period - 1, period + 1)]

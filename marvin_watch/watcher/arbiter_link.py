@@ -1,0 +1,138 @@
+"""The watcher's line to the arbiter. A tick only leaves a request and picks up the last answer; a thread waits."""
+
+import threading
+from contextlib import suppress
+from dataclasses import replace
+
+from marvin_watch.arbiter.claims import Known, Plea, Reading, pace_of
+from marvin_watch.arbiter.exchange import Exchange
+from marvin_watch.arbiter.known import load_known, update_known
+from marvin_watch.arbiter.store import SECONDS
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel import folder
+from marvin_watch.channel.names import fold
+from marvin_watch.memory.survey import Survey
+from marvin_watch.policy.evidence import Arbitration
+from marvin_watch.policy.plan import Look, Note, Swap
+from marvin_watch.project.keys import signer_for
+from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import read_membership
+from marvin_watch.state import records
+from marvin_watch.state.records import Hearing
+from marvin_watch.system import native
+
+
+class ArbiterLink:
+    def __init__(self, project: Project, dry_run: bool) -> None:
+        self.project, self.closed = project, False
+        self.fault: str | None = None  # Why what we know cannot be kept.
+        self._rehearsed = load_known(project.home) if dry_run else None
+        self._exchange: Exchange | None = None
+        self._state = Arbitration(0, Known(), busy=True)
+        self._request: Swap | Look = Look()
+        self._asked, self._lock = threading.Event(), threading.Lock()
+        self._asked.set()
+        self._swap_failed = 0
+        self._noted = True
+        self._published: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+
+    # For the tick.
+
+    def evidence(self, survey: Survey | None) -> Arbitration:
+        state, known = self._state, self._rehearsed or load_known(self.project.home)
+        if not (known.machine or self._rehearsed) or self.fault:
+            known = self._keep(known, known, probe=True) or known
+        keyring, self._noted = survey and survey.membership.keyring, not self.fault
+        found = records.read_all(Hearing, self.project, keyring) if keyring else {}
+        others = {name: record for name, (record, _) in found.items() if name != fold(self.project.agent)}
+        pleas = [plea for name in others if keyring and keyring.trusts(name) for plea in _pleas(others[name].asks)]
+        hears = {name: _pleas(record.hears) for name, record in others.items()}
+        return replace(state, uptime=native.elapsed(), known=known, pleas=tuple(pleas), hears=hears)
+
+    def note(self, action: Note) -> bool:
+        """False if a command has learned something meanwhile."""
+        if self._rehearsed:
+            self._rehearsed = action.after
+        else:
+            self._noted = self._keep(action.before, action.after) == action.after
+        return self._noted
+
+    def ask(self, request: Swap | Look) -> None:
+        with self._lock:
+            if not self._state.busy and (self._noted or isinstance(request, Look)):
+                self._request, self._state = request, replace(self._state, busy=True)
+                self._asked.set()
+
+    def publish(self, survey: Survey) -> None:
+        """Our plea and our promises, as the disk has them."""
+        project, known = self.project, load_known(self.project.home)
+        asks = (_spelled(known.plea),) if known.plea else ()
+        words = asks, tuple(_spelled(promise.plea) for promise in known.promises)
+        if words != self._published:
+            record = Hearing(records.VERSION, project.ferryman_id or "", project.agent, survey.now, *words)
+            folder.write(project.channel, signer_for(project, project.agent, survey.membership.keyring).sign(record))
+            self._published = words
+
+    def close(self) -> None:
+        self.closed = True
+        self._asked.set()
+
+    def _keep(self, before: Known, after: Known, *, probe: bool = False) -> Known | None:
+        try:
+            if probe and self.fault:  # Only a write shows that it is mended.
+                after = after._replace(failed=int(not after.failed))
+            known = update_known(self.project.home, lambda found: after if found == before else found)
+        except (MarvinError, OSError) as error:
+            self.fault = self.fault or f"What the arbiter says cannot be kept: {describe(error)}"
+            return None
+        self.fault = None
+        return known
+
+    # For the thread.
+
+    def serve(self) -> None:
+        """Wait for a request, or for the time of the next reading, and carry it out."""
+        look = pace_of(self.project.rules).look
+        self._asked.wait(max(look // 4, min(look, SECOND)) / SECOND if self._state.failure else look / SECOND)
+        with self._lock:
+            before, request, self._request = self._state, self._request, Look()
+            self._state = replace(before, busy=True)
+            self._asked.clear()
+        if self.closed:
+            return
+        reading, failure = self._carry_out(request)
+        uptime = native.elapsed()
+        if isinstance(request, Swap):
+            self._swap_failed = uptime if failure else 0
+        elif reading and before.reading and self._swap_failed and uptime < self._swap_failed + 2 * look:
+            failure = before.failure  # That it can be read does not show that it can be written.
+        since = before.failing_since if before.failure else uptime
+        self._state = Arbitration(0, Known(), reading, False, uptime, failure, since)
+
+    def _carry_out(self, request: Swap | Look) -> tuple[Reading | None, str]:
+        project = self.project
+        try:
+            self._exchange = self._exchange or Exchange(project, SECONDS)
+            if isinstance(request, Look):
+                return self._exchange.read(), ""
+            signer = signer_for(project, project.agent, read_membership(project).keyring)
+            return self._exchange.swap(request.expected, request.claim, signer)[0], ""
+        except Exception as error:  # Whatever a client raises, the watcher must live to say so.
+            if not isinstance(error, MarvinError | OSError):
+                error = MarvinError(
+                    f"The arbiter's client failed with {type(error).__name__}."
+                )  # Its words may hold secrets.
+            return self._state.reading if isinstance(request, Swap) else None, " ".join(describe(error).split())
+
+
+def _spelled(plea: Plea) -> str:
+    return ":".join(map(str, plea))
+
+
+def _pleas(spelled: tuple[str, ...]) -> tuple[Plea, ...]:
+    found = []
+    for machine, *numbers in (each.split(":") for each in spelled):
+        with suppress(ValueError, TypeError):
+            found.append(Plea(machine, *map(int, numbers)))
+    return tuple(found)
