@@ -33,11 +33,13 @@ name = checked(agent_name)
 
 
 def add_agent(parser: ArgumentParser) -> None:
-    parser.add_argument("--agent", metavar="NAME", type=name, help="sign with this name")
+    parser.add_argument(
+        "--agent", metavar="NAME", type=name, help="sign with this name (default: `agent` in the config)"
+    )
 
 
 def add_note(parser: ArgumentParser) -> None:
-    parser.add_argument("--note", metavar="TEXT", default="", help="a line for whoever looks")
+    parser.add_argument("--note", metavar="TEXT", default="", help="a line that the next agent can read")
 
 
 def add_since(parser: ArgumentParser) -> None:
@@ -46,7 +48,7 @@ def add_since(parser: ArgumentParser) -> None:
         metavar="DURATION",
         type=lambda text: duration(text, positive_duration),
         default="24h",
-        help="how far to look back (default %(default)s)",
+        help="how far to look back, such as 12h or 7d (default %(default)s)",
     )
 
 
@@ -55,7 +57,7 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 def add_reading(parser: ArgumentParser) -> None:
-    parser.add_argument("--channel", metavar="DIR", help="read this channel, with no project; writes nothing")
+    parser.add_argument("--channel", metavar="DIR", help="only read this shared folder, which needs no project")
     add_json(parser)
 
 

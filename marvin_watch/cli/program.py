@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
 _HELP_WIDTH = 79
+_USAGE = "marvin-watch [-C DIR] COMMAND ...\n       marvin-watch [COMMAND] --help"
+_ABOUT = """\
+marvin-watch keeps a coding agent's work going while you are away. When the
+agent in charge of a project dies, it alerts you and starts another agent, the
+successor, which is told what you said and where the work stands.
+
+To see it work:       marvin-watch demo
+To set a project up:  marvin-watch init"""
+_EXIT_CODES = "Exit codes: 0 done, 1 error, 2 wrong usage, 3 another agent is in charge."
 
 
 def run(argv: list[str] | None, payload: bytes | None = None) -> int:
@@ -119,34 +128,49 @@ def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentPa
 
     vars(argparse)["_"] = str  # Our help is in English, and looking for translations slows every heartbeat.
     # With a width given, argparse does not import shutil to ask the terminal for one.
+    formatter = partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH)
     parser = argparse.ArgumentParser(
-        formatter_class=partial(argparse.HelpFormatter, width=_HELP_WIDTH),
+        formatter_class=formatter,
         prog="marvin-watch",
-        description="Keeps an orchestrator agent's memory, sees it die, alerts you and starts a successor.",
-        epilog="Exit codes: 0 done, 1 error, 2 usage, 3 someone else holds Marvin. Try: marvin-watch demo",
+        usage=_USAGE,
+        description=None if only else _overview(),
+        epilog=_EXIT_CODES,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"marvin-watch {__version__}")
     _add_folder(parser, None)
-    choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    # argparse cannot group commands, so its own list is hidden. Shell completion offers only what is not.
+    choices = parser.add_subparsers(
+        prog=parser.prog, dest="command", metavar="COMMAND", required=True, help=None if whole else argparse.SUPPRESS
+    )
     for name in [only] if only else commands.COMMANDS:
         summary, example = commands.COMMANDS[name]
+        module = commands.load(name) if only or whole else None
         command = choices.add_parser(
             name,
             help=summary,
-            description=summary,
+            description=f"{summary}\n\n{(module and module.__doc__) or ''}".strip(),
             epilog=f"example:\n  marvin-watch {example}",
-            formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
+            formatter_class=formatter,
             allow_abbrev=False,
         )
         _add_folder(command, argparse.SUPPRESS)
-        if only or whole:
-            commands.load(name).arguments(command)
+        if module:
+            module.arguments(command)
     return parser
 
 
+def _overview() -> str:
+    lines = [_ABOUT]
+    for heading, group in commands.GROUPS.items():
+        lines += [f"\n{heading}:", *(f"  {name:<12}{summary}" for name, (summary, _) in group.items())]
+    return "\n".join(lines)
+
+
 def _add_folder(parser: "ArgumentParser", default: str | None) -> None:
-    parser.add_argument("-C", dest="folder", metavar="DIR", default=default, help="the project's folder")
+    parser.add_argument(
+        "-C", dest="folder", metavar="DIR", default=default, help="the project's folder (default: the one you are in)"
+    )
 
 
 def _fail(message: str, code: int) -> int:

@@ -1,44 +1,54 @@
-"""One module a command, each with `arguments(parser)` and `run(args)`. Only the one that is called is imported."""
+"""One module a command, each with `arguments(parser)` and `run(args)`. Only the one that is called is imported.
+
+A module's docstring is the body of its `--help`, so it is wrapped for a terminal.
+"""
 
 from importlib import import_module
 from types import ModuleType
 
-# Name: what it does, and an example.
-COMMANDS = {
-    "init": ("Set this project up. Safe to repeat.", "init --agent laptop --channel ~/Sync/my-fleet"),
-    "brief": (
-        "Update your page of the memory. This is also the heartbeat.",
-        'brief --append --decided "CSV first" --next "Review t-05"',
-    ),
-    "take": ("Take the lease.", 'take --note "starting the day"'),
-    "beat": ("A heartbeat with nothing to record.", "beat --busy-for 2h"),
-    "release": ("Let go of the lease, so that the next holder need not wait.", 'release --note "done for today"'),
-    "done": ("Clear the next step, release, and say that the work is finished.", 'done --summary "Shipped"'),
-    "resume": ("Print the handoff.", "resume --max-chars 8000"),
-    "list": ("List every page: author, age, objective, signature.", "list --channel ~/Sync/my-fleet"),
-    "status": ("Say what state the project is in, why, and when that changes.", "status --check"),
-    "watch": ("Watch the holder, alert, and launch successors.", "watch ~/shop ~/blog"),
-    "run": ("Take the lease and run an orchestrator in this terminal.", "run -- claude"),
-    "hook": ("Answer an agent CLI's hook. Reads its payload, and always exits 0.", "hook < payload.json"),
-    "hooks": ("Add our hooks to an agent CLI's settings, or remove them.", "hooks install claude"),
-    "tell": ("Give the holder a message, and keep it for later handoffs.", 'tell "Leave the schema alone"'),
-    "stop": ("End this project's successor, and pause.", "stop"),
-    "take-back": ("End the successor, and open its session in this terminal.", "take-back"),
-    "pause": ("No launches and no death alerts for a while.", "pause --for 2h"),
-    "unpause": ("End a pause.", "unpause"),
-    "wake": ("End a successor's rest, as when its limit was lifted early.", "wake"),
-    "ack": ("Stop the reminders for the open incident.", "ack"),
-    "trust": ("List names and key fingerprints, or accept a new name or a changed key.", "trust desktop"),
-    "report": ("The morning page: the outcome, what waits on you, and each run.", "report --since 12h"),
-    "logs": ("Print a run's replies, tool calls and denials.", "logs -f"),
-    "web": ("Serve the report, the logs and the controls, for a phone or a desktop.", "web ~/shop ~/blog --port 4242"),
-    "history": ("Show who held Marvin, and the deaths, alerts and launches.", "history --since 12h"),
-    "doctor": ("Check all that would otherwise fail in the night, and give the remedies.", "doctor"),
-    "service": ("Run the watcher as a service of your user, or remove that service.", "service install --print"),
-    "completion": ("Print the completion script for a shell.", "completion bash"),
-    "test-alert": ("Send a test alert, and report each destination's result.", "test-alert"),
-    "demo": ("Watch a scripted orchestrator die and be replaced, in a temporary folder.", "demo"),
+# By who calls them. Name: what it does, in one line of a terminal, and an example.
+GROUPS = {
+    "Commands for you": {
+        "run": ("Start your agent in this terminal, and put it in charge.", "run -- claude"),
+        "status": ("Show whether an agent is at work, and what happens next.", "status --check"),
+        "report": ("Show what happened while you were away, and what it cost.", "report --since 12h"),
+        "logs": ("Show what a successor said and did.", "logs -f"),
+        "history": ("Show a timeline of who worked, who died, and the alerts.", "history --since 12h"),
+        "web": ("Serve the report and the controls as a web page.", "web ~/shop ~/blog --port 4242"),
+        "tell": ("Send a message to the agent in charge, and its successors.", 'tell "Leave the schema alone"'),
+        "take-back": ("End the successor, and continue its session yourself.", "take-back"),
+        "stop": ("End the successor, and start no other for a while.", "stop"),
+        "pause": ("For a while, start no successor and report no death.", "pause --for 2h"),
+        "unpause": ("End a pause now.", "unpause"),
+        "ack": ("Say that you have seen an alert, which stops its reminders.", "ack"),
+        "wake": ("Stop waiting for a successor's usage limit or failure to pass.", "wake"),
+    },
+    "Commands for the agent": {
+        "brief": (
+            "Write down the goal and the plan, for whoever comes next.",
+            'brief --append --decided "CSV first" --next "Test the export"',
+        ),
+        "resume": ("Print the handoff: all that a successor needs to carry on.", "resume --max-chars 8000"),
+        "take": ("Become the agent in charge.", 'take --note "starting the day"'),
+        "beat": ("Show that you are still alive, with nothing to write down.", "beat --busy-for 2h"),
+        "done": ("Say that the work is finished, and step down.", 'done --summary "Shipped"'),
+        "release": ("Step down, so that another agent can take over at once.", 'release --note "done for today"'),
+        "list": ("List the briefs that agents have written.", "list --channel ~/Sync/my-fleet"),
+        "hook": ("Report a step of the session. The agent's program calls this.", "hook < payload.json"),
+    },
+    "Commands for setting up": {
+        "demo": ("See a stand-in agent die, and a successor finish its work.", "demo"),
+        "init": ("Set this project up. It is safe to run again.", "init --agent laptop --channel ~/Sync/my-fleet"),
+        "doctor": ("Check the set-up, and say how to mend what is wrong.", "doctor"),
+        "test-alert": ("Send a test alert to every address that alerts go to.", "test-alert"),
+        "watch": ("Run the watcher, which sends alerts and starts successors.", "watch ~/shop ~/blog"),
+        "service": ("Keep the watcher running as a service, or remove the service.", "service install --print"),
+        "hooks": ("Have an agent's program report to marvin-watch, or undo that.", "hooks install claude"),
+        "trust": ("List the known agents and machines, or trust a new one.", "trust desktop"),
+        "completion": ("Print a script with which your shell completes these commands.", "completion bash"),
+    },
 }
+COMMANDS = {name: words for group in GROUPS.values() for name, words in group.items()}
 
 
 def load(name: str) -> ModuleType:

@@ -1,3 +1,7 @@
+"""Reminders and escalation stop for the trouble that is open now. Successors are
+still started, and you still get the all-clear.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options

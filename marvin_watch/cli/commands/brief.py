@@ -1,3 +1,8 @@
+"""The brief is your own account of the work, which a successor gets if you die.
+Writing it also shows that you are alive. If nobody is in charge, it puts you
+in charge. If another agent is, it saves your text and exits 3.
+"""
+
 import io
 import sys
 import time
@@ -14,10 +19,10 @@ from marvin_watch.project.locate import find_project
 from marvin_watch.project.trust import read_membership
 
 MEANINGS = {
-    "objective": "what the fleet is working towards",
+    "objective": "what the work is meant to achieve",
     "deadline": "by when; blank removes it",
     "constraints": "what must hold, whoever takes over",
-    "in_flight": "work under way, with task ids",
+    "in_flight": "work under way, with task ids if there are any",
     "decided": "what was decided, and why",
     "rejected": "what was ruled out, and why",
     "waiting_on_human": "what only a person can answer",
@@ -28,12 +33,14 @@ MEANINGS = {
 def arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
     sections = parser.add_argument_group(
-        "sections", "A flag replaces its section; the value - reads standard input.\nWith none, your page is shown."
+        "sections", "A flag replaces its section; the value - reads standard input.\nWith none, your brief is shown."
     )
     for name in SECTIONS:
         flag = "--" + name.replace("_", "-")
         sections.add_argument(flag, metavar="TEXT", action="append", help=MEANINGS[name])
-    sections.add_argument("--append", action="store_true", help="add a line to each section given")
+    sections.add_argument(
+        "--append", action="store_true", help="add a line to each section given, instead of replacing it"
+    )
 
 
 def run(args: Namespace) -> None:
@@ -57,7 +64,9 @@ def run(args: Namespace) -> None:
 
         if sign_of_an_agent():
             raise
-        raise Refused(f"{refusal}\n", 'If you are the human, say it to the holder: marvin-watch tell "..."') from None
+        raise Refused(
+            f"{refusal}\n", 'If you are the human, say it to the agent in charge: marvin-watch tell "..."'
+        ) from None
     warn(*held.warnings)
     print(f"Brief saved ({', '.join(changes)}). {held.message}")
     pass_on_messages(marvin)

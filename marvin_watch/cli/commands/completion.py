@@ -1,3 +1,10 @@
+"""Save it where your shell looks for such scripts:
+
+bash  marvin-watch completion bash > ~/.local/share/bash-completion/completions/marvin-watch
+zsh   marvin-watch completion zsh > ~/.zfunc/_marvin-watch   (a folder on your fpath)
+fish  marvin-watch completion fish > ~/.config/fish/completions/marvin-watch.fish
+"""
+
 from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Iterator
 
@@ -5,15 +12,9 @@ import shtab
 
 from marvin_watch.cli.program import build_parser
 
-_WHERE = """
-  bash  marvin-watch completion bash > ~/.local/share/bash-completion/completions/marvin-watch
-  zsh   marvin-watch completion zsh > ~/.zfunc/_marvin-watch   (a folder on your fpath)
-  fish  marvin-watch completion fish > ~/.config/fish/completions/marvin-watch.fish"""
-
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.description = f"{parser.description}\n{_WHERE}"
-    parser.add_argument("shell", choices=["bash", "zsh", "fish"], type=str.lower)
+    parser.add_argument("shell", choices=["bash", "zsh", "fish"], type=str.lower, help="the shell that you use")
 
 
 def run(args: Namespace) -> None:

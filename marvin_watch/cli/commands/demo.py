@@ -1,13 +1,13 @@
+"""The agents are scripts, and all happens in a temporary folder. It takes about
+15 seconds, and needs git but no account, config or network.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.demo.story import play
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.description = (
-        f"{parser.description}\n\nThe agents are stand-ins, and all happens in a temporary folder. It takes\n"
-        "about 15 seconds, and needs git but no account, config or network."
-    )
     parser.add_argument("--without-git", action="store_true", help="use a plain folder, and leave out the commit")
 
 

@@ -1,3 +1,7 @@
+"""The brief's next step is cleared, so no successor is started for it, and the
+watcher sends the human your summary.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options

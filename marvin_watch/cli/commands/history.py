@@ -1,3 +1,5 @@
+"""The watcher records the history, so time in which none ran shows as unknown."""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options

@@ -1,3 +1,7 @@
+"""It reads the event as JSON on standard input, and always exits 0. You do not
+call it yourself: see `marvin-watch hooks --help`.
+"""
+
 import json
 import sys
 from typing import TYPE_CHECKING
@@ -11,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def arguments(parser: "ArgumentParser") -> None:
-    parser.add_argument("--cli", metavar="NAME", help="the CLI that is calling (default: guessed from the payload)")
+    parser.add_argument("--cli", metavar="NAME", help="the program that calls (default: guessed from the event)")
 
 
 def run(args: "Namespace") -> None:

@@ -1,3 +1,7 @@
+"""Each line gives a brief's author, its age, whether its signature is valid, and
+its objective.
+"""
+
 import time
 from argparse import ArgumentParser, Namespace
 

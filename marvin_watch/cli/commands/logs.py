@@ -1,3 +1,7 @@
+"""A run is one successor's work from its start to its end. This prints its
+replies, its tool calls, and the calls that it was not allowed to make.
+"""
+
 import sys
 from argparse import ArgumentParser, Namespace
 

@@ -1,3 +1,7 @@
+"""Use it when you mean to leave the work standing. A successor that is at work
+carries on; `marvin-watch stop` ends that too.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.base.times import SECOND, format_time
@@ -13,7 +17,7 @@ def arguments(parser: ArgumentParser) -> None:
         dest="duration",
         type=options.duration,
         default=controls.DEFAULT_PAUSE,
-        help="how long (default %(default)s)",
+        help="how long, such as 30m or 2h (default %(default)s)",
     )
 
 

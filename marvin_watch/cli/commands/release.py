@@ -1,3 +1,7 @@
+"""The brief stays. If work is waiting, the watcher may start a successor for it.
+If the work is finished, use `marvin-watch done` instead.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options

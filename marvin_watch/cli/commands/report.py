@@ -1,3 +1,7 @@
+"""The outcome comes first, then what waits on you, and then the commits, last
+reply and cost of each successor.
+"""
+
 import gc
 import json
 import sys

@@ -1,3 +1,7 @@
+"""The handoff has the brief, what the human said in the agent's session, and the
+state of the git working tree. Printing it does not put you in charge.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
@@ -9,7 +13,7 @@ from marvin_watch.handoff.data import handoff_data
 def arguments(parser: ArgumentParser) -> None:
     options.add_reading(parser)
     parser.add_argument(
-        "--max-chars", metavar="N", type=int, default=DEFAULT_CHARS, help="the size to fit (default %(default)s)"
+        "--max-chars", metavar="N", type=int, default=DEFAULT_CHARS, help="cut it to this size (default %(default)s)"
     )
 
 

@@ -1,3 +1,7 @@
+"""The service is your user's own, for this project, and is run by systemd,
+launchd or Windows' task scheduler, which starts the watcher again if it ends.
+"""
+
 import os
 from argparse import ArgumentParser, Namespace
 
@@ -13,9 +17,11 @@ from marvin_watch.system.files import real_path
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=["install", "uninstall"])
+    parser.add_argument("action", choices=["install", "uninstall"], help="add the service, or remove it")
     parser.add_argument("--print", action="store_true", help="show what `install` would write, and change nothing")
-    parser.add_argument("--for", dest="form", choices=list(FORMS), type=str.lower, help="with --print: another form")
+    parser.add_argument(
+        "--for", dest="form", choices=list(FORMS), type=str.lower, help="with --print: show the file for another system"
+    )
 
 
 def run(args: Namespace) -> None:

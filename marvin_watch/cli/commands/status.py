@@ -1,3 +1,16 @@
+"""It works whether or not a watcher runs. The project is in one of these states:
+
+alive      The agent in charge is at work, or waits for your answer.
+late       It has been silent for a while, and may soon count as gone.
+gone       It died, or it is silent while work waits.
+idle       It is silent, but no work waits.
+released   It has stepped down, or finished.
+starting   A successor was started, and has not shown yet that it works.
+vacant     No agent has been in charge yet.
+contested  An agent that was replaced is still at work.
+blind      The folder with the project's records cannot be read.
+"""
+
 import json
 import time
 from argparse import ArgumentParser, Namespace
@@ -22,9 +35,11 @@ _SHARE = 1 / 10
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="*", help="show these projects in one table")
     options.add_reading(parser)
-    parser.add_argument("--follow", action="store_true", help="keep it live; piped, print each change")
+    parser.add_argument("--follow", action="store_true", help="keep it up to date; into a pipe, print each change")
     parser.add_argument(
-        "--check", action="store_true", help="one line, and exit 0 OK, 1 WARNING, 2 CRITICAL or 3 UNKNOWN, for Nagios"
+        "--check",
+        action="store_true",
+        help="for monitors such as Nagios: print one line, and exit 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN)",
     )
 
 

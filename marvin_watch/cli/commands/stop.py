@@ -1,3 +1,7 @@
+"""It also pauses for 8 hours, or until `marvin-watch unpause`. An agent that you
+started yourself is left alone.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.base.times import SECOND, format_time

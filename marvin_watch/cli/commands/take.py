@@ -1,3 +1,8 @@
+"""Only one agent is in charge of a project at a time. Messages call that holding
+Marvin, which is the name of the project's memory. If another agent is in
+charge and alive, this exits 3.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
@@ -7,7 +12,7 @@ from marvin_watch.cli.output import warn
 def arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
     options.add_note(parser)
-    parser.add_argument("--force", action="store_true", help="take it even from a live holder")
+    parser.add_argument("--force", action="store_true", help="even if another agent is in charge and alive")
 
 
 def run(args: Namespace) -> None:

@@ -1,3 +1,7 @@
+"""The successor's session opens in this terminal, with all that it has done so
+far. With a COMMAND, that agent starts instead, and gets the handoff.
+"""
+
 from argparse import REMAINDER, ArgumentParser, Namespace
 
 from marvin_watch.cli import options
@@ -6,8 +10,10 @@ from marvin_watch.cli.launch_warning import advise_on, warn_of_launch
 
 def arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
-    parser.add_argument("--force", action="store_true", help="also from a live holder that is no successor of ours")
-    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="start this instead of its session")
+    parser.add_argument(
+        "--force", action="store_true", help="even from a live agent that is not this machine's successor"
+    )
+    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="start this agent instead")
 
 
 def run(args: Namespace) -> int:

@@ -1,3 +1,7 @@
+"""The agent gets the message at its next tool call. Every later successor gets it
+too, until the work is finished.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.base.text import one_line
@@ -16,7 +20,7 @@ def arguments(parser: ArgumentParser) -> None:
         default="5s",
         help="how long to wait for its delivery (default %(default)s)",
     )
-    parser.add_argument("words", metavar="TEXT", nargs="*", help="with none, list what was said and delivered")
+    parser.add_argument("words", metavar="TEXT", nargs="*", help="the message; with none, earlier ones are listed")
 
 
 def run(args: Namespace) -> None:

@@ -1,3 +1,8 @@
+"""Agents sign what they write. Text from a name that joined after `init` is kept
+out of prompts and alerts until you trust that name here. First compare its
+key's fingerprint with the one that this command shows on its own machine.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
@@ -7,7 +12,7 @@ from marvin_watch.project.trust import fingerprint, read_membership, trust
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", nargs="?", type=options.name, help="accept this name and its key")
+    parser.add_argument("name", metavar="NAME", nargs="?", type=options.name, help="trust this name, or its new key")
 
 
 def run(args: Namespace) -> None:

@@ -1,3 +1,7 @@
+"""After a usage limit or a failure, a successor rests: it is not started again
+for some time. Use this when the limit was lifted, or you mended the fault.
+"""
+
 from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options

@@ -1,3 +1,8 @@
+"""The watcher sees when the agent in charge dies or falls silent. It then alerts
+you and starts a successor, if the config has one. It runs until Ctrl-C;
+`marvin-watch service install` keeps it running without a terminal.
+"""
+
 import os
 import threading
 from argparse import ArgumentParser, Namespace

@@ -1,3 +1,7 @@
+"""The page suits a phone as well as a desktop. It listens on this machine only,
+and prints its address with a secret token, which you need to open it.
+"""
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -11,7 +15,11 @@ PORT = 4242
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="*", help="the projects to show (default: this one)")
     parser.add_argument(
-        "--port", metavar="N", type=options.checked(_port), default=PORT, help="default %(default)s; 0 takes a free one"
+        "--port",
+        metavar="N",
+        type=options.checked(_port),
+        default=PORT,
+        help="the port (default %(default)s); 0 takes a free one",
     )
     parser.add_argument(
         "--allow-host",
@@ -19,9 +27,11 @@ def arguments(parser: ArgumentParser) -> None:
         type=options.checked(host_name),
         action="append",
         default=[],
-        help="also answer to this name, of a proxy or a tunnel; may be repeated",
+        help="also answer to this host name, of a proxy or a tunnel; may be repeated",
     )
-    parser.add_argument("--token-file", metavar="FILE", type=Path, help="keep the token here, so that it lasts")
+    parser.add_argument(
+        "--token-file", metavar="FILE", type=Path, help="keep the token here, so that the address lasts"
+    )
 
 
 def run(args: Namespace) -> None:
