@@ -13,7 +13,7 @@ from marvin_watch.policy.verdict import State
 # The shortest absence that is news: Syncthing leaves a gap when it replaces a file.
 MOMENT = SECOND
 _FLAPS = 3
-_BLIND_NEXT = "Nothing is launched until the channel can be read again."
+_BLIND_NEXT = "No successor is launched until the shared folder can be read again."
 
 
 def follow(plan: Plan, decision: LaunchDecision) -> None:
@@ -27,7 +27,7 @@ def _follow_sight(plan: Plan) -> None:
     if plan.verdict.state is not State.BLIND:
         if not plan.settling:
             ledger.unsighted = None
-        _recover(plan, Kind.BLIND, "the channel can be read again")
+        _recover(plan, Kind.BLIND, "the shared folder can be read again")
         return
     # Sight that comes and goes would put off every verdict, so it counts as none.
     ledger.unsighted = ledger.unsighted or plan.now
@@ -35,7 +35,7 @@ def _follow_sight(plan: Plan) -> None:
     blind_at = min(ledger.since + patience, ledger.unsighted + max(watch.quiet_after, 2 * patience))
     plan.wake(blind_at)
     if plan.due(blind_at):
-        headline = "the channel cannot be read"
+        headline = "the shared folder cannot be read"
         _raise(plan, Kind.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.reason, _BLIND_NEXT)
         _remind(plan, Kind.BLIND, headline, _BLIND_NEXT)
 
@@ -48,7 +48,7 @@ def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None
     elif incident and (news := _good_news(plan, holder, incident, decision)):
         _recover(plan, Kind.GONE, news)
     if not plan.ledger.paused and not plan.settling:
-        _remind(plan, Kind.GONE, "no orchestrator is at work", decision.words)
+        _remind(plan, Kind.GONE, "no agent is at work", decision.words)
 
 
 def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:

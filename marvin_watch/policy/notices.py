@@ -13,13 +13,13 @@ from marvin_watch.policy.verdict import State, at_prompt, has_next, summary_of
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
 _PROBLEMS_NAMED = 3
-_LOST = "The last holder left no brief and no session notes, so its successor was told nothing."
+_LOST = "The last agent left no brief and nothing was kept of its session, so its successor was told nothing."
 
 
 def give(plan: Plan, decision: LaunchDecision) -> None:
     evidence, state, holder = plan.evidence, plan.verdict.state, plan.evidence.situation.holder
     if evidence.fault:
-        next_step = "Alerts still go out. Nothing is launched until it is mended."
+        next_step = "Alerts still go out, but no successor is launched until you mend that."
         once(plan, Kind.FAULT, evidence.fault, "the watcher cannot keep its state", evidence.fault, next_step)
     else:
         plan.forget("fault:")
@@ -37,8 +37,8 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
         _of_launches(plan, decision)
     else:
         at = plan.ledger.since + plan.settings.watch.quiet_after
-        next_step = "Start an orchestrator and have it run `marvin-watch brief`."
-        once(plan, Kind.VACANT, "", "nobody holds Marvin", plan.reason, next_step, at)
+        next_step = "Start your agent with `marvin-watch run -- COMMAND`, or have it run `marvin-watch brief`."
+        once(plan, Kind.VACANT, "", "no agent is in charge", plan.reason, next_step, at)
 
 
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
@@ -53,7 +53,7 @@ def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         page = plan.evidence.situation.page
         key = f"{holder.lease.term}:{page and page.claimed_date}"
         age = format_duration(max(plan.now - holder.stale_at, 0) + plan.settings.watch.stale_after)
-        reason = f"{agent} is alive but has not written its brief for {age}. A successor would start from old news."
+        reason = f"{agent} is alive but has not written its brief, the plan that a successor starts from, for {age}."
         next_step = "Ask it to run `marvin-watch brief`."
         once(plan, Kind.STALE, key, "the brief is stale", reason, next_step, holder.stale_at)
 
@@ -62,7 +62,7 @@ def _of_approvals(plan: Plan) -> None:
     """One alert for the newest, since every alert lists all that wait on the human."""
     if approvals := plan.evidence.situation.approvals:
         newest, at = approvals[-1], approvals[0].since + plan.settings.watch.grace
-        reason, next_step = f"No orchestrator can help: {newest}.", "Review it with `ferry`, as the master."
+        reason, next_step = f"No agent can do this for you: {newest}.", "Review it with `ferry`, as the fleet's master."
         once(plan, Kind.APPROVAL, f"{newest.task}:{newest.revision}", "a result waits for you", reason, next_step, at)
 
 
@@ -81,7 +81,7 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     # A run that has set the fleet to work may well end, and is followed when the results come.
     delegated = end and end.progress and plan.evidence.workload.unfinished
     if not end or end.term != holder.lease.term or decision.coming or delegated:
-        once(plan, Kind.RELEASED, key, f"{plan.who} released Marvin", plan.reason, decision.words, at)
+        once(plan, Kind.RELEASED, key, f"{plan.who} has stepped down", plan.reason, decision.words, at)
     elif (key := f"{Kind.RELEASED}:{key}") not in ledger.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
         _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", decision.words, end.quote)
@@ -126,9 +126,12 @@ def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
 def _of_intruders(plan: Plan, holder: Holder) -> None:
     agent, rival = holder.lease.agent, plan.evidence.situation.rival
     if not holder.trusted and holder.is_live(plan.now):
-        reason = f"{agent} joined the roster after this machine was set up. Its text is withheld from every handoff."
-        next_step = f"If you know it, check its fingerprint and run `marvin-watch trust {agent}`."
-        once(plan, Kind.UNTRUSTED, holder.lease.term, f"{agent} took Marvin", reason, next_step)
+        reason = f"{agent} joined after this machine was set up, so what it writes is withheld from every successor."
+        next_step = (
+            "If it is yours, check that `marvin-watch trust` shows the same key for it on both machines, "
+            f"and run `marvin-watch trust {agent}`."
+        )
+        once(plan, Kind.UNTRUSTED, holder.lease.term, f"an unknown agent, {agent}, has taken charge", reason, next_step)
     if rival and plan.verdict.state is State.CONTESTED:
         next_step = f"Check that only one of {plan.who} and {rival.agent} is running."
         key = f"contested:{holder.lease.term}:{rival.agent}"
@@ -139,7 +142,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
             # Watchers may first see it by different records, so the half windows on either side mean the same.
             half = 2 * rival.signed // plan.settings.watch.quiet_after
             key, also = f"{key}:{half}", (f"{key}:{half - 1}", f"{key}:{half + 1}")
-            headline = "two orchestrators may be at work"
+            headline = "two agents may be in charge"
             _tell(plan, Kind.CONTESTED, key, headline, plan.reason, next_step, also=also)
     elif not rival:
         plan.forget("contested:")
@@ -157,7 +160,10 @@ def _of_problems(plan: Plan) -> None:
         ledger.problems = ledger.problems | dict.fromkeys(ripe)
         more = f"; and {len(ripe) - _PROBLEMS_NAMED} more" if len(ripe) > _PROBLEMS_NAMED else ""
         reason = "; ".join(ripe[:_PROBLEMS_NAMED]) + more + "."
-        next_step = "None of it reaches a prompt. Check who can write to the folder; a new brief mends a page."
+        next_step = (
+            "No agent is shown that text. Check who can write to the shared folder. A damaged brief is mended "
+            "when its author writes it again."
+        )
         _tell(plan, Kind.TAMPERED, f"tampered:{plan.now}", "a record was tampered with or damaged", reason, next_step)
 
 

@@ -46,10 +46,11 @@ def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confi
     if evidence.blind:
         return Verdict(State.BLIND, evidence.blind)
     if (holder := evidence.situation.holder) is None:
-        return Verdict(State.VACANT, "Nobody has held Marvin yet.")
+        return Verdict(State.VACANT, "No agent has been in charge of this project yet.")
     verdict = next(filter(None, (rule(evidence, holder, watch, now, confirm_by) for _, rule, _ in CASES)))
     if now < settled_at and verdict.state in (State.GONE, State.IDLE):
-        return Verdict(State.LATE, f"{verdict.reason} Letting the folder sync before any verdict.", settled_at)
+        wait = "The watcher was not watching until just now, so it lets the shared folder sync before it judges."
+        return Verdict(State.LATE, f"{verdict.reason} {wait}", settled_at)
     return verdict
 
 
@@ -57,7 +58,7 @@ def _in_contest(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: i
     if not (rival := evidence.situation.rival) or not (rival.at_work or holder.is_live(now)):
         return None
     ago = format_duration(now - rival.heard)
-    reason = f"{rival.agent} was replaced by {holder.lease.agent} but was heard {ago} ago."
+    reason = f"{rival.agent} was replaced by {holder.lease.agent} but was still at work {ago} ago."
     quiet_at = (rival.at_work or rival.heard) + watch.quiet_after
     return Verdict(State.CONTESTED, reason, quiet_at if rival.at_work else min(quiet_at, holder.live_until))
 
@@ -70,9 +71,9 @@ def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _
     if death and death.cause is not Cause.CAP:
         return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
     owed = _owed(evidence, now)
-    waiting = f"Work waits: {owed.what}." if owed else "Nothing is owed."
+    waiting = f"Work waits: {owed.what}." if owed else "No work is waiting."
     owed_from = attention[0] if (attention := evidence.workload.attention) and not owed else None
-    how = f"stopped {ago} ago: {in_words(death)}" if death else f"released Marvin {ago} ago"
+    how = f"stopped {ago} ago: {in_words(death)}" if death else f"stepped down {ago} ago"
     if summary_of(holder) is not None:
         how = f"finished the work {ago} ago"
     return Verdict(State.RELEASED, f"{agent} {how}. {waiting}", owed_from, death.cause if death else None, owed)
@@ -83,9 +84,10 @@ def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, conf
         return None
     agent = holder.lease.agent
     if confirm_by is None and now >= holder.excused_until:
-        reason = f"A successor was launched as {agent} {format_duration(now - holder.began)} ago and never confirmed."
+        ago = format_duration(now - holder.began)
+        reason = f"A successor was launched as {agent} {ago} ago and never confirmed that it is at work."
         return Verdict(State.GONE, reason, cause=Cause.LAUNCH_FAILED)
-    reason = f"A successor is starting as {agent} and has not confirmed yet."
+    reason = f"A successor is starting as {agent} and has not confirmed yet that it is at work."
     return Verdict(State.STARTING, reason, confirm_by or holder.excused_until)
 
 
@@ -95,12 +97,12 @@ def _while_live(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: i
         return Verdict(State.ALIVE, reason, None if evidence.screen else holder.live_until)
     if not holder.is_live(now):
         return None
-    heard = f"{holder.lease.agent} was heard {format_duration(now - holder.heard)} ago ({holder.heard_by or 'holding'})"
+    sign = "heartbeat" if holder.heard_by in (None, "holding") else holder.heard_by
+    heard = f"{holder.lease.agent} was heard {format_duration(now - holder.heard)} ago ({sign})"
     late_at = max(holder.heard + watch.quiet_after * 2 // 3, holder.excused_until)
     if now >= late_at:
-        return Verdict(
-            State.LATE, f"{heard}; the lease ends in {format_duration(holder.live_until - now)}.", holder.live_until
-        )
+        left = format_duration(holder.live_until - now)
+        return Verdict(State.LATE, f"{heard}. If it stays silent, it can be replaced in {left}.", holder.live_until)
     busy = f" and is busy for {format_duration(holder.excused_until - now)} more" if now < holder.excused_until else ""
     return Verdict(State.ALIVE, f"{heard}{busy}.", late_at)
 
@@ -109,8 +111,10 @@ def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: i
     silent = f"{holder.lease.agent} has been silent for {format_duration(now - holder.heard)}"
     owed, (_tasks, unfinished, attention) = _owed(evidence, now), evidence.workload
     if owed is None:
-        left = f" {count(unfinished, 'task')} unfinished, with nobody moving." if unfinished else ""
-        return Verdict(State.IDLE, f"{silent}, and nothing is owed.{left}", attention[0] if attention else None)
+        left = f" {count(unfinished, 'task')} unfinished, and no worker is moving." if unfinished else ""
+        return Verdict(
+            State.IDLE, f"{silent}, and no work is waiting for it.{left}", attention[0] if attention else None
+        )
     if now < owed.since + watch.grace:
         return Verdict(State.LATE, f"{silent}, and work has just come: {owed.what}.", owed.since + watch.grace)
     return Verdict(State.GONE, f"{silent} while work waits: {owed.what}.", owed=owed)
@@ -138,7 +142,7 @@ def _owed(evidence: Evidence, now: int) -> Owed | None:
         return Owed(situation.page_at, situation.page_at, "the brief names a next step", only_next=True)
     holder = situation.holder
     if has_unbriefed_task(evidence) and evidence.mid_turn and holder and holder.released is None:
-        return Owed(evidence.task_noted, evidence.task_noted, "the session notes hold a task", only_next=True)
+        return Owed(evidence.task_noted, evidence.task_noted, "it was in the middle of a task of yours", only_next=True)
     return None
 
 

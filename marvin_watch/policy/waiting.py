@@ -64,7 +64,7 @@ def _follow_prompt(plan: Plan, holder: Holder) -> None:
     alert_at = wait.since + watch.grace + (0 if is_here else (len(plan.peers) + 2) * watch.sync_delay)
     plan.wake(alert_at)
     if plan.due(alert_at):
-        then = "Answer it in its terminal. Nothing is launched while it is open."
+        then = "Answer it in its terminal. No successor is launched while the question is open."
         incidents.stand(plan, Kind.WAITING, key, _headline(plan), then, wait.question)
 
 

@@ -62,7 +62,7 @@ def introduction(project: Project, settings: Settings, dry_run: bool) -> str:
     urls, successors = settings.alerts.urls, ", ".join(successor.name for successor in settings.successor)
     window = format_duration(settings.watch.quiet_after)
     lines = [
-        f"Watching {project.channel} as {project.agent}, with a quiet window of {window}.",
+        f"Watching {project.channel} as {project.agent}. An agent that is silent for {window} can be replaced.",
         f"Alerts go to {count(len(urls), 'destination')}."
         if urls
         else "No alert URLs are set: alerts go to this log only.",

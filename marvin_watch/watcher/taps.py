@@ -79,12 +79,16 @@ class Listener:
         if now >= tap.expires:
             return refused, f"That button has expired: one lasts {format_duration(LASTS)}.", _NOTHING_DONE
         if occasion is None:
-            return refused, "That button belongs to an incident that is over.", _NOTHING_DONE
+            return refused, "That button belongs to an alert whose trouble is over.", _NOTHING_DONE
         if tap.answer == "ack":
             # Other watchers may know the same death by other keys.
             others = [key for key in controls.open_incidents(project) if key[:5] == occasion[:5] == "gone:"]
             unshared = controls.acknowledge(project, project.agent, [occasion, *others], now)
-            return "acknowledged", f"No more reminders of this incident.{_only_here(unshared)}", "Launches go on."
+            return (
+                "acknowledged",
+                f"You get no more reminders of this trouble.{_only_here(unshared)}",
+                "Successors are still launched.",
+            )
         if tap.answer == "pause":
             until = max(now + parse_duration(controls.DEFAULT_PAUSE), self._engine.state.ledger.pause.until)
             unshared = controls.pause(project, project.agent, until - now, now)
@@ -92,12 +96,12 @@ class Listener:
         stopped = halting.stop(project, project.agent)
         reason = f"Ended {', '.join(stopped.successors)}." if stopped.successors else "No successor was running here."
         if stopped.elsewhere:
-            reason += f" {stopped.elsewhere} holds Marvin; if it is a successor, its own watcher will end it."
+            reason += f" {stopped.elsewhere} is in charge; if it is a successor, its own watcher will end it."
         return "stopped", reason + _only_here(stopped.unshared), _until(int(stopped.paused_until.timestamp()) * SECOND)
 
 
 def _until(instant: int) -> str:
-    return f"No launches and no death alerts until {format_time(instant)}, or `marvin-watch unpause`."
+    return f"No successor is launched and no death is reported until {format_time(instant)}, or `marvin-watch unpause`."
 
 
 def _only_here(unshared: str | None) -> str:

@@ -10,7 +10,11 @@ Form = Mapping[str, str]
 
 def _ack(marvin: Marvin, _: Form) -> str:
     done = marvin.ack()
-    words = "Acknowledged. No more reminders for this incident." if done.incidents else "No incident is open."
+    words = (
+        "Acknowledged. You get no more reminders of this trouble."
+        if done.incidents
+        else "No alert is waiting to be acknowledged."
+    )
     return words + _if_local(done.unshared)
 
 
@@ -27,7 +31,7 @@ def _stop(marvin: Marvin, _: Form) -> str:
     done = marvin.stop()
     ended = f"Stopped {', '.join(done.successors)}." if done.successors else "No successor was at work on this machine."
     if done.elsewhere:
-        ended += f" {done.elsewhere} still holds Marvin: a successor elsewhere ends when the folder has synced,"
+        ended += f" {done.elsewhere} is still in charge: a successor elsewhere ends when the folder has synced,"
         ended += " and a session that a person started is left alone."
     return f"{ended} {_paused(done.paused_until)}{_if_local(done.unshared)}"
 
@@ -39,7 +43,7 @@ def _tell(marvin: Marvin, form: Form) -> str:
 def _paused(until: datetime | None) -> str:
     if until is None:
         return "The pause is over."
-    return f"No launches and no death alerts until {phrases.clock(until, datetime.now(UTC))}."
+    return f"No successor is launched and no death is reported until {phrases.clock(until, datetime.now(UTC))}."
 
 
 def _if_local(why: str | None) -> str:

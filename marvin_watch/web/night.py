@@ -115,7 +115,7 @@ def _others(report: Report) -> list[Chapter]:
             holding = len(chapters) - 1
         if holding is not None and span.state in ("gone", "released"):
             died = span.state == "gone"
-            what = phrases.died(span.cause) if died else "finished the work" if done else "released Marvin"
+            what = phrases.died(span.cause) if died else "finished the work" if done else "stepped down"
             chapters[holding], holding = chapters[holding]._replace(what=what, died=died), None
         if (kind := _GAPS.get(span.state)) and not (span.state == "released" and (done or (run and run.finished))):
             _extend(chapters, Chapter(span.start, span.end, kind, "", _GAP_WORDS[kind]))

@@ -135,8 +135,8 @@ def test_reminders_and_escalation_until_ack_then_the_all_clear_for_everyone(site
     alerts = {"urls": [first.url], "escalate_urls": [second.url], "escalate_after": 1, "remind_every": 2}
     site.configure(watch=AT_ONCE, alerts=alerts)
     watcher = watch(site)
-    second.wait("no orchestrator")
-    first.wait("no orchestrator")
+    second.wait("no agent is at work")
+    first.wait("no agent is at work")
     assert not second.titled("is gone")
     assert "Acknowledged" in site.run("ack").stdout
     site.run("pause")

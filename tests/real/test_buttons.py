@@ -120,7 +120,7 @@ def test_stop_ends_the_successor_once_and_a_replayed_cache_does_nothing(site, wa
     ntfy.post(button(gone, "Ack")["body"].replace("ack", "pause"))
     ntfy.post("x" * 4000)
     press(gone, "Ack")
-    assert "an incident that is over" in ntfy.wait("ack refused")["message"]
+    assert "whose trouble is over" in ntfy.wait("ack refused")["message"]
     assert not site.json("status")["paused"]
 
     press(gone, "Stop")

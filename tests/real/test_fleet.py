@@ -74,7 +74,7 @@ def test_the_holders_whole_side_goes_away_and_comes_back(fleet):
 
     refusal = alpha.run("brief", "--next", "Carry on as before", code=3).stderr
     assert "bravo holds Marvin" in refusal and "Stop issuing orders" in refusal
-    assert "alpha" in fleet.phone.wait("two orchestrators")["message"]
+    assert "alpha" in fleet.phone.wait("two agents")["message"]
     fleet.agree(bravo)
     assert fleet.started_on() == ["bravo"]
     assert not bravo.watcher.events("ended")
@@ -94,7 +94,7 @@ def test_the_old_holder_returns_as_plain_ferry_and_the_successor_yields(fleet):
         fleet.dealt_with("contested")
 
     assert "the old holder will not stop" in bravo.watcher.wait("ended")["text"]
-    assert len(fleet.phone.titled("two orchestrators")) == 1
+    assert len(fleet.phone.titled("two agents")) == 1
     assert fleet.started_on() == ["bravo"]
 
 
@@ -137,7 +137,7 @@ def test_with_when_alone_a_split_leaves_two_orchestrators_until_it_heals(fleet):
     assert [machine.json("status")["holder"] for machine in fleet.machines] == ["charlie"] * 3
     fleet.agree(charlie)
     fleet.dealt_with("contested")
-    [alert] = fleet.phone.titled("two orchestrators")
+    [alert] = fleet.phone.titled("two agents")
     assert "alpha was replaced by charlie" in alert["message"]
     assert fleet.started_on() == ["charlie"]
     assert not charlie.watcher.events("ended")

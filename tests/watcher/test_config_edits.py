@@ -91,7 +91,7 @@ def test_a_saved_config_is_taken_up_however_it_is_saved(site, phone, watch):
     assert site.json("status")["successors"] == []
     assert "No watcher" not in site.run("test-alert").stdout
     site.run("release")
-    phone.wait("released Marvin")
+    phone.wait("has stepped down")
     assert not watcher.events("launch")
 
 

@@ -112,5 +112,5 @@ def test_after_the_humans_own_exit_done_prevents_the_launch(site, watch):
     assert "`marvin-watch done`" in watcher.wait("alert", kind="released")["body"]
     site.run("done")
     watcher.wait("alert", kind="finished")
-    wait_for(lambda: "Nothing is owed" in site.json("status")["reason"])
+    wait_for(lambda: "No work is waiting" in site.json("status")["reason"])
     assert not watcher.events("launch")
