@@ -49,8 +49,8 @@ def codex():
     told = Path.home() / "told-to-codex"
     told.write_text(sys.stdin.read())
     print(json.dumps({"type": "item.completed", "item": {"type": "agent_message", "text": "Carrying on."}}), flush=True)
-    run("marvin-watch", "beat")
     marvin = Marvin.open()
+    marvin.beat()
     while not (message := marvin.listen()):
         time.sleep(0.1)
     told.write_text(told.read_text() + message)
