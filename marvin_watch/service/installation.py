@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import time
 from collections.abc import Iterator
 
 from marvin_watch.base.errors import MarvinError, describe
@@ -14,6 +15,7 @@ from marvin_watch.service.spec import left_behind
 from marvin_watch.system.files import write_atomic
 
 _SECONDS_TO_ANSWER = 120  # Longer than systemd waits for a service to be ready.
+_SECONDS_TO_UNLOAD = 60  # launchd kills after 20 at most.
 
 
 def warnings_for(project: Project, settings: Settings) -> Iterator[str]:
@@ -31,8 +33,7 @@ def install(manager: Manager, text: str) -> Iterator[str]:
         yield f"It is NOT running yet, because {manager.title} does not answer ({why})."
         yield f"Where it does, finish with:\n{_listed(manager.start)}"
     else:
-        if manager.unload:
-            _failure(manager.unload)
+        _unload(manager)
         for done, command in enumerate(manager.start):
             if why := _failure(command):
                 raise MarvinError(
@@ -63,6 +64,20 @@ def uninstall(manager: Manager) -> Iterator[str]:
         yield f"`{_shown(command)}` failed: {why}\n`marvin-watch status` shows whether the watcher still runs."
     if not failures:
         yield "Stopped the watcher. A running successor carries on."
+
+
+def _unload(manager: Manager) -> None:
+    """A service that is loaded again before its old self has gone is refused, or goes with it."""
+    if manager.unload:
+        _failure(manager.unload)
+    give_up = time.monotonic() + _SECONDS_TO_UNLOAD
+    while manager.loaded and not _failure(manager.loaded):
+        if time.monotonic() >= give_up:
+            raise MarvinError(
+                f"The old watcher has not stopped after {_SECONDS_TO_UNLOAD}s, so the new one was NOT started.\n",
+                f"Once `{_shown(manager.loaded)}` no longer finds it, finish with:\n{_listed(manager.start)}",
+            )
+        time.sleep(0.2)
 
 
 def _failure(command: Command) -> str | None:

@@ -58,6 +58,7 @@ def manager(name: str) -> Manager:
         file=file,
         probe=["launchctl", "print", domain],
         unload=bootout,
+        loaded=["launchctl", "print", f"{domain}/{name}"],
         start=[["launchctl", "bootstrap", domain, str(file)]],
         stop=[bootout],
         advice=f"It runs while you are logged in. Its log: {_log(Path.home(), name)}",

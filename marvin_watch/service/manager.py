@@ -16,3 +16,4 @@ class Manager(NamedTuple):
     unload: Command | None = None  # Before `start`. It fails if nothing was loaded.
     forget: Command | None = None  # Once the file is gone.
     encoding: str = "utf-8"
+    loaded: Command | None = None  # Succeeds until `unload` has finished, which may be after it returns.

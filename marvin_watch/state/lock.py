@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.home import Home
+from marvin_watch.system.ancestry import process_space
 from marvin_watch.system.files import LockBusy, is_locked, locked
 
 
@@ -58,7 +59,7 @@ class WatcherLock:
         self._descriptor = self._closing.enter_context(locked(self._file, patience=0.3))
         self._inode, self._left_at = os.fstat(self._descriptor).st_ino, None
         with suppress(OSError):  # A full disk must not keep the watcher from starting.
-            os.write(self._descriptor, f"{os.getpid():<20}\n".encode())
+            os.write(self._descriptor, os.fsencode(f"{os.getpid():<20}\n{process_space()}\n"))
 
 
 def is_watched(home: Home) -> bool:
@@ -66,9 +67,14 @@ def is_watched(home: Home) -> bool:
 
 
 def watcher_pid(home: Home) -> int | None:
-    """For people to read, and stale unless the lock is held. Windows does not let us read a locked file."""
+    """For people to read, and stale unless the lock is held.
+
+    None for a watcher in a container, whose id names another process here. Windows does not let us read a locked file.
+    """
     with suppress(OSError, ValueError):
-        return int(home.watcher_lock.read_bytes())
+        pid, space, *_ = os.fsdecode(home.watcher_lock.read_bytes()).split("\n")
+        if space in ("", process_space()):  # Release 0.1.0 wrote only the id.
+            return int(pid)
     return None
 
 

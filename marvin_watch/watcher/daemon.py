@@ -135,9 +135,12 @@ class Daemon:
             if reading[1:] != before[1:]:
                 for loop in self._loops:
                     loop.wake()
-            # A restart for one failing project would disturb the rest; that one has raised its own alarm.
-            if feed_every and not all(loop.failing for loop in self._loops):
+            if feed_every and not self._wants_restart():
                 native.notify_service_manager("WATCHDOG=1")
+
+    def _wants_restart(self) -> bool:
+        """Not for one project among others that work, nor where it mends nothing: it would end the reminders."""
+        return all(loop.failing for loop in self._loops) and any(loop.restart_may_help for loop in self._loops)
 
     def _warn(self, text: str) -> None:
         for loop in self._loops:

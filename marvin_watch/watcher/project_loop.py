@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from contextlib import suppress
 
 import anyio
 from anyio import to_thread
@@ -10,11 +11,13 @@ from marvin_watch.alerts.courier import Courier, Lanes
 from marvin_watch.alerts.destinations import Destination
 from marvin_watch.alerts.ping import ping
 from marvin_watch.alerts.wording import Notification
-from marvin_watch.base.errors import describe
+from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.hooks.processes import outlasts
 from marvin_watch.policy.alerts import Kind
-from marvin_watch.state.lock import Displaced
+from marvin_watch.project.in_force import config_in_force
+from marvin_watch.project.locate import Project
+from marvin_watch.state.lock import Displaced, is_watched
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine, Hints
@@ -31,10 +34,12 @@ class ProjectLoop:
     def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes, edits: ConfigEdits) -> None:
         self.engine, self._events, self._lanes, self._edits = engine, events, lanes, edits
         self.failing = False  # Its ticks hang or raise.
+        self.restart_may_help = False
         self._hints = Hints()
         self._woken, self._ticked = anyio.Event(), anyio.Event()
         self._alarm_stands, self._next_alarm = False, 0.0
         self._sights = 0
+        self._replaced = False  # By a project that a new watcher could take up.
         self._awaited: set[int] = set()
         self._thread, self._ping_thread = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
@@ -95,7 +100,11 @@ class ProjectLoop:
         engine = self.engine
         self._edits.before_tick()
         was_blind = engine.plan is not None and engine.plan.evidence.blind
-        wake_at = engine.tick(hints)
+        try:
+            wake_at = engine.tick(hints)
+        except Displaced:
+            self._replaced = _can_be_taken_up(engine.project)
+            raise
         if soon := self._edits.after_tick():
             wake_at = min(wake_at, time.time_ns() + soon)
         self._sights += bool(was_blind and engine.observer.survey)
@@ -128,18 +137,19 @@ class ProjectLoop:
 
     def _fail_for(self, error: Exception) -> None:
         if isinstance(error, Displaced):
-            self._fail(str(error), "Put it back as it was, or stop this watcher and start one in the project's folder.")
+            next_step = "Put it back as it was, or stop this watcher and start one in the project's folder."
+            self._fail(str(error), next_step, restart_may_help=self._replaced)
             return
         if isinstance(error, LockBusy):
-            self._fail(error.cause, error.remedy)
+            self._fail(error.cause, error.remedy, restart_may_help=False)
             return
         if not self.failing:
             self.engine.log("warning", traceback.format_exc())
         self._fail(f"It meets an error that it cannot handle: {type(error).__name__}: {describe(error)}")
 
-    def _fail(self, reason: str, next_step: str = "Look at its log.") -> None:
+    def _fail(self, reason: str, next_step: str = "Look at its log.", *, restart_may_help: bool = True) -> None:
         """Said again every `remind_every` while it lasts, and no more often if it comes and goes."""
-        self.failing = True
+        self.failing, self.restart_may_help = True, restart_may_help
         if anyio.current_time() >= self._next_alarm:
             self._alarm_stands = True
             self._next_alarm = anyio.current_time() + self.engine.settings.alerts.remind_every / SECOND
@@ -184,3 +194,11 @@ class ProjectLoop:
         plan, state = self.engine.plan, self.engine.state
         judging = plan is not None and not plan.evidence.blind and plan.now >= plan.ledger.settled_at
         return judging and not (self.failing or state.fault or state.outbox.is_failing())
+
+
+def _can_be_taken_up(project: Project) -> bool:
+    """Whether what now stands at the project's path has a good config, and no watcher."""
+    with suppress(MarvinError, OSError):
+        if project.home.config.is_file() and not is_watched(project.home):
+            return not config_in_force(project.root).project.config_fault
+    return False

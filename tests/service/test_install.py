@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from marvin_watch import MarvinError
 from marvin_watch.service import installation
 from marvin_watch.service.forms import MANAGERS
 from marvin_watch.service.spec import service_name
@@ -105,7 +106,7 @@ def test_another_systems_form_is_only_printed(site, unit):
 @pytest.mark.parametrize(
     ("form", "program", "not_loaded", "verbs"),
     [
-        ("launchd", "launchctl", "bootout", "print bootout bootstrap print bootout"),
+        ("launchd", "launchctl", "[0-9]/marvin-watch-shop", "print bootout print bootstrap print bootout"),
         ("windows", "schtasks", "/End", "/Query /End /Create /Run /Query /End /Delete"),
     ],
 )
@@ -121,3 +122,31 @@ def test_the_other_managers_replace_a_service_that_may_not_be_loaded(
     assert "it broke" in "".join(installation.uninstall(driven))
     assert not driven.file.exists()
     assert [call.split()[0] for call in manager.calls] == verbs.split()
+
+
+# As others report of the real one: `bootout` returns at once, and `bootstrap` fails until the service has gone.
+LAUNCHCTL = """#!/bin/sh
+cd "${0%/*}"
+read -r left < looks-left
+case "$1 $2" in
+    "print "*/marvin-watch-shop) [ "$left" != 0 ] && echo $((left - 1)) > looks-left;;
+    "bootstrap "*) [ "$left" = 0 ] && echo bootstrapped >> calls;;
+esac
+"""
+
+
+@pytest.mark.parametrize("ever_stops", [True, False])
+def test_launchd_gets_the_new_service_only_when_the_old_has_gone(manager, monkeypatch, tmp_path, ever_stops):
+    monkeypatch.setenv("PATH", str(manager.folder))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (manager.folder / "launchctl").write_text(LAUNCHCTL)
+    (manager.folder / "launchctl").chmod(0o755)
+    (manager.folder / "looks-left").write_text("2\n" if ever_stops else "-1\n")
+    steps = installation.install(MANAGERS["launchd"]("marvin-watch-shop"), "")
+    if ever_stops:
+        list(steps)
+    else:
+        monkeypatch.setattr(installation, "_SECONDS_TO_UNLOAD", 0)
+        with pytest.raises(MarvinError, match=r"(?s)NOT started.*launchctl bootstrap"):
+            list(steps)
+    assert manager.calls == ["bootstrapped"] * ever_stops
