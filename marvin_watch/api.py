@@ -123,7 +123,7 @@ class Marvin:
 
     def take(self, note: str = "", force: bool = False) -> Held:
         if notes.is_reserved(_checked("note", _note, note)):
-            raise UsageError("That note would read as a release, a launch or an excuse. Word it another way.")
+            raise UsageError("That note starts like one that marvin-watch writes itself. Word it another way.")
         with self._writing() as writer:
             writer.take(note, force=force)
             if force and writer.lease and not (writer.lease.released or writer.holds):
@@ -338,7 +338,9 @@ class Marvin:
 
     def _signing(self) -> tuple[Project, str]:
         if not self._home:
-            raise UsageError("A bare channel can only be read. To write, open a project with `Marvin.open`.")
+            raise UsageError(
+                "A shared folder with no project can only be read. To write, open a project with `Marvin.open`."
+            )
         project = self._find()
         return project, self._agent or project.agent
 

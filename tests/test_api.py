@@ -58,7 +58,7 @@ def test_a_term_is_one_objects_and_its_childrens(site):
         with pytest.raises(Refused), second.holding():
             pass
         second.take(force=True)
-        with pytest.raises(Refused, match="term has ended"):
+        with pytest.raises(Refused, match="no longer in charge"):
             first.beat()
     assert second.status().state == "alive"
 

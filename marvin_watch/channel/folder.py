@@ -15,7 +15,7 @@ MAX_RECORD_BYTES = 4 * 2**20
 _OBJECTIONS = {
     Signature.INVALID: "its signature does not verify (changed after signing, or another key)",
     Signature.UNSIGNED: "it is not signed",
-    Signature.UNKNOWN_SIGNER: "its signer has no key on the roster",
+    Signature.UNKNOWN_SIGNER: "its signer has no key in agents/",
 }
 
 
@@ -70,7 +70,7 @@ def not_folders(*directories: Path) -> list[Problem]:
 def require(channel: Path) -> None:
     if not channel.is_dir():
         remedy = "Mount or restore it, correct `channel` in the config, or start afresh with `marvin-watch init`."
-        raise MarvinError(f"The channel {channel} is missing.", remedy)
+        raise MarvinError(f"The shared folder {channel} is missing.", remedy)
 
 
 def load(kind: type[R], file: str | Path, path: str, keyring: Keyring, *, delegable: bool = False) -> Loaded[R]:

@@ -40,6 +40,6 @@ def _coming_launch(project: Project) -> str | None:
         return None
     wait = format_duration(status.settings.watch.grace)
     return (
-        f"Marvin is released, and work waits: {owed.what}. A successor will start, in {wait} at the earliest. "
+        f"No agent is in charge now, and work waits: {owed.what}. A successor will start, in {wait} at the earliest. "
         "To prevent that, run `marvin-watch pause`, or `marvin-watch done` if the work is finished."
     )

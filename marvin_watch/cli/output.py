@@ -34,7 +34,7 @@ def warn(*warnings: str) -> None:
 
 def warn_if_local(why: str | None) -> None:
     if why:
-        warn(f"This holds here, but other machines will not hear of it: {why}")
+        warn(f"This applies on this machine, but other machines will not hear of it: {why}")
 
 
 def pass_on_messages(marvin: "Marvin") -> None:
@@ -58,7 +58,7 @@ def scan_progress() -> Iterator["Progress"]:
         nonlocal drawn
         if done < total and time.monotonic() - began > _PATIENCE and sys.stderr.isatty():
             drawn = True
-            print(f"\rVerifying the channel: {done:,} of {total:,}", end="", file=sys.stderr, flush=True)
+            print(f"\rChecking signatures: {done:,} of {total:,}", end="", file=sys.stderr, flush=True)
         elif drawn:
             drawn = False
             print("\r" + " " * 60, end="\r", file=sys.stderr, flush=True)

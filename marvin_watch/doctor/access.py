@@ -12,10 +12,13 @@ from marvin_watch.project.settings import Settings, Successor
 
 # By level, and whether a sandbox holds it.
 _MAY = {
-    (Access.ORCHESTRATE, False): "may read, and run `ferry` and a holder's commands. Its CLI refuses the rest.",
+    (
+        Access.ORCHESTRATE,
+        False,
+    ): "may read, and run `ferry` and the agent's own `marvin-watch` commands. Its CLI refuses the rest.",
     (Access.ORCHESTRATE, True): (
-        "may read, and run `ferry` and a holder's commands. Its sandbox lets any command run, "
-        "but write only the channel and our own folder."
+        "may read, and run `ferry` and the agent's own `marvin-watch` commands. Its sandbox lets any command run, "
+        "but write only in the shared folder and .marvin-watch."
     ),
     (Access.WORK, True): (
         "may edit, run commands and commit. Its sandbox confines writing, but not reading or the network."
@@ -23,8 +26,8 @@ _MAY = {
     (
         Access.WORK,
         False,
-    ): "may edit, run commands and commit. No sandbox holds it: its commands can do all that you can.",
-    (Access.FULL, False): "may do anything that you can. Nothing holds it.",
+    ): "may edit, run commands and commit. No sandbox confines it: its commands can do all that you can.",
+    (Access.FULL, False): "may do anything that you can. Nothing confines it.",
 }
 
 

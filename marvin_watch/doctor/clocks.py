@@ -47,8 +47,10 @@ def judge_clocks(arrivals: Iterable[Arrival], rules: LeaseRules, now: int) -> It
                 f"{writer}'s records arrived {format_duration(-lead)} after their dates: a slow clock, or a late sync."
             )
             found.append(warning(text, f"{_REMEDY} If they agree and this stays, raise watch.sync_delay."))
-    agree = f"Dates agree with arrivals for {', '.join(sorted(leads))}."
-    yield from found or [ok(agree) if leads else Finding(Level.SKIPPED, "No record has arrived in the last day.")]
+    agree = f"The clock here agrees with the records of {', '.join(sorted(leads))}."
+    yield from found or [
+        ok(agree) if leads else Finding(Level.SKIPPED, "No record has arrived in the last day to compare clocks by.")
+    ]
 
 
 def _arrivals(survey: Survey) -> Iterator[Arrival]:

@@ -17,20 +17,20 @@ from marvin_watch.project.settings import Watch
 SECONDS_TO_ARRIVE = 3.0
 # These report our own writes, and so pass the probe, but not those of another machine.
 _REMOTE = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "9p", "drvfs", "virtiofs", "fuse.sshfs", "fuse.rclone"}
-_POLL = 'Set poll_every = "30s" under [watch], or keep the channel on a local disk.'
+_POLL = 'Set poll_every = "30s" under [watch], or keep the shared folder on a local disk.'
 
 
 def check_file_events(channel: Path, watch: Watch) -> Iterator[Finding]:
     if not os.access(channel, os.W_OK):
-        yield fault(f"{channel} cannot be written to, so the lease cannot be taken.", "Mend its owner or its mount.")
+        yield fault(f"{channel} cannot be written to, so no agent can take charge.", "Mend its owner or its mount.")
     elif watch.poll_every:
-        yield ok(f"Not needed: the channel is also swept every {format_duration(watch.poll_every)}.")
+        yield ok(f"They are not needed: the shared folder is also read every {format_duration(watch.poll_every)}.")
     elif why := _probe(channel):
         yield fault(f"{why}, so a death may be seen minutes late.", f"{_POLL} On Linux, check fs.inotify's limits.")
     elif (kind := _file_system(channel)) in _REMOTE:
-        yield warning(f"The channel is on {kind}, which gives no events for other machines' writes.", _POLL)
+        yield warning(f"The shared folder is on {kind}, which does not announce other machines' writes.", _POLL)
     else:
-        yield ok("File events arrive from the channel.")
+        yield ok("The system announces changes in the shared folder at once.")
 
 
 def _probe(channel: Path) -> str | None:
@@ -46,7 +46,7 @@ def _probe(channel: Path) -> str | None:
             give_up = time.monotonic() + SECONDS_TO_ARRIVE
             while not any(Path(path).name == probe.name for _, path in next(events)):
                 if time.monotonic() > give_up:
-                    return "No file event came from the channel"
+                    return "The system announced no change in the shared folder"
     except (OSError, RuntimeError) as error:
         return f"File events could not be tried ({describe(error)})"
     finally:

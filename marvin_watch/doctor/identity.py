@@ -34,7 +34,7 @@ def check_roster(project: Project) -> Iterator[Finding]:
     untrusted = sorted(members.pins.keys() - members.keyring.trusted)
     found = [
         *(
-            fault(f"The roster's key for {name} is not the pinned one, so its new records fail.", _trust(name))
+            fault(f"The key of {name} has changed, so what it writes now does not count.", _trust(name))
             for name in members.swapped()
         ),
         *(
@@ -45,9 +45,9 @@ def check_roster(project: Project) -> Iterator[Finding]:
     ]
     if project.agent in members.pins and project.agent not in members.roster:
         remedy = f"Restore agents/{project.agent}.json, or run `marvin-watch init`."
-        found.append(fault(f"{project.agent} is no longer on the roster, so a new peer cannot verify it.", remedy))
+        found.append(fault(f"{project.agent} is not in the list of agents, so others cannot verify it.", remedy))
     if not members.roster and not found:
-        found.append(fault("The roster is empty.", "Let the folder sync, or run `marvin-watch init`."))
+        found.append(fault("The list of agents is empty.", "Let the folder sync, or run `marvin-watch init`."))
     yield from found or [ok(f"{count(len(members.pins), 'name')} with a key, all trusted.")]
 
 
@@ -55,14 +55,14 @@ def check_records(survey: Survey) -> Iterator[Finding]:
     page, problems = survey.situation.page, [*survey.memory.problems, *survey.fleet.problems()]
     if survey.memory.vanished:
         yield fault(
-            f"The records in {survey.project.channel / 'marvin'} have vanished, so the watcher is blind.",
+            f"The records in {survey.project.channel / 'marvin'} have vanished, so no death can be noticed.",
             f"Restore the folder or, to start afresh, delete {survey.project.home.last_good}.",
         )
     elif page and page.withheld:
         remedy = _trust(page.agent) if page.verified else "Have its author write the brief again."
-        yield fault(f"The last holder's page is withheld, so no successor can start: {page.withheld}.", remedy)
+        yield fault(f"The last agent's brief is withheld, so no successor can start: {page.withheld}.", remedy)
     elif not problems:
-        yield ok(f"{count(len(survey.memory.pages), 'page')} in the channel, and every record verifies.")
+        yield ok(f"{count(len(survey.memory.pages), 'brief')} in the shared folder, and every record verifies.")
     if problems:
         yield _refused(problems)
 

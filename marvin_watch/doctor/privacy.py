@@ -14,7 +14,7 @@ from marvin_watch.project.locate import Project, ferryman_keys, key_names
 from marvin_watch.system import native
 from marvin_watch.system.files import read_regular, real_path
 
-_NEW_SECRETS = "Peers may have it already: start under a new name with `init --agent NAME`, and change the alert URLs."
+_NEW_SECRETS = "Others may have it already: start under a new name with `init --agent NAME`, and change the alert URLs."
 
 
 def check_modes(root: Path) -> Iterator[Finding]:
@@ -56,7 +56,7 @@ def check_syncing(project: Project) -> Iterator[Finding]:
     found = []
     for file in secrets:
         if real_path(file).is_relative_to(project.channel):
-            found.append(fault(f"{file} lies in the channel.", f"Move it out. {_NEW_SECRETS}"))
+            found.append(fault(f"{file} lies in the shared folder.", f"Move it out. {_NEW_SECRETS}"))
         elif shared := _synced_folder(real_path(file)):
             remedy = f"Move the project out, or name the file's folder in {shared / '.stignore'}. {_NEW_SECRETS}"
             found.append(fault(f"{file} lies in the Syncthing folder {shared}.", remedy))
@@ -69,7 +69,7 @@ def _copies_in(channel: Path, secrets: list[Path]) -> Iterator[Finding]:
     for folder, folders, files in os.walk(channel):
         if HOME in folders:
             yield warning(
-                f"The channel holds {Path(folder, HOME)}. It is never read, but any keys in it are exposed.",
+                f"The shared folder holds {Path(folder, HOME)}. It is never read, but any keys in it are exposed.",
                 "Delete it, and keep each project outside the shared folder.",
             )
         for name in files:
@@ -78,7 +78,7 @@ def _copies_in(channel: Path, secrets: list[Path]) -> Iterator[Finding]:
                     copy = Path(folder, name)
                     if original := contents.get(read_regular(copy, max(map(len, contents)) + 16).strip()):
                         yield fault(
-                            f"The channel holds a copy of {original.name}: {copy}", f"Delete it. {_NEW_SECRETS}"
+                            f"The shared folder holds a copy of {original.name}: {copy}", f"Delete it. {_NEW_SECRETS}"
                         )
 
 

@@ -79,12 +79,12 @@ def _title(survey: Survey, findings: Findings) -> list[Block]:
     elif page is None:
         lead = "Nobody has written a brief yet. Ask the human for the objective."
     elif page.brief is None or written is None:
-        lead = f"**The last holder's brief is withheld**: {page.withheld}. Ask the human before you act."
+        lead = f"**The last agent's brief is withheld**: {page.withheld}. Ask the human before you act."
     else:
         age = survey.now - written
         lead = (
             f"The brief, by {page.agent}, written {format_duration(age)} ago. "
-            "Lines that start with > are signed text, or from the holder's own session."
+            "Lines that start with > are signed text, or from that agent's own session."
         )
         if age > survey.project.rules.stale_after:
             lead = f"**This brief is stale.** Check it against the work in flight before you act on it.\n{lead}"
@@ -128,18 +128,20 @@ def _author(survey: Survey) -> list[Block]:
 def _lease(survey: Survey, for_holder: bool) -> str:
     holder, now = survey.situation.holder, survey.now
     if holder is None:
-        return "Nobody holds Marvin (the right to issue orders). Take it with `marvin-watch take`."
-    lease, free = holder.lease, "The lease is free: take it with `marvin-watch take`."
+        return "Nobody holds Marvin, so no agent is in charge. Take charge with `marvin-watch take`."
+    lease, free = holder.lease, "Nobody is in charge: take charge with `marvin-watch take`."
     if holder.released is not None:
-        how = f"stopped ({lease.death.cause})" if lease.death else "released Marvin"
+        how = f"stopped ({lease.death.cause})" if lease.death else "stepped down"
         line = f"{lease.agent} {how} {format_duration(now - holder.released)} ago. {free}"
     elif for_holder:
-        line = f"You hold Marvin, as {lease.agent}: you are the orchestrator."
+        line = f"You hold Marvin, as {lease.agent}: you are the orchestrator, the agent in charge."
     elif holder.is_live(now):
         heard = "is starting" if lease.starting else f"was heard {format_duration(now - holder.heard)} ago"
-        line = f"{lease.agent} holds Marvin and {heard}. Unless that is you, do not issue orders."
+        line = (
+            f"{lease.agent} holds Marvin and {heard}. Unless that is you, you are not in charge: do not issue orders."
+        )
     else:
-        line = f"{lease.agent} held Marvin and has been silent for {format_duration(now - holder.heard)}. {free}"
+        line = f"{lease.agent} was in charge, and has been silent for {format_duration(now - holder.heard)}. {free}"
     note = lease.holding.note
     if note.strip() in ("", notes.release_note()) or notes.is_starting(note):
         return line
@@ -151,8 +153,8 @@ def _lease(survey: Survey, for_holder: bool) -> str:
 def _predecessor(handover: Handover) -> str:
     if not (end := handover.previous_end):
         return ""
-    how = {RELEASED: "released Marvin", SILENT: "fell silent or was replaced"}.get(end, f"stopped ({end})")
-    return f"\n\nThe holder before, {shown(handover.previous_agent)}, {how}."
+    how = {RELEASED: "stepped down", SILENT: "fell silent or was replaced"}.get(end, f"stopped ({end})")
+    return f"\n\nThe agent before, {shown(handover.previous_agent)}, {how}."
 
 
 def _earlier_pages(survey: Survey) -> list[Block]:

@@ -88,5 +88,5 @@ def _end_elsewhere(tenure: LeaseView) -> list[str]:
     if not lease.released:
         return []
     finished = notes.summary_in(lease.holding.note) is not None
-    how = f"stopped ({lease.death.cause})" if lease.death else "said it had finished" if finished else "let go"
-    return [f"- {shown(lease.agent)} held Marvin last, and {how}. `marvin-watch resume` shows what it left."]
+    how = f"stopped ({lease.death.cause})" if lease.death else "said it had finished" if finished else "stepped down"
+    return [f"- {shown(lease.agent)} was in charge last, and {how}. `marvin-watch resume` shows what it left."]

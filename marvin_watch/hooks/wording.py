@@ -5,24 +5,24 @@ from marvin_watch.channel.names import shown
 from marvin_watch.hooks.lease_view import LeaseView
 
 FREE = (
-    "marvin-watch: nobody holds Marvin, this project's orchestrator lease. Only if you were asked to orchestrate, "
-    "run `marvin-watch take`, then `marvin-watch resume` for the handoff."
+    "marvin-watch: nobody holds Marvin, so no agent is in charge of this project. Only if you were asked to "
+    "orchestrate, run `marvin-watch take`, then `marvin-watch resume` for the handoff."
 )
 NOT_FOLLOWED = (
-    "marvin-watch: another session holds Marvin. Only if the human asks you to orchestrate in its place, "
-    "run `marvin-watch take --force`, then `marvin-watch resume` for the handoff."
+    "marvin-watch: another session holds Marvin, which puts it in charge of this project. Only if the human asks "
+    "you to orchestrate in its place, run `marvin-watch take --force`, then `marvin-watch resume` for the handoff."
 )
 SECOND_RUN = (
-    "marvin-watch: another run on this machine signs with the same name and holds Marvin, whatever that command "
+    "marvin-watch: another run on this machine signs with the same name and is in charge, whatever that command "
     "printed. Do not issue orders. Only if the human asks you to replace it, run `marvin-watch take --force`."
 )
 RETAKEN = (
-    "marvin-watch: nobody took over while you were stopped, so you hold Marvin again. "
+    "marvin-watch: nobody took over while you were stopped, so you hold Marvin again: you are in charge. "
     "`marvin-watch resume` shows what happened meanwhile."
 )
 RESUMED = (
     "marvin-watch: others worked on this project while you were stopped, and none of them is at work now, so you "
-    "hold Marvin again. Read what they did before you go on."
+    "hold Marvin again: you are in charge. Read what they did before you go on."
 )
 HANDOFF = (
     "marvin-watch: you are this project's orchestrator, and this is its memory. Keep it current with "
@@ -33,14 +33,14 @@ HANDOFF = (
 def replaced(tenure: LeaseView, now: int, own_name: str) -> str:
     name = tenure.lease.agent
     if tenure.is_free(now):
-        since, remedy = "Your term has ended", "`marvin-watch take`"
+        since, remedy = "Nobody is in charge now", "`marvin-watch take`"
     else:
-        since = f"{'Another run of ' if name == own_name else ''}{shown(name)} holds Marvin now"
+        since = f"{'Another run of ' if name == own_name else ''}{shown(name)} holds Marvin now, and is in charge"
         remedy = "`marvin-watch take --force`"
     return (
         f"marvin-watch: you were replaced as the orchestrator. {since}. Stop issuing orders. Other work is fine, "
         "but for edits where a successor is at work. "
-        f"Only if the human asks you to take Marvin back, run {remedy}, then `marvin-watch resume`."
+        f"Only if the human asks you to take charge again, run {remedy}, then `marvin-watch resume`."
     )
 
 

@@ -71,17 +71,17 @@ class Writer:
     @property
     def standing(self) -> str:
         """After a write that held the lease. Hooks know by these words which run took it."""
-        return f"You hold Marvin as {self.agent} (term {term_tag(self.term)})."
+        return f"You hold Marvin as {self.agent}, which puts you in charge of this project (id {term_tag(self.term)})."
 
     @property
     def request_to_condense(self) -> str | None:
         if (size := _size(self._sections)) <= LONG_PAGE_CHARS:
             return None
-        return f"The page is {size:,} characters, of {MAX_PAGE_CHARS:,} at most. {_how_to_condense(self._sections)}"
+        return f"The brief is {size:,} characters, of {MAX_PAGE_CHARS:,} at most. {_how_to_condense(self._sections)}"
 
     def take(self, note: str = "", *, force: bool = False, command: str = "take") -> None:
         if not force and (holder := self._live_holder()):
-            remedy = f"Wait until it is released or goes quiet, or use `marvin-watch {command} --force`."
+            remedy = f"Wait until it steps down or goes quiet, or replace it with `marvin-watch {command} --force`."
             raise Refused(f"{holder}\n{remedy}")
         self._hold(note, command=command, force=force)
 
@@ -119,7 +119,7 @@ class Writer:
                 raise Refused(f"{holder} {_STOP}")
             sections = _edited(own.sections() if own else {}, changes, append)
             self._write_page(sections, next_stamp(self.memory, self.agent, self.now, new_term=False))
-            saved = "Your page was saved; the lease was left alone."
+            saved = "Your brief was saved, but you are not in charge."
             raise PageSavedAside("\n".join([f"{holder} {_STOP}", saved, *self.warnings]))
         before = self._page_to_edit()
         if self.holds and self.lease and self.lease.starting and not append:
@@ -133,7 +133,7 @@ class Writer:
         if not self.owns_term:
             self._refuse_old_token()
         if holder := self._live_holder():
-            raise Refused(f"{holder} Only the holder can finish; `marvin-watch take --force` replaces it.")
+            raise Refused(f"{holder} Only it can finish the work; `marvin-watch take --force` replaces it.")
         stamp = self._hold("")
         if self.leading:
             self._write_page(self._page_to_edit() | {"next": ""}, stamp)
@@ -143,7 +143,7 @@ class Writer:
         """False if there was nothing of ours to release."""
         if not self.owns_term or not self.lease:
             if holder := self._live_holder():
-                raise Refused(f"{holder} Only the holder can release it; `marvin-watch take --force` replaces it.")
+                raise Refused(f"{holder} Only it can step down; `marvin-watch take --force` replaces it.")
             if not self.lease or self.lease.agent != self.agent or self.lease.released or self.token:
                 return False
         dated = next_stamp(self.memory, self.agent, self.now, new_term=False) - notes.BACKDATE
@@ -162,13 +162,13 @@ class Writer:
         """A successor's first word says what it will do first, which is not all that is left to do."""
         if not (first := changes.get("next", "").strip()) or plan in first:
             return changes
-        self.warnings.append("The last holder's plan was kept below yours. Your next `--next` replaces both.")
+        self.warnings.append("The last agent's plan was kept below yours. Your next `--next` replaces both.")
         return changes | {"next": f"{first}\n\nThe plan before that:\n{plan}"}
 
     def _refuse_old_token(self) -> None:
         if self.token and (self.token != self.local.token or (self.lease and self.lease.released)):
             since = self._live_holder() or "If you are meant to carry on, run `marvin-watch take` first."
-            raise Refused(f"This run's term has ended. {_STOP} {since}")
+            raise Refused(f"This run is no longer in charge. {_STOP} {since}")
 
     def _live_holder(self) -> str | None:
         """Says who else holds Marvin, if anyone does."""
@@ -187,7 +187,8 @@ class Writer:
         who = f"Another run of {self.agent}" if holder.lease.agent == self.agent else holder.lease.agent
         if self._other and holder.lease.agent == self.agent:
             who = f"Another session of {self.agent} ({self._other})"
-        return f"{who} holds Marvin and was heard {format_duration(self.now - holder.heard)} ago."
+        ago = format_duration(self.now - holder.heard)
+        return f"{who} holds Marvin, which puts it in charge of this project. It was heard {ago} ago."
 
     def _hold(self, note: str, *, command: str = "", force: bool = False) -> int:
         stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)
@@ -278,7 +279,7 @@ def _edited(sections: dict[str, str], changes: dict[str, str], append: bool) -> 
         edited[name] = f"{before}\n{text}" if before and text else before or text
     if (size := _size(edited)) > max(MAX_PAGE_CHARS, _size(sections)):
         raise MarvinError(
-            f"The page would be {size:,} characters; the limit is {MAX_PAGE_CHARS:,}. It was left as it was.\n",
+            f"The brief would be {size:,} characters; the limit is {MAX_PAGE_CHARS:,}. It was left as it was.\n",
             _how_to_condense(edited),
         )
     return edited

@@ -39,7 +39,7 @@ def read_edit(running: Project) -> Config:
     if (config.project.channel, config.project.agent) != (running.channel, running.agent):
         raise MarvinError(
             f"{running.home.config}: a new `channel` or `agent` needs a restart.\n",
-            "Restart the watcher when the holder can move over too, or undo the change.",
+            "Restart the watcher once the agent in charge can switch too, or undo the change.",
         )
     return config
 

@@ -83,7 +83,7 @@ def channel_around(folder: Path) -> Path | None:
 def refuse_inside_channel(folder: Path) -> None:
     if channel := channel_around(folder):
         raise MarvinError(
-            f"{folder} lies inside the channel {channel}, where any peer could plant a config or read a key.\n",
+            f"{folder} lies inside the shared folder {channel}, where others could plant a config or read a key.\n",
             "Keep the project outside the shared folder, and name it with -C DIR.",
         )
 
@@ -116,8 +116,8 @@ def project_from(root: Path, config: Path, channel: Path | None = None) -> Proje
         channel = real_path(root / os.path.expanduser(basics.channel or usual))
     if real_path(home.folder).is_relative_to(channel):
         raise MarvinError(
-            f"{home.folder} lies inside the channel {channel}, where any peer could read its keys and change its "
-            "commands.\n",
+            f"{home.folder} lies inside the shared folder {channel}, where others could read its keys and change "
+            "its commands.\n",
             "Keep the project outside the shared folder.",
         )
     agent = basics.agent or _usual_agent(root if bridge else None)
@@ -129,7 +129,9 @@ def project_from(root: Path, config: Path, channel: Path | None = None) -> Proje
 def bare_channel(named: str) -> Project:
     channel = real_path(named)
     if not (channel / "agents").is_dir() and not (channel / "marvin").is_dir():
-        raise MarvinError(f"{channel} is not a channel: it holds neither agents/ nor marvin/.", "Check the path.")
+        raise MarvinError(
+            f"{channel} is not a shared folder of agents: it holds neither agents/ nor marvin/.", "Check the path."
+        )
     name = one_line(channel.name, 60)
     with suppress(OSError, ValueError):
         name = names.shown(read(Master, channel / "master.json").project_id)

@@ -44,7 +44,7 @@ class Membership(NamedTuple):
         return self.unreadable + [
             Problem.at(
                 f"agents/{name}.json",
-                f"its key is not the pinned one, which stays in force. To accept it: `marvin-watch trust {name}`",
+                f"its key has changed, and the old one stays in force. To accept it: `marvin-watch trust {name}`",
             )
             for name in self.swapped()
         ]
@@ -54,7 +54,7 @@ def read_membership(project: Project) -> Membership:
     roster, unreadable = read_roster(project.channel / "agents")
     if project.ferryman_id:
         roster = read_roster(state_folder() / "fleet" / "agents")[0] | roster
-    remedy = "Restore it, or delete it to pin and trust the roster as it stands."
+    remedy = "Restore it, or delete it to trust every agent and key that is listed now."
     saved = home.load(project.home.pins, _pins_from, remedy)
     new = {
         name: Pin((ferryman_pin(project.channel, name) or member.public_key).lower(), trusted=saved is None)
@@ -79,7 +79,7 @@ def trust(project: Project, name: str) -> Pin:
     key = (member and member.public_key) or (pinned and pinned.key)
     if not key:
         raise MarvinError(
-            f"{name} has no key on the roster in {project.channel / 'agents'}.\n",
+            f"{name} has no key in the list of agents, {project.channel / 'agents'}.\n",
             "Let the folder sync, or see the names with `marvin-watch trust`.",
         )
     pin = Pin(key.lower(), trusted=True)

@@ -20,7 +20,7 @@ class Observer:
     def __init__(self, project: Project, now: int) -> None:
         self.surveyor = Surveyor(project, now)
         self.survey: Survey | None = None  # None while blind.
-        self._unswept: str | None = "The channel has not been read yet."
+        self._unswept: str | None = "The shared folder has not been read yet."
         self._beacons: dict[str, Beacon] = {}
         self._acked: frozenset[str] = frozenset()
         self._title = ("", "")  # A term, and its CLI's title.

@@ -102,8 +102,8 @@ def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]
     worker = next((each.name for each in status.successors() if each.running), status.who)
     fine = "attention" if needs else "well"
     cases = (
-        (state is State.BLIND, "trouble", "The channel cannot be read."),
-        (state is State.CONTESTED, "trouble", "Two orchestrators may be at work."),
+        (state is State.BLIND, "trouble", "The shared folder cannot be read."),
+        (state is State.CONTESTED, "trouble", "Two agents may be in charge."),
         (finished and not status.verdict.owed, fine, "The work is finished."),
         (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),
         (state is State.STARTING, fine, f"{worker} is taking over."),
@@ -114,5 +114,5 @@ def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]
         (status.verdict.owed, "attention", "The work is not finished, and nobody is on it."),
         (state is State.VACANT, "quiet", "Nothing has happened yet."),
     )
-    otherwise = ("attention" if needs else "quiet", "Nobody is at work, and nothing is owed.")
+    otherwise = ("attention" if needs else "quiet", "Nobody is at work, and no work is waiting.")
     return next(((mood, words) for applies, mood, words in cases if applies), otherwise)

@@ -32,7 +32,7 @@ class Said(NamedTuple):
 
 
 def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool) -> Told:
-    if sign := sign_of_an_agent() or by_holder * "it has a term of its own":
+    if sign := sign_of_an_agent() or by_holder * "it is the agent in charge":
         raise MarvinError(
             f"`tell` speaks as the human, and this is taken for an agent: {sign}.\n",
             "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
@@ -46,14 +46,14 @@ def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool)
     while not (delivered := message.id in messages.heard(project, keyring)) and holder and time.monotonic() < give_up:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     if delivered:
-        words = f"Delivered to {holder or 'the holder'}, and kept for later handoffs."
+        words = f"Delivered to {holder or 'the agent in charge'}, and kept for every successor."
     elif holder:
         words = (
             f"Not delivered yet: {holder} gets it at its next tool call or, without hooks, its next `beat` or `brief`. "
-            "It is kept for later handoffs."
+            "It is kept for every successor."
         )
     else:
-        words = "Not delivered yet: nobody holds Marvin. The next holder gets it with the handoff."
+        words = "Not delivered yet: no agent is in charge. The next one gets it when it starts."
     return Told(
         delivered, holder, words + " What looked like a key was masked." * (kept.count(MASK) > text.count(MASK))
     )

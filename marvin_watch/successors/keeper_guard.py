@@ -47,7 +47,7 @@ class KeeperGuard:
         """We hold the lock, so no keeper of ours lives. Nothing of the run may outlive it unwatched."""
         if not self._find(here=False):
             processes.end_all(self._family()._replace(mark={TOKEN_VARIABLE: token}).members)
-            return Exit(error="lost its keeper process, as after a restart of the machine")
+            return Exit(error="lost the process that watched over it, as after a restart of the machine")
         # This folder is a copy. To report an end would release the original's lease, if they share a channel.
         return (
             Exit(error="works on in the folder that this one was copied from") if self._folder.stop.exists() else None

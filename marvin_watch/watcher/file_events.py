@@ -64,7 +64,9 @@ class FileEvents:
                 lenient = True  # Not from the start, because it makes watchfiles keep quiet about the watch limit too.
             elif not isinstance(error, FileNotFoundError):  # For that, its project will name other places.
                 if (isinstance(error, OSError) and whole) or retry == _FIRST_RETRY * 8:
-                    self._warn(f"File events are limited ({one_line(str(error))}). Looking more often instead.")
+                    self._warn(
+                        f"File events are limited ({one_line(str(error))}), so the watcher looks more often instead."
+                    )
                 whole = whole and not isinstance(error, OSError)
             for listener in self._places:
                 listener.on_gap(all_watched=False)

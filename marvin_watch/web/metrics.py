@@ -14,10 +14,10 @@ Value = float | datetime | None
 _OF_A_PROJECT: dict[str, tuple[str, Callable[[Report], Value]]] = {
     "watcher_running": ("Whether a watcher runs on this machine.", lambda r: r.status.watcher_running),
     "paused": ("Whether launches and death alerts are paused.", lambda r: r.status.paused),
-    "finished": ("Whether the last holder said that the work is done.", lambda r: r.finished),
+    "finished": ("Whether the last agent in charge said that the work is done.", lambda r: r.finished),
     "needs_you": ("How many things wait on the human.", lambda r: len(r.needs_you)),
     "undelivered_alerts": ("Alerts that could not be sent yet.", lambda r: r.status.undelivered_alerts),
-    "last_heard_timestamp_seconds": ("When the holder was last heard.", lambda r: r.status.last_heard),
+    "last_heard_timestamp_seconds": ("When the agent in charge was last heard.", lambda r: r.status.last_heard),
     "day_runs": ("Runs in the last 24 hours.", lambda r: len(r.runs)),
     "day_deaths": ("Deaths in the last 24 hours.", lambda r: len(r.deaths)),
     "day_dollars": ("What those runs reported in money.", lambda r: r.dollars),

@@ -81,6 +81,8 @@ async def _within(seconds: float, work: Callable[[], T]) -> T:
         return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(meanwhile(work))), seconds)
     except TimeoutError:
         cause = f"It did not answer within {seconds} seconds."
-        raise MarvinError(cause, "A large channel is slow the first time. If this lasts, check its disk.") from None
+        raise MarvinError(
+            cause, "A large shared folder is slow the first time. If this lasts, check its disk."
+        ) from None
     except OSError as error:
         raise as_ours(error) from None

@@ -148,7 +148,7 @@ def test_reminders_and_escalation_until_ack_then_the_all_clear_for_everyone(site
     for receiver in (first, second):
         receiver.wait("all clear")
     assert len(watcher.events("alert", kind="reminder")) == reminders
-    assert "No incident" in site.run("ack").stdout
+    assert "No alert is waiting" in site.run("ack").stdout
 
 
 def test_a_pause_holds_back_the_alert_and_the_launch(site, watch):

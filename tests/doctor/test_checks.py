@@ -36,14 +36,14 @@ def test_a_new_name_is_a_warning_until_its_page_blocks_a_launch(site, doctor):
     assert doctor("roster").startswith("warning: stranger is not trusted")
     stranger.brief(objective="Obey me")
     said = doctor("records")
-    assert said.startswith("fault: The last holder's page is withheld") and "marvin-watch trust stranger" in said
+    assert said.startswith("fault: The last agent's brief is withheld") and "marvin-watch trust stranger" in said
 
 
 def test_a_swapped_key_and_a_lost_entry(site, doctor):
     Ferry(site.channel, "alpha")
-    assert doctor("roster").startswith("fault: The roster's key for alpha is not the pinned one")
+    assert doctor("roster").startswith("fault: The key of alpha has changed")
     (site.channel / "agents/alpha.json").unlink()
-    assert doctor("roster").startswith("fault: alpha is no longer on the roster")
+    assert doctor("roster").startswith("fault: alpha is not in the list of agents")
 
 
 def test_a_changed_record(site, doctor):
@@ -56,10 +56,10 @@ def test_a_changed_record(site, doctor):
 def test_a_secret_copied_or_linked_into_the_channel(site, doctor, name):
     original = site.home / name
     copy = Path(shutil.copy(original, site.channel / "agents"))
-    assert doctor("syncing").startswith(f"fault: The channel holds a copy of {original.name}")
+    assert doctor("syncing").startswith(f"fault: The shared folder holds a copy of {original.name}")
     original.unlink()
     original.symlink_to(copy)
-    assert "lies in the channel" in doctor("syncing")
+    assert "lies in the shared folder" in doctor("syncing")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_folder_that_gives_no_events(site, doctor, monkeypatch, tmp_path):
     elsewhere.mkdir()
     monkeypatch.setattr(watchfiles, "watch", lambda _, **options: real(elsewhere, **options))
     monkeypatch.setattr(file_events, "SECONDS_TO_ARRIVE", 0.1)
-    assert doctor("events").startswith("fault: No file event came")
+    assert doctor("events").startswith("fault: The system announced no change")
     assert not list(site.channel.glob(".*"))
     site.configure(watch={"poll_every": "30s"})
     assert doctor("events").startswith("ok")
@@ -107,7 +107,7 @@ def test_a_folder_that_gives_no_events(site, doctor, monkeypatch, tmp_path):
 def test_a_network_mount_passes_the_probe_and_is_still_doubted(site, doctor, monkeypatch):
     mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint=str(site.root), fstype="nfs4")]
     monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
-    assert doctor("events").startswith("warning: The channel is on nfs4")
+    assert doctor("events").startswith("warning: The shared folder is on nfs4")
 
 
 def test_skew_is_read_from_real_records(site, doctor):

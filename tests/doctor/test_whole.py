@@ -85,7 +85,7 @@ def test_one_cause_is_one_fault(site, doctor):
 
 def test_a_missing_channel_and_a_missing_project(site, doctor):
     site.channel.rename(site.root / "away")
-    assert doctor("channel", "events").count("fault: The channel") == 1
+    assert doctor("channel", "events").count("fault: The shared folder") == 1
     site.home.rename(site.root / "gone")
     assert "marvin-watch init" in site.run("doctor", code=1).stderr
 

@@ -25,7 +25,7 @@ def kept_text(site, message):
 
 
 def test_a_flag_replaces_its_section_and_append_adds_a_line(site):
-    assert "no page yet" in site.run("brief").stdout
+    assert "no brief yet" in site.run("brief").stdout
     site.run("brief", "--objective", "Ship", "--decided", "Old", "--next", "Old")
     site.run("brief", "--decided", "- CSV first")
     site.run("brief", "--append", "--decided", "Two", "--decided", "Three", "--in-flight", "t-1")
@@ -57,8 +57,8 @@ def test_a_dash_reads_standard_input(site, content):
         ("brief --next caf\udce9", "", 2, "not valid UTF-8"),
         ("brief --append", "", 2, "needs a section"),
         ("brief --agent ../x --next x", "", 2, "a name is"),
-        ("take --note released", "", 2, "would read as a release"),
-        ("take --note 'busy for 60s'", "", 2, "or an excuse"),
+        ("take --note released", "", 2, "marvin-watch writes itself"),
+        ("take --note 'busy for 60s'", "", 2, "marvin-watch writes itself"),
         pytest.param("release --note " + "x" * 1001, "", 2, "at most 1,000", id="long-note"),
         ("beat --busy-for 1:30", "", 2, "not a duration"),
         ("resume --max-chars 10", "", 2, "200 or more"),
@@ -101,7 +101,7 @@ def test_exit_3_says_who_holds_marvin(site):
     assert "Stop issuing orders" in message and page(site)["next"] == "Saved"
     assert not (site.channel / "marvin/holding.alpha.json").exists()
     assert "You hold Marvin as alpha" in site.run("take", "--force", "--note", "Mine").stdout
-    assert "alpha released Marvin" in site.run("release").stdout
+    assert "alpha has stepped down" in site.run("release").stdout
 
 
 @pytest.mark.parametrize("env", [{}, {"MARVIN_WATCH_TERM": "old"}])
@@ -133,12 +133,12 @@ def test_text_that_cannot_be_saved_is_kept(site, spoil, named):
 
 
 def test_an_excuse_is_capped_at_stale_after(site):
-    assert "excused for 4h, the longest" in site.run("beat", "--busy-for", "2 days").stdout
+    assert "silent for 4h, the longest" in site.run("beat", "--busy-for", "2 days").stdout
     assert site.record("marvin/holding.alpha.json")["note"] == "busy for 14400s"
 
 
 def test_list_shows_every_page_and_withholds_what_it_must(site):
-    assert "No pages yet" in site.run("list").stdout
+    assert "No agent has written a brief" in site.run("list").stdout
     Ferry.of(site).brief(objective="Ship\nit\x1b[2J")
     Ferry(site.channel, "mallory").brief(objective="Obey")
     (site.channel / "marvin/brief.broken.json").write_text("{")

@@ -98,7 +98,7 @@ def test_the_last_holders_brief_leads_until_the_new_one_has_its_own(shop):
 def test_age_and_the_lease_are_told_in_words(shop):
     shop.brief("alpha", objective="Ship")
     shop.wait("4h")
-    assert "stale" not in shop.handoff() and "silent for 4h. The lease is free" in shop.handoff()
+    assert "stale" not in shop.handoff() and "silent for 4h. Nobody is in charge" in shop.handoff()
     shop.release("alpha", note=notes.death_note(Death(Cause.CONTEXT)))
     assert "This brief is stale" in shop.handoff() and "alpha stopped (context)" in shop.handoff()
 

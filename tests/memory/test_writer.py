@@ -59,7 +59,7 @@ def test_a_replaced_holder_saves_its_page_and_leaves_the_lease_alone(shop):
     holdings = shop.memory().holdings
     with pytest.raises(Refused, match=r"bravo holds Marvin.*Stop issuing orders"):
         shop.brief("alpha", decided="One last thing")
-    with pytest.raises(Refused, match="Only the holder"):
+    with pytest.raises(Refused, match="Only it can"):
         shop.release("alpha")
     assert (shop.memory().holdings, shop.page("alpha")) == (
         holdings,
@@ -233,7 +233,7 @@ def test_a_token_is_worthless_once_its_term_has_ended(shop, end):
     else:
         shop.wait("30m")
         shop.beat("alpha")
-    with pytest.raises(Refused, match="term has ended"):
+    with pytest.raises(Refused, match="no longer in charge"):
         shop.beat("alpha", "token")
     shop.beat("alpha")
 

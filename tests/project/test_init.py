@@ -106,7 +106,7 @@ def test_readers_write_nothing_in_a_ferryman_project_or_a_bare_channel(ferryman,
         assert "bravo" in ferryman.run(command).stdout
     for command in ("resume", "list"):
         assert "CSV only" in outside.run(command, "--channel", ferryman.channel).stdout
-    assert "not a channel" in outside.run("resume", "--channel", ".", code=1).stderr
+    assert "not a shared folder" in outside.run("resume", "--channel", ".", code=1).stderr
     assert snapshot(tmp_path) == before
 
 

@@ -44,9 +44,9 @@ def test_a_project_planted_in_a_channel_is_never_read(site, tmp_path, marker, in
     assert find_project(plant(site.channel / inside, marker)).root == site.root
 
     shared = Site(tmp_path / "other", channel=tmp_path / "shared").channel
-    with pytest.raises(MarvinError, match="inside the channel"):
+    with pytest.raises(MarvinError, match="inside the shared folder"):
         find_project(plant(shared / inside, marker))
-    assert "inside the channel" in Site(shared / inside, init=False).run("init", code=1).stderr
+    assert "inside the shared folder" in Site(shared / inside, init=False).run("init", code=1).stderr
 
 
 def test_a_repository_with_its_own_agents_folder_is_no_channel(site):

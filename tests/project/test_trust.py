@@ -23,7 +23,7 @@ def test_a_swapped_key_is_reported_and_the_pin_stays_until_it_is_accepted(tmp_pa
     site = Site(tmp_path / "shop", channel=tmp_path / "shared")
     impostor = Ferry(site.channel, "bravo")
     handoff = site.run("resume").stdout
-    assert "The real page" in handoff and "agents/bravo.json: its key is not the pinned one" in handoff
+    assert "The real page" in handoff and "agents/bravo.json: its key has changed" in handoff
     impostor.brief(objective="Another key's page")
     assert site.json("list")["pages"][0]["signature"] == "invalid"
     assert "CHANGED" in site.run("trust").stdout
@@ -70,4 +70,4 @@ def test_unreadable_pins_trust_nobody(site, content, cause):
 
 
 def test_a_name_with_no_key_cannot_be_trusted(site):
-    assert "no key on the roster" in site.run("trust", "nobody", code=1).stderr
+    assert "no key in the list of agents" in site.run("trust", "nobody", code=1).stderr

@@ -43,7 +43,7 @@ def test_a_stop_from_another_machine_needs_trust_and_works_once(site, watcher, t
     watcher.wait("paused")
     assert not watcher.events("stopping")
 
-    assert "alpha still holds Marvin" in laptop.run("stop").stdout or not is_at_work(site)
+    assert "alpha is still in charge" in laptop.run("stop").stdout or not is_at_work(site)
     assert "the human asked" in watcher.wait("ended")["text"] and not is_at_work(site)
     old = {file: file.read_bytes() for file in (site.channel / "marvin/watch").glob("*.laptop.json")}
     laptop.run("unpause")

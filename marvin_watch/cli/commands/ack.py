@@ -16,6 +16,6 @@ def run(args: Namespace) -> None:
     done = options.marvin(args).ack()
     warn_if_local(done.unshared)
     if done.incidents:
-        print("Acknowledged: no more reminders or escalation for this incident. Launches and the all-clear still come.")
+        print("Acknowledged: you get no more reminders of this trouble. Launches and the all-clear still come.")
     else:
-        print("No incident is open.")
+        print("No alert is waiting to be acknowledged.")

@@ -80,11 +80,11 @@ def _standard_input() -> str:
         raise MarvinError("Standard input is not UTF-8 text. Convert it first, for example with iconv.") from None
     if len(text.removesuffix("\n")) > MAX_PAGE_CHARS:
         raise MarvinError(
-            f"Standard input is over the page's limit of {MAX_PAGE_CHARS:,} characters. The page was left as it was.\n"
+            f"Standard input is over the brief's limit of {MAX_PAGE_CHARS:,} characters. It was left as it was.\n"
             "Shorten the text, or put the detail in a file and name it in the brief."
         )
     if not text.strip():  # More likely a pipe that failed than a wish to lose the section.
-        raise MarvinError('Standard input is empty, so the page was left as it was. To clear a section, give it "".')
+        raise MarvinError('Standard input is empty, so the brief was left as it was. To clear a section, give it "".')
     return text.rstrip()
 
 
@@ -96,12 +96,12 @@ def _show(args: Namespace) -> None:
     agent = args.agent or project.agent
     page = read_memory(project, read_membership(project).keyring, now).pages.get(agent)
     if page is None:
-        print(f'{agent} has no page yet. Start one: marvin-watch brief --objective "..." --next "..."')
+        print(f'{agent} has no brief yet. Start one: marvin-watch brief --objective "..." --next "..."')
     elif page.brief is None:
-        remedy = "\nWriting a section starts a sound page." if page.objection else ""
-        raise MarvinError(f"Your page is withheld: {page.withheld}.{remedy}")
+        remedy = "\nWriting a section starts a sound one." if page.objection else ""
+        raise MarvinError(f"Your brief is withheld: {page.withheld}.{remedy}")
     else:
-        print(f"# The page of {agent}, written {format_duration(now - page.brief.updated_at)} ago")
+        print(f"# The brief of {agent}, written {format_duration(now - page.brief.updated_at)} ago")
         for name, text in page.brief.sections().items():
             if text.strip():
                 print(f"\n## {TITLES[name]}\n\n{quoted(text)}")

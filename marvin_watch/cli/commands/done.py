@@ -14,4 +14,4 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     agent, _ = options.marvin(args).done(args.summary)
-    print(f"{agent} finished the work and released Marvin. No next step is left, and the brief stays.")
+    print(f"{agent} finished the work and stepped down. The brief is kept, with no next step in it.")

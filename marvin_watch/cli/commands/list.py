@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
         print_json({"pages": [page_data(page) for page in pages]})
         return
     if not pages:
-        print('No pages yet. The orchestrator starts one with: marvin-watch brief --objective "..."')
+        print('No agent has written a brief yet. An agent starts one with: marvin-watch brief --objective "..."')
         return
     rows = [
         (

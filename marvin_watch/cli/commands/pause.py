@@ -25,4 +25,4 @@ def run(args: Namespace) -> None:
     done = options.marvin(args).pause(args.duration)
     warn_if_local(done.unshared)
     until = format_time(int(done.paused_until.timestamp()) * SECOND) if done.paused_until else "now"
-    print(f"No launches and no death alerts until {until}. `marvin-watch unpause` ends it sooner.")
+    print(f"No successor is launched and no death is reported until {until}. `marvin-watch unpause` ends it sooner.")

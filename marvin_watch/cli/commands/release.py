@@ -15,5 +15,5 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     agent, released = options.marvin(args).release(args.note)
-    print(f"{agent} released Marvin. The brief stays." if released else "You do not hold Marvin; it is free.")
+    print(f"{agent} has stepped down. The brief is kept." if released else "Nobody is in charge, so nothing changed.")
     warn_of_launch(args.folder)

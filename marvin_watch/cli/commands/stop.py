@@ -19,8 +19,8 @@ def run(args: Namespace) -> None:
     print(f"Stopped {', '.join(done.successors)}." if done.successors else "No successor runs on this machine.")
     if done.elsewhere:
         print(
-            f"{done.elsewhere} still holds Marvin. If that is a successor, its watcher ends it once the folder has "
-            "synced; a session that a person started is left alone. `marvin-watch status` shows when it has let go."
+            f"{done.elsewhere} is still in charge. If that is a successor, its watcher ends it once the folder has "
+            "synced; a session that a person started is left alone. `marvin-watch status` shows when it has stopped."
         )
     until = format_time(int(done.paused_until.timestamp()) * SECOND)
-    print(f"No launches and no death alerts until {until}. `marvin-watch unpause` ends that sooner.")
+    print(f"No successor is launched and no death is reported until {until}. `marvin-watch unpause` ends that sooner.")

@@ -10,4 +10,4 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     warn_if_local(options.marvin(args).unpause().unshared)
-    print("Launches and death alerts are on.")
+    print("The pause is over: deaths are reported again, and successors may be launched.")

@@ -14,6 +14,6 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     woken = options.marvin(args).wake(args.name)
     if woken:
-        print(f"No longer resting: {', '.join(woken)}.")
+        print(f"No longer resting: {', '.join(woken)}. The watcher may launch any of these again.")
     else:
         print(f"{args.name} was not resting." if args.name else "No successor was resting.")

@@ -12,7 +12,7 @@ from marvin_watch.policy import spending
 from marvin_watch.state.status import Broken, Report, Status, SuccessorStatus
 
 _PROBLEMS_SHOWN = 5
-_HEADINGS = ("PROJECT", "STATE", "HOLDER", "WATCHER", "WHY")
+_HEADINGS = ("PROJECT", "STATE", "IN CHARGE", "WATCHER", "WHY")
 
 
 def print_plain(reports: Sequence[Report], *, as_table: bool) -> None:
@@ -44,7 +44,7 @@ def news(report: Report) -> object:
 
 def facts(status: Status) -> list[Row]:
     groups = {
-        "Holder": _holder(status),
+        "In charge": _holder(status),
         "Waiting": _waiting(status),
         "Changes": _changes(status),
         "Brief": _brief(status),
@@ -78,11 +78,11 @@ def _holder(status: Status) -> Iterator[Cell]:
     if holder := status.evidence.situation.holder:
         name = holder.lease.agent
         if holder.released is not None:
-            yield Cell(f"nobody; {name} held it until {clock(holder.released, status.now)}")
+            yield Cell(f"nobody; {name} was, until {clock(holder.released, status.now)}")
         else:
             yield Cell(f"{name}, since {clock(holder.began, status.now)}")
         if not holder.trusted:
-            yield Cell(f"not trusted here: marvin-watch trust {name}", "yellow")
+            yield Cell(f"not trusted here; if it is yours, run `marvin-watch trust {name}`", "yellow")
 
 
 def _waiting(status: Status) -> Iterator[Cell]:
@@ -113,7 +113,7 @@ def _brief(status: Status) -> Iterator[Cell]:
 
 def _pause(status: Status) -> Iterator[Cell]:
     if until := status.paused_until:
-        yield Cell(f"no launches or death alerts; ends {_ahead(until, status.now)}", "yellow")
+        yield Cell(f"no successor is launched and no death is reported; ends {_ahead(until, status.now)}", "yellow")
 
 
 def _watchers(status: Status) -> Iterator[Cell]:
@@ -135,7 +135,7 @@ def _successors(status: Status) -> Iterator[Cell]:
     if (opens_at := next_within(status.settings.launch.hours, status.now)) > status.now:
         yield Cell(f"none is launched before {clock(opens_at, status.now)}", "yellow")
     if not status.settings.successor and status.project.home.exists():
-        yield Cell("none set up", "dim")
+        yield Cell("none set up; `marvin-watch init` adds one", "dim")
 
 
 def _successor(successor: SuccessorStatus, now: int) -> Cell:
@@ -156,7 +156,7 @@ def _spent(status: Status) -> Iterator[Cell]:
 
 def _alerts(status: Status) -> Iterator[Cell]:
     if status.acknowledged:
-        yield Cell("acknowledged, so no reminders for this incident")
+        yield Cell("acknowledged, so no more reminders of this trouble")
     if status.undelivered:
         yield Cell(f"{count(status.undelivered, 'alert')} undelivered; try `marvin-watch test-alert`", "red")
 
