@@ -3,9 +3,11 @@
 import re
 import shlex
 import tomllib
+from contextlib import suppress
 from functools import cache
 
 from marvin_watch.alerts.wording import compose
+from marvin_watch.arbiter.claims import EMPTY
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
@@ -17,6 +19,7 @@ from marvin_watch.policy.evidence import Screen, ToolCall, Wait
 from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
 from marvin_watch.project.settings import Settings
+from tests.simulation.arbiter import Store
 from tests.simulation.disk import FORGED
 from tests.simulation.watcher import Watcher
 from tests.simulation.witness import Witness
@@ -77,6 +80,8 @@ class Timeline(Witness):
             case "set", key, value:
                 table, name = key.split(".")
                 self.config[table][name] = tomllib.loads(f"x={value}")["x"] if value[0] == "[" else value
+            case ("arbiter",):
+                Store(self.world)
             case "watchers", *names:
                 self.watchers = names
             case "successors", *names:
@@ -123,12 +128,21 @@ class Timeline(Witness):
                 child.traces["changed"] = True
                 child.machine.after(SECOND, child.writer.beat)
                 child.machine.after(2 * SECOND, child.end, 0)
+            case "works":
+                child.machine.after(SECOND, self._work, child)
             case "finishes":
                 child.machine.after(SECOND, lambda: child.writer.brief(next="more"))
                 child.machine.after(2 * SECOND, child.end, 0)
 
+    def _work(self, child):
+        with suppress(Refused):
+            if not child.ending:
+                child.writer.beat()
+                child.machine.after(_duration("5m"), self._work, child)
+
     def started(self, child):
         assert not any("POISON" in failure for failure in child.failures)
+        assert not self.world.arbiter or all(each.ending or each.machine.asleep for each in self.children.values())
         self.children[child.successor] = child
         self._report(f"launch:{child.successor}", child.machine)
 
@@ -172,6 +186,10 @@ class Timeline(Witness):
                 return verdict.state
             case "holder":
                 return situation.holder.lease.agent
+            case "term":
+                return str(watcher.machine.known.claim.number)
+            case "swaps":
+                return f"{self.world.arbiter.swaps}"
             case "cause":
                 return verdict.cause
             case "page":
@@ -202,6 +220,8 @@ class Timeline(Witness):
     def _happen(self, who, *words):
         if who == "link":
             self.delay = _duration(words[1])
+        elif who == "arbiter":
+            self._befall_arbiter(self.world.arbiter, " ".join(words))
         elif who == "someone":
             self._meddle(*words)
         elif who in self.world.machines:
@@ -280,6 +300,12 @@ class Timeline(Witness):
                 machine.sleep() if what == "sleeps" else machine.wake()
             case ("splits" | "rejoins" as what,):
                 machine.cut(what == "splits")
+            case ("loses" | "finds") as what, "the", "arbiter":
+                machine.lose_arbiter(what == "loses")
+            case "misses", "an", "answer":
+                watcher.link.drops_answers += 1
+            case "stops", "after", "a", "swap":
+                watcher.dies_in, watcher.dies_when_acting = 2, True
             case "clock", step:
                 machine.step_clock(_duration(step))
             case ("stops" | "signs-off" as what,):
@@ -317,6 +343,21 @@ class Timeline(Witness):
             case "hears", "from", other:
                 path = ("watch", other)
                 machine.receive(self.world.machines[other], path, self.world.machines[other].files[path])
+            case _:
+                raise ValueError("not understood")
+
+    def _befall_arbiter(self, store, what):
+        match what:
+            case "fails" | "recovers":
+                store.fail(what == "fails")
+            case "is copied":
+                self.kept["arbiter"] = store.version, store.claim
+            case "is restored":
+                store.put(*self.kept["arbiter"])
+            case "is emptied":
+                store.put(EMPTY, None)
+            case "is overwritten":
+                store.put("foreign", None)
             case _:
                 raise ValueError("not understood")
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
+from marvin_watch.arbiter.claims import STOPPING
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND, format_duration
 from marvin_watch.channel.fleet import Fleet
@@ -69,6 +70,7 @@ class Referee(Witness):
         self.began, self.last_child, self.news = {}, {}, Counter()  # By child; by machine, and when it had news.
         self.costs = defaultdict(list)  # By machine: when, and what.
         self.pairs, self.contest_told = {}, 0
+        self.woken = Counter()  # By machine.
 
     def _violated(self, promise, what):
         self.tally.violations.append(
@@ -104,6 +106,11 @@ class Referee(Witness):
             self._violated(4, f"a run on {machine.name} spends on past the cap on tokens")
         self.costs[machine].append((self.world.now, amounts))
         self.tally["spent days"] += any(left <= 0 for left in self._left(machine).values())
+
+    def woke(self, machine):
+        """A keeper needs a moment to end a successor that slept through its term."""
+        self.woken[machine] = self.world.now
+        self.world.after(STOPPING, self._one_successor)
 
     def acked(self):
         if self.alarmed and not any(self.present.values()):
@@ -166,7 +173,7 @@ class Referee(Witness):
         if alert.kind in _SILENCE_TOLD:
             self._note_wait()
             self.told_at = self.world.now
-        if alert.kind in ("gone", "reminder", "all-clear") and not alert.key.startswith("blind"):
+        if alert.kind in ("gone", "reminder", "all-clear") and not alert.key.startswith(("blind", "arbiter")):
             self.alarmed = alert.kind != "all-clear"
         if alert.kind in ("contested", "stopped"):
             self.contest_told = self.world.now
@@ -187,10 +194,12 @@ class Referee(Witness):
         self._only_after_progress(child.machine)
         self.began[child], self.last_child[child.machine] = self.world.now, child
         self.children.add(child)
+        self._one_successor()
         self.arrived(child.writer)
 
     def ended(self, child):
         self.children.discard(child)
+        self.tally["stopped by a keeper"] += child.unpermitted
         self.tally["caps"] += child.ending.death == Death(Cause.CAP)
         self.left(child.writer)
 
@@ -240,6 +249,13 @@ class Referee(Witness):
         for other in self.children:
             if other.machine is child.machine or self._is_calm(self.world.now):
                 self._violated(2, f"a successor starts on {child.machine.name} while one runs on {other.machine.name}")
+
+    def _one_successor(self):
+        """With an arbiter there is no excuse, whatever is cut, down or asleep. A process counts even if it hangs."""
+        settled = self.world.now - STOPPING
+        awake = [c.machine.name for c in self.children if not c.machine.asleep and self.woken[c.machine] <= settled]
+        if self.world.arbiter and len(awake) > 1:
+            self._violated(2, f"with an arbiter, successors run at once on {sorted(awake)}")
 
     def _no_lasting_pair(self, writer):
         """Two overlap when each has worked since the other began. Then one must be stopped, or the human told."""

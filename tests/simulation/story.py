@@ -1,16 +1,20 @@
 """One seeded story: machines with their own configs, people who start orchestrators, and every kind of mishap."""
 
+from contextlib import suppress
 from functools import cache, partial
 from random import Random
 
+from marvin_watch.arbiter.claims import EMPTY
+from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.project.settings import Settings
 from tests.simulation.agents import Orchestrator, act_out
+from tests.simulation.arbiter import Store
 from tests.simulation.disk import FORGED, POISON
 from tests.simulation.referee import Referee
 from tests.simulation.watcher import Watcher
-from tests.simulation.world import Machine, World
+from tests.simulation.world import EPOCH, Machine, World
 from tests.simulation.writers import Cli, Ferry
 
 DAYS = 5
@@ -20,12 +24,14 @@ _CAPS = ((_TOKENS,), (_DOLLARS,), (_HOURS,), (), (), (), (), (_DOLLARS, _TOKENS,
 _CHAIN = ({"preset": "claude"}, {"preset": "codex"}, {"name": "spare", "preset": "claude"})
 
 
-def tell(seed, days=DAYS):
+def tell(seed, days=DAYS, arbiter=False):
     """The referee's tally after one story, which ends early if a promise is broken."""
-    story = Story(seed)
+    story = Story(seed, arbiter)
     end = story.world.now + days * DAY
     while story.world.now < end and not story.referee.tally.violations:
         story.world.run_until(story.world.now + HOUR)
+    story.referee.tally["hours"] = (story.world.now - EPOCH) // HOUR
+    story.referee.tally["swaps"] = story.world.arbiter.swaps if arbiter else 0
     return story.referee.tally
 
 
@@ -37,14 +43,16 @@ def _settings(successors, per_hour, when_alone, delay, on_idle, caps):
 
 
 class Story:
-    def __init__(self, seed):
+    def __init__(self, seed, arbiter=False):
         self.random = random = Random(seed)
         self.referee = Referee(seed)
         # Up to `sync_delay`, and mostly far less.
         self.world = self.referee.world = World(self.referee, lambda: int(random.random() ** 3 * 29 * SECOND) + 1)
         self.world.untrusted.add("mallory")
         self.odds = random.choice(((8, 1, 1, 0.2), (3, 1, 3, 1), (1, 1, 8, 1)))
-        watchers = random.choice((1, 1, 2, 3))
+        watchers = random.choice((2, 2, 2, 3) if arbiter else (1, 1, 2, 3))
+        if arbiter:
+            Store(self.world, lambda: int(random.random() ** 4 * 4 * SECOND) + 1)
         shared = (random.choice((2, 4)), random.random() < 0.25, random.choice((0, 0, 0, 300)), random.random() < 0.2)
         self.spending = Random(seed)
         shared += (_CAPS[seed % len(_CAPS)],)
@@ -76,6 +84,14 @@ class Story:
             (4 * DAY, partial(self._trouble, "blind")),
             (8 * DAY, partial(self._trouble, "fault")),
         ):
+            self._recur(mean, event)
+        for mean, event in (
+            (2 * DAY, self._fail_arbiter),
+            (2 * DAY, self._lose_arbiter),
+            (DAY, self._drop_answer),
+            (4 * DAY, self._forget),
+            (2 * DAY, self._force),
+        ) * arbiter:
             self._recur(mean, event)
         self.world.after(MINUTE, self._start_orchestrator)
         self.world.after(0, self.referee.patrol)
@@ -133,13 +149,51 @@ class Story:
     def _sleep(self):
         if not (machine := self.machine()).asleep:
             machine.sleep()
-            self.world.after(self._a_while(), machine.wake)
+            self.world.after(self._a_while(), self._wake, machine)
+
+    def _wake(self, machine):
+        machine.wake()
+        self.referee.woke(machine)
 
     def _split(self):
         if len(self.machines) > 1 and not (machine := self.machine()).cut_off:
             machine.cut()
             self.referee.tally["splits"] += 1
-            self.world.after(self._a_while(), machine.cut, False)
+            self.world.after(length := self._a_while(), machine.cut, False)
+            if self.world.arbiter and self.random.random() < 0.6:
+                self._lose_arbiter(machine, length)
+
+    def _lose_arbiter(self, machine=None, length=None):
+        if not (machine := machine or self.machine()).off_arbiter:
+            machine.lose_arbiter()
+            self.referee.tally["outages"] += 1
+            self.world.after(length or self._a_while(), machine.lose_arbiter, False)
+
+    def _fail_arbiter(self):
+        if not (store := self.world.arbiter).down:
+            store.fail()
+            self.referee.tally["outages"] += 1
+            self.world.after(self._a_while(), store.fail, False)
+
+    def _drop_answer(self):
+        self.random.choice(self.watchers).link.drops_answers += 1
+
+    def _forget(self):
+        store = self.world.arbiter
+        copy = self.random.choice(((EMPTY, None), (store.version, store.claim)))
+        self.world.after(self._a_while(), self._restore, copy)
+
+    def _restore(self, copy):
+        self.referee.tally["restores"] += 1
+        self.world.arbiter.put(*copy)
+
+    def _force(self):
+        """The human puts the holder out, and lets go at once."""
+        if not (machine := self.machine()).asleep:
+            with suppress(Refused):
+                (writer := Cli(machine, "boss", self.rules)).take(force=True)
+                self.referee.tally["forced"] += 1
+                writer.release()
 
     def _step_clock(self):
         machine = self.machine()

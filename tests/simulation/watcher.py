@@ -12,9 +12,10 @@ from marvin_watch.memory.situation import Situation, assess
 from marvin_watch.policy.decide import decide
 from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
-from marvin_watch.policy.plan import Beat, BeatForHolder, Release, Spawn, StopRun, TakeLease
+from marvin_watch.policy.plan import Beat, BeatForHolder, Look, Note, Release, Spawn, StopRun, Swap, TakeLease
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state.spellings import LEDGER
+from tests.simulation.arbiter import Link
 from tests.simulation.writers import Cli, as_loaded
 
 START_TAKES = SECOND // 10
@@ -35,6 +36,8 @@ class Beacon(NamedTuple):
     signed_off: bool = False
     pause: Pause = Pause()
     acked: frozenset = frozenset()
+    plea: tuple | None = None
+    hears: tuple = ()
 
 
 class Child:
@@ -43,7 +46,8 @@ class Child:
     def __init__(self, watcher, run, failures, dollars=None):
         self.machine, self.successor, self.failures = watcher.machine, run.successor, failures
         self.situation, self.memory = watcher.situation, watcher.machine.disk.memory(watcher.machine.clock)
-        self.writer = Cli(watcher.machine, run.agent, watcher.rules, run.token)
+        self.writer = Cli(watcher.machine, run.agent, watcher.rules, run.token, successor=True)
+        self.unpermitted, self._guarded_until = False, 0
         self.started, self.ending = False, None
         self.traces = {}  # Further fields of its ending.
         self.worked_at, self.open_call, self.hung_on = 0, None, None
@@ -68,8 +72,21 @@ class Child:
         self.hung_on = death
         self.machine.watcher.poke()
 
+    def guard(self):
+        """Its keeper holds it to the permit, with or without a watcher."""
+        machine, permit = self.machine, self.machine.known.permit
+        if self.ending or self.unpermitted:
+            return
+        if permit.token != self.writer.token or not permit.stands(machine.uptime):
+            self.unpermitted = True
+            machine.after(STOP_TAKES * self.started, self.end, -15 if self.started else None)
+        elif machine.uptime >= self._guarded_until:
+            self._guarded_until = permit.until
+            machine.after(permit.until - machine.uptime, self.guard)
+
     def process(self):
-        return Process(self.started, self.ending, False, self.worked_at, self.open_call, bool(self.hung_on), self.usage)
+        at_work = self.worked_at, self.open_call, bool(self.hung_on), self.usage
+        return Process(self.started, self.ending, False, *at_work, unpermitted=self.unpermitted)
 
 
 class Watcher:
@@ -92,7 +109,8 @@ class Watcher:
         self.spawns, self.on_stop = True, lambda: None
         self.running, self.beacon, self.verdict, self.situation = False, None, None, Situation()
         self._heard = {}  # Each peer's beacon, and when it was last heard; None while its beacons keep coming.
-        self._alarm = self._poked = None
+        self._alarm = self._poked = self.latest_child = None
+        self.link = self.world.arbiter and Link(self)
         machine.watcher = self
 
     def start(self):
@@ -100,8 +118,13 @@ class Watcher:
         self.arrivals = as_loaded(self.arrivals, self.machine.clock)
         self._assessed = max(0, len(self.machine.disk.sightings) - 200)
         self.running, self.beacon, self.dies_in, self.dies_when_acting = True, None, None, False
+        self.link = self.world.arbiter and Link(self)
         self.world.witness.watcher_changed(self.machine)
         self.settle()
+
+    def guard_children(self):
+        if self.link and self.latest_child:
+            self.latest_child.guard()
 
     def stop(self, sign_off=False):
         if sign_off and self.beacon:
@@ -120,6 +143,8 @@ class Watcher:
                 self.arrivals.shift(step)
                 self._heard = {name: (beacon, at and at + step) for name, (beacon, at) in self._heard.items()}
             self.ledger = replace(self.ledger, settled_at=self.machine.clock + self.settings.watch.settle)
+            if self.link:
+                self.link.ask(Look())
             self._poked = False
             self.poke()
 
@@ -249,6 +274,7 @@ class Watcher:
             woken=self.woken,
             at_work=self.at_work,
             **self.noted,
+            arbiter=self.link and self.link.evidence([(name, each) for name, (each, _) in self._heard.items()]),
             screen=self.screen if self.machine.local.term and not self.machine.local.token else None,
         )
 
@@ -258,12 +284,16 @@ class Watcher:
                 self.world.witness.taking(self.machine)
                 Cli(self.machine, run.agent, self.rules, run.token).take_for_run(notes.starting_note(within))
             case Spawn(run, failures, dollars) if run.id not in self.children and self.spawns:
-                self.children[run.id] = Child(self, run, failures, dollars)
+                self.children[run.id] = self.latest_child = Child(self, run, failures, dollars)
                 self.machine.after(START_TAKES, self._begin, self.children[run.id])
             case Beat(run, note):
-                Cli(self.machine, run.agent, self.rules, run.token).beat(note)
+                Cli(self.machine, run.agent, self.rules, run.token).beat_for(note)
             case BeatForHolder(note):
-                Cli(self.machine, self.situation.holder.lease.agent, self.rules).beat(note)
+                Cli(self.machine, self.situation.holder.lease.agent, self.rules).beat_for(note)
+            case Note(_, known):
+                self.machine.keep(known)
+            case Swap() | Look():
+                self.link.ask(action)
             case StopRun(id) if id in self.children:
                 self.machine.after(STOP_TAKES, self.children[id].end, -15)
             case StopRun(id):
@@ -273,7 +303,8 @@ class Watcher:
                 Cli(self.machine, run.agent, self.rules, run.token).release(note)
 
     def _begin(self, child):
-        if not child.ending:
+        self.guard_children()
+        if not (child.ending or child.unpermitted):
             child.started = True
             self.world.witness.started(child)
             self.on_start(child)
@@ -297,6 +328,8 @@ class Watcher:
             ledger.last_run[0] if ledger.last_run else "",
             pause=self.pause,
             acked=self.acked,
+            plea=self.machine.known.plea,
+            hears=tuple(promise.plea for promise in self.machine.known.promises),
         )
         if beacon != self.beacon:
             self.beacon = beacon

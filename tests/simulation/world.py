@@ -4,7 +4,8 @@ import heapq
 from itertools import count
 from typing import NamedTuple
 
-from marvin_watch.base.times import SECOND
+from marvin_watch.arbiter.claims import Known
+from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.channel import timestamps
 from marvin_watch.memory.terms import LocalTerm
 from tests.simulation.disk import Disk
@@ -25,6 +26,7 @@ class World:
         self.now = EPOCH
         self.machines = {}
         self.untrusted = set()
+        self.arbiter = None
         self.serial = count(1)
         self._queue = []
 
@@ -46,13 +48,16 @@ class World:
                         self.after(self.delay(), other.receive, machine, path, file)
             if machine.watcher:
                 machine.watcher.links_changed()
+        if self.arbiter:
+            self.arbiter.changed()
 
 
 class Machine:
     def __init__(self, world, name):
         self.world, self.name = world, name
         self.skew = 0
-        self.asleep = self.cut_off = False
+        self.asleep = self.cut_off = self.off_arbiter = False
+        self.known, self.booted = Known(name), EPOCH - HOUR * (1 + len(world.machines))
         self.files = {}
         self.disk = Disk(world.untrusted)
         self.local = LocalTerm()
@@ -63,6 +68,15 @@ class Machine:
     @property
     def clock(self):
         return self.world.now + self.skew
+
+    @property
+    def uptime(self):
+        return self.world.now - self.booted
+
+    def keep(self, known):
+        self.known = known
+        if self.watcher:
+            self.watcher.guard_children()
 
     def after(self, delay, step, *args):
         """A step of a process on this machine. It waits while the machine sleeps."""
@@ -108,6 +122,7 @@ class Machine:
         self.asleep = False
         if self.watcher:
             self.watcher.settle()
+            self.watcher.guard_children()
         self._relink()
         frozen, self._frozen = self._frozen, []
         for step, args in frozen:
@@ -116,6 +131,10 @@ class Machine:
     def cut(self, off=True):
         self.cut_off = off
         self._relink()
+
+    def lose_arbiter(self, off=True):
+        self.off_arbiter = off
+        self.world.arbiter.changed()
 
     def step_clock(self, step):
         self.skew += step

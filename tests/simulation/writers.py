@@ -8,12 +8,13 @@ from marvin_watch.memory.lease import current_lease, next_stamp, term_name
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
 from marvin_watch.memory.situation import assess
 from marvin_watch.memory.terms import LocalTerm
+from marvin_watch.memory.wishes import Wish, given_to_run, start_after
 from tests.simulation.disk import FORGED, Act
 
 
 class _Writer:
-    def __init__(self, machine, agent, rules, token=None):
-        self.machine, self.agent, self.rules, self.token = machine, agent, rules, token
+    def __init__(self, machine, agent, rules, token=None, successor=False):
+        self.machine, self.agent, self.rules, self.token, self.successor = machine, agent, rules, token, successor
 
     def act(self, kind, task=""):
         path = (kind, task or next(self.machine.world.serial))
@@ -28,11 +29,21 @@ class Cli(_Writer):
         self._look()
         if not force and self._someone_else_is_live():
             raise Refused
-        self._hold(note)
+        self._hold(note, "take", force)
 
     def take_for_run(self, note):
         self._look()
-        self._hold(note, confirms=False)
+        machine, stamp = self.machine, self._stamp(new_term=True)
+        if machine.world.arbiter:
+            machine.keep(given_to_run(machine.known, self.agent, stamp, self.token, machine.uptime))
+            stamp = machine.known.permit.token == self.token and start_after(machine.known.claim, stamp)
+        if stamp:
+            self._write_term(note, stamp, new_term=True, confirms=False)
+
+    def beat_for(self, note):
+        self._look()
+        if self.holds and not self.machine.known.is_anothers:
+            self._write_term(note, self._stamp(), new_term=False)
 
     def beat(self, note=""):
         self._look()
@@ -94,16 +105,25 @@ class Cli(_Writer):
         sightings = self.machine.disk.sightings[-30:]
         return assess(self.memory, self.local, sightings, arrivals, self.rules, self.now).holder.is_live(self.now)
 
-    def _hold(self, note, confirms=True):
-        stamp = self._stamp(new_term=not self.holds)
-        if not self.holds:
+    def _hold(self, note, command="", force=False):
+        machine, stamp, new_term = self.machine, self._stamp(new_term=not self.holds), not self.holds
+        store, permit = machine.world.arbiter, machine.known.permit
+        if store and (new_term or self.now >= permit.ends_as_of(self.lease.term, machine.uptime, self.now)):
+            wish = Wish(self.agent, self.lease, self.holds, stamp, command, force, self.successor)
+            claim = store.win(machine, wish, self.rules, self.token)
+            if new_term or claim.term != self.lease.term:
+                stamp, new_term = claim.written, True
+        return self._write_term(note, stamp, new_term)
+
+    def _write_term(self, note, stamp, new_term, confirms=True):
+        if new_term:
             leading = self._leading()
             self.machine.local = LocalTerm(
                 term_name(self.agent, stamp), leading and leading.agent, self.token, confirms
             )
         elif self.token:
             self.machine.local = self.local._replace(confirmed=True)
-        self._write(Holding(self.agent, self.lease.start if self.holds else stamp, stamp, note))
+        self._write(Holding(self.agent, stamp if new_term else self.lease.start, stamp, note))
         return stamp
 
     def _write_page(self, sections, stamp):
