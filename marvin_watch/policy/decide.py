@@ -55,7 +55,8 @@ def _follow_pause(plan: Plan) -> None:
         ledger.pause = plan.evidence.pause
     paused = not plan.due(ledger.pause.until)
     if paused and not ledger.paused:
-        plan.log("paused", f"No launches and no death alerts until {format_time(ledger.pause.until)}.")
+        until = format_time(ledger.pause.until)
+        plan.log("paused", f"No successor is launched and no death is reported until {until}.")
     elif ledger.paused and not paused:
         plan.log("unpaused", "The pause is over.")
     ledger.paused = paused

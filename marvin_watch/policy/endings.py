@@ -15,15 +15,15 @@ from marvin_watch.policy.verdict import State, in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
 WHY_STOPPED = {
-    Stop.DISPLACED: "someone else holds Marvin",
+    Stop.DISPLACED: "another agent is in charge",
     Stop.CALLED_OFF: "the launch was called off",
-    Stop.YIELDED: "the old holder will not stop",
-    Stop.LET_GO: "it released Marvin",
-    Stop.UNCONFIRMED: "it wrote no brief or beat in time",
+    Stop.YIELDED: "the agent that it replaced is still at work",
+    Stop.LET_GO: "it stepped down",
+    Stop.UNCONFIRMED: "it did not confirm in time that it is at work",
     Stop.SILENT: "it fell silent",
     Stop.STALLED: "it reported a limit and then hung",
     Stop.SPENT: "the day's cap on money or tokens is reached",
-    Stop.ALLOWANCE: "its account is past max_allowance",
+    Stop.ALLOWANCE: "it has used the share of its subscription that max_allowance allows",
     Stop.LAPSED: "its time at the arbiter ran out, so another machine could take over",
     Stop.HALTED: "the human asked for it",
 }
@@ -55,7 +55,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
             ledger.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
         elif run.stopping:
             headline = f"successor {run.successor} was stopped"
-            plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that one orchestrator is at work.")
+            plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that just one agent is at work.")
         calling_off = notes.death_note(Death(Cause.LAUNCH_FAILED))
         if stop is Stop.LAPSED:  # No fault of the successor's, so it does not rest.
             unfinished = notes.death_note(Death(Cause.CRASHED)) if run.confirmed else calling_off
@@ -71,7 +71,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         budget.forgive(ledger, run.successor)
         finished = bool(lease and holder and summary_of(holder) is not None)
         outcome = "finished the work" if finished else "made progress" if progress else "made no progress"
-        words = f"{run.successor} {outcome}, {'reached its cap, ' * capped}and released Marvin."
+        words = f"{run.successor} {outcome}, {'reached its cap, ' * capped}and stepped down."
         fields |= {"finished": finished, "progress": progress}
         plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
         return "" if stop is Stop.LET_GO else notes.release_note(Cause.CAP if capped else "")

@@ -215,7 +215,7 @@ PHASES = {
     Phase.STARTING: Row("its process runs", (*_LOST, *_USED_UP, *_OVERDUE), _let_be),
     Phase.WORKING: Row("it has written a brief or a beat", (*_LOST, *_USED_UP, Stop.YIELDED), beat_for),
     Phase.FINISHING: Row(
-        "it has released Marvin, and has the grace for its last words", (Stop.HALTED, Stop.LET_GO, Stop.LAPSED), _let_be
+        "it has stepped down, and has the grace for its last words", (Stop.HALTED, Stop.LET_GO, Stop.LAPSED), _let_be
     ),
     Phase.STOPPING: Row("the keeper is asked to end it", (), _ask_to_stop),
     Phase.ENDED: Row("its end is booked, and its release written", (), _wind_up),

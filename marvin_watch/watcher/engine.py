@@ -261,7 +261,9 @@ class Engine:
                 if step
                 else "Back from a sleep"
             )
-            words = f"{what}. No verdict for {format_duration(self.settings.watch.settle)}, while the folder syncs."
+            words = (
+                f"{what}. No agent counts as gone for {format_duration(self.settings.watch.settle)}, while files sync."
+            )
             self.log("settling", words, last_watched=render(before.now + step))
             self._sweep()
             self._settle()
@@ -271,7 +273,7 @@ class Engine:
     def _prepare_launch(self, plan: Plan) -> None:
         self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
         if not self.state.fault:
-            self._housekeeping.attempt("start a keeper", self.runs.warm_up)
+            self._housekeeping.attempt("start the successor's parent process", self.runs.warm_up)
 
     def _checked(self, plan: Plan) -> Plan:
         """The plan, or a new one if what it rests on may be out of date."""
@@ -348,7 +350,7 @@ class Engine:
                     return False
                 case BeatForHolder(note):
                     beat = partial(beat_for_holder, self.project, note, self._clock.read().now)
-                    self._housekeeping.attempt("beat for the holder at its prompt", beat)
+                    self._housekeeping.attempt("beat for the agent that waits at its prompt", beat)
                     return False
                 case StopRun():
                     self._housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))

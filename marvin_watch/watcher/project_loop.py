@@ -147,7 +147,13 @@ class ProjectLoop:
             self.engine.log("warning", traceback.format_exc())
         self._fail(f"It meets an error that it cannot handle: {type(error).__name__}: {describe(error)}")
 
-    def _fail(self, reason: str, next_step: str = "Look at its log.", *, restart_may_help: bool = True) -> None:
+    def _fail(
+        self,
+        reason: str,
+        next_step: str = "Look at the watcher's log, and run `marvin-watch doctor`.",
+        *,
+        restart_may_help: bool = True,
+    ) -> None:
         """Said again every `remind_every` while it lasts, and no more often if it comes and goes."""
         self.failing, self.restart_may_help = True, restart_may_help
         if anyio.current_time() >= self._next_alarm:
@@ -158,7 +164,11 @@ class ProjectLoop:
 
     def _recover(self) -> None:
         if self._alarm_stands:
-            self.engine.tell(Kind.ALL_CLEAR, "all clear, the watcher works again", "It can read the channel and judge.")
+            self.engine.tell(
+                Kind.ALL_CLEAR,
+                "all clear, the watcher works again",
+                "It can read the shared folder, and will notice a death.",
+            )
         self.failing = self._alarm_stands = False
 
     def _report_delivery(self, letter: Notification, destination: Destination, failure: str | None) -> None:

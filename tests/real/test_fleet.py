@@ -93,7 +93,7 @@ def test_the_old_holder_returns_as_plain_ferry_and_the_successor_yields(fleet):
         fleet.agree(alpha)
         fleet.dealt_with("contested")
 
-    assert "the old holder will not stop" in bravo.watcher.wait("ended")["text"]
+    assert "the agent that it replaced is still at work" in bravo.watcher.wait("ended")["text"]
     assert len(fleet.phone.titled("two agents")) == 1
     assert fleet.started_on() == ["bravo"]
 

@@ -161,7 +161,7 @@ def test_a_watcher_ends_the_run_sends_the_alert_and_keeps_to_the_budget(shop, wa
     text = config.read_text().replace("json://127.0.0.1:8099/phone", phone.url)
     config.write_text(text.replace("[launch]", "[launch]\nwhen_alone = true"))
     watcher = watch(shop, program=RIGGED, **clock(shop, 4 * HOUR))  # The pause and every rest are over.
-    assert "it wrote no brief or beat in time" in watcher.wait("ended", successor="mute")["text"]
+    assert "it did not confirm in time" in watcher.wait("ended", successor="mute")["text"]
     assert "Launching spent." in phone.wait("laptop is gone")["message"]
     assert "budget" in watcher.wait("alert", kind="exhausted")["body"]
     watcher.stop()

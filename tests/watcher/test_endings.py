@@ -54,7 +54,7 @@ def test_words_alone_end_the_chain_and_prose_about_a_limit_is_no_death(site, wat
     alert = watcher.wait("alert", kind="released")
     assert "no progress" in alert["title"] and prose in alert["body"]
     ended = watcher.wait("ended")
-    assert ended["text"] == "script made no progress, and released Marvin." and prose in ended["last_reply"]
+    assert ended["text"] == "script made no progress, and stepped down." and prose in ended["last_reply"]
     assert ended["files_changed"] == []
     status = site.json("status")
     assert (status["state"], status["cause"], status["successors"][0]["resting_until"]) == ("released", None, None)
