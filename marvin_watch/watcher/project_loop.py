@@ -64,7 +64,7 @@ class ProjectLoop:
             self._courier = Courier(self.engine.state.outbox, self._lanes, tasks, self._report_delivery)
             self._courier.look()
             tasks.start_soon(self._ping)
-            checked, buttons, listening = None, None, anyio.CancelScope()
+            checked, buttons, link, listening = None, None, None, anyio.CancelScope()
             while True:
                 hints, self._hints, self._woken = self._hints, Hints(all_watched=self._hints.all_watched), anyio.Event()
                 wake_at = await self._tick_watchfully(hints)
@@ -75,6 +75,8 @@ class ProjectLoop:
                 if buttons is not (buttons := self.engine.buttons):
                     listening.cancel()
                     tasks.start_soon(self._listen, listening := anyio.CancelScope())
+                if link is not (link := self.engine.link):
+                    tasks.start_soon(self._consult)
                 for pid in set(self.engine.holder_processes) - self._awaited:
                     self._awaited.add(pid)
                     tasks.start_soon(self._wake_at_exit, pid)
@@ -116,6 +118,12 @@ class ProjectLoop:
 
             with scope:
                 await Listener(self.engine, buttons, self.wake).run()
+
+    async def _consult(self) -> None:
+        link, thread = self.engine.link, anyio.CapacityLimiter(1)
+        while link and not link.closed:
+            await to_thread.run_sync(link.serve, abandon_on_cancel=True, limiter=thread)
+            self.wake()
 
     async def _wake_at_exit(self, pid: int) -> None:
         thread, running = anyio.CapacityLimiter(1), True
