@@ -30,6 +30,7 @@ MOVES = {
     "endings.reset_time": "agents.errors.reset_time",
     "endings.transcript": "agents.errors.transcript",
     "endings.wording": "agents.errors.wording",
+    "hooks.payloads:MAX_PAYLOAD_BYTES": "hooks.passes:MAX_PAYLOAD_BYTES",
     "hooks.payloads:Moment": "agents.dialect:HookEvent",
     "hooks.runs": "hooks.sessions",
     "hooks.runs:Run": "hooks.sessions:Session",

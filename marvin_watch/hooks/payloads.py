@@ -4,8 +4,6 @@ from marvin_watch import _keep_old_names, agents
 from marvin_watch.agents.dialect import HookDialect, Payload
 from marvin_watch.agents.records import record_in
 
-MAX_PAYLOAD_BYTES = 64 * 2**20
-
 
 def read_payload(content: bytes, cli: str | None = None) -> Payload | None:
     """None for anything that is no business of ours. Hooks that 0.1.0 installed do not name their CLI."""

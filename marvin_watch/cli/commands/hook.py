@@ -7,7 +7,9 @@ import sys
 from typing import TYPE_CHECKING
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.hooks.payloads import MAX_PAYLOAD_BYTES, read_payload
+from marvin_watch.hooks.issuing import issue_pass
+from marvin_watch.hooks.passes import MAX_PAYLOAD_BYTES
+from marvin_watch.hooks.payloads import read_payload
 from marvin_watch.hooks.respond import respond
 
 if TYPE_CHECKING:
@@ -16,13 +18,18 @@ if TYPE_CHECKING:
 
 def arguments(parser: "ArgumentParser") -> None:
     parser.add_argument("--cli", metavar="NAME", help="the program that calls (default: guessed from the event)")
+    parser.set_defaults(payload=None)
 
 
 def run(args: "Namespace") -> None:
     if sys.stdin.isatty():
         raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install CLI`.")
-    content = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
+    content = args.payload or sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
     if len(content) > MAX_PAYLOAD_BYTES:
         raise MarvinError(f"The hook's payload is over {MAX_PAYLOAD_BYTES:,} bytes, and was ignored.")
-    if (payload := read_payload(content, args.cli)) and (answer := respond(payload, args.folder)):
-        print(json.dumps(answer))
+    if not (payload := read_payload(content, args.cli)):
+        return
+    if answer := respond(payload, args.folder):
+        print(json.dumps(answer), flush=True)
+    if args.payload:  # Else the next call would not look for a pass either.
+        issue_pass(payload, content, args.cli)
