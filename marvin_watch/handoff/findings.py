@@ -38,7 +38,7 @@ def gather(survey: Survey) -> Findings:
     """Writes nothing. Git works while the transcript is read."""
     project, lease = survey.project, survey.situation.holder and survey.situation.holder.lease
     rules, handover = _rules(project), handover_of(project.home, lease)
-    looking = _begin_look_at(project, lease)
+    looking = begin_look_at(project, lease)
     keyring = survey.membership.keyring
     shared = sharing.read_shared(project, keyring)
     notes = _current(without_finished(load_notes(project.home), project, keyring, lease), lease, shared, survey.now)
@@ -49,7 +49,8 @@ def gather(survey: Survey) -> Findings:
     return Findings(handover, notes._replace(prompts=tuple(sorted((*notes.prompts, *told)))), looking(), trees)
 
 
-def _begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
+def begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
+    """At the working tree, as that term's handoff shows it."""
     if project.home is NOWHERE or not _rules(project).git:
         return lambda: None
     notes = load_notes(project.home)
@@ -84,7 +85,7 @@ def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: i
     if not _rules(project).share:
         sharing.withdraw(project)
     elif load_term(project.home).term == lease.term:  # The work is on this machine.
-        tree = _begin_look_at(project, lease)()
+        tree = begin_look_at(project, lease)()
         sharing.publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from marvin_watch.base.errors import describe
 from marvin_watch.base.secrets import masked
@@ -34,6 +34,8 @@ _OPERATIONS = {
 }
 _STATES = {"A": "added", "D": "deleted"}
 _WRITTEN_HERE = ("commit", "commit (initial)", "commit (merge)")
+
+T = TypeVar("T")
 
 
 class Commit(NamedTuple):
@@ -62,8 +64,16 @@ class Tree(NamedTuple):
     problem: str | None = None
 
 
-_IN_VAIN = -1
-_seen: ContextVar[dict[tuple[Path, int | None], Tree | None]] = ContextVar("seen")  # By folder and `since`.
+class _Asked:
+    """Of one folder."""
+
+    def __init__(self, state: Future[Tree | None]) -> None:
+        self.state = state
+        self.histories: dict[int, Future[tuple[list[Commit], int]]] = {}  # By `since`.
+        self.in_vain: Tree | None = None
+
+
+_asked: ContextVar[dict[Path, _Asked]] = ContextVar("asked")
 
 
 def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) -> Callable[[], Tree | None]:
@@ -71,14 +81,23 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
 
     Commits count from `since`. Paths under `without` are left out, as marvin-watch's and Ferryman's always are.
     """
-    deadline, seen = time.monotonic() + SECONDS_FOR_GIT, _seen.get({})
-    if (folder, since) in seen or (folder, _IN_VAIN) in seen:
-        return lambda: seen.get((folder, since)) or seen.get((folder, _IN_VAIN))
-    looking = meanwhile(lambda: _look(folder, since, without, deadline))
+    deadline, known = time.monotonic() + SECONDS_FOR_GIT, _asked.get({})
+    if folder not in known:
+        known[folder] = _Asked(meanwhile(lambda: _state(folder, without, deadline)))
+    if (asked := known[folder]).in_vain:
+        return lambda: asked.in_vain
+    if since is not None and since not in asked.histories:
+        asked.histories[since] = meanwhile(lambda: _history(folder, since, deadline))
+
+    def answer(question: Future[T]) -> T:
+        return question.result(deadline + _SECONDS_FOR_FILES - time.monotonic())
 
     def result() -> Tree | None:
         try:
-            return looking.result(deadline + _SECONDS_FOR_FILES - time.monotonic())
+            if not (tree := answer(asked.state)) or since is None:
+                return tree
+            made, others = answer(asked.histories[since])
+            return tree._replace(commits=tuple(made[:_COMMITS_LISTED]), commit_count=len(made), other_commits=others)
         except TimeoutError:
             return Tree(str(folder), problem="the files could not be read in time")
         except (GitFailed, OSError) as error:
@@ -87,8 +106,8 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
             return Tree(str(folder), problem="git's answer was not understood")
 
     def remembered() -> Tree | None:
-        tree = result()
-        seen[folder, _IN_VAIN if tree and tree.problem else since] = tree
+        if (tree := result()) and tree.problem:
+            asked.in_vain = tree
         return tree
 
     return remembered
@@ -97,11 +116,16 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
 @contextmanager
 def sharing_looks() -> Iterator[None]:
     """For one takeover: a run's end and the next launch ask git nothing twice, and wait once for one that hangs."""
-    before = _seen.set({})
+    before = _asked.set({})
     try:
         yield
     finally:
-        _seen.reset(before)
+        _asked.reset(before)
+
+
+def forget_looks() -> None:
+    """We have changed a working tree ourselves."""
+    _asked.get({}).clear()
 
 
 def checkout_used(root: Path, working_folder: Path) -> Path:
@@ -116,12 +140,12 @@ def _top_of(folder: Path) -> Path | None:
     return next((git.parent for git in markers if os.path.isfile(git) or os.path.exists(git / "HEAD")), None)
 
 
-def _look(folder: Path, since: int | None, without: Sequence[Path], deadline: float) -> Tree | None:
+def _state(folder: Path, without: Sequence[Path], deadline: float) -> Tree | None:
+    """All but the commits."""
     if not (top := _top_of(folder)):
         return None
     git = Git(top, deadline)
     own_folder, branches = git.ask("rev-parse", "--absolute-git-dir"), git.ask("rev-parse", "--branches")
-    history = None if since is None else _ask_for_history(git, since)
     git.turn_filters_off()
     # Inside a submodule, git would follow that one's config.
     shallow = ("-z", "--no-renames", "--ignore-submodules=dirty")
@@ -130,8 +154,7 @@ def _look(folder: Path, since: int | None, without: Sequence[Path], deadline: fl
 
     inner = Path(own_folder.result().removesuffix("\n"))
     operation = next((name for file, name in _OPERATIONS.items() if (inner / file).exists()), None)
-    made, others = _made_here(*(answer.result() for answer in history)) if history else ([], 0)
-    tree = Tree(str(top), None, None, operation, tuple(made[:_COMMITS_LISTED]), len(made), others)
+    tree = Tree(str(top), operation=operation)
     try:
         rows = status.result().split("\0")
     except GitFailed as error:  # In a large tree the commits are still worth having.
@@ -157,14 +180,16 @@ def _look(folder: Path, since: int | None, without: Sequence[Path], deadline: fl
     )
 
 
-def _ask_for_history(git: Git, since: int) -> tuple[Future[str], Future[str]]:
+def _history(folder: Path, since: int, deadline: float) -> tuple[list[Commit], int]:
     """What the reflogs say was done here, and the commits that the branches now hold."""
+    if not (top := _top_of(folder)):
+        return [], 0
+    git = Git(top, deadline)
     log = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", f"--max-count={_COMMITS_READ}", "--ignore-missing")
     recent = (f"--max-age={since // SECOND}", "HEAD", "--branches", "--")
-    return (
-        git.ask(*log, "--walk-reflogs", "--format=%at %ct %gs%n%s", *recent),
-        git.ask(*log, "--format=%h %at %s", *recent),
-    )
+    reflog = git.ask(*log, "--walk-reflogs", "--format=%at %ct %gs%n%s", *recent)
+    commits = git.ask(*log, "--format=%h %at %s", *recent)
+    return _made_here(reflog.result(), commits.result())
 
 
 def _made_here(reflog: str, log: str) -> tuple[list[Commit], int]:

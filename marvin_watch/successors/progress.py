@@ -27,11 +27,16 @@ def noting_the_tree(folder: RunFolder, cwd: Path, channel: Path, seen: Tree | No
             folder.tree.write_text(json.dumps({"version": home.FORMAT_VERSION, **found}), encoding="utf-8")
 
 
+def tree_since(before: dict[str, Any]) -> Tree | None:
+    """The tree now, with the commits since the run found it as `before` says."""
+    return begin_look(Path(before["folder"]), before["at"], [Path(before["channel"])])()
+
+
 def has_changed(folder: RunFolder) -> bool:
     """In doubt it has not: the human is then told, and nothing more is spent."""
 
     def compare(before: dict[str, Any]) -> bool:
-        tree = begin_look(Path(before["folder"]), before["at"], [Path(before["channel"])])()
+        tree = tree_since(before)
         if tree and tree.fingerprint and before["fingerprint"]:
             return bool(tree.fingerprint != before["fingerprint"])
         return bool(tree and tree.commit_count)  # In a very large tree only the commits are known in time.

@@ -12,9 +12,10 @@ from marvin_watch.base.text import one_line, plain
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff.git import Git
-from marvin_watch.handoff.worktree import SECONDS_FOR_GIT, Tree, begin_look
+from marvin_watch.handoff.worktree import SECONDS_FOR_GIT, Tree
 from marvin_watch.project import home
 from marvin_watch.successors.output import RunOutput
+from marvin_watch.successors.progress import tree_since
 from marvin_watch.successors.run_folder import RunFolder
 
 _LONGEST_REPLY, _FILES_KEPT = 2_000, 100
@@ -36,7 +37,7 @@ def work_of(folder: RunFolder, output: RunOutput) -> dict[str, Any]:
 
 
 def _since(before: dict[str, Any]) -> dict[str, Any]:
-    tree = begin_look(Path(before["folder"]), before["at"], [Path(before["channel"])])()
+    tree = tree_since(before)
     if tree is None or tree.problem:
         return {}
     dates, committed = _committed(tree, before.get("head"))

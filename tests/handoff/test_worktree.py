@@ -187,3 +187,14 @@ def test_one_takeover_waits_once_for_a_git_that_hangs(tmp_path, repo, monkeypatc
         at_the_end = worktree.begin_look(repo.folder, 1)()
         assert at_the_end.problem and worktree.begin_look(repo.folder, 2)() is at_the_end
     assert worktree.begin_look(repo.folder, 2)() is not at_the_end
+
+
+def test_one_takeover_reads_the_files_once_whatever_commits_it_asks_for(repo):
+    repo.commit("Add the export")
+    with worktree.sharing_looks():
+        assert not begin_look(repo.folder, time.time_ns() + HOUR)().commits
+        repo.write("late.py", "")
+        tree = begin_look(repo.folder, time.time_ns() - HOUR)()
+        assert (tree.commits[0].subject, tree.changes) == ("Add the export", ())
+        worktree.forget_looks()
+        assert [change.path for change in begin_look(repo.folder, None)().changes] == ["late.py"]
