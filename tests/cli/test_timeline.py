@@ -38,7 +38,7 @@ def test_a_night_with_one_death_and_a_failed_launch():
     )
     assert spans(past)[:3] == [(0, 10, UNKNOWN), (10, 30, "alive"), (30, 31, "gone")]
     assert past.spans[-1] == (40, 100, "alive", "bravo", None)
-    assert past.outages == [("alpha", "context", None, 30, 40, "codex", True)]
+    assert past.outages == [("alpha", "context", None, 30, 40, "codex", True, "alpha")]
 
 
 def test_nothing_is_claimed_for_a_time_that_no_watcher_saw():
@@ -56,8 +56,8 @@ def test_a_killed_watcher_is_believed_up_to_its_last_beacon():
 
 def test_a_restart_is_no_recovery_and_no_second_death():
     gone = [*START, (20, "gone", "alpha"), (30, "stopped"), (50, "ready"), (50, "late", "alpha"), (55, "gone", "alpha")]
-    assert story(*gone).outages == [("alpha", None, None, 20, None, None, False)]
-    assert story(*gone, (60, "alive", "bravo")).outages == [("alpha", None, None, 20, 60, "bravo", False)]
+    assert story(*gone).outages == [("alpha", None, None, 20, None, None, False, "alpha")]
+    assert story(*gone, (60, "alive", "bravo")).outages == [("alpha", None, None, 20, 60, "bravo", False, "alpha")]
 
 
 def test_the_window_starts_in_the_state_that_held_and_keeps_a_death_that_reaches_into_it():
