@@ -161,7 +161,7 @@ class _Codex(AgentCli):
     def advice_for_run(self, command: Sequence[str]) -> str | None:
         if {"exec", *self.run_flags} & set(command):
             return None
-        return "Add --no-daemon, or Codex may give its commands another terminal's term."
+        return "Add --no-daemon, or Codex may run its commands as if they came from another terminal."
 
     def usage_events(self, record: Record) -> Iterator[UsageEvent]:
         match record:

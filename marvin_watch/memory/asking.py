@@ -58,10 +58,12 @@ def _race(project: Project, wish: Wish, signer: Signer, token: str) -> Claim:
         reading, won = exchange.swap(reading.version, claim, signer)
         if won and note(reading, won).claim.number == claim.number:
             return claim
-    raise Refused("Others keep winning the swap at the arbiter.", "Try again.")
+    raise Refused("Other machines keep writing to the arbiter first.", "Try again.")
 
 
 def _unanswered(wish: Wish, error: ArbiterError) -> Refused:
     if wish.carries_on:
-        return Refused(f"Your term cannot be renewed, so another machine may take over. {error.cause}", STOP)
-    return Refused(f"No term can begin without the arbiter. {error.cause}", error.remedy)
+        return Refused(
+            f"You cannot show that you are still in charge, so another machine may take over. {error.cause}", STOP
+        )
+    return Refused(f"No agent can take charge without the arbiter. {error.cause}", error.remedy)

@@ -18,7 +18,7 @@ def sign_of_an_agent() -> str | None:
     if caller := own_caller(None):
         return f"it runs under {caller}"
     if above := next((each for each in ancestry.ancestors() if _starts_agents(each.argv)), None):
-        return f"it runs under an orchestrator that process {above.pid} started"
+        return f"it runs under an agent that process {above.pid} started"
     return None
 
 

@@ -30,9 +30,9 @@ class Wish(NamedTuple):
 def refuse_if_ended(known: Known, wish: Wish) -> None:
     """What needs no reading."""
     if wish.carries_on and known.is_anothers:
-        raise Refused(f"You were replaced: at the arbiter, {_term_of(known.claim)} came after yours. {STOP}")
+        raise Refused(f"You were replaced: the arbiter shows that {shown(known.claim.agent)} took charge. {STOP}")
     if wish.carries_on and wish.successor and known.claim.number:
-        raise Refused(f"This run's term has run out at the arbiter, so another machine may take over. {STOP}")
+        raise Refused(f"This run's time in charge has run out at the arbiter, so another machine may take over. {STOP}")
 
 
 def claim_for(known: Known, wish: Wish, rules: LeaseRules, uptime: int, now: int) -> Claim:
@@ -76,15 +76,12 @@ def _refuse_if_held(known: Known, wish: Wish, uptime: int, now: int) -> None:
     remedy = f"Wait, or use `marvin-watch {wish.command or 'take'} --force`." if wish.command else STOP
     if known.is_in_doubt(uptime):
         wait = format_duration(known.doubt_until - uptime)
-        raise Refused(f"The arbiter has lost its last record, so for {wait} it cannot say who holds Marvin.", remedy)
+        raise Refused(f"The arbiter has lost its last record, so for {wait} it cannot say who is in charge.", remedy)
     left = 0 if is_let_go(claim, wish.lease) else known.held_until - uptime
     if wish.successor:
         left = max(left, known.successors_until - uptime)
     elif not wish.watched:  # It may be a week old, and only its date can show that.
         left = min(left, claim.at + claim.good_for_ns + STOPPING * claim.successor - now)
     if left > 0:
-        raise Refused(f"At the arbiter, {_term_of(claim)} holds Marvin for up to {format_duration(left)} more.", remedy)
-
-
-def _term_of(claim: Claim) -> str:
-    return f"term {claim.number} ({shown(claim.agent)})"
+        who, wait = shown(claim.agent), format_duration(left)
+        raise Refused(f"The arbiter shows that {who} holds Marvin, and so is in charge, for up to {wait} more.", remedy)

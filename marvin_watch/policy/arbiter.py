@@ -83,21 +83,24 @@ class Arbiter:
         """What keeps this machine from bidding. It has wanted to since the date `wanted`."""
         known, claim, pace = self.known, self.known.claim, self.pace
         if self.is_lost:
-            return HoldUp(f"No launch, because no term can begin without the arbiter. {self.evidence.failure}", "lost")
+            why = f"no agent can take charge without the arbiter. {self.evidence.failure}"
+            return HoldUp(f"No successor is launched, because {why}", "lost")
         let_go = holder.trusted and is_let_go(claim, holder.lease)
         free_at = max(known.held_until * (not let_go), known.successors_until)
-        whose, behind = f"term {claim.number} ({shown(claim.agent)})", holder.lease.written_at < claim.written
-        why = f"{whose} still runs at the arbiter. If its holder is at work, the folder is not syncing"
+        whose, behind = shown(claim.agent), holder.lease.written_at < claim.written
+        why = f"the arbiter shows {whose} still in charge. If it is at work, the shared folder is not syncing"
         if known.is_anothers and not claim.held and behind:
             if claim.standing == Standing.FINISHED:
-                why = f"the arbiter shows that {whose} finished the work, and the folder does not. Is it syncing?"
-                return HoldUp(f"No launch: {why}", "finished elsewhere")
+                why = (
+                    f"the arbiter shows that {whose} finished the work, and the shared folder does not. Is it syncing?"
+                )
+                return HoldUp(f"No successor is launched: {why}", "finished elsewhere")
             free_at = max(free_at, known.seen + self.plan.settings.watch.quiet_after)
-            why = f"the arbiter shows that {whose} has ended, and the folder does not. It may not be syncing"
+            why = f"the arbiter shows that {whose} has stopped, and the shared folder does not. It may not be syncing"
         elif free_at == known.doubt_until:
-            why = "the arbiter lost its last record, and a term that was in it may still run"
+            why = "the arbiter lost its last record, and the agent that it named may still be at work"
         elif free_at > known.held_until:
-            why = "the successor of an earlier term may still be at work on another machine"
+            why = "an earlier successor may still be at work on another machine"
         if self.due(free_at):
             return None
         waited = self.plan.now - wanted
@@ -108,7 +111,7 @@ class Arbiter:
         last_words = self.uptime - waited + self.plan.settings.watch.grace if holder.released is not None else 0
         if free_at - self.uptime <= lag or not self.due(max(known.term_seen, last_words) + lag):
             return HoldUp(f"A successor is launched once the arbiter shows that no other is at work, within {left}.")
-        return HoldUp(f"No launch for up to {left}: {why}.", "held elsewhere")
+        return HoldUp(f"No successor is launched for up to {left}: {why}.", "held elsewhere")
 
     def has_won(self, holder: Holder, agent: str) -> bool:
         """Bids, unless this machine holds a term that no run has used."""

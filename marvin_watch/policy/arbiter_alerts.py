@@ -15,8 +15,8 @@ def give(plan: Plan, arbiter: Arbiter) -> None:
     lost = _told(plan, _LOST)
     if arbiter.is_lost and not (lost or plan.settling):
         then = (
-            "No term can begin. A holder works on while every other watcher hears it, and is otherwise stopped within "
-            f"{format_duration(arbiter.pace.longest)}."
+            "No agent can take charge until it answers. The one in charge works on while every other watcher hears it, "
+            f"and is otherwise stopped within {format_duration(arbiter.pace.longest)}."
         )
         _tell(plan, _LOST, "the arbiter is lost", f"On {me}: {evidence.failure}", then)
     elif lost and evidence.reading and not evidence.failure:
@@ -30,9 +30,11 @@ def give(plan: Plan, arbiter: Arbiter) -> None:
         plan.forget(_FORGOT)
     elif not _told(plan, _FORGOT):
         holds = "nothing" if known.doubted == EMPTY else "an older record, or one that no trusted name signed"
-        reason = f"It holds {holds}" + f", and {me} has seen term {known.claim.number} there" * bool(known.claim.number)
+        reason = f"It holds {holds}" + f", and {me} has seen record {known.claim.number} there" * bool(
+            known.claim.number
+        )
         then = (
-            "A holder's machine puts its term back. Others launch nothing for up to "
+            "The machine of the agent in charge puts its record back. Other machines launch no successor for up to "
             f"{format_duration(arbiter.pace.longest)}. If a machine is new, run `marvin-watch trust`."
         )
         _tell(plan, _FORGOT, "the arbiter was emptied, restored or overwritten", f"{reason}.", then)

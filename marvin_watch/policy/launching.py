@@ -31,7 +31,7 @@ def consider(plan: Plan) -> LaunchDecision:
     if holder and holder.heard_by and holder.is_live(plan.now) and not ledger.last_ran(holder.lease.term):
         ledger.failures, ledger.task_lost = (), False  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
-        return LaunchDecision("Waiting for the successor to confirm.", coming=True)
+        return LaunchDecision("Waiting for the successor to confirm that it is at work.", coming=True)
     if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
         ledger.wanted = None
         return LaunchDecision()
@@ -68,17 +68,17 @@ def consider(plan: Plan) -> LaunchDecision:
 
 def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     state, launch = plan.verdict.state, plan.settings.launch
-    by_hand = "Start an orchestrator: `marvin-watch resume` prints the handoff."
+    by_hand = "Start an agent yourself, and have it run `marvin-watch resume` to learn where the work stands."
     if plan.peers and not plan.ledger.alone:
         by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
     if not plan.settings.successor:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
     if state not in launch.on or not launch.has_budget:
-        return f"The config allows no launch when Marvin is {state}. {by_hand}"
+        return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
     if plan.ledger.paused:
-        return f"Paused until {format_time(plan.ledger.pause.until)}."
+        return f"Launches are paused until {format_time(plan.ledger.pause.until)}, or `marvin-watch unpause`."
     if plan.settling:
-        return "Letting the folder sync first."
+        return "The watcher lets the shared folder sync first."
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
     if state is State.RELEASED and plan.ledger.run and plan.ledger.run.let_go:
@@ -86,7 +86,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if state is State.RELEASED and _carries_on(plan, holder):
         return None
     if state is State.RELEASED and not plan.verdict.owed:
-        return "A successor is launched once work is owed."
+        return "A successor is launched once there is work for it."
     if state is State.RELEASED and not _worth_another_run(plan, holder):
         return f"The last successor left this work as it was, so no other is launched. {by_hand}"
     return None
@@ -134,12 +134,18 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
 def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
     evidence, launch = plan.evidence, plan.settings.launch
     if (page := evidence.situation.page) and page.withheld:
-        return LaunchDecision(f"No launch, because the last holder's page is withheld: {page.withheld}.", "withheld")
+        words = f"No successor is launched, because the last agent's brief is withheld: {page.withheld}."
+        return LaunchDecision(words, "withheld")
     if evidence.fault:
-        return LaunchDecision(f"No launch, because the budget cannot be kept: {evidence.fault}", "fault")
+        return LaunchDecision(
+            f"No successor is launched, because launches cannot be counted: {evidence.fault}", "fault"
+        )
     if plan.ledger.alone and not launch.when_alone and not (plan.arbiter and plan.arbiter.knows(holder)):
         silent = ", ".join(peer.name for peer in plan.peers)
-        words = f"No launch: {evidence.me} hears no other watcher ({silent}), so it may be the one that is cut off."
+        words = (
+            f"No successor is launched: {evidence.me} hears no other watcher ({silent}), so it may be the one that "
+            "is cut off. Check its network and the folder's sync."
+        )
         return LaunchDecision(words, "alone")
 
     rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
@@ -159,9 +165,10 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         return LaunchDecision(f"{next_try} The day's cap is reached ({spent}).", "spent", until=at)
     if frees_at == allowed_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
-        return LaunchDecision(f"{next_try} The launch budget is spent ({spent}).", "budget", until=at)
+        words = f"{next_try} The launch budget is spent ({spent}); [launch] in the config sets it."
+        return LaunchDecision(words, "budget", until=at)
     causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
-    words = f"{next_try} Every successor is resting ({causes}); `marvin-watch wake` ends that."
+    words = f"{next_try} Every successor is resting after a failure ({causes}); `marvin-watch wake` tries again now."
     return LaunchDecision(words, f"resting {causes}", until=at)
 
 

@@ -44,7 +44,7 @@ def signer_for(project: Project, agent: str, keyring: Keyring) -> Signer:
     if known.lower() != signer.public_key:
         raise MarvinError(
             f"{local_keys(project)[agent]} is not the key that {agent} is known by.\n",
-            f"Restore the right key, or run `marvin-watch trust {agent}` if the roster has its new one.",
+            f"Restore the right key, or run `marvin-watch trust {agent}` if it is listed with its new one.",
         )
     return signer
 

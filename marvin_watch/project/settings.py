@@ -72,37 +72,37 @@ class _Table(BaseModel):
 
 
 class Watch(_Table):
-    """When a holder counts as gone."""
+    """When the agent in charge counts as gone."""
 
     quiet_after: Interval = _RULES.quiet_after
-    """The quiet window: a holder silent for this long has lost the lease."""
+    """The quiet window: an agent that is silent for this long can be replaced."""
     grace: Duration = 2 * MINUTE
-    """How long owed work may wait for an answer."""
+    """How long new work, or a question to you, may wait before the watcher acts on it."""
     settle: Duration = 2 * MINUTE
-    """After a start, a wake or regained sight: how long the folder may sync before any verdict."""
+    """How long the watcher lets the shared folder sync after it starts, wakes, or can read the folder again."""
     stale_after: Interval = _RULES.stale_after
-    """A brief older than this is stale. Also the longest `--busy-for`."""
+    """A brief (the agent's written plan) older than this is out of date. It is also the longest `--busy-for`."""
     signs_of_life: Signs = _RULES.signs_of_life
-    """The holder's records that count as life, besides its brief and holding."""
+    """In a Ferryman fleet, the records that show the agent in charge alive, besides its brief and heartbeats."""
     sync_delay: Duration = _RULES.sync_delay
     """How long a record may take to reach another machine."""
     poll_every: Interval | None = Field(default=None, examples=["30s"])
-    """Also look at the channel this often, for a mount that gives no file events."""
+    """Also read the shared folder this often, if it is on a mount that does not announce changes."""
 
 
 class Alerts(_Table):
-    """How the human is told."""
+    """How you are told."""
 
     urls: tuple[SecretStr, ...] = Field(default=(), examples=[["ntfys://ntfy.example.org/my-fleet"]])
     """Where alerts go: any Apprise URL. With none, they go to the log alone."""
     remind_every: Interval = HOUR
-    """How often an open incident is repeated, until `ack` or recovery."""
+    """How often you are reminded of a trouble, until you run `marvin-watch ack` or it is over."""
     escalate_urls: tuple[SecretStr, ...] = Field(default=(), examples=[["mailtos://user:password@example.org"]])
-    """Who else is told of an incident that nobody acknowledges."""
+    """Who else is told of a trouble that nobody acknowledges."""
     escalate_after: Duration = 30 * MINUTE
     """How long after the first alert that happens."""
     ping_url: SecretStr | None = Field(default=None, examples=["https://healthchecks.example.org/ping/my-check"])
-    """Fetched while the watcher is really working, so that something watches the watcher."""
+    """The watcher fetches this while it works, so that a service such as Healthchecks notices if it stops."""
     ping_every: Interval = MINUTE
     """How often `ping_url` is fetched; never less often than three times in a quiet window."""
     web_url: SecretStr | None = Field(default=None, examples=["https://laptop.example.org/"])
@@ -122,31 +122,31 @@ class Launch(_Table):
     """When successors start, and how many."""
 
     on: tuple[Trigger, ...] = ("gone", "released")
-    """The states in which a successor is launched. May also hold "idle"."""
+    """The states in which a successor is launched; `status --help` explains them. You may add "idle"."""
     delay: Duration = 0
-    """Time for the human to `pause`, between the alert and the launch."""
+    """The time between the alert and the launch, in which you can run `marvin-watch pause`."""
     confirm_within: Interval = 10 * MINUTE
-    """A successor that writes no brief or beat in this time has failed."""
+    """A successor that does not confirm in this time that it is at work, with `beat` or `brief`, has failed."""
     backoff: Duration = MINUTE
-    """How long a failed successor rests. Doubles while it keeps failing, up to an hour."""
+    """How long a failed successor rests before another try. This doubles while it keeps failing, up to an hour."""
     reset_margin: Duration = 3 * MINUTE
     """How long a successor rests on after its usage limit has reset."""
     max_per_hour: int = Field(default=4, ge=0)
-    """Launches on this machine in any hour, clean exits included."""
+    """The most launches on this machine in any hour, however they end."""
     max_per_day: int = Field(default=24, ge=0)
-    """Launches on this machine in any 24 hours."""
+    """The most launches on this machine in any 24 hours."""
     max_dollars_per_day: float | None = Field(default=None, ge=0, allow_inf_nan=False, examples=[50])
     """What successors may spend in any 24 hours, as their CLIs report it. A run's own cap is cut to what is left."""
     max_tokens_per_day: int | None = Field(default=None, ge=0, examples=[50_000_000])
-    """The same in tokens, cached ones included. It also holds the CLIs that report no money."""
+    """The same in tokens, cached ones included. It also limits the CLIs that report no money."""
     max_allowance: float | None = Field(default=None, ge=1, le=100, examples=[80])
-    """Percent of a subscription's window. Past it a successor is stopped, and rests until the reset."""
+    """The percent of a subscription's usage limit at which a successor is stopped, to rest until the limit resets."""
     hours: Hours | None = Field(default=None, examples=["22:00-07:00"])
-    """Launch only between these times of day, by this machine's clock. Alerts go on, and so does a run."""
+    """Launch only between these times of day, by this machine's clock. Alerts and running successors go on."""
     when_alone: bool = False
-    """Launch even when none of the other known watchers is heard. A split can then leave two orchestrators."""
+    """Launch even when no other machine's watcher is heard. A broken link can then leave two agents in charge."""
     spare: tuple[str, ...] = Field(default=(), examples=[["ssh-agent", "my-worker"]])
-    """Programs that are not ended with an orchestrator, nor is what they start. tmux, screen and the like never are."""
+    """Programs that are not ended with an agent, nor is what they start. tmux, screen and the like never are."""
 
     @property
     def caps(self) -> dict[str, float]:
@@ -159,12 +159,12 @@ class Launch(_Table):
 
 
 class Lease(_Table):
-    """One holder even in a split, by a store that every machine asks before a term begins."""
+    """For several machines: a store that each asks before an agent takes charge, so that there are never two."""
 
     arbiter: SecretStr | None = Field(default=None, examples=["git+ssh://git@example.org/me/leases.git"])
     """Any git URL after "git+", or "etcd://a:2379,b:2379,c:2379" ("etcds://" for TLS). It is kept as a secret."""
     name: LeaseName | None = Field(default=None, examples=["my-project"])
-    """What the lease is called there; the same on every machine. By default the project's name."""
+    """What the project's record is called there; the same on every machine. By default the project's name."""
 
     @field_validator("arbiter")
     @classmethod
@@ -175,18 +175,18 @@ class Lease(_Table):
 
 
 class Handoff(_Table):
-    """What a successor is told besides the brief."""
+    """What a successor is told, besides what the last agent wrote down."""
 
     session: Switch = _HANDOFF.session
-    """Add the session notes: the human's prompts, the to-do list, the last reply and the last summary."""
+    """Add the session notes: your prompts, the to-do list, the last reply and the last summary."""
     git: Switch = _HANDOFF.git
     """Add the state of the working tree: the branch, the commits made here, and the changed paths."""
     share: Switch = _HANDOFF.share
-    """Also sign both into the channel, for successors on other machines. Every peer can then read them."""
+    """Also put both in the shared folder, for successors on other machines. All who share it can then read them."""
 
 
 class Successor(_Table):
-    """An agent to start when the holder is gone. Repeat the table for more; they are tried in order."""
+    """An agent to start when the one in charge is gone. Repeat the table for more; they are tried in order."""
 
     name: Name = Field(default="", examples=[agents.BUILT_IN[0]])
     """What logs and alerts call it. By default its preset or its program."""
@@ -276,16 +276,16 @@ class Settings(BaseSettings):
         watch, launch = self.watch, self.launch
         quiet = f"watch.quiet_after ({format_duration(watch.quiet_after)})"
         checks = {
-            f"watch.stale_after is shorter than {quiet}, so a live holder's brief is called stale": (
+            f"watch.stale_after is shorter than {quiet}, so a working agent's brief is called stale": (
                 watch.stale_after < watch.quiet_after
             ),
-            f"watch.sync_delay is over a third of {quiet}, so a beat may still be on its way at the verdict": (
+            f"watch.sync_delay is over a third of {quiet}, so an agent may count as gone while its beat is syncing": (
                 watch.sync_delay * 3 > watch.quiet_after
             ),
             f"watch.grace is longer than {quiet}, so it decides when a death is seen": (
                 watch.grace > watch.quiet_after
             ),
-            f"watch.settle is longer than {quiet}, so each start hides a whole window": (
+            f"watch.settle is longer than {quiet}, so a death is seen late after each start of the watcher": (
                 watch.settle > watch.quiet_after
             ),
             f"watch.poll_every is longer than {quiet}": (watch.poll_every or 0) > watch.quiet_after,

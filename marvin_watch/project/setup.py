@@ -35,7 +35,7 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
     present = project_from(root, home.config).channel if home.config.exists() or project.ferryman_id else channel
     if channel and present != channel:
         raise MarvinError(
-            f"This project already uses the channel {present}.\nTo change it, set `channel` in {home.config}."
+            f"This project already uses the shared folder {present}.\nTo change it, set `channel` in {home.config}."
         )
     if not agent and project.ferryman_id and project.agent not in (local := keys.local_keys(project)) and local:
         raise MarvinError(f"Several keys are here: {', '.join(sorted(local))}. Choose one with --agent NAME.")
@@ -46,12 +46,12 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
     has_key = agent in keys.local_keys(project)
     if not has_key and _is_known(project, membership):
         raise MarvinError(
-            f"The roster already knows {agent}, and its key is not here. A new key would not verify.\n"
+            f"The name {agent} is taken in the shared folder, and its key is not here. A new key would not verify.\n"
             f"Restore {project.key_folders[0] / f'{agent}.key'}, or choose another name with --agent NAME."
         )
     if not project.channel.is_dir() and (project.ferryman_id or home.last_good.exists()):
         raise MarvinError(
-            f"The channel {project.channel} is missing.\n"
+            f"The shared folder {project.channel} is missing.\n"
             "Mount or restore it, then try again. If it is gone for good, make an empty folder there first."
         )
     given = {"agent": agent} | ({"channel": str(channel)} if channel and not project.ferryman_id else {})
@@ -66,13 +66,13 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
     with home.lock():
         if not project.channel.is_dir():
             make_folder(project.channel)
-            done.append(f"Made the channel {project.channel}")
+            done.append(f"Made {project.channel}, the folder for what agents write down")
         signer = keys.read_signer(project, agent) if has_key else keys.make_key(project, agent)
         if not has_key:
             done.append(f"Made a key for {agent} in {home.keys}")
         if not member.public_key:
             folder.write(project.channel, member._replace(public_key=signer.public_key))
-            done.append(f"Put {agent} on the roster")
+            done.append(f"Added {agent} to the list of agents")
         keys.signer_for(project, agent, trust.pin_new_names(project).keyring)
         if agent not in trust.read_membership(project).swapped():
             trust.trust(project, agent)

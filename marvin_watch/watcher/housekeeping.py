@@ -55,10 +55,10 @@ class Housekeeping:
                 record_if_ended(project, now)
             return file
 
-        return self.attempt("follow the orchestrator's transcript", follow)
+        return self.attempt("follow the agent's transcript", follow)
 
     def follow_processes(self, project: Project, now: int) -> tuple[int, ...]:
-        return self.attempt("follow the orchestrator's process", lambda: follow_holder(project, now)) or ()
+        return self.attempt("follow the agent's process", lambda: follow_holder(project, now)) or ()
 
     def sign_off(self, project: Project) -> None:
         self.attempt("sign off", lambda: self._beacon.sign_off(project))

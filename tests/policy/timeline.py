@@ -214,7 +214,7 @@ class Timeline(Witness):
                 alert = self.last_alert if key == "answers" else self.first_alert
                 return ",".join(each for each in alert.answers if alert.occasion in standing(watcher.ledger, each))
             case "advice":
-                return "start" if "Start an orchestrator" in self.last_alert.next_step else "wait"
+                return "start" if "Start an agent yourself" in self.last_alert.next_step else "wait"
         raise ValueError(f"no such fact: {key}")
 
     def _happen(self, who, *words):

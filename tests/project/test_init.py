@@ -54,13 +54,13 @@ def test_no_key_is_made_for_a_name_that_is_taken(tmp_path, path, content):
     (tmp_path / path).parent.mkdir(parents=True)
     (tmp_path / path).write_text(content)
     before = snapshot(tmp_path)
-    with pytest.raises(MarvinError, match="already knows bravo"):
+    with pytest.raises(MarvinError, match="name bravo is taken"):
         set_up(tmp_path / "shop", "bravo", tmp_path / "shared")
     assert snapshot(tmp_path) == before
 
 
 def test_init_does_not_switch_channels(site, tmp_path):
-    assert "already uses the channel" in site.run("init", "--channel", tmp_path / "other", code=1).stderr
+    assert "already uses the shared folder" in site.run("init", "--channel", tmp_path / "other", code=1).stderr
 
 
 def test_the_remedies_for_a_deleted_channel_lead_to_a_new_one(site):
@@ -75,7 +75,7 @@ def test_the_remedies_for_a_deleted_channel_lead_to_a_new_one(site):
 
 def test_init_restores_a_lost_roster_entry(site):
     (site.channel / "agents/alpha.json").unlink()
-    assert "Put alpha on the roster" in site.run("init").stdout
+    assert "Added alpha to the list of agents" in site.run("init").stdout
 
 
 @pytest.mark.parametrize("init", [False, True])

@@ -52,7 +52,7 @@ def test_on_a_full_disk_it_says_so_and_alerts_and_does_not_launch(site, phone, w
     )
     watcher = watch(site, program=after(fill))
     assert "disk is full" in phone.wait("cannot keep its state")["message"]
-    assert "No launch" in phone.wait("is gone")["message"]
+    assert "No successor is launched" in phone.wait("is gone")["message"]
     wait_for(lambda: len(watcher.events("sent")) == 2)
     assert not starts(site)
     assert watcher.states() == ["gone"]

@@ -87,7 +87,7 @@ def test_with_a_damaged_state_it_says_so_and_alerts_but_does_not_launch(site, ph
     died_long_ago(site)
     watcher = watch(site)
     assert "watcher.db is damaged" in phone.wait("cannot keep its state")["message"]
-    assert "No launch" in phone.wait("is gone")["message"]
+    assert "No successor is launched" in phone.wait("is gone")["message"]
     assert not starts(site)
     assert database.read_bytes() == damage
 

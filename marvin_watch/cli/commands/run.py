@@ -1,3 +1,8 @@
+"""Your agent runs in this terminal as usual. Your prompts are kept for a
+successor, and if the agent dies, a watcher learns of it at once. If another
+agent is in charge and alive, this exits 3.
+"""
+
 import os
 from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import suppress
@@ -14,15 +19,15 @@ from marvin_watch.successors.foreground import Opening, Start, run_in_terminal
 
 def arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
-    parser.add_argument("--force", action="store_true", help="take the lease even from a live holder")
+    parser.add_argument("--force", action="store_true", help="even if another agent is in charge and alive")
     parser.add_argument("--watch", action="store_true", help="start a watcher that outlives the terminal, if none runs")
-    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="the orchestrator and its arguments")
+    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="the agent's program and its arguments")
 
 
 def run(args: Namespace) -> int:
     command = args.words[1:] if args.words[:1] == ["--"] else args.words
     if not command:
-        raise UsageError("Name the orchestrator to run, for example: marvin-watch run -- claude")
+        raise UsageError("Name the agent to run, for example: marvin-watch run -- claude")
     project = find_project(args.folder)
     advise_on(command)
     opening = _WithWatcher(project) if args.watch else None

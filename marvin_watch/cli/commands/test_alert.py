@@ -17,7 +17,7 @@ from marvin_watch.state.lock import is_watched
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.description = f"{parser.description} It goes to escalate_urls too."
+    parser.description = f"{parser.description}\n\nIt goes to escalate_urls too, and exits 1 if an address fails."
 
 
 def run(args: Namespace) -> int:
