@@ -1,5 +1,6 @@
 """What the measurements share: channels of any size, the processes under test, and the report."""
 
+import multiprocessing
 import os
 import subprocess
 import time
@@ -19,9 +20,22 @@ class Hasty(Ferry):
     """Does not sync each file to disk."""
 
     def write(self, record):
-        file = self.channel / record.path()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(codec.encode(self.signer.sign(record) if hasattr(record, "signature") else record))
+        file = f"{self.channel}/{record.path()}"
+        if not os.path.isdir(folder := os.path.dirname(file)):
+            os.makedirs(folder, exist_ok=True)
+        with open(file, "wb", buffering=0) as opened:
+            opened.write(codec.encode(self.signer.sign(record) if hasattr(record, "signature") else record))
+
+
+def _write_tasks(site, numbers, began):
+    lead, worker = Hasty.of(site), Hasty.of(site, "worker")
+    for number in numbers:
+        task, at = f"t-{number:06}", began + 1000 * number
+        lead.order(task, f"Task {number}: add the next column to the export", at, requires_review=True)
+        if number % 10:
+            worker.claim(task, at + 1)
+            worker.result(task, at=at + 2)
+            lead.review(task, at=at + 3)
 
 
 class Rig:
@@ -34,15 +48,13 @@ class Rig:
         if (name, tasks) not in self._sites:
             site = self._sites[name, tasks] = Site((within or self.folder) / f"{name}-{tasks}")
             site.add_agent("worker")
-            lead, worker, at = Hasty.of(site), Hasty.of(site, "worker"), time.time_ns() - HOUR
-            for number in range(tasks):
-                task, at = f"t-{number:06}", at + 1000
-                lead.order(task, f"Task {number}: add the next column to the export", at, requires_review=True)
-                if number % 10:
-                    worker.claim(task, at + 1)
-                    worker.result(task, at=at + 2)
-                    lead.review(task, at=at + 3)
-            lead.brief(objective="Ship the export", next="Review what comes in.")
+            began = time.time_ns() - HOUR
+            if tasks < 1000:
+                _write_tasks(site, range(tasks), began)
+            else:
+                with multiprocessing.get_context("fork").Pool() as pool:
+                    pool.starmap(_write_tasks, [(site, range(tasks)[n : n + 500], began) for n in range(0, tasks, 500)])
+            Hasty.of(site).brief(objective="Ship the export", next="Review what comes in.")
             if tasks >= 1000:
                 os.sync()
                 time.sleep(2)  # Files younger than this are not cached.

@@ -1,5 +1,6 @@
 """What the watcher costs when idle, and how its time and memory grow."""
 
+import os
 import sys
 import time
 from contextlib import closing
@@ -79,10 +80,26 @@ def memory(rig):
     one = after_an_alert(rig.site(100))
     rig.report("memory, one project", one, "MB", at_most=70)
     rig.report("memory, each of 100 more projects", (after_an_alert(*small) - one) / 100, "MB", at_most=1)
-    rig.report("memory, 10,000 tasks", after_an_alert(rig.site(10_000)), "MB", at_most=130)
+    large = rig.site(10_000)
+    (large.home / "cache.json").unlink(missing_ok=True)
+    rig.report("memory, 10,000 tasks, first start", after_an_alert(large), "MB", at_most=130)
+    saved = (large.home / "cache.json").stat().st_mtime_ns
+    (large.home / "watcher.db").unlink()  # Or the second death would pass for a relapse of the first.
+    again = after_an_alert(large)
+    assert (large.home / "cache.json").stat().st_mtime_ns == saved, "The restart did not go by the cache."
+    rig.report("memory, 10,000 tasks, after a restart", again, "MB", at_most=70)
+    rig.report("the same, beside a small project", again, "MB", times=1.5, baseline=("100 tasks", one))
+
+
+def _on_two_cores(rig):
+    """Until the end of the part, and for every process that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:2])
+    rig.processes.callback(os.sched_setaffinity, 0, cores)
 
 
 def scale(rig):
+    _on_two_cores(rig)
     _scans(rig)
     small, large = (_one_change(rig, rig.site(tasks)) for tasks in (100, 10_000))
     rig.report("one changed file at 10,000 tasks, CPU", large, "ms", times=2, baseline=("at 100", small))
@@ -117,7 +134,7 @@ def _scans(rig):
     names = [
         (f"{what}, 10,000 tasks, {when}", times)
         for what in ("resume", "start")
-        for when, times in (("first time", 2), ("again", 1 / 3))
+        for when, times in (("first time", 1.1), ("again", 1 / 3))
     ]
     for (what, times), took in zip(names, ours, strict=True):
         rig.report(what, took, "s", times=times, baseline=("plain loop", plain))
@@ -137,11 +154,13 @@ def _one_change(rig, site):
     return used / CHANGES * 1000
 
 
-def growth(rig, window=30):
+def growth(rig, sizes=((1_000, 5, 5), (10_000, 3, 10), (100_000, 1, 30))):
+    """A size is the tasks, how often the watcher is started on them, and the seconds of its quiet window."""
+    _on_two_cores(rig)
     # In memory. On a disk, a small channel stays in the page cache and a large one may not.
     in_memory = Path(rig.processes.enter_context(TemporaryDirectory(prefix="marvin-watch-bench-", dir="/dev/shm")))
     before = None
-    for tasks, starts in ((1_000, 5), (10_000, 5), (100_000, 1)):
+    for tasks, starts, window in sizes:
         site = rig.site(tasks, "growth", in_memory)
         _with_phone(rig, site, quiet_after=window)
         site.run("take", "--force")
@@ -162,8 +181,9 @@ def growth(rig, window=30):
         late = parse(watcher.wait("alert", kind="gone", patience=300)["at"]) - last_beat - window * SECOND
         used = max(used, psutil.Process(watcher.process.pid).memory_info().rss / 1e6)
         watcher.stop()
-        for what, ours, unit, index in (("first start", took, "s", 0), ("memory", used, "MB", 1)):
+        figures = (("first start, per task", took / tasks * 1e6, "µs", 1.2), ("memory", used, "MB", 10))
+        for index, (what, ours, unit, times) in enumerate(figures):
             baseline = before and ("a tenth of the tasks", before[index])
-            rig.report(f"{what}, {tasks:,} tasks", ours, unit, times=10, baseline=baseline)
+            rig.report(f"{what}, {tasks:,} tasks", ours, unit, times=times, baseline=baseline)
         rig.report(f"alert after the end of the window, {tasks:,} tasks", late / SECOND, "s", at_most=1)
-        before = (took, used)
+        before = [ours for _, ours, _, _ in figures]
