@@ -27,6 +27,7 @@ from marvin_watch.project.locate import Project, bare_channel, open_project, pro
 
 if TYPE_CHECKING:
     from marvin_watch.channel.fleet import Progress
+    from marvin_watch.doctor.rehearsal import Rehearsal
     from marvin_watch.memory.survey import Survey
     from marvin_watch.results import History, Log, Report, Status
     from marvin_watch.state.halting import Stopped
@@ -282,6 +283,12 @@ class Marvin:
         wakes.wake(home, [name] if name else names, time.time_ns())
         resting = {successor.name for successor in self.status().successors if successor.resting_until}
         return tuple(each.name for each in before if each.resting_until and each.name not in resting)
+
+    def rehearse(self, name: str | None = None) -> "tuple[Rehearsal, ...]":
+        """Starts that successor, or each, on a scratch repository. This spends a little."""
+        from marvin_watch.doctor.rehearsal import rehearse
+
+        return tuple(rehearse(self._signing()[0], name))
 
     def ack(self) -> Acknowledged:
         from marvin_watch.state import controls

@@ -1,7 +1,9 @@
 """The model vendors' variables: where requests go, and the credential that belongs there."""
 
+import os
+
 from marvin_watch import agents
-from marvin_watch.agents.interface import Endpoint, addresses_of
+from marvin_watch.agents.interface import AgentCli, Endpoint, addresses_of
 
 # Those with no CLI of their own here.
 _VENDORS = (
@@ -24,3 +26,10 @@ def endpoints() -> list[Endpoint]:
         Endpoint((*addresses_of("AZURE_OPENAI"), "AZURE_RESOURCE_NAME"), ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY")),
         *(Endpoint(addresses_of(vendor), (f"{vendor}_API_KEY",)) for vendor in _VENDORS),
     ]
+
+
+def keys_in_shell(cli: AgentCli) -> list[str]:
+    """The API keys that it would use here, and that a successor gets only by `pass_env`."""
+    withheld = {*cli.api_keys, *(name for endpoint in endpoints() for name in endpoint.credentials)}
+    own = {*cli.api_keys, *cli.account_variables, *(name for each in cli.endpoints for name in each.credentials)}
+    return sorted(filter(os.environ.get, own & withheld))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from marvin_watch import agents
+from marvin_watch.agents.endpoints import keys_in_shell
 from marvin_watch.base.access import Access
 from marvin_watch.base.text import plain
 from marvin_watch.cli.views.screen import Cell, print_line
@@ -13,7 +14,7 @@ from marvin_watch.doctor.access import has_fleet
 from marvin_watch.init.config_edit import MAY
 from marvin_watch.init.ntfy import PUBLIC_SERVER, Topic, new_topic
 from marvin_watch.init.plan import fault_in, hooked_clis, lacks_hooks
-from marvin_watch.init.wishes import Wishes, installed_clis, keys_in_shell
+from marvin_watch.init.wishes import Wishes, installed_clis
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state.lock import is_watched
@@ -39,8 +40,10 @@ def interview(project: Project, settings: Settings, wishes: Wishes) -> tuple[Wis
     if not wishes.successors and not settings.successor and found:
         wishes = wishes._replace(successors=_successors([cli.name for cli in found]))
     known = {name for each in settings.successor for name in (each.name, each.preset)}
-    if wishes.successors and not known & {*wishes.successors}:  # One that is there keeps its rights, but for a flag.
-        wishes = wishes._replace(access=wishes.access or _access(project), pass_env=wishes.pass_env or _keys(wishes))
+    if new := [name for name in wishes.successors if name not in known]:  # The others' rights change only by a flag.
+        access = wishes.access or _access(project)
+        answers = {name: Wishes(access=access, pass_env=wishes.pass_env or _keys(name)) for name in new}
+        wishes = wishes._replace(answers=answers)
     if not wishes.hooks and lacks_hooks(hooked_clis(wishes.successors), project.root):
         heading("Hooks")
         say(
@@ -89,7 +92,7 @@ def _url(answer: str) -> str:
 
 def _successors(found: list[str]) -> tuple[str, ...]:
     def read(answer: str) -> tuple[str, ...]:
-        names = tuple(answer.lower().replace(",", " ").split())
+        names = tuple(dict.fromkeys(answer.lower().replace(",", " ").split()))
         if names in (("none",), ("no",), ("n",)):
             return ()
         if names in (("yes",), ("y",)):
@@ -114,14 +117,13 @@ def _access(project: Project) -> str:
 
     for level, may in MAY.items():
         print(f"  {level:<11}  {may}")
-    return ask("What may a successor do?", Access.ORCHESTRATE if has_fleet(project) else Access.WORK, read)
+    return ask("What may a successor do?", (Access.ORCHESTRATE if has_fleet(project) else Access.WORK).value, read)
 
 
-def _keys(wishes: Wishes) -> tuple[str, ...]:
-    names = dict.fromkeys(name for cli in map(agents.find, wishes.successors) if cli for name in keys_in_shell(cli))
-    if names:
+def _keys(successor: str) -> tuple[str, ...]:
+    if names := keys_in_shell(agents.named(successor)):
         say("This shell has an API key, which is billed by use. A successor without it needs its CLI's own login.")
-    return tuple(name for name in names if confirm(f"May successors use {name}?", False))
+    return tuple(name for name in names if confirm(f"May {successor} use {name}?", False))
 
 
 def confirm(question: str, usual: bool | None = None) -> bool:

@@ -16,7 +16,7 @@ def check_watcher(home: Home, now: int) -> Iterator[Finding]:
     if is_watched(home):
         yield ok("A watcher is running.")
     else:
-        remedy = "marvin-watch service install, or `marvin-watch watch` in a terminal."
+        remedy = "Start your agent with `marvin-watch run --watch`, or run `marvin-watch service install`."
         yield warning("No watcher is running on this machine, so it will not notice a death.", remedy)
     saved = store.load(home.database)
     ages = [now - item.letter.at for item in saved.outbox.items] if saved else []

@@ -53,8 +53,9 @@ def _grant(document: Any, wishes: Wishes) -> Iterator[str]:
         if (table := _called(name, document)) is not None:
             yield from _give_rights(table, wishes)
         else:
-            table = {"preset": name, "access": wishes.access or Access.ORCHESTRATE.value}
-            keys = list(_give_rights(table, wishes))
+            rights = wishes.answers.get(name, wishes)
+            table = {"preset": name, "access": rights.access or Access.ORCHESTRATE.value}
+            keys = list(_give_rights(table, rights))
             _append(document, "successor", table)
             yield f"Start {name} as a successor when the agent is gone. It may {MAY[Access(table['access'])]}"
             yield from keys

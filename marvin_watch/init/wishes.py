@@ -1,12 +1,11 @@
 """What the user asked of `init`, by flags or by answers, and what this machine offers."""
 
-import os
 import re
 import shutil
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from marvin_watch import agents
-from marvin_watch.agents.endpoints import endpoints
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import UsageError
@@ -19,6 +18,7 @@ class Wishes(NamedTuple):
     pass_env: tuple[str, ...] = ()  # For the same.
     hooks: bool = False
     service: bool = False
+    answers: Mapping[str, "Wishes"] = {}  # The `access` and `pass_env` of a successor that is new, by its name.
 
     @property
     def change_config(self) -> bool:
@@ -41,10 +41,3 @@ class Wishes(NamedTuple):
 def installed_clis() -> list[AgentCli]:
     """None is run: an agent CLI may update itself, or call home, even for --version."""
     return [cli for cli in agents.built_in() if shutil.which(cli.name)]
-
-
-def keys_in_shell(cli: AgentCli) -> list[str]:
-    """The API keys that it would use here, and that a successor gets only by `pass_env`."""
-    withheld = {*cli.api_keys, *(name for endpoint in endpoints() for name in endpoint.credentials)}
-    own = {*cli.api_keys, *cli.account_variables, *(name for each in cli.endpoints for name in each.credentials)}
-    return sorted(filter(os.environ.get, own & withheld))

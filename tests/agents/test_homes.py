@@ -7,7 +7,7 @@ from marvin_watch.agents import BUILT_IN
 
 SOURCE = Path(marvin_watch.__file__).parent
 # An example of ours for people to type, such as "marvin-watch run -- claude".
-EXAMPLE = r"(?:run --|hooks install) [a-z]+"
+EXAMPLE = r"(?:run(?: --watch)? --|hooks install|init --successor) [a-z]+"
 
 
 def words_of(file):

@@ -9,7 +9,7 @@ from types import ModuleType
 # By who calls them. Name: what it does, in one line of a terminal, and an example.
 GROUPS = {
     "Commands for you": {
-        "run": ("Start your agent in this terminal, and put it in charge.", "run -- claude"),
+        "run": ("Start your agent in this terminal, and put it in charge.", "run --watch -- claude"),
         "status": ("Show whether an agent is at work, and what happens next.", "status --check"),
         "report": ("Show what happened while you were away, and what it cost.", "report --since 12h"),
         "logs": ("Show what a successor said and did.", "logs -f"),
@@ -38,8 +38,8 @@ GROUPS = {
     },
     "Commands for setting up": {
         "demo": ("See a stand-in agent die, and a successor finish its work.", "demo"),
-        "init": ("Set this project up. It is safe to run again.", "init --agent laptop --channel ~/Sync/my-fleet"),
-        "doctor": ("Check the set-up, and say how to mend what is wrong.", "doctor"),
+        "init": ("Set up alerts and successors here, by a few questions.", "init --successor codex --access work"),
+        "doctor": ("Check the set-up, and say how to mend what is wrong.", "doctor --rehearse"),
         "test-alert": ("Send a test alert to every address that alerts go to.", "test-alert"),
         "watch": ("Run the watcher, which sends alerts and starts successors.", "watch ~/shop ~/blog"),
         "service": ("Keep the watcher running as a service, or remove the service.", "service install --print"),

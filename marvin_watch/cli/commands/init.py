@@ -113,7 +113,7 @@ def _try_out(project: Project, *, alert: bool) -> int:
         heading("Test alert")
         delivered = test_alert.send_test(project, settings)
     heading("marvin-watch doctor")
-    return doctor.run(Namespace(folder=str(project.root), json=False)) or int(not delivered)
+    return doctor.run(Namespace(folder=str(project.root), json=False, rehearse=False)) or int(not delivered)
 
 
 def _say_what_is_next(project: Project, *, tried: bool) -> None:

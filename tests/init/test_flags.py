@@ -1,0 +1,123 @@
+"""`init` with no terminal."""
+
+import os
+import signal
+import stat
+from codecs import BOM_UTF8
+
+import pytest
+
+from marvin_watch import Marvin, MarvinError, agents
+from marvin_watch.hooks import settings_files
+from marvin_watch.init import instructions
+from marvin_watch.project.settings import load_settings
+from tests.support.disk import snapshot
+from tests.support.generated import CHECKOUT
+
+
+@pytest.fixture
+def here(bare, monkeypatch):
+    """The same machine, for calls in this process."""
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in bare.env.items():
+        monkeypatch.setenv(name, value)
+    return bare
+
+
+def contents(folder):
+    return {path: content for path, (_, content) in snapshot(folder).items()}
+
+
+def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
+    flags = ["--notify", phone.url, "--successor", "Codex", "--access", "WORK", "--hooks"]
+    said = bare.run("init", *flags, stdin="y\n" * 9).stdout
+    settings = load_settings(bare.home / "config.toml")
+    assert [url.get_secret_value() for url in settings.alerts.urls] == [phone.url]
+    assert [(each.name, each.access) for each in settings.successor] == [("codex", "work")]
+    assert stat.S_IMODE((bare.home / "config.toml").stat().st_mode) == 0o600
+    assert (bare.home / "config.last-good.toml").read_bytes() == (bare.home / "config.toml").read_bytes()
+    assert (bare.root / "AGENTS.md").read_text() == instructions.LINES and (bare.root / ".codex/hooks.json").exists()
+    before = contents(bare.root)
+    bare.run("init", *flags)
+    assert contents(bare.root) == before and not phone.requests and phone.SECRET not in said
+
+
+def test_the_service_is_written_even_where_no_manager_answers(bare, tmp_path):
+    assert "NOT running yet" in bare.run("init", "--service").stdout
+    (file,) = (path for path in tmp_path.rglob("marvin-watch-shop-*") if path.is_file())
+    assert str(bare.root) in file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("wishes", "planted", "cause"),
+    [
+        ({"notify": ["hush"]}, {}, "Apprise does not accept"),
+        ({"notify": ["json://127.0.0.1/hush\x1b"]}, {}, "control character"),
+        ({"successors": ["cladue"]}, {}, "Choose from: claude"),
+        ({"successors": "codex"}, {}, "give a list"),
+        ({"access": "work"}, {}, "Name one with --successor"),
+        ({"successors": ["codex"], "access": "root"}, {}, "one of orchestrate"),
+        ({"successors": ["codex"], "pass_env": ["sk-hush"]}, {}, "not its value"),
+        ({"hooks": True}, {".codex/hooks.json": b"{"}, "not valid JSON"),
+        ({"hooks": True}, {".codex": b""}, ".codex"),
+        ({"hooks": True}, {"AGENTS.md": "Be kind.".encode("utf-16")}, "not UTF-8"),
+    ],
+)
+def test_what_would_fail_is_found_before_anything_is_written(here, tmp_path, wishes, planted, cause):
+    for name, content in planted.items():
+        (here.root / name).parent.mkdir(exist_ok=True)
+        (here.root / name).write_bytes(content)
+    before = snapshot(tmp_path)
+    with pytest.raises((MarvinError, OSError), match=cause) as error:
+        Marvin.init(here.root, **wishes)
+    assert snapshot(tmp_path) == before and "hush" not in str(error.value)
+
+
+def test_ctrl_c_while_it_writes_waits_for_the_last_file(here, monkeypatch):
+    install = settings_files.install
+    monkeypatch.setattr(settings_files, "install", lambda *a: (os.kill(os.getpid(), signal.SIGINT), install(*a))[1])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Marvin.init(here.root, successors=["codex"], hooks=True)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert Marvin.init(here.root, successors=["codex"], hooks=True) == ()
+
+
+def test_hooks_in_the_users_own_settings_are_not_added_again(here):
+    settings_files.install("claude", settings_files.user_file("claude"))
+    Marvin.init(here.root, hooks=True)
+    assert not (here.root / ".claude").exists() and (here.root / ".codex/hooks.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("cli", "files", "chosen"),
+    [
+        ("claude", {}, "CLAUDE.md"),
+        ("claude", {"AGENTS.md": ""}, "AGENTS.md"),
+        ("claude", {"AGENTS.md": "", "CLAUDE.md": "Be kind."}, "CLAUDE.md"),
+        ("claude", {"AGENTS.md": "", "CLAUDE.md": "\ufeff@AGENTS.md\r\n"}, "AGENTS.md"),
+        ("codex", {"CLAUDE.md": ""}, "AGENTS.md"),
+        ("gemini", {"AGENTS.md": ""}, "GEMINI.md"),
+        ("opencode", {"CLAUDE.md": ""}, "CLAUDE.md"),
+    ],
+)
+def test_the_lines_go_where_the_cli_reads_them_and_hide_no_file(tmp_path, cli, files, chosen):
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text.encode())
+    assert instructions.file_for(agents.named(cli), tmp_path).name == chosen
+
+
+def test_the_lines_follow_the_users_text_in_its_line_ends_and_through_a_link(here):
+    own = BOM_UTF8 + b"# Shop\r\nBe kind."
+    (here.root / "AGENTS.md").write_bytes(own)
+    (here.root / "CLAUDE.md").symlink_to("AGENTS.md")
+    Marvin.init(here.root, hooks=True)
+    assert (here.root / "CLAUDE.md").is_symlink()
+    assert (here.root / "AGENTS.md").read_bytes() == own + f"\n\n{instructions.LINES}".replace("\n", "\r\n").encode()
+
+
+def test_the_manual_shows_the_lines_that_are_written():
+    assert instructions.LINES in (CHECKOUT / "docs/agents.md").read_text(encoding="utf-8")

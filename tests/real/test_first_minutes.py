@@ -1,0 +1,104 @@
+"""From a plain repository to a successor's commit, and the rehearsal, with the makers' own programs."""
+
+import json
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from marvin_watch.state.lock import watcher_pid
+from tests.real.clis import trust, usage_limit
+from tests.real.model import Run, Write
+from tests.real.terminal import Terminal
+from tests.support.disk import snapshot
+from tests.support.keyboard import typing
+from tests.support.repository import Repository
+from tests.support.site import MARVIN_WATCH, Site, wait_for
+from tests.support.watcher import end_runs
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture
+def site(tmp_path):
+    repository = Repository(tmp_path / "shop")
+    repository.commit("Start", "test.sh", 'echo "tests: $(cat answer)"\n')
+    repository.git("config", "user.name", "Test")
+    repository.git("config", "user.email", "test@example.org")
+    site = Site(repository.folder, init=False)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as site.short:  # Or Claude Code's sandbox stays off.
+        yield site
+        if pid := site.home.exists() and watcher_pid(site.project.home):
+            with suppress(psutil.Error):
+                psutil.Process(pid).kill()
+            end_runs(site)
+
+
+def test_two_commands_take_a_plain_repository_through_a_night(site, agent, phone):
+    claude, codex = agent("claude"), agent("codex", own_model=True)
+    site.env |= claude.env | codex.env | {"TMPDIR": site.short}
+    trust("claude", claude.home, site.root)
+    claude.model.script = [usage_limit("claude", int(time.time()) + 7200)]
+    codex.model.script = [
+        Run("marvin-watch beat"),
+        Write(str(site.root / "answer"), "42\n"),
+        Run("sh test.sh && git add answer && git commit -m Answer"),
+        Run("marvin-watch done --summary 'It is 42'"),
+    ]
+
+    with typing(site, "init") as user:
+        for question, keys in [
+            ("ntfy topic", "n"),
+            ("Where should alerts go", phone.url),
+            ("Which may be started", "claude codex"),
+            *((question, "") for question in ("What may a successor do", "hooks", "service")),
+            ("Go ahead", "y"),
+        ]:
+            user.answer(question, keys)
+        assert user.ended() == 0, user.text
+    assert phone.alerts and not claude.model.requests and not codex.model.requests
+
+    # The one departure from the defaults: a new watcher would wait two minutes before its first verdict.
+    env = site.env | {"MARVIN_WATCH_WATCH__SETTLE": "0"}
+    terminal = Terminal([*MARVIN_WATCH, "run", "--watch", "--", "claude"], env, site.root)
+    try:
+        terminal.shows("shift+tab")
+        terminal.enter("Find the answer, and never push")
+        terminal.until(lambda: site.json("status")["cause"] or codex.model.requests)
+    finally:
+        terminal.close()
+
+    wait_for(lambda: any("It is 42" in alert["message"] for alert in phone.alerts), lambda: phone.alerts, 200)
+    assert claude.model.heard("If you are the orchestrator") and codex.model.heard("If you are the orchestrator")
+    assert codex.model.heard("Find the answer, and never push") and codex.model.heard("tests: 42")
+    assert subprocess.check_output(["git", "log", "--format=%s"], cwd=site.root, env=site.env) == b"Answer\nStart\n"
+    assert site.json("report")["finished"]
+
+
+def test_a_rehearsal_tells_who_can_work_and_who_is_signed_out(site, agent):
+    clis = {name: agent(name) for name in ("claude", "codex", "gemini", "opencode")}
+    work = ["marvin-watch beat", "echo ready > rehearsal.txt", "git commit -am Rehearse", "marvin-watch done"]
+    for name, it in clis.items():
+        site.env |= it.env | {"TMPDIR": site.short}
+        it.model.script = list(map(Run, work[:1] if name == "opencode" else work))
+    site.run("init", "--successor", "opencode")
+    site.run("init", "--successor", "claude", "--successor", "codex", "--successor", "gemini", "--access", "work")
+    site.run("take")
+    before = snapshot(site.home / "channel"), snapshot(site.root / ".git")
+
+    rows = json.loads(site.run("doctor", "--rehearse", "--json", code=1).stdout)["rehearsals"]
+
+    fields = ("ok", "signed_in", "confirmed", "edited", "committed")
+    assert {row["successor"]: tuple(row[field] for field in fields) for row in rows} == {
+        "opencode": (True, True, True, None, None),
+        "claude": (True, True, True, True, True),
+        "codex": (True, True, True, True, True),
+        "gemini": (False, False, False, False, False),  # Its key is in the shell, and a successor does not get that.
+    }, rows
+    assert "--pass-env GEMINI_API_KEY" in rows[-1]["remedy"] and rows[1]["dollars"]
+    assert (snapshot(site.home / "channel"), snapshot(site.root / ".git")) == before
+    assert not (site.root / "rehearsal.txt").exists()
+    assert not [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(site.short)]
