@@ -2,6 +2,7 @@
 
 import marshal
 import time
+from collections.abc import Generator
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from marvin_watch.channel.summaries import Context, Summary
 
 # Raise it whenever the same files would come to another summary.
 RULES = 2
+# Keys that are read together.
+BATCH = 32
+# What is read ahead is in memory all at once, and any peer can plant many files or large ones.
+_MOST_AHEAD, _LARGEST_AHEAD = 256, 16 * 2**10
 
 _SUMMARISERS = {
     "tasks": summaries.summarise_task,
@@ -33,21 +38,31 @@ class Reader:
         self.listing, self.context, self._too_young = listing, context, too_young_to_stamp
         self._stamps_of_signers: dict[tuple[str, ...], bytes] = {}
 
-    def read(self, key: str, now: int) -> Entry | None:
-        """None if it has no files."""
-        if not (found := self.listing.files(key)):
-            return None
-        summary = _SUMMARISERS[key.partition("/")[0]]([source for source, _ in found], self.context, now)
-        landed = max([status.st_ctime_ns for _, status in found])
-        # By the real clock: `now` may be minutes old in a long sweep.
-        settled = abs(time.time_ns() - landed) > self._too_young
-        return Entry(self._stamp(found, summary.signers) if settled else "", landed, summary)
+    def read_all(self, keys: list[str], now: int) -> Generator[Entry | None, None, None]:
+        """The entry of each key, or None if it has no files."""
+        for start in range(0, len(keys), BATCH):
+            yield from self._read_batch(keys[start : start + BATCH], now)
 
     def is_current(self, key: str, entry: Entry, now: int) -> bool:
         recheck_at = entry.summary.recheck_at
         if not entry.stamp or (recheck_at is not None and recheck_at <= now):
             return False
         return entry.stamp == self._stamp(self.listing.files(key), entry.summary.signers)
+
+    def _read_batch(self, keys: list[str], now: int) -> Generator[Entry | None, None, None]:
+        listed = [(key.partition("/")[0], self.listing.files(key)) for key in keys]
+        listed_at = time.time_ns()  # By the real clock: `now` may be minutes old in a long sweep.
+        of_tasks = [each for area, found in listed if area == "tasks" for each in found]
+        small = [source for source, status in of_tasks[:_MOST_AHEAD] if status.st_size <= _LARGEST_AHEAD]
+        ahead = summaries.read_ahead(small, self.context.keyring)
+        for area, found in listed:
+            if not found:
+                yield None
+                continue
+            summary = _SUMMARISERS[area]([ahead.get(source.file, source) for source, _ in found], self.context, now)
+            landed = max([status.st_ctime_ns for _, status in found])
+            settled = abs(listed_at - landed) > self._too_young
+            yield Entry(self._stamp(found, summary.signers) if settled else "", landed, summary)
 
     def _stamp(self, found: Found, signers: tuple[str, ...]) -> str:
         # Only the keys of its own signers, so that a new member does not outdate every entry.

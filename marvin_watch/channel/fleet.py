@@ -183,7 +183,7 @@ def _unless_author(master: str | None, task: TaskPhase) -> str | None:
 
 def _read_all(reader: Reader, keys: list[str], now: int) -> Generator[Entry | None, None, None]:
     if len(keys) < 2 * _WORTH_A_CHILD:
-        return (reader.read(key, now) for key in keys)
+        return reader.read_all(keys, now)
     from marvin_watch.channel import parallel  # Most channels never need it.
 
     return parallel.read_all(reader, keys, now, len(keys) // _WORTH_A_CHILD)

@@ -13,12 +13,10 @@ from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
 
 from marvin_watch import __version__
-from marvin_watch.channel.entries import RULES, Entry, Reader
+from marvin_watch.channel.entries import BATCH, RULES, Entry, Reader
 from marvin_watch.system import native
 
 _CHILD = "marvin_watch.channel.parallel"
-# Keys in one answer. A pipe holds several, so a child need not wait for its turn.
-_BATCH = 32
 # Each takes 20 MB while it lasts, and this process could not keep up with many more.
 _MOST_CHILDREN = 8
 # After an upgrade under a running watcher, a child may read by other rules.
@@ -29,7 +27,8 @@ _sharing = threading.Lock()
 
 def read_all(reader: Reader, keys: list[str], now: int, most_children: int) -> Generator[Entry | None, None, None]:
     """The entry of each key, in their order. Closing the generator ends the children."""
-    batches = [keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH)]
+    # A pipe holds the answers to several, so a child need not wait for its turn.
+    batches = [keys[start : start + BATCH] for start in range(0, len(keys), BATCH)]
     wanted = min(_cores(), most_children, _MOST_CHILDREN)
     with ExitStack() as ending:
         children: list[_Child] = []
@@ -42,7 +41,7 @@ def read_all(reader: Reader, keys: list[str], now: int, most_children: int) -> G
             child.ask((_EDITION, reader, batches[number :: len(children)], now))
         for number, batch in enumerate(batches):
             answer = children[number % len(children)].answer() if children else None
-            yield from answer or (reader.read(key, now) for key in batch)
+            yield from answer or reader.read_all(batch, now)
 
 
 def _cores() -> int:
@@ -84,7 +83,7 @@ def _serve() -> None:
     edition, reader, batches, now = pickle.load(sys.stdin.buffer)
     if edition == _EDITION:
         for batch in batches:
-            pickle.dump([reader.read(key, now) for key in batch], sys.stdout.buffer)
+            pickle.dump(list(reader.read_all(batch, now)), sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
 

@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
+from marvin_watch.channel import entries, parallel
 from marvin_watch.channel import fleet as fleet_module
-from marvin_watch.channel import parallel
 from marvin_watch.channel.entries import Reader
 from marvin_watch.channel.fleet import Fleet
 from marvin_watch.channel.records.fleet import Message
@@ -24,10 +24,10 @@ NOW = START + 30  # Before some of the records, whose dates are then not believe
 @pytest.fixture
 def read_here(monkeypatch):
     """Shares even a small read, and lists the keys that this process read itself."""
-    keys, read = [], Reader.read
-    monkeypatch.setattr(Reader, "read", lambda self, key, now: keys.append(key) or read(self, key, now))
+    keys, read = [], Reader.read_all
+    monkeypatch.setattr(Reader, "read_all", lambda self, some, now: keys.extend(some) or read(self, some, now))
     monkeypatch.setattr(parallel, "_cores", lambda: 2)
-    monkeypatch.setattr(parallel, "_BATCH", 2)
+    monkeypatch.setattr(parallel, "BATCH", 2)
     monkeypatch.setattr(fleet_module, "_WORTH_A_CHILD", 1)
     monkeypatch.setattr(fleet_module, "_TOO_YOUNG_TO_STAMP", -1)
     return keys
@@ -53,8 +53,10 @@ def all_of(fleet):
 
 
 def alone(crew):
+    """In one process, and a file at a time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fleet_module, "_WORTH_A_CHILD", 10**9)
+        patch.setattr(entries, "_MOST_AHEAD", 0)
         return all_of(crew.swept(NOW))
 
 
