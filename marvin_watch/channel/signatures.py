@@ -1,13 +1,15 @@
 """Ed25519 signatures over a record's signed text."""
 
 from enum import StrEnum
-from functools import lru_cache
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, SupportsBytes, TypeVar
 
+# Not `nacl.signing`, which loads the rest of PyNaCl for every heartbeat. These leave it to us to check the sizes.
+from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
 from nacl.exceptions import CryptoError
-from nacl.signing import SigningKey, VerifyKey
 
 from marvin_watch.channel.names import fold
+
+KEY_BYTES, _SIGNATURE_BYTES = 32, 64
 
 
 class Signature(StrEnum):
@@ -42,7 +44,8 @@ class Keyring(NamedTuple):
         if not key:
             return Signature.UNKNOWN_SIGNER
         try:
-            _verify_key(key).verify(record.signed_text().encode(), _unhex(record.signature))
+            signed = _unhex(record.signature, _SIGNATURE_BYTES) + record.signed_text().encode()
+            crypto_sign_open(signed, _unhex(key, KEY_BYTES))
         except (CryptoError, ValueError):
             return Signature.INVALID
         return Signature.VALID
@@ -53,14 +56,15 @@ class Keyring(NamedTuple):
 
 class Signer(NamedTuple):
     name: str
-    key: SigningKey
+    key: SupportsBytes  # The seed.
 
     @property
     def public_key(self) -> str:
-        return bytes(self.key.verify_key).hex()
+        return crypto_sign_seed_keypair(bytes(self.key))[0].hex()
 
     def sign(self, record: S) -> S:
-        signature = self.key.sign(record.signed_text().encode()).signature.hex()
+        _, secret = crypto_sign_seed_keypair(bytes(self.key))
+        signature = crypto_sign(record.signed_text().encode(), secret)[:_SIGNATURE_BYTES].hex()
         fields: Any = record
         signed: S = fields._replace(signed_by=self.name, signature=signature)
         return signed
@@ -73,12 +77,7 @@ def lines(*items: str | int | bool | None) -> str:
     )
 
 
-@lru_cache(maxsize=256)
-def _verify_key(key: str) -> VerifyKey:
-    return VerifyKey(_unhex(key))
-
-
-def _unhex(text: str) -> bytes:
-    if not text.isalnum():  # bytes.fromhex would skip white space.
-        raise ValueError("not hex")
+def _unhex(text: str, size: int) -> bytes:
+    if len(text) != 2 * size or not text.isalnum():  # bytes.fromhex would skip white space.
+        raise ValueError("not hex of that size")
     return bytes.fromhex(text)

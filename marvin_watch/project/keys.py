@@ -1,11 +1,10 @@
 """This machine's signing keys."""
 
+import os
 from pathlib import Path
 
-from nacl.signing import SigningKey
-
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.channel.signatures import Keyring, Signer
+from marvin_watch.channel.signatures import KEY_BYTES, Keyring, Signer
 from marvin_watch.project.locate import Project, key_names
 from marvin_watch.system.files import make_folder, write_atomic
 
@@ -24,7 +23,9 @@ def read_signer(project: Project, agent: str) -> Signer:
             f"Restore that file, or {others}make a key with `marvin-watch init --agent NAME`.",
         )
     try:
-        return Signer(agent, SigningKey(bytes.fromhex(keys[agent].read_text(encoding="utf-8-sig"))))
+        if len(seed := bytes.fromhex(keys[agent].read_text(encoding="utf-8-sig"))) != KEY_BYTES:
+            raise ValueError
+        return Signer(agent, seed)
     except ValueError:
         raise MarvinError(
             f"{keys[agent]} is not a key: it should hold 64 hex digits.\n",
@@ -50,7 +51,7 @@ def signer_for(project: Project, agent: str, keyring: Keyring) -> Signer:
 
 
 def make_key(project: Project, agent: str) -> Signer:
-    key = SigningKey.generate()
+    key = os.urandom(KEY_BYTES)
     make_folder(project.home.keys, 0o700)
-    write_atomic(project.home.keys / f"{agent}.key", bytes(key).hex().encode(), 0o600)
+    write_atomic(project.home.keys / f"{agent}.key", key.hex().encode(), 0o600)
     return Signer(agent, key)
