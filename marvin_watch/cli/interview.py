@@ -117,6 +117,7 @@ def _access(project: Project) -> str:
 
     for level, may in MAY.items():
         print(f"  {level:<11}  {may}")
+    say("At `work` its commands can do all that you can, unless its CLI has a sandbox. `doctor` says which have one.")
     return ask("What may a successor do?", (Access.ORCHESTRATE if has_fleet(project) else Access.WORK).value, read)
 
 

@@ -1,5 +1,6 @@
 """The config with the wishes in it. All else in the file stays as the user wrote it. Pure."""
 
+import re
 import tomllib
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
 from marvin_watch.init.wishes import Wishes
 from marvin_watch.project.settings import Successor, header
+from marvin_watch.system.editing import line_end_of
 
 MAY = {
     Access.ORCHESTRATE: "read, and give orders to a Ferryman fleet, but not edit",
@@ -25,7 +27,7 @@ MAY = {
 
 def edited(content: bytes, wishes: Wishes) -> tuple[bytes, list[str]]:
     """`content` is a valid config. Returns the new one, and each change in words."""
-    text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
     before, wanted = tomllib.loads(text), tomllib.loads(text)
     if not (changes := list(_grant(wanted, wishes))):
         return content, []
@@ -35,8 +37,7 @@ def edited(content: bytes, wishes: Wishes) -> tuple[bytes, list[str]]:
         document = tomlkit.parse(text)
         list(_grant(document, wishes))
         if tomllib.loads(text := document.as_string()) == wanted:
-            text = text.replace("\n", "\r\n") if b"\r\n" in content else text
-            return BOM_UTF8 * content.startswith(BOM_UTF8) + text.encode(), changes
+            return BOM_UTF8 * content.startswith(BOM_UTF8) + text.encode().replace(b"\n", line_end_of(content)), changes
     raise MarvinError(
         "The config has a layout that `init` cannot edit safely, so nothing was changed.\n",
         "Write its tables as [alerts] and [[successor]], each in one piece, and try again.",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.system.editing import line_end_of
 from marvin_watch.system.files import read_regular, real_path
 
 LINES = """\
@@ -37,8 +38,8 @@ def with_lines(file: Path) -> bytes | None:
     content = _content(file)
     if b"marvin-watch brief" in b" ".join(content.lower().split()):
         return None
-    newline = b"\r\n" if b"\r\n" in content else b"\n"
-    gap = 0 if not content.strip(BOM_UTF8) or content.endswith(2 * newline) else 2 - content.endswith(b"\n")
+    newline = line_end_of(content)
+    gap = 0 if not content.strip(BOM_UTF8) or content.endswith(2 * newline) else 2 - content.endswith(newline)
     return content + gap * newline + LINES.encode().replace(b"\n", newline)
 
 

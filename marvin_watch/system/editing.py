@@ -1,5 +1,6 @@
 """Changing files that are the user's own."""
 
+import re
 import signal
 import stat
 from collections.abc import Iterator
@@ -8,6 +9,10 @@ from pathlib import Path
 
 from marvin_watch.system import native
 from marvin_watch.system.files import write_atomic
+
+
+def line_end_of(content: bytes) -> bytes:
+    return found[0] if (found := re.search(rb"\r\n?|\n", content)) else b"\n"
 
 
 def rewrite(file: Path, content: bytes) -> None:

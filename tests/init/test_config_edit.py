@@ -42,6 +42,11 @@ def test_any_layout_gets_the_wishes_once_and_keeps_the_rest(text, windows):
     assert edited(new, WISHES) == (new, [])
 
 
+def test_the_line_ends_that_the_config_reader_takes_are_kept():
+    new = edited(b"# Mine.\rversion = 1\r", WISHES)[0]
+    assert b"\n" not in new and len(settings_in(new.replace(b"\r", b"\n")).successor) == 2
+
+
 def test_the_explained_keys_can_still_be_uncommented():
     new = edited(example(agent="alpha").encode(), WISHES)[0]
     for line in (b"remind_every", b"[launch]", b"hours", b"max_runtime"):

@@ -43,6 +43,11 @@ def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
     assert contents(bare.root) == before and not phone.requests and phone.SECRET not in said
 
 
+def test_it_says_what_keeps_a_successor_from_working(bare):
+    said = bare.run("init", "--successor", "gemini").stdout
+    assert "gemini is not on the PATH" in said and "init --access work" in said
+
+
 def test_the_service_is_written_even_where_no_manager_answers(bare, tmp_path):
     assert "NOT running yet" in bare.run("init", "--service").stdout
     (file,) = (path for path in tmp_path.rglob("marvin-watch-shop-*") if path.is_file())

@@ -7,12 +7,13 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import plain
 from marvin_watch.cli import options
-from marvin_watch.init.plan import Plan, root_for
+from marvin_watch.init.plan import Plan, hooked_clis, root_for
 from marvin_watch.init.wishes import Wishes, installed_clis
 from marvin_watch.project.locate import Project, open_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.project.setup import foundation_of
 from marvin_watch.project.trust import read_membership
+from marvin_watch.successors.command import unfindable
 from marvin_watch.system.files import real_path
 
 
@@ -96,6 +97,11 @@ def _carry_out(plan: Plan) -> Project:
         print(plain(step), flush=True)
     for step in plan.install_service():
         print(plain(step), flush=True)
+    if plan.wishes.hooks and not hooked_clis(plan.wishes.successors):
+        print("No agent CLI is on the PATH, so no hooks were added. `marvin-watch hooks install CLI` adds them.")
+    if plan.wishes.successors:
+        for name in unfindable(project, load_settings(project.home.config)):
+            print(f"The program of the successor {name} is not on the PATH. Install it, or it cannot take over.")
     print(f"{project.name} is set up in {project.root}, for {project.agent}.")
     if (usual := open_project(project.root).agent) != project.agent:
         print(f"Commands sign as {usual} unless you pass --agent {project.agent} or set `agent` in the config.")
@@ -117,12 +123,14 @@ def _try_out(project: Project, *, alert: bool) -> int:
 
 
 def _say_what_is_next(project: Project, *, tried: bool) -> None:
+    from marvin_watch.doctor.access import check_someone_can_edit
     from marvin_watch.doctor.config import usable_settings
 
     settings, cli = usable_settings(project.home)[0], (installed_clis() or agents.built_in())[0]
     steps = {
         "init --notify URL": "get alerts" * (not settings.alerts.urls),
         f"init --successor {cli.name} --access work": "let a successor carry on" * (not settings.successor),
+        "init --access work": "let the successors edit and commit" * any(check_someone_can_edit(project, settings)),
         "test-alert": "see that alerts reach you" * bool(settings.alerts.urls and not tried),
         "doctor": "check the set-up" * (not tried),
         "doctor --rehearse": "try each successor, which spends a little" * bool(settings.successor),
