@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,12 +52,19 @@ def codex():
     print(json.dumps({"type": "item.completed", "item": {"type": "agent_message", "text": "Carrying on."}}), flush=True)
     marvin = Marvin.open()
     marvin.beat()
+    if rehearsed := re.search(r"Replace the text of (\S+)", told.read_text()):
+        finish(rehearsed[1], "ready\n")
+        return
     while not (message := marvin.listen()):
         time.sleep(0.1)
     told.write_text(told.read_text() + message)
-    with open("export.py", "a") as program:
-        program.write("    print(order)\n")
-    run("git", "add", "export.py")
+    finish("export.py", "    print(order)\n")
+
+
+def finish(file, text):
+    with open(file, "a") as program:
+        program.write(text)
+    run("git", "add", file)
     run("git", "commit", "-m", "Export the orders")
     run("marvin-watch", "done", "--summary", "The export is in.")
 

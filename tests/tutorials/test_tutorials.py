@@ -3,17 +3,21 @@
 import re
 from contextlib import closing
 
+import pytest
+
 from marvin_watch import Marvin
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
 from tests.tutorials.reader import Machine, Reader
+
+pytestmark = pytest.mark.timeout(600)  # Each runs a score of processes in turn, and each wait has its own limit.
 
 
 def test_one_agent_overnight(tmp_path, phone):
     laptop = Machine(home := tmp_path / "home")
     with closing(Reader("tutorial-overnight.md", tmp_path, {"laptop": laptop}, phone)) as reader:
         reader.runs("init")
-        reader.runs("test-alert")
+        assert "signed in, confirmed, edited, committed" in reader.runs("doctor --rehearse")
         phone.wait("test alert")
 
         claude = reader.starts("run --watch")
