@@ -183,14 +183,15 @@ def _bring(program: str, past: PastSession) -> None:
     import subprocess
     from tempfile import TemporaryDirectory
 
+    from marvin_watch.system import native
+
     with TemporaryDirectory() as scratch:
         file = Path(scratch, "session.json")
         for env in past.homes:
             with file.open("wb") as export:
                 # --pure: no plug-ins, for which it would first wait on a package to be fetched.
                 ran = subprocess.run(
-                    [program, "export", "--pure", past.id],
-                    env=env,
+                    **native.to_start([program, "export", "--pure", past.id], env),
                     stdin=subprocess.DEVNULL,
                     stdout=export,
                     stderr=subprocess.DEVNULL,
@@ -199,8 +200,7 @@ def _bring(program: str, past: PastSession) -> None:
             if ran.returncode == 0:
                 if env is not past.homes[0]:
                     subprocess.run(
-                        [program, "import", "--pure", file],
-                        env=past.homes[0],
+                        **native.to_start([program, "import", "--pure", str(file)], past.homes[0]),
                         stdin=subprocess.DEVNULL,
                         capture_output=True,
                         timeout=_SECONDS_TO_COPY,

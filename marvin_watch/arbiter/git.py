@@ -136,9 +136,7 @@ class _Git(NamedTuple):
         with tempfile.TemporaryFile(dir=self.folder) as errors:
             # With no terminal, ssh has nowhere to ask.
             git = subprocess.Popen(
-                ["git", *words],
-                cwd=self.folder,
-                env=self.env,
+                **native.to_start(["git", *words], self.env, self.folder),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Launch, Settings, Successor
 from marvin_watch.successors.command import RESUME_FILE, Command, cli_of, command_for, find_program
 from marvin_watch.successors.run_folder import RunFolder
+from marvin_watch.system import native
 
 _THEN_REINSTALL = "A service keeps the PATH it was installed with: run `marvin-watch service install` again."
 
@@ -71,20 +71,26 @@ def _check_caps(launch: Launch, successor: Successor) -> Iterator[Finding]:
 
 def _judge(command: Command) -> Finding:
     """Names the program only: its arguments may hold a secret."""
-    name, path = command.argv[0], command.env["PATH"]
+    name = command.argv[0]
     if not command.cwd.is_dir():
         return fault(f"its working folder {command.cwd} is missing.", "Make it, or correct `cwd`.")
     file, program = command.file, find_program(command)
     if program is None:
-        if file and file.is_file():
+        if file and file.is_file() and native.HAS_FILE_MODES:
             return fault(f"{file} is not executable.", "Make it so with `chmod +x`, or name its interpreter first.")
+        if file and file.is_file():
+            return fault(f"{file} is not a program or a batch file.", "Name its interpreter first.")
         if re.search(r"[\s=]", name):
             return fault("no such program; its command looks like a shell line.", 'Write a list: ["prog", "--flag"].')
         where = "is missing" if file else "is not on PATH"
         return fault(f"{file or name} {where}.", f"Install it, or give its full path. {_THEN_REINSTALL}")
-    if (interpreter := _interpreter(program)) and not shutil.which(interpreter, path=path):
+    if (interpreter := _interpreter(program)) and not native.find_program(interpreter, command.env):
         remedy = f"Install it, or save the script with Unix line ends. {_THEN_REINSTALL}"
         return fault(f"{program} needs {interpreter!r}, which is not found.", remedy)
+    try:
+        native.to_start(command.argv, command.env, command.cwd)
+    except (MarvinError, OSError) as error:
+        return fault_from(error)
     return ok(f"would run {program}.")
 
 
@@ -104,7 +110,7 @@ def check_hooks(root: Path) -> Iterator[Finding]:
         program = (settings_files.installed_command(file) or [""])[0]
         user = " --user" * (file != settings_files.project_file(cli, root))
         remedy = f"marvin-watch hooks install {cli}{user}"
-        if not shutil.which(program):
+        if not native.find_program(program, os.environ):
             yield fault(f"{cli}: {file} runs {program}, which is gone.", remedy)
         elif missing := settings_files.missing_events(cli, file):
             lost = "so a wait for you, or other news of the session, may pass for silence"

@@ -9,6 +9,7 @@ from pathlib import Path
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
 from marvin_watch.project.config import without_our_variables
+from marvin_watch.system import native
 from marvin_watch.system.threads import meanwhile
 
 # The rest of git's variables could point it at another repository, or name a program.
@@ -48,9 +49,7 @@ class Git:
     def _output(self, argv: list[str]) -> str:
         try:
             done = subprocess.run(
-                argv,
-                cwd=self._folder,
-                env=self._env | _VARIABLES,
+                **native.to_start(argv, self._env | _VARIABLES, self._folder),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=self._deadline - time.monotonic(),
@@ -58,7 +57,7 @@ class Git:
             )
         except subprocess.TimeoutExpired:
             raise GitFailed("git did not answer in time") from None
-        except OSError as error:
+        except (OSError, MarvinError) as error:
             raise GitFailed(f"git could not be run ({describe(error)})") from None
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().partition("\n")[0]

@@ -15,6 +15,7 @@ from marvin_watch.memory.own_records import FOLDER, read_records
 from marvin_watch.memory.session_notes import Notes, Source, as_document, notes_from
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
+from marvin_watch.system.files import remove_file
 
 _VERSION, _PREFIX = 1, "handoff."
 
@@ -73,7 +74,7 @@ def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
 
 def withdraw(project: Project) -> None:
     if not folder.not_folders(project.channel / FOLDER, (project.channel / FOLDER).parent):
-        (project.channel / _path(project.agent)).unlink(missing_ok=True)
+        remove_file(project.channel / _path(project.agent))
 
 
 def tree_data(tree: Tree) -> dict[str, Any]:

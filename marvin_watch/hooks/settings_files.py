@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import sys
 import sysconfig
 from contextlib import suppress
@@ -15,8 +14,9 @@ from marvin_watch import agents
 from marvin_watch.agents.dialect import HookDialect
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
+from marvin_watch.system import native
 from marvin_watch.system.editing import rewrite
-from marvin_watch.system.files import read_regular
+from marvin_watch.system.files import read_regular, remove_file
 
 MAX_SETTINGS_BYTES = 4 * 2**20
 
@@ -42,9 +42,9 @@ def user_file(cli: str) -> Path:
 
 def hook_command(cli: str | None = None) -> str:
     """By its full path, because an agent's PATH need not be this shell's."""
-    script = shutil.which("marvin-watch", path=sysconfig.get_path("scripts"))
+    script = native.find_program("marvin-watch", {"PATH": sysconfig.get_path("scripts")})
     words = [script] if script else [sys.executable, "-P", "-m", "marvin_watch"]
-    return shlex.join([Path(words[0]).as_posix(), *words[1:], "hook", *(["--cli", cli] if cli else [])])
+    return " ".join([native.shell_word(words[0]), *words[1:], "hook", *(["--cli", cli] if cli else [])])
 
 
 def installed(cli: str, root: Path) -> Path | None:
@@ -111,7 +111,7 @@ def _rewrite(file: Path, wanted: dict[str, Json]) -> bool:
     if settings or file.is_symlink():
         _write(file, settings, like=text)
     else:
-        file.unlink()
+        remove_file(file)
         if file.parent.name.removeprefix(".") in CLIS:  # Not a folder that the user named in a variable.
             with suppress(OSError):
                 file.parent.rmdir()

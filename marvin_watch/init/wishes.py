@@ -1,7 +1,7 @@
 """What the user asked of `init`, by flags or by answers, and what this machine offers."""
 
+import os
 import re
-import shutil
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from marvin_watch import agents
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import UsageError
+from marvin_watch.system import native
 
 
 class Wishes(NamedTuple):
@@ -40,4 +41,4 @@ class Wishes(NamedTuple):
 
 def installed_clis() -> list[AgentCli]:
     """None is run: an agent CLI may update itself, or call home, even for --version."""
-    return [cli for cli in agents.built_in() if shutil.which(cli.name)]
+    return [cli for cli in agents.built_in() if native.find_program(cli.name, os.environ)]

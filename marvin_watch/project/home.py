@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.system.files import locked, make_folder, write_atomic
+from marvin_watch.system.files import locked, make_folder, once_renamed, write_atomic
 
 HOME = ".marvin-watch"
 FORMAT_VERSION = 1
@@ -64,7 +64,7 @@ NOWHERE = Home(Path(os.devnull))
 def load(file: Path, build: Callable[[dict[str, Any]], T], remedy: str) -> T | None:
     """One of our own JSON files, or None if it is not there."""
     try:
-        document = json.loads(file.read_text(encoding="utf-8-sig"))
+        document = json.loads(once_renamed(lambda: file.read_text(encoding="utf-8-sig")))
         if document.pop("version") > FORMAT_VERSION:
             raise MarvinError(f"{file} was written by a newer marvin-watch.", "Upgrade this one.")
         return build(document)

@@ -12,7 +12,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state.spellings import LEDGER, OUTBOX
 from marvin_watch.system import native
-from marvin_watch.system.files import write_atomic
+from marvin_watch.system.files import replace_file, write_atomic
 
 VERSION = 1
 EVENTS_KEPT = 20_000
@@ -85,7 +85,7 @@ def _create(file: Path) -> None:
         write_atomic(draft, b"", 0o600)
         with closing(sqlite3.connect(draft)) as database:
             database.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
-        draft.replace(file)
+        replace_file(draft, file)
         native.sync_folder(file.parent)
     except (OSError, sqlite3.Error) as error:
         why = error.strerror if isinstance(error, OSError) else error

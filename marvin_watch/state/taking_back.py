@@ -68,6 +68,10 @@ class _AfterTheSuccessor(Opening):
 
 
 class _WithHandoff(_AfterTheSuccessor):
+    def check(self, command: list[str], env: dict[str, str]) -> None:
+        name = agents.vendor_of(command)
+        super().check(agents.named(name).with_handoff(command, _LEAD) if name else command, env)
+
     def prepare(self, start: Start, scratch: Path) -> Start:
         super().prepare(start, scratch)
         text, file = handoff(survey_once(self.project, time.time_ns()), for_holder=True), scratch / "handoff.md"

@@ -1,7 +1,6 @@
 """What a successor runs, where, and with which environment."""
 
 import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, s
 from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.workspace import confine
+from marvin_watch.system import native
 
 RESUME_FILE = "{resume_file}"
 _NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE, ACCESS_VARIABLE)
@@ -97,7 +97,7 @@ def prepare(
 
 
 def find_program(command: Command) -> str | None:
-    return shutil.which(command.file or command.argv[0], path=command.env["PATH"])
+    return native.find_program(command.argv[0], command.env, command.cwd)
 
 
 def unfindable(project: Project, settings: Settings) -> Iterator[str]:

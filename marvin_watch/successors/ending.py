@@ -54,6 +54,8 @@ def _death(folder: RunFolder, output: RunOutput, now: int, *, failed: bool) -> D
 
 
 def _in_words(code: int) -> str:
+    if code >= 2**31:  # Windows' own statuses are known by their hexadecimal form.
+        return f"exited with status 0x{code:X}"
     if code >= 0:
         return f"exited with code {code}"
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -1,7 +1,6 @@
 """`run`: an orchestrator in this terminal, whose end is recorded at once."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -45,6 +44,10 @@ class Opening:
     env: Mapping[str, str] = {}
     seconds_on_trial = 0  # A command that fails within these has not died: the human is still there.
 
+    def check(self, command: list[str], env: dict[str, str]) -> None:
+        """Raises, before anything has changed, if the program could not be given its arguments."""
+        native.to_start(command, env)
+
     def take(self, writer: Writer, *, force: bool) -> None:
         writer.take(force=force, command="run")
 
@@ -59,8 +62,9 @@ def run_in_terminal(
     """The command's exit code, as a shell would report it."""
     opening = opening or Opening()
     env = without_agent_run(os.environ) | dict(opening.env)
-    if not shutil.which(command[0], path=env.get("PATH")):
+    if not native.find_program(command[0], env):
         raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
+    opening.check(command, env)
     token = new_token()
     env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
     env.pop(SUPERVISED_VARIABLE, None)
@@ -118,11 +122,10 @@ class _Terminal:
         native.adopt_orphans()
         if self._caught:
             return 128 + next(iter(self._caught))
-        self._child = subprocess.Popen(command, env=env, stdin=stdin, close_fds=False)
+        self._child = subprocess.Popen(**native.to_start(command, env), stdin=stdin, close_fds=False)
         self._pass_on()
         native.reap_orphans_until(self._child.pid)
-        code = self._child.wait()
-        return code if code >= 0 else 128 - code
+        return native.exit_code(self._child.wait())
 
     def _catch(self, number: int, frame: FrameType | None) -> None:
         self._caught[number] = time.monotonic()

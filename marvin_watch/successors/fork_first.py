@@ -20,9 +20,10 @@ from marvin_watch.agents.events import Kind
 from marvin_watch.agents.interface import AgentCli, PastSession
 from marvin_watch.agents.records import record_in
 from marvin_watch.base.death import Cause
-from marvin_watch.base.errors import describe
+from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.project import home
 from marvin_watch.successors.meter import inheritance
+from marvin_watch.system import native
 
 _LINES_KEPT, _LONGEST_LINE = 50, 2**20
 
@@ -71,8 +72,8 @@ def main() -> int:
     print("\nmarvin-watch: The last session could not be resumed, so this run starts afresh.")
     print(inheritance(AgentCli(), None), flush=True)
     try:
-        return subprocess.call(argv)
-    except OSError as error:
+        return subprocess.call(**native.to_start(argv, os.environ))
+    except (OSError, MarvinError) as error:
         sys.exit(f"marvin-watch: Cannot run {describe(error)}.")
 
 
@@ -87,7 +88,8 @@ def _try_fork(request: Request, argv: list[str]) -> int | None:
     with tempfile.TemporaryFile() as handoff:
         handoff.write(request.handoff.encode())
         handoff.seek(0)
-        child = subprocess.Popen(fork, stdin=handoff, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        start = native.to_start(fork, os.environ)
+        child = subprocess.Popen(**start, stdin=handoff, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert child.stdout
     (output := _Output(child.stdout, cli)).start()
     # Only now, so that the imports do not delay the start.
@@ -118,4 +120,4 @@ if __name__ == "__main__":
         with suppress(OSError):
             signal.signal(-ending, signal.SIG_DFL)
         os.kill(os.getpid(), -ending)
-    os._exit(ending)  # What the CLI left running may hold our reader up.
+    os._exit(native.exit_code(ending))  # What the CLI left running may hold our reader up.

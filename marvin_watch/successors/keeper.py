@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from marvin_watch.arbiter.permit import load_permit
-from marvin_watch.base.errors import describe
+from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.project import home
 from marvin_watch.successors.run_folder import Exit, RunFolder
 from marvin_watch.system import native
@@ -42,16 +42,14 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
     with open(run.handoff, "rb", buffering=0) as handoff:
         try:
             child = subprocess.Popen(
-                spec["argv"],
-                cwd=spec["cwd"],
-                env=spec["env"],
+                **native.to_start(spec["argv"], spec["env"], Path(spec["cwd"])),
                 stdin=handoff,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 bufsize=0,
                 **native.DETACHED,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, MarvinError) as error:
             return Exit(error=f"could not be started ({describe(error)})")
         # Only now, so that the import does not delay the start.
         from marvin_watch.successors import processes

@@ -1,11 +1,11 @@
 """Our hooks for one run of an agent CLI, where they are not installed."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.hooks import settings_files
+from marvin_watch.system import native
 
 
 def with_our_hooks(argv: Sequence[str], env: Mapping[str, str], cwd: Path, folder: Path) -> list[str]:
@@ -16,10 +16,6 @@ def with_our_hooks(argv: Sequence[str], env: Mapping[str, str], cwd: Path, folde
     config_folder = cli.config_folder(env)
     for file in (settings_files.project_file(name, cwd), config_folder / hooks.file):
         installed = settings_files.installed_command(file)
-        if (
-            installed
-            and shutil.which(installed[0], path=env.get("PATH"))
-            and hooks.is_trusted(file, argv, config_folder)
-        ):
+        if installed and native.find_program(installed[0], env) and hooks.is_trusted(file, argv, config_folder):
             return list(argv)  # They would fire twice.
     return [argv[0], *hooks.flags(settings_files.entries(name), argv, folder), *argv[1:]]

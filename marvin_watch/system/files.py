@@ -4,15 +4,18 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.system import native
 
+T = TypeVar("T")
+
 _LONGEST_WRITE = 1  # Seconds. A lock that is busy for longer is looked into.
+_LONGEST_READ, _LONGEST_RENAME = 5, 0.1  # Seconds for which Windows may refuse a file that another process uses.
 
 
 class LockBusy(MarvinError):
@@ -23,6 +26,10 @@ def read_regular(path: str | Path, limit: int) -> bytes:
     """Read a file that anyone may have planted. Raises ValueError for what is not a small plain file."""
     try:
         descriptor = os.open(path, native.CAREFUL_READ)
+    except PermissionError:
+        if os.path.isdir(path):  # As Windows says it.
+            raise ValueError("it is not a regular file") from None
+        descriptor = once_renamed(lambda: os.open(path, native.CAREFUL_READ))
     except OSError as error:
         if error.errno == errno.ELOOP:
             raise ValueError("it is a link, not a file") from None
@@ -39,6 +46,11 @@ def read_regular(path: str | Path, limit: int) -> bytes:
         return content
     finally:
         os.close(descriptor)
+
+
+def once_renamed(read: Callable[[], T]) -> T:
+    """For a file that another process may be replacing just now."""
+    return native.when_free(read, _LONGEST_RENAME)
 
 
 def open_without_waiting(path: str | Path) -> BinaryIO:
@@ -91,12 +103,20 @@ def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, path)
+        replace_file(temporary, path)
     except OSError as error:
         with suppress(OSError):
             temporary.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None
     native.sync_folder(path.parent)
+
+
+def replace_file(new: Path, old: Path) -> None:
+    native.when_free(lambda: os.replace(new, old), _LONGEST_READ)
+
+
+def remove_file(path: Path) -> None:
+    native.when_free(lambda: path.unlink(missing_ok=True), _LONGEST_READ)
 
 
 @contextmanager

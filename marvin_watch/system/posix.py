@@ -1,4 +1,4 @@
-"""Locks, process groups, signals and clocks on Linux, macOS and WSL."""
+"""Locks, programs, process groups, signals and clocks on Linux, macOS and WSL."""
 
 import sys
 
@@ -9,8 +9,11 @@ import fcntl
 import os
 import signal
 import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -30,6 +33,11 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def when_free(use_file: Callable[[], T], seconds: float) -> T:
+    """A file that another process has open can be read, replaced and deleted all the same."""
+    return use_file()
 
 
 def give_to_folders_owner(new: int | Path, folder: Path) -> None:
@@ -72,6 +80,30 @@ def elapsed() -> int:
     if sys.platform == "linux":
         return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+
+
+def find_program(name: str, env: Mapping[str, str], cwd: Path = Path()) -> str | None:
+    """A name with a folder in it is taken from `cwd`, and any other from the PATH."""
+    import shutil
+
+    return shutil.which((cwd / name).absolute() if os.path.dirname(name) else name, path=env.get("PATH"))
+
+
+def to_start(argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None) -> dict[str, Any]:
+    """What `subprocess` needs to start a program of the user's. Raises MarvinError if it cannot be given `argv`."""
+    return {"args": argv, "env": env, "cwd": cwd}
+
+
+def exit_code(returned: int) -> int:
+    """As a shell would report a child's, and as we can pass it on."""
+    return returned if returned >= 0 else 128 - returned
+
+
+def shell_word(program: str) -> str:
+    """The program's path, for a line that a shell will run."""
+    import shlex
+
+    return shlex.quote(program)
 
 
 def in_group(pid: int, leader: int) -> bool:

@@ -4,14 +4,25 @@ import sys
 
 assert sys.platform == "win32"
 
+import errno
 import msvcrt
 import os
+import re
 import signal
 import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from marvin_watch.base.errors import MarvinError
+
+T = TypeVar("T")
 
 _NEW_PROCESS_GROUP, _NO_WINDOW = 0x200, 0x8000000
+_ENDED_BY_CTRL_C = 0xC000013A
+_PROGRAMS, _BATCH_FILES = (".com", ".exe"), (".bat", ".cmd")
+_LONGEST_COMMAND, _LONGEST_PATH, _LONGEST_SHIM = 32_766, 2**15, 2**12
 
 CAREFUL_READ = os.O_RDONLY | os.O_BINARY
 DETACHED: dict[str, Any] = {"creationflags": _NEW_PROCESS_GROUP | _NO_WINDOW}
@@ -27,6 +38,19 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     except PermissionError:
         return False
     return True
+
+
+def when_free(use_file: Callable[[], T], seconds: float) -> T:
+    """A file cannot be replaced or deleted while any process reads it, nor opened while it is being replaced."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            return use_file()
+        except PermissionError as error:
+            if time.monotonic() >= give_up:
+                why = "another program has it open, or access is denied"
+                raise PermissionError(errno.EACCES, why, error.filename2 or error.filename) from None
+        time.sleep(0.005)
 
 
 def give_to_folders_owner(new: int | Path, folder: Path) -> None:
@@ -45,6 +69,60 @@ def elapsed() -> int:
     return time.monotonic_ns()
 
 
+def find_program(name: str, env: Mapping[str, str], cwd: Path = Path()) -> str | None:
+    """Not by `shutil.which`, which looks first in the current folder, where an agent may have put anything."""
+    on_path = (folder.strip('"') for folder in env.get("PATH", "").split(os.pathsep) if folder)
+    endings = ("",) if name.lower().endswith(_PROGRAMS + _BATCH_FILES) else _PROGRAMS + _BATCH_FILES
+    files = (cwd / folder / (name + end) for folder in ([""] if os.path.dirname(name) else on_path) for end in endings)
+    return next(map(os.path.abspath, filter(os.path.isfile, files)), None)
+
+
+def to_start(argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None) -> dict[str, Any]:
+    """Windows itself would look only for an .exe, and on our PATH in place of the one in `env`."""
+    import subprocess
+
+    if not (program := find_program(argv[0], env, cwd or Path())):
+        raise FileNotFoundError(errno.ENOENT, "no such program", argv[0])
+    if program.lower().endswith(_BATCH_FILES):
+        return _to_start_batch(Path(program), argv[1:], env, cwd)
+    if len(line := subprocess.list2cmdline([program, *argv[1:]])) > _LONGEST_COMMAND:
+        cause = f"The command for {argv[0]} is longer than the {_LONGEST_COMMAND:,} characters that Windows allows."
+        raise MarvinError(cause, "Give the text in a file.")
+    return {"args": line, "env": env, "cwd": cwd}
+
+
+def _to_start_batch(file: Path, args: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> dict[str, Any]:
+    from marvin_watch.system import batch
+
+    with file.open(encoding="utf-8", errors="replace") as text:
+        shim = batch.npm_shim(text.read(_LONGEST_SHIM))
+    if not shim:
+        cmd = os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
+        env = {**env, batch.LINE_VARIABLE: batch.command_line(str(file), args)}
+        return {"args": f'"{cmd}" {batch.CMD_ARGUMENTS}', "env": env, "cwd": cwd}
+    argv = [str(file.parent / shim.target), *args]
+    if name := shim.interpreter:
+        if not (interpreter := find_program(str(file.with_name(f"{name}.exe")), env) or find_program(name, env)):
+            raise MarvinError(f"{file} needs {name}, which is not found.", "Install it, and put it on the PATH.")
+        argv = [interpreter, *shim.flags, *argv]
+    return to_start(argv, env, cwd)
+
+
+def exit_code(returned: int) -> int:
+    """Python reads a status as unsigned, but can exit only with a signed one."""
+    return 128 + signal.SIGINT if returned == _ENDED_BY_CTRL_C else (returned + 2**31) % 2**32 - 2**31
+
+
+def shell_word(program: str) -> str:
+    """cmd, PowerShell and Git Bash share no way to quote a program, so we try to need none: by a short name."""
+    import ctypes
+
+    path, short = Path(program), ctypes.create_unicode_buffer(_LONGEST_PATH)
+    ctypes.windll.kernel32.GetShortPathNameW(str(path.parent), short, len(short))
+    spellings = (each.as_posix() for each in (path, Path(short.value or path.parent, path.name)))
+    return next((each for each in spellings if re.fullmatch(r"[\w/:.~+-]+", each)), f'"{path.as_posix()}"')
+
+
 def in_group(pid: int, leader: int) -> bool:
     """Windows cannot list a group; its members are found as descendants and by their environment."""
     return pid == leader
@@ -60,7 +138,13 @@ def adopt_orphans() -> None:
 
 
 def reap_orphans_until(child: int) -> None:
-    """Windows has no zombies."""
+    """Windows has no zombies. But it holds Ctrl-C back during a wait, and `run` must know when that came."""
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(child)
+        while psutil.wait_procs([process], timeout=0.2)[1]:
+            pass
 
 
 def came_from_keyboard(number: int) -> bool:

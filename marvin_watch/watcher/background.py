@@ -49,7 +49,7 @@ def start_watcher(project: Project) -> Watching:
             env = {name: text for name, text in without_agent_run(os.environ).items() if name not in _NOT_THE_WATCHERS}
             pid = subprocess.run(
                 [sys.executable, "-I", "-S", "-c", _GO_BETWEEN, *watch],
-                cwd=Path.home().anchor,  # Windows cannot move a folder that a process stands in.
+                cwd=project.root.anchor,  # Windows cannot move a folder that a process stands in.
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -73,7 +73,8 @@ def _log_file(home: Home) -> Path:
     make_folder(home.logs)
     log = home.logs / "watcher.log"
     if log.exists() and log.stat().st_size > _LARGEST_OLD_LOG:
-        log.replace(log.with_name("watcher.log.1"))
+        with suppress(PermissionError):  # On Windows, while someone reads it.
+            log.replace(log.with_name("watcher.log.1"))
     log.touch(0o600)
     native.give_to_folders_owner(log, home.logs)
     return log
