@@ -22,7 +22,7 @@ from marvin_watch.successors.environment import among
 from marvin_watch.system import native
 
 PHONE = "phone"
-_SECONDS_FOR_A_STEP = 60
+_SECONDS_FOR_A_STEP = 90
 _LINES_IN_AN_ERROR = 8
 # What Python and git need to start. The user's other variables could point us at a real project, or change git.
 _INHERITED = (

@@ -22,7 +22,7 @@ def the_humans_words(notes: Notes, now: int, *, as_objective: bool) -> Iterator[
         yield Block(heading, quoted(notes.objective.text), Need.CONSTRAINTS, Keep.ENDS, boundless=True)
     if notes.prompts:
         parts = [*["[… older prompts were not kept]"] * notes.prompts_dropped, *map(dated, notes.prompts)]
-        heading = "## What else the human said, of which the later holds"
+        heading = "## What else the human said (later words overrule earlier ones)"
         yield Block(heading, "\n\n".join(parts), Need.CONSTRAINTS, Keep.END, boundless=True)
 
 

@@ -19,12 +19,18 @@ from marvin_watch.system.files import real_path
 
 def arguments(parser: ArgumentParser) -> None:
     parser.description = (
-        f"{parser.description}\nOn a terminal it asks what the flags do not say, and shows what it will change."
-        "\nWith no terminal it does only what the flags say. It is safe to repeat."
+        f"{parser.description}\n\nOn a terminal it asks what the flags do not say, and shows what it will change."
+        "\nWith no terminal it does only what the flags say."
     )
     add, clis = parser.add_argument, ", ".join(agents.BUILT_IN)
     add("--notify", metavar="URL", action="append", default=[], help="send alerts to this Apprise URL; repeatable")
-    add("--successor", metavar="NAME", action="append", default=[], help=f"let it carry on: {clis}; repeatable")
+    add(
+        "--successor",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help=f"start this agent when yours dies: {clis}; repeatable",
+    )
     add(
         "--access",
         metavar="LEVEL",
