@@ -39,13 +39,13 @@ class Store(Protocol):
         """The new version, or None if `expected` is not the version there. Expect None of an empty store."""
 
 
-def open_store(arbiter: Arbiter, home: Home, seconds: float = SECONDS) -> Store:
-    """Does not touch the network. `seconds` is the time limit of each call."""
+def open_store(arbiter: Arbiter, home: Home, seconds: float = SECONDS, suffix: str = "") -> Store:
+    """Does not touch the network. `seconds` is the time limit of each call. A `suffix` names a value beside ours."""
     try:
         address = parse_address(arbiter.address)
     except ValueError as error:
         raise ArbiterError(f"has an address that cannot be read: lease.arbiter: {error}") from None
-    place = place_of(arbiter.name)
+    place = place_of(arbiter.name) + suffix
     if isinstance(address, GitAddress):
         from marvin_watch.arbiter.git import GitStore
 

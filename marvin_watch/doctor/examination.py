@@ -9,6 +9,7 @@ from marvin_watch.channel import folder
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.doctor.agents import check_hooks, check_successors
 from marvin_watch.doctor.alerts import check_alerts
+from marvin_watch.doctor.arbiter import check_arbiter
 from marvin_watch.doctor.clocks import check_clocks
 from marvin_watch.doctor.config import check_config, usable_project, usable_settings
 from marvin_watch.doctor.file_events import check_file_events
@@ -50,7 +51,8 @@ class _Subject:
             raise _Unavailable("channel")
         return self.project()
 
-    def survey(self) -> Survey:
+    def survey(self, needed: str = "") -> Survey:
+        self.settings(needed)
         self._survey = self._survey or survey_once(self.with_channel(), time.time_ns(), self._progress)
         return self._survey
 
@@ -68,6 +70,7 @@ def examine(named: str | None, progress: Progress | None = None) -> list[tuple[s
         "roster": lambda: check_roster(subject.with_channel()),
         "records": lambda: check_records(subject.survey()),
         "clocks": lambda: check_clocks(subject.survey()),
+        "arbiter": lambda: check_arbiter(subject.survey("lease")),
         "events": lambda: check_file_events(subject.with_channel().channel, subject.settings().watch),
         "alerts": lambda: check_alerts(subject.settings("alerts").alerts),
         "successors": lambda: check_successors(subject.project(), subject.settings("successor")),

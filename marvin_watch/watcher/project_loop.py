@@ -19,6 +19,7 @@ from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.locate import Project
 from marvin_watch.state.lock import Displaced, is_watched
 from marvin_watch.system.files import LockBusy
+from marvin_watch.watcher.arbiter_naming import keep_naming
 from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine, Hints
 from marvin_watch.watcher.file_events import FileEvents, Places
@@ -65,6 +66,7 @@ class ProjectLoop:
             self._courier.look()
             tasks.start_soon(self._ping)
             checked, buttons, link, listening = None, None, None, anyio.CancelScope()
+            named, naming = None, anyio.CancelScope()
             while True:
                 hints, self._hints, self._woken = self._hints, Hints(all_watched=self._hints.all_watched), anyio.Event()
                 wake_at = await self._tick_watchfully(hints)
@@ -77,6 +79,9 @@ class ProjectLoop:
                     tasks.start_soon(self._listen, listening := anyio.CancelScope())
                 if link is not (link := self.engine.link):
                     tasks.start_soon(self._consult)
+                if not self.engine.dry_run and named != (named := [self.engine.project.arbiter]):
+                    naming.cancel()
+                    tasks.start_soon(keep_naming, self.engine, naming := anyio.CancelScope())
                 for pid in set(self.engine.holder_processes) - self._awaited:
                     self._awaited.add(pid)
                     tasks.start_soon(self._wake_at_exit, pid)
