@@ -1,6 +1,6 @@
 """`make bench`: every speed and memory target, as ratios measured in one run. Linux only.
 
-python -m tests.bench [commands] [hook] [handover] [idle] [memory] [scale] [growth] [handoff] [morning]
+python -m tests.bench [commands] [hook] [handover] [arbiter] [idle] [memory] [scale] [growth] [handoff] [morning]
 """
 
 import os
@@ -9,13 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import handoff, hook, latency, morning, size
+from tests.bench import arbiter, handoff, hook, latency, morning, size
 from tests.bench.rig import Rig
 
 PARTS = {
     "commands": latency.commands,
     "hook": hook.hook,
     "handover": latency.handover,
+    "arbiter": arbiter.arbiter,
     "idle": size.idle,
     "memory": size.memory,
     "scale": size.scale,
