@@ -12,7 +12,8 @@ _LOST, _FORGOT = "arbiter:lost:", "arbiter:forgot:"
 
 def give(plan: Plan, arbiter: Arbiter) -> None:
     evidence, known, me = arbiter.evidence, arbiter.known, plan.evidence.me
-    lost = _told(plan, _LOST)
+    told = [key for key in plan.ledger.told if key.startswith((_LOST, _FORGOT))]
+    lost, forgot = (next((key for key in told if key.startswith(prefix)), None) for prefix in (_LOST, _FORGOT))
     if arbiter.is_lost and not (lost or plan.settling):
         then = (
             "No agent can take charge until it answers. The one in charge works on while every other watcher hears it, "
@@ -26,9 +27,9 @@ def give(plan: Plan, arbiter: Arbiter) -> None:
             headline = "all clear, the arbiter answers again"
             plan.tell(Kind.ALL_CLEAR, key, headline, plan.reason, about=Kind.ARBITER, also=tuple(also))
 
-    if not known.doubted:
+    if forgot and not known.doubted:
         plan.forget(_FORGOT)
-    elif not _told(plan, _FORGOT):
+    elif known.doubted and not forgot:
         holds = "nothing" if known.doubted == EMPTY else "an older record, or one that no trusted name signed"
         reason = f"It holds {holds}" + f", and {me} has seen record {known.claim.number} there" * bool(
             known.claim.number
@@ -38,10 +39,6 @@ def give(plan: Plan, arbiter: Arbiter) -> None:
             f"{format_duration(arbiter.pace.longest)}. If a machine is new, run `marvin-watch trust`."
         )
         _tell(plan, _FORGOT, "the arbiter was emptied, restored or overwritten", f"{reason}.", then)
-
-
-def _told(plan: Plan, prefix: str) -> str | None:
-    return next((key for key in reversed(plan.ledger.told) if key.startswith(prefix)), None)
 
 
 def _tell(plan: Plan, prefix: str, headline: str, reason: str, then: str) -> None:

@@ -118,7 +118,8 @@ def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
 
 def _mark_told(plan: Plan, decision: LaunchDecision) -> None:
     # Only if this very alert is sure to go out, and not another watcher's in its place.
-    if decision.obstacle and (decision.obstacle == "alone" or not plan.wait_for_turn(trusted_only=True)):
+    unheard = decision.obstacle == "alone" or (plan.arbiter and plan.ledger.alone)
+    if decision.obstacle and (unheard or not plan.wait_for_turn(trusted_only=True)):
         plan.remember(obstacle_key(plan, decision))
 
 

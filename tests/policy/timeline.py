@@ -304,8 +304,6 @@ class Timeline(Witness):
                 machine.lose_arbiter(what == "loses")
             case "misses", "an", "answer":
                 watcher.link.drops_answers += 1
-            case "stops", "after", "a", "swap":
-                watcher.dies_in, watcher.dies_when_acting = 2, True
             case "clock", step:
                 machine.step_clock(_duration(step))
             case ("stops" | "signs-off" as what,):

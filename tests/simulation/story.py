@@ -24,9 +24,9 @@ _CAPS = ((_TOKENS,), (_DOLLARS,), (_HOURS,), (), (), (), (), (_DOLLARS, _TOKENS,
 _CHAIN = ({"preset": "claude"}, {"preset": "codex"}, {"name": "spare", "preset": "claude"})
 
 
-def tell(seed, days=DAYS, arbiter=False):
+def tell(seed, days=DAYS, arbiter=False, calm=1):
     """The referee's tally after one story, which ends early if a promise is broken."""
-    story = Story(seed, arbiter)
+    story = Story(seed, arbiter, calm)
     end = story.world.now + days * DAY
     while story.world.now < end and not story.referee.tally.violations:
         story.world.run_until(story.world.now + HOUR)
@@ -43,7 +43,9 @@ def _settings(successors, per_hour, when_alone, delay, on_idle, caps):
 
 
 class Story:
-    def __init__(self, seed, arbiter=False):
+    def __init__(self, seed, arbiter=False, calm=1):
+        """Everything happens `calm` times less often, but for the mishaps that are aimed at successors."""
+        self.calm = calm
         self.random = random = Random(seed)
         self.referee = Referee(seed)
         # Up to `sync_delay`, and mostly far less.
@@ -51,14 +53,16 @@ class Story:
         self.world.untrusted.add("mallory")
         self.odds = random.choice(((8, 1, 1, 0.2), (3, 1, 3, 1), (1, 1, 8, 1)))
         watchers = random.choice((2, 2, 2, 3) if arbiter else (1, 1, 2, 3))
+        chains = (1, 2, 3) if arbiter else (0, 1, 2, 3)
         if arbiter:
+            self.odds = random.choice(((8, 1, 1, 0.2), (8, 1, 1, 0.2), self.odds))
             Store(self.world, lambda: int(random.random() ** 4 * 4 * SECOND) + 1)
         shared = (random.choice((2, 4)), random.random() < 0.25, random.choice((0, 0, 0, 300)), random.random() < 0.2)
         self.spending = Random(seed)
         shared += (_CAPS[seed % len(_CAPS)],)
         self.machines = [Machine(self.world, name) for name in "abcd"[: watchers + random.randint(0, 1)]]
         self.watchers = [
-            Watcher(machine, _settings(random.choice((0, 1, 2, 3)), *shared), partial(act_out, self))
+            Watcher(machine, _settings(random.choice(chains), *shared), self._act_out)
             for machine in self.machines[:watchers]
         ]
         self.rules = self.watchers[0].rules
@@ -108,7 +112,27 @@ class Story:
     def _recur(self, mean, event, happen=False):
         if happen:
             event()
-        self.world.after(int(self.random.expovariate(1) * mean), self._recur, mean, event, True)
+        self.world.after(int(self.random.expovariate(1) * mean * self.calm), self._recur, mean, event, True)
+
+    def _act_out(self, child):
+        act_out(self, child)
+        if self.world.arbiter and self.random.random() < 0.3:
+            self.world.after(self.between(SECOND, 5 * MINUTE), self._strike, child)
+
+    def _strike(self, child):
+        """By chance alone, a mishap would seldom find a successor at work."""
+        machine, length = child.machine, self.between(30 * MINUTE, 2 * HOUR)
+        mishaps = (
+            (0.7, self._split, machine, length),
+            (0.7, self._lose_arbiter, machine, length),
+            (0.3, self._kill_watcher, machine.watcher, length),
+            (0.15, self._sleep, machine, length),
+            (0.1, self._step_clock),
+            (0.1, self._force),
+        )
+        for chance, *mishap in () if child.ending else mishaps:
+            if self.random.random() < chance:
+                self.world.after(self.between(0, MINUTE), *mishap)
 
     def _start_orchestrator(self):
         kind, name, machine = self.random.choices(self.cast, (3, 3, 3, 1))[0]
@@ -132,12 +156,12 @@ class Story:
         if watcher.running and not watcher.machine.asleep:
             watcher.set_pause(self._a_while())
 
-    def _kill_watcher(self):
-        watcher = self.random.choice(self.watchers)
+    def _kill_watcher(self, watcher=None, length=None):
+        watcher = watcher or self.random.choice(self.watchers)
         if not watcher.running or watcher.dies_in is not None:
             return
         self.referee.tally["restarts"] += 1
-        watcher.on_stop = lambda: watcher.machine.after(self._a_while(), watcher.start)
+        watcher.on_stop = lambda: watcher.machine.after(length or self._a_while(), watcher.start)
         match self.random.randrange(4):
             case 0:
                 watcher.stop(sign_off=self.random.random() < 0.5 and not watcher.machine.asleep)
@@ -146,21 +170,21 @@ class Story:
             case _:
                 watcher.dies_in, watcher.dies_when_acting = self.random.randrange(12), True
 
-    def _sleep(self):
-        if not (machine := self.machine()).asleep:
+    def _sleep(self, machine=None, length=None):
+        if not (machine := machine or self.machine()).asleep:
             machine.sleep()
-            self.world.after(self._a_while(), self._wake, machine)
+            self.world.after(length or self._a_while(), self._wake, machine)
 
     def _wake(self, machine):
         machine.wake()
         self.referee.woke(machine)
 
-    def _split(self):
-        if len(self.machines) > 1 and not (machine := self.machine()).cut_off:
+    def _split(self, machine=None, length=None):
+        if len(self.machines) > 1 and not (machine := machine or self.machine()).cut_off:
             machine.cut()
             self.referee.tally["splits"] += 1
-            self.world.after(length := self._a_while(), machine.cut, False)
-            if self.world.arbiter and self.random.random() < 0.6:
+            self.world.after(length := length or self._a_while(), machine.cut, False)
+            if self.world.arbiter and self.random.random() < 0.3:
                 self._lose_arbiter(machine, length)
 
     def _lose_arbiter(self, machine=None, length=None):

@@ -2,12 +2,15 @@
 
 import pytest
 
+from marvin_watch.arbiter import claims
 from marvin_watch.base import hours
 from marvin_watch.memory import situation
 from marvin_watch.memory.pages import Page
 from marvin_watch.policy import budget, incidents, launching, notices, spending
+from marvin_watch.policy.arbiter import Arbiter
 from tests.simulation.referee import Tally
 from tests.simulation.story import tell
+from tests.simulation.watcher import Child
 
 
 def test_the_promises_hold():
@@ -15,6 +18,12 @@ def test_the_promises_hold():
     assert tally.violations == []
     happened = ("deaths", "launches", "alerts", "splits", "restarts", "overlaps", "caps", "continued")
     assert all(tally[what] for what in (*happened, "spent days", "launches by night"))
+
+
+def test_the_promises_hold_with_an_arbiter():
+    tally = sum((tell(seed, days=2, arbiter=True) for seed in range(5)), Tally())
+    assert tally.violations == []
+    assert all(tally[what] for what in ("launches", "splits", "outages", "restores", "forced", "stopped by a keeper"))
 
 
 def test_a_seed_tells_the_same_story_again():
@@ -46,3 +55,21 @@ def test_a_broken_rule_is_caught(rule, monkeypatch):
     promise, *patch = BROKEN_RULES[rule]
     monkeypatch.setattr(*patch)
     assert any(broken == promise for seed in range(40) for broken, _ in tell(seed).violations)
+
+
+BROKEN_ARBITRATION = {
+    "a standby does not wait for the holder's claim": (claims.Known, "held_until", 0),
+    "a keeper leaves the permit to the watcher": (Child, "guard", lambda _: None),
+    "a machine needs nobody's word to go on without the arbiter": (
+        Arbiter,
+        "_promised_by",
+        lambda *args: args[2].until,
+    ),
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN_ARBITRATION)
+def test_a_broken_rule_of_the_arbiter_is_caught(rule, monkeypatch):
+    monkeypatch.setattr(*BROKEN_ARBITRATION[rule])
+    violations = (what for seed in range(20) for _, what in tell(seed, arbiter=True).violations)
+    assert any("successors run at once" in what for what in violations)

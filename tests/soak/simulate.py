@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from marvin_watch.base.times import format_duration
 from tests.simulation.referee import TOLD_WITHIN, Tally
@@ -16,22 +17,33 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0, help=f"of the first story; each lasts {DAYS} days")
+    parser.add_argument("--arbiter", action="store_true", help="the machines share one")
+    parser.add_argument("--calm", type=int, default=1, help="stories are so many times longer, and no more eventful")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    seeds = range(options.seed, options.seed + max(1, options.days // DAYS))
+    length = DAYS * options.calm
+    seeds = range(options.seed, options.seed + -(-options.days // length))
+    story = partial(tell, days=length, arbiter=options.arbiter, calm=options.calm)
 
     began = time.monotonic()
-    with ProcessPoolExecutor(initializer=gc.set_threshold, initargs=(50_000,)) as pool:
-        tally = sum(pool.map(tell, seeds, chunksize=10), Tally())
+    with ProcessPoolExecutor(options.jobs, initializer=gc.set_threshold, initargs=(50_000,)) as pool:
+        tally = Tally()
+        for done, each in enumerate(pool.map(story, seeds), 1):
+            tally += each
+            if done % 25 == 0:
+                print(f"{tally['hours'] // 24:,} days, {len(tally.violations)} violations", file=sys.stderr)
 
     for promise, what in tally.violations[:20]:
         print(f"Promise {promise} broken: {what}")
+    counted = ["deaths", "launches", "alerts", "splits", "restarts", "overlaps"]
+    counted += ["swaps", "outages", "restores", "forced", "stopped by a keeper"] * options.arbiter
     figures = {
         "seeds": f"{seeds[0]} to {seeds[-1]}",
-        "days": f"{len(seeds) * DAYS:,}",
-        **{name: f"{tally[name]:,}" for name in ("deaths", "launches", "alerts", "splits", "restarts", "overlaps")},
+        "days": f"{tally['hours'] // 24:,}",
+        **{name: f"{tally[name]:,}" for name in counted},
         "worst time to alert": f"{format_duration(tally.worst_wait)} (allowed: {format_duration(TOLD_WITHIN)})",
         "violations": len(tally.violations),
-        "took": f"{time.monotonic() - began:.0f}s on {os.cpu_count()} cores",
+        "took": f"{time.monotonic() - began:.0f}s on {options.jobs} cores",
     }
     for name, figure in figures.items():
         print(f"{name:<20} {figure}")
