@@ -88,12 +88,12 @@ def handover(rig):
         watch=AT_ONCE | {"quiet_after": WINDOW},
         launch={"on": ["gone", "idle"], "backoff": 0, "max_per_hour": 999, "max_per_day": 999},
     )
-    site.run("take", "--force")
+    site.run("beat", "--busy-for", "1m")
     watcher = rig.watch(site)
 
-    def work(session, command="marvin-watch take --force"):
+    def work(session, take="marvin-watch take --force;"):
         """Returns the subject of its commit."""
-        at_work(session, command)
+        at_work(session, f"{take} marvin-watch beat --busy-for 1m")
         wait_for(lambda: len(watcher.events("ended")) == len(watcher.events("launch")))
         repository.commit(subject := f"Add column {chance.randrange(10**6)}")
         for name in ("shop/part_1.py", "shop/part_2.py", "shop/export.py"):
@@ -117,8 +117,8 @@ def handover(rig):
 
     def after_kill(*wrapper):
         session = Session(site, "claude", {}, wrapper)
-        subject = work(session, "marvin-watch beat" if wrapper else "marvin-watch take --force")
-        pid = int(session.shell("marvin-watch beat > /dev/null; echo $PPID")[1])
+        subject = work(session, take="") if wrapper else work(session)
+        pid = int(session.shell("echo $PPID")[1])
         reaper = threading.Thread(target=session.process.wait)  # As the user's shell would.
         reaper.start()
         delay = _kill_to_start(pid, stamp, chance)[0]
