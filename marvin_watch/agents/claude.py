@@ -185,10 +185,10 @@ class _Claude(AgentCli):
         obstacle = claude_sandbox.obstacle(env)
         return Hold(obstacle is None, obstacle)
 
-    def tidy(self, cwd: Path, env: Mapping[str, str]) -> None:
+    def tidy(self, cwd: Path, env: Mapping[str, str]) -> bool:
         from marvin_watch.agents import claude_sandbox
 
-        claude_sandbox.remove_placeholders(cwd)
+        return claude_sandbox.remove_placeholders(cwd)
 
     def reopen(self, session: str) -> list[str] | None:
         return ["claude", "--resume", session]

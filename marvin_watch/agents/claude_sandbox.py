@@ -66,13 +66,16 @@ def hide_placeholders(launch: LaunchSpec) -> dict[str, str]:
     }
 
 
-def remove_placeholders(cwd: Path) -> None:
+def remove_placeholders(cwd: Path) -> bool:
     """After SIGKILL they stay, as empty read-only files, and the next `git add -A` would commit them."""
+    removed = False
     for path in (*(cwd / name for name in _PLACEHOLDERS), *cwd.glob(".claude/*")):
         with suppress(OSError):
             status = path.lstat()
             if stat.S_ISREG(status.st_mode) and not status.st_size and not status.st_mode & stat.S_IWUSR:
                 path.unlink()
+                removed = True
+    return removed
 
 
 def literal(path: str) -> str:

@@ -94,8 +94,9 @@ class AgentCli:
         """Raises `MarvinError` if it would not start at that level."""
         return Hold()
 
-    def tidy(self, cwd: Path, env: Mapping[str, str]) -> None:
-        """Clear away what a run that was killed left in its working folder or its account's files."""
+    def tidy(self, cwd: Path, env: Mapping[str, str]) -> bool:
+        """Clear away what a killed run left in its working folder or its account's files. True if `cwd` changed."""
+        return False
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         """The command, changed to continue a copy of that session, which this may first bring to our account."""

@@ -78,8 +78,9 @@ class _Opencode(AgentCli):
             return Invocation(argv, {"OPENCODE_CONFIG_CONTENT": config, **_QUICK_FETCH})
         raise MarvinError("The opencode preset needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT.", "Unset one.")
 
-    def tidy(self, cwd: Path, env: Mapping[str, str]) -> None:
+    def tidy(self, cwd: Path, env: Mapping[str, str]) -> bool:
         _expire_orphaned_locks(env)
+        return False
 
     def reopen(self, session: str) -> list[str] | None:
         return ["opencode", "--session", session]

@@ -10,6 +10,7 @@ from marvin_watch.agents.accounts import account_of
 from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec
 from marvin_watch.base.access import ACCESS_VARIABLE, Access
 from marvin_watch.channel.discovery import BRIDGE
+from marvin_watch.handoff.worktree import forget_looks
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
@@ -62,7 +63,8 @@ def tidy_after_killed_runs(project: Project, settings: Settings) -> None:
     for successor in settings.successor:
         if successor.preset:
             cwd, env = working_folder(project, successor), _own_environment(settings, successor)
-            agents.named(successor.preset).tidy(cwd, env)
+            if agents.named(successor.preset).tidy(cwd, env):
+                forget_looks()
 
 
 def command_for(

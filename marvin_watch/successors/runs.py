@@ -74,6 +74,13 @@ class Runs:
             )
         return self._spare
 
+    def cool_down(self) -> None:
+        """A keeper that was not needed after all."""
+        if spare := self._spare:
+            self._spare = None
+            with spare:
+                spare.kill()
+
     def start(
         self,
         run: Run,

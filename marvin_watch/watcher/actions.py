@@ -8,7 +8,7 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
-from marvin_watch.handoff.findings import gather
+from marvin_watch.handoff.findings import begin_look_at, gather
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.hooks import roll
 from marvin_watch.memory import notes
@@ -27,6 +27,12 @@ from marvin_watch.system.files import make_folder
 
 # The decision is void if it took longer than this to reach the lease: we were frozen on the way.
 _DECISION_KEEPS = 5 * SECOND
+
+
+def look_ahead(survey: Survey | None) -> None:
+    """Git works while the lease is being taken. The handoff will find its answers."""
+    if survey and (holder := survey.situation.holder):
+        begin_look_at(survey.project, holder.lease)
 
 
 def take_lease(action: TakeLease, survey: Survey) -> None:

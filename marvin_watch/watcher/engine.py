@@ -81,6 +81,10 @@ def _unseen(done: int, total: int) -> None:
     """Only the first sweep is slow enough to show."""
 
 
+def _launches(plan: Plan) -> bool:
+    return any(isinstance(action, TakeLease) for action in plan.actions)
+
+
 class Engine:
     def __init__(
         self, project: Project, settings: Settings, clock: Clock, journal: Journal, lock: WatcherLock | None
@@ -115,6 +119,7 @@ class Engine:
         self.progress += 1
         with self._ticking, suppress(_Closing), sharing_looks():
             if (self._lock and self._lock.check()) or self.plan is None:
+                self.runs.cool_down()  # It stands in a folder that may be gone.
                 self._sweep(self.show_progress)
                 self._settle()
             else:
@@ -131,7 +136,9 @@ class Engine:
                         "answer other watchers", partial(self.link.publish, self.observer.survey)
                     )
             if finished:
-                return self._next_tick(plan, hints)
+                wake_at = self._next_tick(plan, hints)
+                self._get_ready(plan, wake_at)
+                return wake_at
         return self._reading.now + SECOND
 
     def _step(self) -> tuple[Plan, bool]:
@@ -141,7 +148,7 @@ class Engine:
             self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
             self.holder_processes = self._housekeeping.follow_processes(self.project, self._clock.read().now)
         plan = self._gather_and_decide(self._now())
-        if any(isinstance(action, TakeLease) for action in plan.actions):
+        if _launches(plan):
             self._prepare_launch(plan)
         plan, fault = self._checked(plan), self._fault
         self._commit(plan)
@@ -270,10 +277,22 @@ class Engine:
             return self._clock.read().now
         return self._reading.now
 
+    def _get_ready(self, plan: Plan, next_tick: int) -> None:
+        """If only time stands between now and a launch at the next tick, its keeper can start already."""
+        may_launch = next_tick == plan.wake_at and self.settings.successor and not self.dry_run
+        if may_launch and _launches(decide(plan.ledger, plan.evidence, self.settings, next_tick, "")):
+            self._warm_up()
+        elif not plan.ledger.run:  # One that has its lease may still be waiting for its keeper.
+            self.runs.cool_down()
+
+    def _warm_up(self) -> None:
+        self._housekeeping.attempt("start the successor's parent process", self.runs.warm_up)
+
     def _prepare_launch(self, plan: Plan) -> None:
         self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
         if not self.state.fault:
-            self._housekeeping.attempt("start the successor's parent process", self.runs.warm_up)
+            self._warm_up()
+            self._housekeeping.attempt("look at the working tree", partial(actions.look_ahead, self.observer.survey))
 
     def _checked(self, plan: Plan) -> Plan:
         """The plan, or a new one if what it rests on may be out of date."""

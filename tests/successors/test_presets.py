@@ -10,8 +10,11 @@ from marvin_watch.agents import BUILT_IN, vendor_of
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import MINUTE
-from marvin_watch.successors.command import prepare
+from marvin_watch.handoff.worktree import begin_look, sharing_looks
+from marvin_watch.project.in_force import config_in_force
+from marvin_watch.successors.command import prepare, tidy_after_killed_runs
 from marvin_watch.successors.opening import opening
+from tests.support.repository import Repository
 
 
 @pytest.mark.parametrize("preset", BUILT_IN)
@@ -81,3 +84,17 @@ def test_the_opening_teaches_done_and_says_what_each_level_may_do():
     assert len(set(texts.values())) == len(texts)
     assert all("`marvin-watch done --summary" in text for text in texts.values())
     assert [level for level, text in texts.items() if "You may edit" in text] == [Access.WORK]
+
+
+def test_what_a_killed_sandbox_left_is_not_in_the_handoff_though_git_was_asked_before(site):
+    Repository(site.root).write("draft.py", "")
+    (site.root / ".bashrc").touch(0o444)
+    site.configure([{"preset": "claude"}])
+
+    def changed():
+        return [change.path for change in begin_look(site.root, None)().changes]
+
+    with sharing_looks():
+        assert changed() == [".bashrc", "draft.py"]
+        tidy_after_killed_runs(site.project, config_in_force(site.root).settings)
+        assert changed() == ["draft.py"]

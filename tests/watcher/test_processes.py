@@ -11,10 +11,11 @@ import tempfile
 import psutil
 import pytest
 
+from marvin_watch.successors.processes import is_keeper
 from tests.support import release
 from tests.support.freeze import frozen_beat
 from tests.support.site import PATIENCE, Site, wait_for
-from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, is_running, starts, successor
+from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, RIGGED, died_long_ago, is_running, starts, successor
 
 PTRACE_ATTACH = 16
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
@@ -169,3 +170,12 @@ def test_a_process_that_keeps_the_lock_is_named_and_costs_no_launch(site, phone,
         assert f"process {psutil.Process().pid} " in phone.wait("is not working")["message"]
     watcher.wait("confirmed")
     assert not watcher.events("ended") and "mount" not in watcher.log
+
+
+def test_a_keeper_stands_ready_for_a_launch_that_is_near_and_goes_if_it_is_called_off(site, watch):
+    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": "63m"})  # It died an hour ago.
+    watcher = psutil.Process(watch(site, **BY_EVENTS_ALONE).process.pid)
+    (keeper,) = wait_for(lambda: list(filter(is_keeper, watcher.children())))
+    site.run("beat")
+    wait_for(lambda: not is_running(keeper.pid))
+    assert not starts(site)
