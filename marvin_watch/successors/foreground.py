@@ -26,6 +26,7 @@ from marvin_watch.successors import processes
 from marvin_watch.successors.environment import run_variables, without_agent_run
 from marvin_watch.successors.following import followed
 from marvin_watch.successors.own_hooks import with_our_hooks
+from marvin_watch.successors.runner import note_runner
 from marvin_watch.system import native
 
 # A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
@@ -72,6 +73,7 @@ def run_in_terminal(
     with writing(project, agent, token) as writer:
         terminal.catch_signals()  # From here on, no signal may leave the lease taken.
         opening.take(writer, force=force)
+        note_runner(project.home)
 
     note = notes.death_note(Death(Cause.LAUNCH_FAILED))
     try:

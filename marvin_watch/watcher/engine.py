@@ -105,7 +105,7 @@ class Engine:
         self.progress = 0  # Rises while it works.
         self.show_progress: Progress = _unseen
         self.transcript: Path | None = None
-        self.holder_processes: tuple[int, ...] = ()
+        self.holder_processes: dict[int, float] = {}
         self._sweeps = Sweeps()
         self._housekeeping = Housekeeping(lambda text: self.log("warning", text))
         self._unreleased: str | None = None

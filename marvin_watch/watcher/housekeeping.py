@@ -15,6 +15,7 @@ from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.state.observer import Observer
+from marvin_watch.successors.runner import living_runner
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher.beacon import BeaconWriter
 from marvin_watch.watcher.note_taker import NoteTaker
@@ -57,8 +58,10 @@ class Housekeeping:
 
         return self.attempt("follow the agent's transcript", follow)
 
-    def follow_processes(self, project: Project, now: int) -> tuple[int, ...]:
-        return self.attempt("follow the agent's process", lambda: follow_holder(project, now)) or ()
+    def follow_processes(self, project: Project, now: int) -> dict[int, float]:
+        """Those whose end is worth a look, each with the seconds between checks that it is no zombie."""
+        holders = self.attempt("follow the agent's process", lambda: follow_holder(project, now)) or ()
+        return dict.fromkeys(living_runner(project.home), 30.0) | dict.fromkeys(holders, 0.5)
 
     def sign_off(self, project: Project) -> None:
         self.attempt("sign off", lambda: self._beacon.sign_off(project))

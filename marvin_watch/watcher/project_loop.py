@@ -132,8 +132,8 @@ class ProjectLoop:
 
     async def _wake_at_exit(self, pid: int) -> None:
         thread, running = anyio.CapacityLimiter(1), True
-        while running and pid in self.engine.holder_processes:
-            running = await to_thread.run_sync(outlasts, pid, 0.5, abandon_on_cancel=True, limiter=thread)
+        while running and (seconds := self.engine.holder_processes.get(pid)):
+            running = await to_thread.run_sync(outlasts, pid, seconds, abandon_on_cancel=True, limiter=thread)
         self._awaited.remove(pid)
         self.wake()
 

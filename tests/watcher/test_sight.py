@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 
 from tests.support.ferry import Ferry
-from tests.support.site import wait_for
+from tests.support.site import MARVIN_WATCH, wait_for
 from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, RIGGED, starts, successor
 
 
@@ -154,3 +155,14 @@ def test_a_swapped_key_alerts_and_does_not_take_the_lease(site, watch):
     Ferry(site.channel, "bravo").brief(objective="Mine now")
     assert "agents/bravo.json" in watcher.wait("alert", kind="tampered")["body"]
     assert site.json("status")["holder"] == "alpha"
+
+
+def test_the_end_of_run_wakes_it_with_no_file_event(site, watch):
+    site.configure([successor("works")], watch=AT_ONCE)
+    site.run("brief", "--next", "Go on.")
+    command = [*MARVIN_WATCH, "run", "--force", "--", "sh", "-c", "touch began; cat; exit 9"]
+    with subprocess.Popen(command, cwd=site.root, env=site.env, stdin=subprocess.PIPE):
+        wait_for((site.root / "began").exists)
+        watcher = watch(site, **BY_EVENTS_ALONE, DEAF="1")
+        watcher.wait("state", state="alive")
+    watcher.wait("launch")
