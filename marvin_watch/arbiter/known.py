@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from marvin_watch.arbiter.claims import Claim, Known, Plea, Promise
@@ -29,6 +30,11 @@ def update_known(where: Home, change: Callable[[Known], Known]) -> Known:
         if known != before:
             home.save(known_file(where), known._asdict())
         return known
+
+
+def asking_lock(where: Home) -> Path:
+    """Held by a command that waits for the arbiter, as it does with the home's lock in hand."""
+    return where.folder / "asking.lock"
 
 
 def _known_from(document: dict[str, Any]) -> Known:

@@ -58,7 +58,7 @@ def _by_standing(scene: HookInput) -> HookDecision:
         case SessionRole.HOLDING:
             return _holder(scene, tenure, run)
         case SessionRole.STOPPED:
-            return _stopped(scene, run)
+            return _barred(scene, tenure, run) if scene.barred else _stopped(scene, run)
         case SessionRole.REPLACED:
             return _replaced(scene, tenure, run)
         case SessionRole.RELEASED:

@@ -32,7 +32,7 @@ class HookInput(NamedTuple):
     death: Death | None = None  # What a failed turn or an ended session died of.
     percent_used: dict[str, float] | None = None  # Of the holder's context and allowance.
     meanwhile: Meanwhile = Meanwhile()  # Looked at only for a replaced session.
-    barred: str = ""  # Why the holder's term could not be renewed at the arbiter.
+    barred: str = ""  # Why the arbiter did not let the holder go on.
 
 
 class Beat(NamedTuple):

@@ -52,6 +52,8 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
                     if not isinstance(plan.write, Retake):
                         raise
                     plan = plan._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
+                    if project.arbiter and not payload.auto_resume:  # An outage must not lock the human out.
+                        _carry_out(plan := decide(scene._replace(barred=str(refusal))), scene, project)
         is_news = payload.events or payload.moment not in TOOL_EVENTS or plan.runs != scene.runs
         if is_news and not payload.subagent and run_of(plan.runs[:1], payload.session):
             from marvin_watch.hooks.noting import take_notes  # Not for an ordinary tool call.

@@ -3,30 +3,31 @@
 import time
 
 from marvin_watch.arbiter.claims import Claim, Known, Reading, after_restart, learn, pace_of
-from marvin_watch.arbiter.known import update_known
+from marvin_watch.arbiter.known import asking_lock, update_known
 from marvin_watch.arbiter.store import ArbiterError
 from marvin_watch.base.errors import Refused
 from marvin_watch.channel.signatures import Signer
 from marvin_watch.memory.wishes import STOP, Wish, claim_for, given_to_run, refuse_if_ended, start_after
 from marvin_watch.project.locate import Project
 from marvin_watch.system import native
-from marvin_watch.system.files import is_locked
+from marvin_watch.system.files import is_locked, locked
 
 _SECONDS = 8
 _TRIES = 3  # A swap that another has won is decided again.
 
 
-def win(project: Project, wish: Wish, signer: Signer, token: str) -> Claim:
-    """The claim that now stands for the caller. Raises Refused."""
+def win(project: Project, wish: Wish, signer: Signer, token: str, *, by_command: bool) -> Claim:
+    """The claim that now stands for the caller, which is a hook if it is no command. Raises Refused."""
     where, pace = project.home, pace_of(project.rules)
     known = update_known(where, lambda known: after_restart(known, native.elapsed(), pace))
     refuse_if_ended(known, wish)
     try:
         if not project.arbiter:
             raise ArbiterError("is not known to this run")
-        if wish.carries_on and known.failed and native.elapsed() < known.failed + pace.look:
+        if (wish.carries_on or not by_command) and known.failed and native.elapsed() < known.failed + pace.look:
             raise _unanswered(wish, ArbiterError("gave no answer a moment ago"))  # Not a wait at every tool call.
-        return _race(project, wish._replace(watched=is_locked(where.watcher_lock)), signer, token)
+        with locked(asking_lock(where)):
+            return _race(project, wish._replace(watched=is_locked(where.watcher_lock)), signer, token)
     except ArbiterError as error:
         update_known(where, lambda known: known._replace(failed=native.elapsed()))
         raise _unanswered(wish, error) from None

@@ -53,6 +53,7 @@ class Writer:
         self.term = self.lease.term if self.lease else ""
         self.warnings: list[str] = []
         self._sections = self.leading.brief.sections() if self.leading and self.leading.brief else {}
+        self._by_command = by_command
         self._checks_caller = by_command and not token
         self._known = load_caller(project.home, self.term) if self._checks_caller else None
         self._caller = own_caller(self._known) if self._checks_caller else None
@@ -204,7 +205,7 @@ class Writer:
         from marvin_watch.memory.wishes import Wish
 
         wish = Wish(self.agent, self.lease, self.holds, stamp, command, force, bool(self.token) and is_supervised())
-        claim = win(self.project, wish, self.signer, self.token or "")
+        claim = win(self.project, wish, self.signer, self.token or "", by_command=self._by_command)
         return None if self.holds and claim.term == self.term else claim.written
 
     def _is_superseded(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from marvin_watch.arbiter.claims import Known, Plea, Reading, pace_of
 from marvin_watch.arbiter.exchange import Exchange
-from marvin_watch.arbiter.known import load_known, update_known
+from marvin_watch.arbiter.known import asking_lock, load_known, update_known
 from marvin_watch.arbiter.store import SECONDS
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
@@ -21,6 +21,7 @@ from marvin_watch.project.trust import read_membership
 from marvin_watch.state import records
 from marvin_watch.state.records import Hearing
 from marvin_watch.system import native
+from marvin_watch.system.files import is_locked
 
 
 class ArbiterLink:
@@ -49,6 +50,9 @@ class ArbiterLink:
         pleas = [plea for name in others if keyring and keyring.trusts(name) for plea in _pleas(others[name].asks)]
         hears = {name: _pleas(record.hears) for name, record in others.items()}
         return replace(state, uptime=native.elapsed(), known=known, pleas=tuple(pleas), hears=hears)
+
+    def is_a_command_waiting(self) -> bool:
+        return is_locked(asking_lock(self.project.home))
 
     def note(self, action: Note) -> bool:
         """False if a command has learned something meanwhile."""

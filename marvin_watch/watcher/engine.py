@@ -144,7 +144,7 @@ class Engine:
     def _step(self) -> tuple[Plan, bool]:
         """The plan, and whether it leaves nothing more to decide."""
         self._stop_if_closing()
-        if not self.dry_run and self.observer.survey:
+        if not self.dry_run and self.observer.survey and not self._would_wait():
             self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
             self.holder_processes = self._housekeeping.follow_processes(self.project, self._clock.read().now)
         plan = self._gather_and_decide(self._now())
@@ -186,12 +186,17 @@ class Engine:
         self._closing = True
         if self.link:
             self.link.close()
+        goes_on = f" Its successor carries on{' until its time at the arbiter runs out' * bool(self.link)}."
         with self._ticking, suppress(Displaced):
-            self.log("stopped", "The watcher was stopped." + " Its successor carries on." * bool(self.state.ledger.run))
+            self.log("stopped", "The watcher was stopped." + goes_on * bool(self.state.ledger.run))
             if self._lock:
                 self._lock.check()
                 self._housekeeping.sign_off(self.project)
                 self.state.save(self._clock.read().now)
+
+    def _would_wait(self) -> bool:
+        """A command holds the home's lock while it waits for the arbiter. What needs the lock is left for later."""
+        return self.link is not None and self.link.is_a_command_waiting()
 
     def _stop_if_closing(self) -> None:
         if self._closing:
@@ -356,6 +361,8 @@ class Engine:
         survey = self.observer.survey
         try:
             match action:
+                case TakeLease() | Release() | Beat() | BeatForHolder() if self._would_wait():
+                    return False
                 case TakeLease() if survey and not self._fault:
                     actions.take_lease(action, survey)
                     self._housekeeping.attempt("remove old runs", self.runs.tidy)

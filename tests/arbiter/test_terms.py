@@ -1,5 +1,6 @@
 """Terms, with real commands, hooks, watchers and keepers, and a bare repository as the arbiter."""
 
+import re
 import shutil
 import subprocess
 import time
@@ -10,7 +11,7 @@ import pytest
 from marvin_watch import Marvin
 from marvin_watch.arbiter.claims import Claim, Known, Plea, Promise, after_restart, pace_of
 from marvin_watch.arbiter.exchange import Exchange
-from marvin_watch.arbiter.known import load_known, update_known
+from marvin_watch.arbiter.known import asking_lock, load_known, update_known
 from marvin_watch.arbiter.permit import Permit, known_file, load_permit
 from marvin_watch.arbiter.store import open_store
 from marvin_watch.base.errors import Refused
@@ -20,9 +21,11 @@ from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.keys import read_signer
 from marvin_watch.project.trust import trust
 from marvin_watch.system import native
-from tests.hooks.sessions import Session, refusal
+from marvin_watch.system.files import locked
+from tests.hooks.sessions import Session, context, refusal
+from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
-from tests.support.watcher import AT_ONCE, is_running, starts, successor
+from tests.support.watcher import AT_ONCE, died_long_ago, is_running, starts, successor
 
 
 @pytest.fixture
@@ -80,7 +83,8 @@ def test_only_the_start_of_a_term_needs_the_arbiter_and_no_text_goes_there(machi
     marvin.brief(objective="PRIVATE plan")
     assert b"PRIVATE" not in open_store(site.project.arbiter, site.project.home).read().content
     away = cut(remote)
-    marvin.beat()
+    imported = site.run("beat", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert re.findall(r"marvin_watch\.arbiter\.(\w+)", imported) == ["permit"]
     marvin.release()
     refused = site.run("brief", "--next", "Kept for later.", code=3)
     assert "s3cr3t" not in refused.stdout + refused.stderr
@@ -169,6 +173,35 @@ def test_a_known_death_is_followed_on_another_machine_and_the_keeper_needs_no_wa
     again.wait("alert", kind="stopped")
     assert len(starts(server)) == 1
     assert "s3cr3t" not in watcher.log + again.log
+
+
+def test_a_session_that_cannot_take_the_lease_again_still_hears_the_human(machines, remote):
+    (site,) = machines("a")
+    session = Session(site, "claude", {})
+    try:
+        session.run("marvin-watch brief --objective Ship")
+        session.hook("SessionEnd")
+        cut(remote)
+        answer = session.hook("UserPromptSubmit")
+        assert "arbiter" in context(answer)
+        assert not refusal(answer)
+        assert refusal(session.before("ferry order"))
+        assert session.before("ls") == {}
+    finally:
+        session.kill()
+
+
+def test_a_command_that_waits_for_the_arbiter_holds_up_no_tick(machines, watch):
+    (site,) = machines("a", successors=[successor("works")])
+    home = site.project.home
+    died_long_ago(site)
+    with home.lock(), locked(asking_lock(home)):
+        watcher = watch(site)
+        wait_for(lambda: load_known(home).claim.number, "the watcher's bid")
+        Ferry.of(site).take()
+        watcher.wait("state", state="alive")
+    assert not watcher.events("alert", kind="fault")
+    assert not starts(site)
 
 
 def test_what_is_known_survives_the_disk_and_damage_makes_a_new_machine(site):
