@@ -217,6 +217,7 @@ class Story:
             with suppress(Refused):
                 (writer := Cli(machine, "boss", self.rules)).take(force=True)
                 self.referee.tally["forced"] += 1
+                self.referee.left(writer, on_purpose=True)
                 writer.release()
 
     def _step_clock(self):
