@@ -64,9 +64,9 @@ def _check_caps(launch: Launch, successor: Successor) -> Iterator[Finding]:
         if cli is None or measure not in cli.reports:
             why = f"{cli.title} reports no {measure}" if cli else f"its command is not known to report {measure}"
             instead = "max_tokens_per_day" if cli and "tokens" in cli.reports else "its max_runtime"
-            yield warning(f"{why}, so {key} does not hold it.", f"Let {instead} limit it.")
+            yield warning(f"{why}, so {key} does not limit it.", f"Let {instead} limit it.")
         elif not successor.preset:
-            yield warning(f"{key} holds it only if its command prints JSON events.", f'Use preset = "{cli.name}".')
+            yield warning(f"{key} limits it only if its command prints JSON events.", f'Use preset = "{cli.name}".')
 
 
 def _judge(command: Command) -> Finding:
@@ -119,6 +119,6 @@ def check_hooks(root: Path) -> Iterator[Finding]:
             yield ok(f"{cli}: installed in {file}.")
     if not files:
         yield warning(
-            "No agent CLI has our hooks, so an orchestrator's end shows only as silence.",
+            "No agent CLI has our hooks, so an agent's death is noticed only after a long silence.",
             f"marvin-watch hooks install {'|'.join(settings_files.CLIS)}, or start it with `marvin-watch run`.",
         )
