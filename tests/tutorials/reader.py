@@ -79,25 +79,31 @@ class Terminal:
 
 
 class Reader:
-    def __init__(self, page, folder, machines, phone):
-        """A block runs on the machine that its comment names, or on the first. The phone's URL replaces the example."""
+    def __init__(self, page, folder, machines, **addresses):
+        """Each of `addresses` replaces the page's example with that scheme."""
         text = (CHECKOUT / "docs" / page).read_text(encoding="utf-8")
-        self.blocks = re.findall(r"```sh\n(.*?)```", re.sub(r"ntfys://\S+", phone.url, text), re.DOTALL)
+        for scheme, address in addresses.items():
+            text = re.sub(rf'{scheme}://[^\s"]+', address, text)
+        self.blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
         self.prompts = re.search(r"```text\n(.*?)```", text, re.DOTALL)[1].splitlines()
         self._folder, self._machines, self._terminals = folder, machines, []
 
     def starts(self, command):
         """The next block, which must have this command, in a terminal of its own."""
-        block = self.blocks.pop(0)
-        assert f"marvin-watch {command}" in block
-        named = re.match(r"# On the (\w+)", block)
-        machine = self._machines[named[1] if named else next(iter(self._machines))]
-        self._terminals.append(Terminal(machine, block, self._folder / f"terminal-{len(self._terminals)}"))
-        return self._terminals[-1]
+        (terminal,) = self._open(command)
+        return terminal
 
     def runs(self, command):
         """The same, to its end. Returns what it printed."""
-        return self.starts(command).leave()
+        return "".join(terminal.leave() for terminal in self._open(command))
+
+    def _open(self, command):
+        """On the machine that the block's comment names, or else on each in turn."""
+        block = self.blocks.pop(0)
+        assert f"marvin-watch {command}" in block
+        for name in re.findall(r"# On the (\w+)", block) or self._machines:
+            self._terminals.append(Terminal(self._machines[name], block, self._folder / f"{len(self._terminals)}.txt"))
+            yield self._terminals[-1]
 
     def close(self):
         for terminal in self._terminals:

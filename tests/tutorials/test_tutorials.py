@@ -1,6 +1,7 @@
 """The tutorials' own commands, with stand-in agents, a loopback server for the phone, and no waits for syncing."""
 
 import re
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.timeout(600)  # Each runs a score of processes in turn,
 
 def test_one_agent_overnight(tmp_path, phone):
     laptop = Machine(home := tmp_path / "home")
-    with closing(Reader("tutorial-overnight.md", tmp_path, {"laptop": laptop}, phone)) as reader:
+    with closing(Reader("tutorial-overnight.md", tmp_path, {"laptop": laptop}, ntfys=phone.url)) as reader:
         reader.runs("init")
         assert "signed in, confirmed, edited, committed" in reader.runs("doctor --rehearse")
         phone.wait("test alert")
@@ -59,10 +60,13 @@ def test_a_ferryman_fleet_on_two_machines(tmp_path, phone):
         attached(tmp_path / "laptop", channel, orchestrator),
         attached(tmp_path / "server", channel, worker),
     )
-    with closing(Reader("tutorial-fleet.md", tmp_path, {"laptop": laptop, "server": server}, phone)) as reader:
+    subprocess.run(["git", "init", "-q", "--bare", arbiter := tmp_path / "leases.git"], env=laptop.env, check=True)
+    machines = {"laptop": laptop, "server": server}
+    with closing(Reader("tutorial-fleet.md", tmp_path, machines, ntfys=phone.url, ssh=arbiter.as_uri())) as reader:
         reader.runs("init --agent laptop")
         fingerprint = re.search(r"(?m)^server +(\S+)", reader.runs("init --agent server"))[1]
         assert fingerprint in reader.runs("trust server")
+        assert reader.runs("doctor").count("refuses a stale") == 2
 
         reader.starts("watch")
         claude = reader.starts("run --watch")
@@ -86,5 +90,6 @@ def test_a_ferryman_fleet_on_two_machines(tmp_path, phone):
         wait_for(lambda: not server.status().successors[0].running)
         reader.starts("take-back").wait("Ship the export")
         reader.runs("unpause")
-        assert (server.status().holder, server.status().paused) == ("laptop", False)
+        now = laptop.status()
+        assert (now.holder, now.term_number, server.status().paused) == ("laptop", 3, False)
         assert reader.blocks == []
