@@ -19,6 +19,7 @@ MOVES = {
     "alerts.wording:letter_for": "alerts.wording:notification_for",
     "base.times:moment": "base.times:format_time",
     "base.times:span": "base.times:format_duration",
+    "channel.records.fleet:Member": "channel.records.member:Member",
     "channel.tasks:Standing": "channel.tasks:TaskPhase",
     "cli.main:build_parser": "cli.program:build_parser",
     "cli.views.timeline": "state.history",

@@ -7,7 +7,7 @@ from pathlib import Path
 from marvin_watch.channel import folder
 from marvin_watch.channel.folder import Problem
 from marvin_watch.channel.names import canonical, is_safe
-from marvin_watch.channel.records.fleet import Member
+from marvin_watch.channel.records.member import Member
 from marvin_watch.system.files import read_regular
 
 

@@ -10,7 +10,6 @@ from marvin_watch.base.text import one_line
 from marvin_watch.channel import names
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.channel.folder import read
-from marvin_watch.channel.records.fleet import Master
 from marvin_watch.channel.roster import read_roster
 from marvin_watch.project.config import Arbiter, LeaseRules, read_basics
 from marvin_watch.project.home import HOME, NOWHERE, Home
@@ -127,6 +126,8 @@ def project_from(root: Path, config: Path, channel: Path | None = None) -> Proje
 
 
 def bare_channel(named: str) -> Project:
+    from marvin_watch.channel.records.fleet import Master  # Not for a heartbeat.
+
     channel = real_path(named)
     if not (channel / "agents").is_dir() and not (channel / "marvin").is_dir():
         raise MarvinError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel import folder
-from marvin_watch.channel.records.fleet import Member
+from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.roster import ferryman_pin
 from marvin_watch.project import keys, trust
 from marvin_watch.project.example import example

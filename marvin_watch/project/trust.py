@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel.discovery import state_folder
 from marvin_watch.channel.folder import Problem
-from marvin_watch.channel.records.fleet import Member
+from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.roster import ferryman_pin, read_roster
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.project import home

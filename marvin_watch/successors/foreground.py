@@ -116,7 +116,7 @@ class _Terminal:
         return signal.SIGINT in self._caught and time.monotonic() - self._caught[signal.SIGINT] < _SECONDS_TO_OBEY
 
     def catch_signals(self) -> None:
-        for number in native.SIGNALS_TO_PASS_ON:
+        for number in native.signals_to_pass_on():
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._catch)
 

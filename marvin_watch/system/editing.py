@@ -31,7 +31,7 @@ def signals_deferred() -> Iterator[list[int]]:
     caught: list[int] = []
     before = {}
     with suppress(ValueError):  # No signal interrupts a thread other than the main one.
-        for number in native.SIGNALS_TO_PASS_ON:
+        for number in native.signals_to_pass_on():
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 before[number] = signal.signal(number, lambda number, _: caught.append(number))
     try:

@@ -7,7 +7,6 @@ assert sys.platform != "win32"
 import contextlib
 import fcntl
 import os
-import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -20,10 +19,10 @@ _PR_SET_CHILD_SUBREAPER = 36
 # Do not follow a link, and do not wait for a FIFO's writer.
 CAREFUL_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 DETACHED: dict[str, Any] = {"start_new_session": True}
-RELOAD_SIGNAL: signal.Signals | None = signal.SIGHUP
-HANG_UP: signal.Signals | None = signal.SIGHUP
+# SIGHUP, by the number that POSIX gives it: `signal` is slow to import, and heartbeats come this way.
+RELOAD_SIGNAL: int | None = 1
+HANG_UP: int | None = 1
 HAS_FILE_MODES = True
-SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
@@ -49,6 +48,8 @@ def give_to_folders_owner(new: int | Path, folder: Path) -> None:
 
 def is_being_written(file: Path) -> bool:
     """Whether any process has it open for writing. Linux tells by refusing a read lease; elsewhere we cannot know."""
+    import signal
+
     if sys.platform == "linux":
         with contextlib.suppress(OSError), open(file, "rb") as opened:
             fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # Sent if a writer comes just now. SIGIO would kill.
@@ -133,8 +134,16 @@ def reap_orphans_until(child: int) -> None:
                 os.waitpid(ended.si_pid, 0)
 
 
+def signals_to_pass_on() -> tuple[int, ...]:
+    import signal
+
+    return signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2
+
+
 def came_from_keyboard(number: int) -> bool:
     """Then the terminal has sent it to our child as well."""
+    import signal
+
     if number in (signal.SIGINT, signal.SIGQUIT):
         with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

@@ -26,10 +26,9 @@ _LONGEST_COMMAND, _LONGEST_PATH, _LONGEST_SHIM = 32_766, 2**15, 2**12
 
 CAREFUL_READ = os.O_RDONLY | os.O_BINARY
 DETACHED: dict[str, Any] = {"creationflags": _NEW_PROCESS_GROUP | _NO_WINDOW}
-RELOAD_SIGNAL: signal.Signals | None = None
-HANG_UP: signal.Signals | None = None
+RELOAD_SIGNAL: int | None = None
+HANG_UP: int | None = None
 HAS_FILE_MODES = False
-SIGNALS_TO_PASS_ON = (signal.SIGINT, signal.SIGBREAK)
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
@@ -145,6 +144,10 @@ def reap_orphans_until(child: int) -> None:
         process = psutil.Process(child)
         while psutil.wait_procs([process], timeout=0.2)[1]:
             pass
+
+
+def signals_to_pass_on() -> tuple[int, ...]:
+    return signal.SIGINT, signal.SIGBREAK
 
 
 def came_from_keyboard(number: int) -> bool:

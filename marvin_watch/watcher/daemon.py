@@ -115,7 +115,7 @@ class Daemon:
         if native.RELOAD_SIGNAL is None:  # Windows: Ctrl-C cancels the whole run.
             await anyio.sleep_forever()
             return
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, native.RELOAD_SIGNAL) as signals:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.Signals(native.RELOAD_SIGNAL)) as signals:
             native.notify_service_manager("READY=1")
             async for number in signals:
                 if number != native.RELOAD_SIGNAL:

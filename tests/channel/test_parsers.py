@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marvin_watch.channel import codec, folder, strict_json, timestamps
-from marvin_watch.channel.records import fleet, marvin, tasks
+from marvin_watch.channel.records import fleet, marvin, member, tasks
 from tests.support.vectors import MAIN
 
-KINDS = {name.lower(): kind for module in (fleet, marvin, tasks) for name, kind in vars(module).items()}
+KINDS = {name.lower(): kind for module in (fleet, marvin, member, tasks) for name, kind in vars(module).items()}
 SAMPLES = {
     path: KINDS[file["kind"]]
     for path, file in MAIN.expected["files"].items()

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from marvin_watch.channel import codec, folder, timestamps
-from marvin_watch.channel.records import fleet, marvin, receipts, tasks
+from marvin_watch.channel.records import fleet, marvin, member, receipts, tasks
 from marvin_watch.channel.roster import read_roster
 from tests.support.ferry import Ferry
 from tests.support.vectors import CASES, MAIN, SEEDS
 
 KINDS = {"ledger": receipts.LedgerLine} | {
-    name.lower(): kind for module in (fleet, marvin, receipts, tasks) for name, kind in vars(module).items()
+    name.lower(): kind for module in (fleet, marvin, member, receipts, tasks) for name, kind in vars(module).items()
 }
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY
-from marvin_watch.channel.records.fleet import Member, Message, Question
+from marvin_watch.channel.records.fleet import Message, Question
 from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.records.tasks import Claim
 from marvin_watch.handoff.data import handoff_data
 from marvin_watch.handoff.markdown import handoff

@@ -7,8 +7,8 @@ from nacl.signing import SigningKey
 from marvin_watch.base.times import MINUTE
 from marvin_watch.channel import folder
 from marvin_watch.channel.records import tasks
-from marvin_watch.channel.records.fleet import Member
 from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.signatures import Signer
 
 

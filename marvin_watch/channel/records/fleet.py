@@ -1,27 +1,12 @@
-"""Records outside the task folders: members, messages and questions."""
+"""Records outside the task folders: the master, messages and questions."""
 
 from typing import Any, NamedTuple
 
+from marvin_watch import _keep_old_names
 from marvin_watch.channel.codec import REQUIRED, Names
 from marvin_watch.channel.signatures import lines
 from marvin_watch.channel.strict_json import digest
 from marvin_watch.channel.timestamps import Instant, as_signed
-
-
-class Member(NamedTuple):
-    """A roster entry. Unsigned: anyone who can write to the folder can add one."""
-
-    name: str
-    role: str
-    capabilities: Names = ()
-    public_key: str | None = None
-    encryption_key: str | None = None
-
-    def author(self) -> str:
-        return self.name
-
-    def path(self) -> str:
-        return f"agents/{self.name}.json"
 
 
 class Master(NamedTuple):
@@ -131,3 +116,6 @@ class Answer(NamedTuple):
 
     def path(self) -> str:
         return f"questions/{self.question_id}.answer.json"
+
+
+_keep_old_names(globals())
