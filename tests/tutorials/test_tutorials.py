@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from marvin_watch import Marvin
+from marvin_watch.arbiter.known import load_known
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
 from tests.tutorials.reader import Machine, Reader
@@ -88,6 +89,7 @@ def test_a_ferryman_fleet_on_two_machines(tmp_path, phone):
         reader.runs("stop")
         wait_for(lambda: laptop.status().state == "released", laptop.status)
         wait_for(lambda: not server.status().successors[0].running)
+        wait_for(lambda: not load_known(server.project.home).claim.held)
         reader.starts("take-back").wait("Ship the export")
         reader.runs("unpause")
         now = laptop.status()
