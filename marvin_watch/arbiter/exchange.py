@@ -31,7 +31,7 @@ class Exchange:
         try:
             if version := self._store.swap(None if expected == EMPTY else expected, codec.encode(claim)):
                 return Reading(version, claim, asked, native.elapsed()), True
-            failure = ArbiterError("refuses a swap that it should accept", "Run `marvin-watch doctor`.")
+            failure = ArbiterError("refuses a write that it should accept", "Run `marvin-watch doctor`.")
         except ArbiterError as error:
             failure = error  # It may have landed all the same.
         if (reading := self.read()).version == expected:

@@ -25,7 +25,7 @@ def check_arbiter(survey: Survey) -> Iterator[Finding]:
         return
     store = id_store(project.arbiter, project.home)
     stored = read_or_make(store)
-    yield ok(f'The arbiter answers. The lease is called "{project.arbiter.name}" there.')
+    yield ok(f'The arbiter answers. This project is called "{project.arbiter.name}" there.')
     yield from (_compare(name, arbiter, id_of(stored)) for name, arbiter in theirs.items())
     yield _check_swaps(store, stored)
 
@@ -35,10 +35,10 @@ def _check_swaps(store: Store, stored: Stored) -> Finding:
     for _ in range(_TRIES):
         if store.swap(stored.version, stored.content):
             if store.swap(stored.version, stored.content) or store.swap(None, stored.content):
-                return fault("The arbiter took a stale swap, so two machines could both take over.", _ANOTHER)
-            return ok("The arbiter takes a swap, and refuses a stale one.")
+                return fault("The arbiter took an outdated write, so two machines could both take over.", _ANOTHER)
+            return ok("The arbiter takes a write, and refuses an outdated one, so only one machine can take over.")
         stored = read_or_make(store)
-    return fault("The arbiter refuses swaps that are up to date, so nobody could take over.", _ANOTHER)
+    return fault("The arbiter refuses writes that are up to date, so nobody could take over.", _ANOTHER)
 
 
 def _compare(name: str, theirs: str | None, ours: str) -> Finding:

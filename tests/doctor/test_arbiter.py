@@ -42,7 +42,7 @@ def test_it_tells_whether_the_other_watcher_uses_this_arbiter(site, remote, said
 
     other.configure(lease={"arbiter": f"git+file://{remote}", "name": "Shop"})
     wait_for(lambda: record.read_text() != before)
-    assert "bravo uses the same arbiter" in (text := said()) and "refuses a stale one" in text
+    assert "bravo uses the same arbiter" in (text := said()) and "refuses an outdated one" in text
     assert "HUSH" not in record.read_text() + watcher.log + site.run("status", "--json", code=None).stdout
 
     site.configure()
@@ -60,7 +60,7 @@ def test_it_finds_an_arbiter_that_is_missing_or_does_not_compare(site, remote, s
 
     site.configure(lease={"arbiter": f"git+{remote}"})
     forced = 'for word; do shift; set -- "$@" "$(echo "$word" | sed s/^--force-with-lease.*/--force/)"; done'
-    assert "took a stale swap" in said(f'{forced}\nexec {GIT} "$@"')
+    assert "took an outdated write" in said(f'{forced}\nexec {GIT} "$@"')
 
     subprocess.run([GIT, "-C", remote, "config", "receive.denyNonFastForwards", "true"], check=True)
     assert "refuses a forced push" in said()
