@@ -109,7 +109,8 @@ class Arbiter:
         # The arbiter's silence always ends a little after the folder's, and its news comes a little before.
         lag, left = pace.slack + 2 * pace.look + STOPPING, format_duration(free_at - self.uptime)
         last_words = self.uptime - waited + self.plan.settings.watch.grace if holder.released is not None else 0
-        if free_at - self.uptime <= lag or not self.due(max(known.term_seen, last_words) + lag):
+        is_renewed = free_at == known.held_until and known.seen > self.uptime - waited + lag
+        if (free_at - self.uptime <= lag and not is_renewed) or not self.due(max(known.term_seen, last_words) + lag):
             return HoldUp(f"A successor is launched once the arbiter shows that no other is at work, within {left}.")
         return HoldUp(f"No successor is launched for up to {left}: {why}.", "held elsewhere")
 
