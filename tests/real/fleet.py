@@ -5,10 +5,12 @@ import time
 from contextlib import ExitStack, suppress
 from datetime import datetime
 
+import psutil
+
 from marvin_watch.base.times import MINUTE
 from tests.real.daemons import Daemon
 from tests.real.syncthing import Syncthing
-from tests.support.site import MARVIN_WATCH, Site, wait_for
+from tests.support.site import MARVIN_WATCH, PATIENCE, Site, wait_for
 
 SYNC_DELAY = 2
 WATCH = {"quiet_after": 10, "sync_delay": SYNC_DELAY, "grace": 0, "settle": SYNC_DELAY}
@@ -21,6 +23,13 @@ WORKS = {"name": "works", "command": ["sh", "-c", f"cat > handoff.$$; {_WORK}"]}
 
 def seconds(timestamp):
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def crash(run):
+    """Kill the orchestrator under `run`, which records the death at once."""
+    [orchestrator] = psutil.Process(run.process.pid).children()
+    orchestrator.kill()
+    run.process.wait(PATIENCE)
 
 
 class Machine(Site):

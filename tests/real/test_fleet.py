@@ -1,9 +1,8 @@
 """Three watchers on three folders that real Syncthing keeps alike."""
 
-import psutil
 import pytest
 
-from tests.real.fleet import OBJECTIVE, SYNC_DELAY, WORKS, Fleet, seconds
+from tests.real.fleet import OBJECTIVE, SYNC_DELAY, WORKS, Fleet, crash, seconds
 from tests.support.ferry import Ferry
 from tests.support.site import PATIENCE, wait_for
 from tests.support.watcher import repeating, successor
@@ -27,13 +26,6 @@ def fleet(linked):
     for machine in linked.machines:
         assert "marvin/watch/watcher.bravo.json" in machine.syncthing.names_ever_synced()
         assert not machine.syncthing.litter()
-
-
-def crash(run):
-    """Kill the orchestrator under `run`, which records the death at once."""
-    [orchestrator] = psutil.Process(run.process.pid).children()
-    orchestrator.kill()
-    run.process.wait(PATIENCE)
 
 
 def test_one_death_gives_one_successor_one_alert_and_one_all_clear(fleet):
