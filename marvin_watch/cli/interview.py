@@ -23,8 +23,8 @@ T = TypeVar("T")
 
 _WHAT_NTFY_LEARNS = (
     "ntfy is a free phone app that needs no account. Its server would see your IP address and each alert: the names "
-    "of this project and this machine, the objective, the agent's questions, and parts of its last reply and errors. "
-    "Anyone who learns the topic's name can read them too."
+    "of this project and this machine, the objective, the agent's questions, the commands that it asks to run, and "
+    "parts of its replies and errors. Anyone who learns the topic's name can read them too."
 )
 
 

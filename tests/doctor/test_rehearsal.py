@@ -1,11 +1,13 @@
 """`doctor --rehearse`, with scripts for successors. tests/real has the agent CLIs."""
 
 import json
+import os
 import signal
 import subprocess
 
 import pytest
 
+from marvin_watch import Marvin, UsageError
 from tests.support.disk import snapshot
 from tests.support.repository import Repository
 from tests.support.site import MARVIN_WATCH, PATIENCE, Site, wait_for
@@ -66,6 +68,15 @@ def test_each_is_judged_by_what_it_did_and_the_project_is_left_alone(site, tmp_p
     files = {path: facts for path, facts in snapshot(site.root).items() if facts[1] is not False}
     assert files == {path: facts for path, facts in before.items() if facts[1] is not False}
     assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_the_api_rehearses_one_by_name_and_gives_the_variables_back(site, tmp_path, monkeypatch):
+    site.configure([script("first", f"touch {tmp_path}/first"), script("second", "marvin-watch beat")])
+    monkeypatch.setenv("MARVIN_WATCH_CHANNEL", str(site.channel))
+    (result,) = Marvin.open(site.root).rehearse("second")
+    assert result.confirmed and not (tmp_path / "first").exists() and "MARVIN_WATCH_CHANNEL" in os.environ
+    with pytest.raises(UsageError, match="first, second"):
+        Marvin.open(site.root).rehearse("third")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
