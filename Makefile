@@ -30,6 +30,7 @@ nights: $(VENV)/.dev $(TOOLS)/agents/.installed
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.soak.simulate
+	$(BIN)/python -m tests.soak.simulate --arbiter --days 3650
 	$(BIN)/pytest -q -n 3 tests/soak/test_kills.py
 
 # What is made from the code. Tests fail when one of these is out of date.

@@ -12,11 +12,13 @@ from marvin_watch.base.times import format_duration
 from tests.simulation.referee import TOLD_WITHIN, Tally
 from tests.simulation.story import DAYS, tell
 
+_YEAR = 365 * 24
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=10_000)
-    parser.add_argument("--seed", type=int, default=0, help=f"of the first story; each lasts {DAYS} days")
+    parser.add_argument("--seed", type=int, default=0, help=f"of the first story; each lasts {DAYS} days times --calm")
     parser.add_argument("--arbiter", action="store_true", help="the machines share one")
     parser.add_argument("--calm", type=int, default=1, help="stories are so many times longer, and no more eventful")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -28,10 +30,11 @@ def main():
     began = time.monotonic()
     with ProcessPoolExecutor(options.jobs, initializer=gc.set_threshold, initargs=(50_000,)) as pool:
         tally = Tally()
-        for done, each in enumerate(pool.map(story, seeds), 1):
-            tally += each
-            if done % 25 == 0:
-                print(f"{tally['hours'] // 24:,} days, {len(tally.violations)} violations", file=sys.stderr)
+        for each in pool.map(story, seeds):
+            before, tally = tally, tally + each
+            if each.violations or before["hours"] // _YEAR < tally["hours"] // _YEAR:  # For a run that is cut short.
+                so_far = f"{tally['hours'] // 24:,} days, {tally['launches']:,} launches"
+                print(f"{so_far}, {len(tally.violations)} violations", *each.violations, file=sys.stderr)
 
     for promise, what in tally.violations[:20]:
         print(f"Promise {promise} broken: {what}")
