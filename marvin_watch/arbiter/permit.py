@@ -38,11 +38,11 @@ def known_file(where: Home) -> Path:
     return where.inbox / "arbiter.json"
 
 
-def load_permit(where: Home) -> Permit | None:
-    """None if this machine has had nothing to do with an arbiter."""
+def load_permit(where: Home, last_read: Permit | None = None) -> Permit | None:
+    """None if this machine has nothing to do with an arbiter. If it cannot be read, `last_read` stands, or none."""
     with suppress(MarvinError, OSError):
         return home.load(known_file(where), lambda document: Permit(*map(_typed, Permit(), document["permit"])), "")
-    return Permit()
+    return last_read or Permit()
 
 
 def _typed(default: object, value: object) -> Any:

@@ -201,7 +201,7 @@ class Arbiter:
             is_latest = plea.number > claim.number or (claim.held and plea[:2] == (claim.machine, claim.number))
             promises = {promise.plea.machine: promise for promise in self.known.promises}
             if is_latest and (plea.machine not in promises or promises[plea.machine].plea != plea):
-                until = self.uptime + min(plea.good_for, self.pace.longest) + STOPPING
+                until = self.uptime + plea.good_for + STOPPING
                 before = promises.get(plea.machine, Promise(plea, 0))
                 promises[plea.machine] = Promise(plea, max(until, before.until))
                 self.known = self.known._replace(promises=tuple(promises.values()))

@@ -73,7 +73,8 @@ def _must_stop(run: RunFolder, spec: dict[str, Any]) -> bool:
     """With an arbiter, another machine may take over once the permit has run out, whether or not our watcher lives."""
     if run.stop.exists():
         return True
-    permit = load_permit(home.Home(Path())) if spec.get("permit") else None
+    permit = load_permit(home.Home(Path()), spec.get("last_read")) if spec.get("permit") else None
+    spec["last_read"] = permit  # A read that fails once, as on Windows during a write, must not end the run.
     if permit is None or (permit.token == spec["permit"] and permit.stands(native.elapsed())):
         return False
     with suppress(OSError):

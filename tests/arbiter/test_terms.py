@@ -17,6 +17,7 @@ from marvin_watch.arbiter.store import open_store
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.channel import codec
+from marvin_watch.hooks import passes
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.keys import read_signer
 from marvin_watch.project.trust import trust
@@ -123,6 +124,7 @@ def test_a_hook_that_found_nothing_to_do_does_not_outlast_the_permit(machines, r
     session = Session(site, "claude", {})
     try:
         session.run("marvin-watch brief --objective Ship")
+        wait_for(lambda: session.before("ls") == {} and list((site.root / passes.FOLDER).glob("*")), "a pass")
         cut(remote)
         lapse(site, within=4 * SECOND)
         session.before("ls")
@@ -210,6 +212,7 @@ def test_what_is_known_survives_the_disk_and_damage_makes_a_new_machine(site):
     assert load_known(home) == known
     known_file(home).write_text(known_file(home).read_text().replace('["", "", 0', '["", "", "soon"'))
     assert (load_known(home), load_permit(home)) == (Known(), Permit())
+    assert load_permit(home, last_read=Permit("term")).term == "term"
     assert update_known(home, lambda known: known).machine != known.machine
 
 
