@@ -103,7 +103,9 @@ def _runs_the_hook(process: "psutil.Process") -> bool:
 
 
 def _program(process: "psutil.Process") -> str:
-    return process.name().lower().removesuffix(".exe")
+    from marvin_watch.system.processes import program_name
+
+    return program_name(process)
 
 
 def _only_terminal(payload: Payload) -> "psutil.Process | None":

@@ -11,6 +11,7 @@ import psutil
 
 from marvin_watch.successors.run_folder import KEEPER_MODULE
 from marvin_watch.system import native
+from marvin_watch.system.processes import program_name
 
 SECONDS_TO_STOP = 5
 # The human's sessions and the fleet's workers live on these, whoever happened to start the server.
@@ -28,7 +29,7 @@ class Family(NamedTuple):
     def members(self) -> set[psutil.Process]:
         found = set()
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 if process.pid == self.adopter:
                     found |= set(process.children(recursive=True))
                 elif process not in found and self._is_marked(process):
@@ -41,11 +42,11 @@ class Family(NamedTuple):
         return grouped or bool(self.mark and self.mark.items() <= process.environ().items())
 
     def _is_spared(self, process: psutil.Process) -> bool:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             for each in (process, *process.parents()):
                 if each.pid in (self.leader, self.adopter):
                     break  # A multiplexer further up is only where we ourselves were started.
-                name = each.name().lower().removesuffix(".exe")
+                name = program_name(each)
                 if any(fnmatchcase(name, spared.lower()) for spared in (*MULTIPLEXERS, *self.spare)):
                     return True
         return False

@@ -54,7 +54,7 @@ def _from_proc(pid: int) -> Process | None:
 def _from_psutil(pid: int) -> Process | None:
     import psutil
 
-    with suppress(psutil.Error, ValueError, OverflowError):
+    with suppress(psutil.Error, OSError, ValueError, OverflowError):
         if (found := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return Process(pid, found.ppid(), found.create_time(), found.cmdline())
     return None

@@ -1,4 +1,4 @@
-"""Which processes have a lock file open. Slow, so it is asked only of a lock that stays busy."""
+"""Other processes: their names, and which have a lock file open. That is slow, so only a busy lock is asked about."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+
+def program_name(process: psutil.Process) -> str:
+    """In lower case, and without ".exe"."""
+    try:
+        name = process.name()
+    except OSError:  # psutil passes on the errors of Windows that it does not know.
+        name = os.path.basename(next(iter(process.cmdline()), ""))
+    return name.lower().removesuffix(".exe")
 
 
 def thaw(process: psutil.Process) -> None:
@@ -24,7 +33,7 @@ def name_users_of(lock: Path) -> str:
     """Never with their arguments, which may hold a brief or a secret."""
     names = []
     for process in _users_of(lock, only_stopped=False):
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             names.append(f"process {process.pid} ({process.name()})")
     return " or ".join(names)
 

@@ -22,7 +22,7 @@ T = TypeVar("T")
 _NEW_PROCESS_GROUP, _NO_WINDOW = 0x200, 0x8000000
 _ENDED_BY_CTRL_C = 0xC000013A
 _PROGRAMS, _BATCH_FILES = (".com", ".exe"), (".bat", ".cmd")
-_LONGEST_COMMAND, _LONGEST_PATH, _LONGEST_SHIM = 32_766, 2**15, 2**12
+_LONGEST_COMMAND, _LONGEST_PATH = 32_766, 2**15
 
 CAREFUL_READ = os.O_RDONLY | os.O_BINARY
 DETACHED: dict[str, Any] = {"creationflags": _NEW_PROCESS_GROUP | _NO_WINDOW}
@@ -93,18 +93,18 @@ def to_start(argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = Non
 def _to_start_batch(file: Path, args: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> dict[str, Any]:
     from marvin_watch.system import batch
 
-    with file.open(encoding="utf-8", errors="replace") as text:
-        shim = batch.npm_shim(text.read(_LONGEST_SHIM))
-    if not shim:
-        cmd = os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
-        env = {**env, batch.LINE_VARIABLE: batch.command_line(str(file), args)}
-        return {"args": f'"{cmd}" {batch.CMD_ARGUMENTS}', "env": env, "cwd": cwd}
-    argv = [str(file.parent / shim.target), *args]
-    if name := shim.interpreter:
-        if not (interpreter := find_program(str(file.with_name(f"{name}.exe")), env) or find_program(name, env)):
+    text = file.read_text(encoding="utf-8", errors="replace")
+    if shim := batch.npm_shim(file, text):
+        if not (name := shim.interpreter):
+            return to_start([*shim.words, *args], env, cwd)
+        if not (program := find_program(str(file.with_name(f"{name}.exe")), env) or find_program(name, env)):
             raise MarvinError(f"{file} needs {name}, which is not found.", "Install it, and put it on the PATH.")
-        argv = [interpreter, *shim.flags, *argv]
-    return to_start(argv, env, cwd)
+        return to_start([program, *shim.words, *args], env, cwd)
+    words = batch.only_command(file, text)
+    if words and (find_program(words[0], env, cwd or Path()) or "").lower().endswith(_PROGRAMS):
+        return to_start([*words, *args], env, cwd)
+    cmd = os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
+    return {"args": f'"{cmd}" {batch.cmd_arguments(file, text, args)}', "env": env, "cwd": cwd}
 
 
 def exit_code(returned: int) -> int:
