@@ -25,7 +25,16 @@ from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.progress import has_changed
 from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, Launched, RunFolder
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy, entries, is_locked, locked, make_folder, write_atomic
+from marvin_watch.system.files import (
+    LockBusy,
+    entries,
+    is_locked,
+    locked,
+    make_folder,
+    remove_file,
+    replace_file,
+    write_atomic,
+)
 
 if TYPE_CHECKING:
     from marvin_watch.successors.keeper_guard import KeeperGuard
@@ -98,7 +107,7 @@ class Runs:
         # By rename: the keeper of a watcher that died may be reading an earlier one.
         draft = folder.handoff.with_suffix(".new")
         draft.write_bytes(handoff.encode())
-        draft.replace(folder.handoff)
+        replace_file(draft, folder.handoff)
         by_file = any(str(folder.handoff) in word for word in command.argv)
         launched = Launched(by_file=by_file)
         if name := agents.vendor_of(command.argv):
@@ -193,8 +202,8 @@ class Runs:
         for name in self.names()[:-RUNS_KEPT]:
             folder = self.folder(name)
             if not is_locked(folder.lock):
-                folder.log.unlink(missing_ok=True)
-                folder.older_log.unlink(missing_ok=True)
+                remove_file(folder.log)
+                remove_file(folder.older_log)
                 shutil.rmtree(folder.path)
 
     def _guard(self, run: str) -> "KeeperGuard":
