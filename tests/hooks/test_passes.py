@@ -11,13 +11,16 @@ from uuid import UUID
 
 import pytest
 
+from marvin_watch.arbiter.permit import Permit, known_file
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.hooks import issuing, respond
 from marvin_watch.hooks.passes import has_pass
 from marvin_watch.hooks.payloads import read_payload
 from marvin_watch.memory import messages, notes
+from marvin_watch.project import home
 from marvin_watch.project.trust import read_membership
+from marvin_watch.system import native
 from marvin_watch.system.files import is_locked, locked
 from tests.hooks.sessions import HOOK, Session, context, refusal
 from tests.hooks.test_running_low import row
@@ -225,6 +228,37 @@ def test_a_run_that_only_listens_has_a_pass_until_it_is_told_something(tmp_path,
         assert night.hook(night.holder, "Listen")
         night.tell()
         assert not night.hook(night.holder, "Listen") and "Leave the schema" in context(night.answer)
+
+
+def test_a_second_message_ends_a_pass_though_only_its_folders_date_shows_it(night):
+    for _ in range(2):
+        night.call(night.holder)
+        assert night.call(night.holder) == (True, True)
+        night.tell()
+        night.call(night.holder)
+        assert "Leave the schema" in context(night.answer)
+
+
+def test_a_replaced_session_gets_no_pass_on_the_strength_of_a_harmless_call(night):
+    night.takeover()
+    for _ in range(2):
+        night.call(night.holder)
+    assert not night.hook(night.holder, "PreToolUse", tool_name="mcp__ferry__order", tool_input={})
+    assert refusal(night.answer)
+
+
+def test_a_pass_ends_with_the_arbiters_permit(night, monkeypatch):
+    monkeypatch.setattr(native, "elapsed", lambda: night.site.now)
+    night.successor()
+    night.brief()
+    night.call(night.holder)
+    ends, token = night.site.now + 10 * SECOND, night.holder.env["MARVIN_WATCH_TERM"]
+    home.save(known_file(night.site.project.home), {"permit": Permit(night.site.lease.term, token, 0, ends, ends)})
+    assert night.call(night.holder) == (False, True)
+    night.site.now = ends - SECOND
+    assert night.call(night.holder) == (True, True)
+    night.site.now = ends
+    assert not night.hook(night.holder, "PreToolUse", tool_input={}) and refusal(night.answer)
 
 
 def test_a_worker_in_a_worktree_elsewhere_finds_its_pass(night, tmp_path, monkeypatch):
