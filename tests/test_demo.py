@@ -61,10 +61,8 @@ def test_it_fails_if_a_step_does_not_happen(monkeypatch):
         empty.hear("phone", "gone", "the alert")
 
 
-def test_without_git_it_says_so_and_the_way_round_works(tmp_path):
+def test_without_git_it_says_so_and_shows_the_rest(tmp_path):
     env = environment(tmp_path, PATH=str(Path(sys.executable).parent))
-    demo = subprocess.run([*MARVIN_WATCH, "demo"], env=env, capture_output=True, text=True)
-    assert (demo.returncode, demo.stdout) == (1, "")
-    assert "Install git" in demo.stderr and "--without-git" in demo.stderr
-    shown = subprocess.check_output([*MARVIN_WATCH, "demo", "--without-git"], env=env, text=True)
+    shown = subprocess.check_output([*MARVIN_WATCH, "demo"], env=env, text=True)
+    assert "git is not installed" in " ".join(shown.split())
     assert "towel;42,00" in shown and "The work is finished." in shown

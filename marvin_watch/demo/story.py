@@ -43,17 +43,12 @@ max_runtime = "2m"
 """
 
 
-def play(console: Console | None = None, *, with_git: bool = True) -> None:
-    if with_git and not shutil.which("git"):
-        raise MarvinError(
-            "The demo needs git, and there is none on the PATH.",
-            "Install git, or see all but the commit with `marvin-watch demo --without-git`.",
-        )
-    narrator = Narrator(console or Console())
+def play(console: Console | None = None) -> None:
+    narrator, with_git = Narrator(console or Console()), bool(shutil.which("git"))
     narrator.say(
         "The two agents here are stand-ins: scripts that need no account and no network. The first calls "
         f"its hooks as {agents.named(IMITATED).title} does. All else is the real marvin-watch, in a temporary "
-        + ("git repository." if with_git else "folder. Without git, the commit is left out.")
+        + ("git repository." if with_git else "folder. git is not installed, so the commit is left out.")
     )
     with Stage() as stage:
         night = _Night(stage, narrator, with_git)
