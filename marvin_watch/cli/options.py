@@ -1,6 +1,6 @@
 """Options that several commands share, and what they lead to."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from datetime import timedelta
 from typing import TypeVar
@@ -59,6 +59,15 @@ def add_json(parser: ArgumentParser) -> None:
 def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument("--channel", metavar="DIR", help="only read this shared folder, which needs no project")
     add_json(parser)
+
+
+def add_command(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help=meaning)
+
+
+def command_in(args: Namespace) -> list[str]:
+    words: list[str] = args.words
+    return words[1:] if words[:1] == ["--"] else words
 
 
 def project_to_read(args: Namespace) -> Project:
