@@ -2,9 +2,13 @@
 15 seconds, and needs no account, config or network.
 """
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from marvin_watch.demo.story import play
+
+
+def arguments(parser: ArgumentParser) -> None:
+    """It takes none."""
 
 
 def run(args: Namespace) -> None:
