@@ -4,7 +4,7 @@ agent is in charge and alive, this exits 3.
 """
 
 import os
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,11 +21,11 @@ def arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
     parser.add_argument("--force", action="store_true", help="even if another agent is in charge and alive")
     parser.add_argument("--watch", action="store_true", help="start a watcher that outlives the terminal, if none runs")
-    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="the agent's program and its arguments")
+    options.add_command(parser, "the agent's program and its arguments")
 
 
 def run(args: Namespace) -> int:
-    command = args.words[1:] if args.words[:1] == ["--"] else args.words
+    command = options.command_in(args)
     if not command:
         raise UsageError("Name the agent to run, for example: marvin-watch run -- claude")
     project = find_project(args.folder)

@@ -2,7 +2,7 @@
 far. With a COMMAND, that agent starts instead, and gets the handoff.
 """
 
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 
 from marvin_watch.cli import options
 from marvin_watch.cli.launch_warning import advise_on, warn_of_launch
@@ -13,11 +13,11 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="even from a live agent that is not this machine's successor"
     )
-    parser.add_argument("words", metavar="-- COMMAND", nargs=REMAINDER, help="start this agent instead")
+    options.add_command(parser, "start this agent instead")
 
 
 def run(args: Namespace) -> int:
-    command = args.words[1:] if args.words[:1] == ["--"] else args.words
+    command = options.command_in(args)
     advise_on(command)
     code = options.marvin(args).take_back(command, args.force)
     warn_of_launch(args.folder)
