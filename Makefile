@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .tools
 NEWEST := 3.15
 
-.PHONY: demo docs/demo.svg test test-real test-install test-newest generated lint bench nights soak clean
+.PHONY: demo docs/demo.svg test test-real test-windows test-install test-newest generated lint bench nights soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -15,6 +15,9 @@ test: $(VENV)/.dev
 
 test-real: $(VENV)/.dev $(TOOLS)/servers/bin/etcd $(TOOLS)/agents/.installed
 	tests/real/isolated $(BIN)/pytest -q -n 3 tests/real
+
+test-windows: $(VENV)/.dev
+	$(BIN)/python -m tests.windows
 
 test-install: $(VENV)/.dev
 	$(BIN)/pytest -q tests/install
