@@ -20,6 +20,7 @@ from marvin_watch.arbiter.claims import (
     pace_of,
     sequel,
 )
+from marvin_watch.arbiter.store import SECONDS
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.memory.situation import Holder
@@ -30,6 +31,7 @@ from marvin_watch.policy.state import Run
 from marvin_watch.policy.verdict import summary_of
 
 _QUICKEST_LOOK = SECOND // 5
+_LONGEST_CALL = 2 * SECONDS * SECOND  # A swap, and the reading that follows if it has no answer.
 
 
 class HoldUp(NamedTuple):
@@ -176,7 +178,7 @@ class Arbiter:
         plan, known, claim, pace = self.plan, self.known, self.known.claim, self.pace
         wanted = self.uptime + holder.live_until - plan.now + pace.slack
         good_for = min(wanted - self.uptime, pace.longest)
-        if self.evidence.failure and known.permit.term:
+        if known.permit.term and (self.evidence.failure or self._cannot_await_the_call()):
             plea = known.plea or Plea(known.machine, claim.number, known.permit.until, claim.good_for_ns)
             if self._is_time_to_extend(plea.until, plea.good_for, wanted):
                 self.known = known._replace(plea=plea._replace(until=self.uptime + good_for, good_for=good_for))
@@ -186,6 +188,12 @@ class Arbiter:
             return None
         renewal = sequel(self.known, self.uptime, plan.now, good_for, plan.now - holder.heard)
         return renewal._replace(term=holder.lease.term, written=holder.lease.written_at)
+
+    def _cannot_await_the_call(self) -> bool:
+        """With a short window, a permit can end before a call that hangs gives up and the folder has answered."""
+        pace, permit = self.pace, self.known.permit
+        needed = min(_LONGEST_CALL + pace.slack - pace.look, 2 * pace.slack)
+        return self.evidence.busy and self.due(permit.until - needed) and permit.stands(self.uptime)
 
     def _is_time_to_extend(self, until: int, good_for: int, wanted: int) -> bool:
         pace = self.pace
