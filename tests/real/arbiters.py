@@ -1,7 +1,6 @@
 """A git server and an etcd cluster on hosts of their own, and a client of the store that can run on any host."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -60,10 +59,11 @@ class GitServer:
         self.host.wait_until_listening(9418, folder / "log")
 
     def fail(self):
-        self.host.cut("arbiter")
+        """The slowest way to be down: it takes connections, and says nothing."""
+        self.host.freeze()
 
     def recover(self):
-        self.host.mend("arbiter")
+        self.host.thaw()
 
     def empty(self):
         if self._repository.exists():
@@ -117,12 +117,12 @@ class Etcd:
 
     def restore(self):
         """As etcd's manual has it: a new cluster from the snapshot, which gives the revisions since then again."""
+        copy, self._folder = self._folder / "copy.db", self._folder / "restored"
+        self._folder.mkdir()
+        for host in self.hosts:
+            self.ctl("snapshot", "restore", copy, *self._membership(host))
         for host in self.hosts:
             host.kill()
-        for host in self.hosts:
-            shutil.rmtree(self._data(host))
-            self._log(host).unlink()
-            self.ctl("snapshot", "restore", self._folder / "copy.db", *self._membership(host))
         self._start()
 
     def ctl(self, *words, stdin=b""):

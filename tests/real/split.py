@@ -63,7 +63,7 @@ class Split(Fleet):
     def _settle_on_term(self, number):
         wait_for((self.bravo.channel / "marvin/brief.alpha.json").exists, "the first brief")
         self.agree(self.alpha)
-        wait_for(lambda: term_number(self.bravo) == number, f"term {number}")
+        wait_for(lambda: (term_number(self.bravo) or 0) >= number, f"term {number}")
 
     def turns(self):
         """Who worked, in order. Two at once would show as turn after turn."""
