@@ -17,7 +17,7 @@ from marvin_watch.hooks.sessions import run_of
 from marvin_watch.hooks.tracing import Inputs, traced
 from marvin_watch.memory.terms import own_token
 from marvin_watch.project.locate import Project
-from marvin_watch.system.files import entries, write_atomic
+from marvin_watch.system.files import entries, remove_file, write_atomic
 
 _LONGEST = MINUTE
 _STEP = SECOND // 10
@@ -69,11 +69,8 @@ def _rehearse(call: Payload, project: Project, now: int) -> tuple[int, tuple[obj
     if call.moment is HookEvent.LISTEN:
         from marvin_watch.hooks.delivery import waits_for_run
 
-        return (
-            _NO_PASS
-            if any(waits_for_run(project, own_token(), at) for at in (now, now + _LONGEST))
-            else (_LONGEST, (), "")
-        )
+        has_news = any(waits_for_run(project, own_token(), at) for at in (now, now + _LONGEST))
+        return _NO_PASS if has_news else (_LONGEST, (), "")
 
     # The transcript grows with every call, so the quick way out reads its gauges itself.
     worst = call._replace(gauges=(), **_WORST_CALL)
@@ -93,4 +90,4 @@ def _rehearse(call: Payload, project: Project, now: int) -> tuple[int, tuple[obj
 def _prune(folder: Path) -> None:
     if len(files := entries(folder)) > _KEPT:
         for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)[: -_KEPT // 2]:
-            Path(file).unlink(missing_ok=True)
+            remove_file(Path(file))

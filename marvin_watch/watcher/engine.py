@@ -283,9 +283,9 @@ class Engine:
         return self._reading.now
 
     def _get_ready(self, plan: Plan, next_tick: int) -> None:
-        """If only time stands between now and a launch at the next tick, its keeper can start already."""
-        may_launch = next_tick == plan.wake_at and self.settings.successor and not self.dry_run
-        if may_launch and _launches(decide(plan.ledger, plan.evidence, self.settings, next_tick, "")):
+        """If only time stands between now and a launch at about the next tick, its keeper can start already."""
+        due = plan.wake_at if self.settings.successor and not self.dry_run else None
+        if due and due < next_tick + SECOND and _launches(decide(plan.ledger, plan.evidence, self.settings, due, "")):
             self._warm_up()
         elif not plan.ledger.run:  # One that has its lease may still be waiting for its keeper.
             self.runs.cool_down()

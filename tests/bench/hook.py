@@ -16,7 +16,7 @@ _BARE = [sys.executable, "-c", "pass"]
 
 
 def hook(rig):
-    site = rig.site(10_000)
+    site = rig.site(100, "hook")
     site.configure(watch={"quiet_after": "30m"})
     holder, worker = Session(site, "claude", {}), Session(site, "claude", {})
     rig.processes.callback(holder.kill)
@@ -34,7 +34,6 @@ def hook(rig):
     rig.processes.callback((successor := Session(site, "claude", variables)).kill)
     at_work(successor, "marvin-watch beat")
     _compare(rig, site, {"a successor": (successor, {})}, **variables)
-    site.run("release", **variables)
 
 
 def _compare(rig, site, callers, **variables):
