@@ -19,6 +19,7 @@ from marvin_watch.state import halting
 from marvin_watch.successors.command import RESUME_FILE, working_folder
 from marvin_watch.successors.foreground import Opening, Start, run_in_terminal
 from marvin_watch.successors.runs import Runs
+from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy, locked
 
 HANDOFF_VARIABLE = "MARVIN_WATCH_RESUME_FILE"
@@ -39,7 +40,8 @@ def take_back(project: Project, agent: str, command: Sequence[str], *, force: bo
     successors = config_in_force(project.root).settings.successor
     successor = next((each for each in successors if each.name[:40] == name), None)
     folder = working_folder(project, successor) if successor else project.root
-    env = {key: value.get_secret_value() for key, value in successor.env.items()} if successor else {}
+    own = successor.env.items() if successor else ()
+    env = {native.variable_name(key): value.get_secret_value() for key, value in own}
     with ExitStack() as stack:
         try:  # The lease would not do: it runs out while its holder sits at the prompt.
             stack.enter_context(locked(runs.folder(names[-1]).path / "reopened.lock", patience=0))

@@ -123,4 +123,4 @@ def _own_environment(settings: Settings, successor: Successor) -> dict[str, str]
     env = successor_environment(
         os.environ, pass_env=successor.pass_env, alert_urls=secrets, own=cli_of(successor), given=successor.env
     )
-    return env | {name: value.get_secret_value() for name, value in successor.env.items()}
+    return env | {native.variable_name(name): value.get_secret_value() for name, value in successor.env.items()}

@@ -83,6 +83,11 @@ def elapsed() -> int:
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
+def variable_name(written: str) -> str:
+    """As `os.environ` would spell it."""
+    return written
+
+
 def find_program(name: str, env: Mapping[str, str], cwd: Path = Path()) -> str | None:
     """A name with a folder in it is taken from `cwd`, and any other from the PATH."""
     import shutil

@@ -68,6 +68,10 @@ def elapsed() -> int:
     return time.monotonic_ns()
 
 
+def variable_name(written: str) -> str:
+    return written.upper()
+
+
 def find_program(name: str, env: Mapping[str, str], cwd: Path = Path()) -> str | None:
     """Not by `shutil.which`, which looks first in the current folder, where an agent may have put anything."""
     on_path = (folder.strip('"') for folder in env.get("PATH", "").split(os.pathsep) if folder)

@@ -60,7 +60,8 @@ def test_what_cannot_start_is_refused_before_the_lease_is_taken(site):
 def test_a_presets_toml_passes_through_cmd(site, watch):
     """The night launches one that npm has installed."""
     site.install_batch_file("codex.cmd")
-    site.configure([{"preset": "codex", "args": ["this & that"]}], watch=AT_ONCE)
+    own_path = {"Path": spelled(site.bin.rename(site.bin.with_name("elsewhere")))}  # As Windows spells it.
+    site.configure([{"preset": "codex", "args": ["this & that"], "env": own_path}], watch=AT_ONCE)
     site.run("brief", "--next", "Review the work.")
     site.run("release", "--note", "crashed")
     watcher = watch()
