@@ -16,6 +16,7 @@ from marvin_watch.project.settings import Successor
 from marvin_watch.project.setup import set_up
 from marvin_watch.successors.command import working_folder
 from marvin_watch.successors.environment import among
+from marvin_watch.system import native
 from marvin_watch.system.files import real_path
 
 FILE, FIRST_TEXT = "rehearsal.txt", "not yet\n"
@@ -32,7 +33,7 @@ _SECONDS_FOR_GIT = 60
 @contextmanager
 def scratch_project(like: Path) -> Iterator[Project]:
     """It has one commit, and commits as the repository of the folder `like` would."""
-    if not shutil.which("git"):
+    if not native.find_program("git", os.environ):
         raise MarvinError("A rehearsal needs git, which is not on the PATH.", "Install it.")
     with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as folder, _variables_hidden():
         (root := real_path(folder) / "rehearsal").mkdir()

@@ -9,7 +9,7 @@ from tests.windows.machine import PYTHON
 
 
 def test_the_demo(site):
-    assert "handoff" in site.run("demo", "--without-git").stdout
+    assert "handoff" in site.run("demo").stdout
 
 
 def test_a_night(site, watch, phone):
