@@ -71,6 +71,7 @@ class Span(_Result, frozen=True):
     state: str
     holder: str | None
     cause: str | None
+    who: str | None = None
 
 
 class Outage(_Result, frozen=True):

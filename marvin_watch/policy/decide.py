@@ -68,6 +68,9 @@ def _follow_state(plan: Plan) -> None:
     if (verdict.state, agent) != (ledger.state, ledger.holder):
         ledger.state, ledger.holder, ledger.since = verdict.state, agent, plan.now
         plan.events.append(state_event(plan))
+    elif verdict.state is State.ALIVE and plan.who != ledger.who:
+        plan.events.append(state_event(plan))  # Its CLI has become known, or another signs with the same name.
+    ledger.who = plan.who
 
 
 def state_event(plan: Plan) -> Event:

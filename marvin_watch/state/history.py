@@ -12,7 +12,7 @@ from marvin_watch.state.status import rfc_3339
 from marvin_watch.state.store import HistoryEvent
 
 UNKNOWN = "unknown"
-_UNSEEN = (UNKNOWN, None, None)
+_UNSEEN = (UNKNOWN, None, None, None)
 # Logged after a kill, a sleep or a change of the clock.
 _BACK = ("ready", "settling")
 _RECOVERED = (State.ALIVE, State.RELEASED)
@@ -24,6 +24,7 @@ class Span(NamedTuple):
     state: str
     holder: str | None = None
     cause: str | None = None
+    who: str | None = None  # The holder as a person would name it.
 
 
 class Outage(NamedTuple):
@@ -52,8 +53,8 @@ class Timeline(NamedTuple):
             "since": render(self.since),
             "until": render(self.until),
             "spans": [
-                {"start": shown(start), "end": shown(end), "state": state, "holder": holder, "cause": cause}
-                for start, end, state, holder, cause in self.spans
+                dict(start=shown(start), end=shown(end), state=state, holder=holder, cause=cause, who=who)
+                for start, end, state, holder, cause, who in self.spans
             ],
             "deaths": [
                 outage._asdict()
@@ -93,13 +94,13 @@ def timeline(events: Sequence[HistoryEvent], since: int, now: int, watched_until
 
 def _spans(events: Sequence[HistoryEvent], watched_until: int, now: int) -> Iterator[Span]:
     start, latest, before = 0, 0, None
-    current: tuple[str, str | None, str | None] = _UNSEEN
+    current: tuple[str, str | None, str | None, str | None] = _UNSEEN
     for at, event in events:
         kind = event["event"]
         if kind == "state":
             at = latest if before == "ready" else at  # One tick logs both.
             yield Span(start, at, *current)
-            start, current = at, (event["state"], event["holder"], event["cause"])
+            start, current = at, (event["state"], event["holder"], event["cause"], _who(event))
         elif kind == "stopped":
             yield Span(start, at, *current)
             start, current = at, _UNSEEN
@@ -118,11 +119,24 @@ def _spans(events: Sequence[HistoryEvent], watched_until: int, now: int) -> Iter
 def _joined(spans: Iterator[Span]) -> list[Span]:
     joined: list[Span] = []
     for span in (span for span in spans if span.end > span.start):
+        if joined and joined[-1].who != span.who and _is_named_by(joined[-1], span):
+            joined[-1] = joined[-1]._replace(who=span.who)
         if joined and joined[-1][2:] == span[2:]:
             joined[-1] = Span(joined[-1].start, *span[1:])
         else:
             joined.append(span)
     return joined
+
+
+def _is_named_by(before: Span, span: Span) -> bool:
+    """An agent is in charge a moment before its first hook says which CLI it is."""
+    is_unnamed = before.state == State.ALIVE and before.who == before.holder
+    return is_unnamed and span.holder == before.holder and span.state != State.STARTING
+
+
+def _who(event: dict[str, Any]) -> str | None:
+    who: str | None = event.get("who") or event["holder"]  # 0.1.0 logged no `who`.
+    return who
 
 
 def _outages(events: Sequence[HistoryEvent]) -> Iterator[Outage]:
@@ -132,7 +146,7 @@ def _outages(events: Sequence[HistoryEvent]) -> Iterator[Outage]:
         kind = event["event"]
         state = event["state"] if kind == "state" else None
         if outage is None and state == State.GONE:
-            heard, who = event["last_heard"], event.get("who", event["holder"])
+            heard, who = event["last_heard"], _who(event)
             outage = Outage(event["holder"], event["cause"], parse(heard) if heard else None, at, who=who)
         elif outage and (kind == "confirmed" or state in _RECOVERED):
             yield outage._replace(recovered_at=at, recovered_by=event.get("successor") or event["holder"])

@@ -107,11 +107,11 @@ def _others(report: Report) -> list[Chapter]:
             if span.state == "starting" or (run and span.start <= (run.ended or report.until)):
                 holding = None
             else:
-                _extend(chapters, Chapter(span.start, span.end, "held", span.holder or "?", ""))
+                _extend(chapters, Chapter(span.start, span.end, "held", span.who or "?", ""))
                 holding = len(chapters) - 1
             continue
         if span.state == "gone" and span.start > report.since and not (run or _has_begun(chapters)):
-            chapters.append(Chapter(span.start, span.start, "held", span.holder or "?", ""))  # At the first look.
+            chapters.append(Chapter(span.start, span.start, "held", span.who or "?", ""))  # At the first look.
             holding = len(chapters) - 1
         if holding is not None and span.state in ("gone", "released"):
             died = span.state == "gone"

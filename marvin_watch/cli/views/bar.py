@@ -37,14 +37,14 @@ _STEPS = [
     *(count * HOUR for count in (1, 2, 3, 6, 12)),
     *(count * DAY for count in (1, 2, 7, 14, 30, 90, 365)),
 ]
-_WIDEST_NAME = 14
+_WIDEST_NAME = 24
 _COLUMNS_PER_TICK = 8
 
 
 def bar(past: Timeline, start: int, width: int, *, blocks: bool) -> Iterator[Row]:
     """Every span takes at least one column, so that no short gap is lost in a long night."""
     spans = [span for span in past.spans if span.end > start]
-    holders = [span.holder or "" for span in spans if _LOOKS[span.state].lane is None]
+    holders = [span.who or "" for span in spans if _LOOKS[span.state].lane is None]
     indent = min(max(map(len, [_UNSEEN, *holders])), _WIDEST_NAME) + 2
     columns = max(width - indent, _COLUMNS_PER_TICK)
 
@@ -55,7 +55,7 @@ def bar(past: Timeline, start: int, width: int, *, blocks: bool) -> Iterator[Row
     lanes: dict[str, dict[int, Cell]] = {name: {} for name in names}
     for span in sorted(spans, key=lambda span: list(_LOOKS).index(span.state)):
         covered = range(column(span.start), column(span.end - 1) + 1)
-        lanes[_LOOKS[span.state].lane or span.holder or ""] |= dict.fromkeys(covered, _glyph(span.state, blocks))
+        lanes[_LOOKS[span.state].lane or span.who or ""] |= dict.fromkeys(covered, _glyph(span.state, blocks))
     for at, event in past.events:
         if event["event"] in _MARKS:
             lane, mark = _MARKS[event["event"]]

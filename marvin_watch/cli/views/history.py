@@ -59,7 +59,7 @@ def _events(events: list[HistoryEvent]) -> Iterator[tuple[str, Row]]:
         kind, text, log = event["event"], event.get("summary") or event["text"], event.get("log")
         label = Cell(kind, _STYLES.get(kind, "dim"))
         if kind == "state":
-            if event["state"] == State.LATE or told == (told := (event["state"], event["holder"])):
+            if event["state"] == State.LATE or told == (told := (event["state"], event["holder"], event.get("who"))):
                 continue
             label = Cell(event["state"].upper(), f"bold {COLOURS[event['state']]}")
         elif kind == "ready":
