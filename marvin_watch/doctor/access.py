@@ -64,7 +64,7 @@ def check_endpoints(successor: Successor, env: Mapping[str, str]) -> Iterator[Fi
         elif passed and keys_here:
             yield warning(f"gets {passed} from its `env` without {keys_here}, so a login may be sent there.", remedy)
         elif passed:
-            yield ok(f"gets {passed} with no key, and so uses its own login there.")
+            yield ok(f"gets {passed} with no key. If it uses that address, it sends its own login there.")
         elif here:
             yield warning(f"gets neither {here} nor {keys_here}, and so uses its own login and vendor.", remedy)
 

@@ -188,6 +188,7 @@ class PolicyState:
     bills: dict[str, Bill] = field(default_factory=dict)  # By run.
     reserved: dict[str, Rest] = field(default_factory=dict)  # The accounts that are past `max_allowance`.
     asked: Asked | None = None
+    who: str = ""  # The holder, as it was last named for a person.
 
     @property
     def latest(self) -> int:

@@ -49,7 +49,7 @@ def judge(evidence: Evidence, watch: Watch, now: int, settled_at: int = 0, confi
         return Verdict(State.VACANT, "No agent has been in charge of this project yet.")
     verdict = next(filter(None, (rule(evidence, holder, watch, now, confirm_by) for _, rule, _ in CASES)))
     if now < settled_at and verdict.state in (State.GONE, State.IDLE):
-        wait = "The watcher was not watching until just now, so it lets the shared folder sync before it judges."
+        wait = "The watcher has not been watching for long, so it waits for late records before it acts."
         return Verdict(State.LATE, f"{verdict.reason} {wait}", settled_at)
     return verdict
 

@@ -46,11 +46,11 @@ def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool)
     while not (delivered := message.id in messages.heard(project, keyring)) and holder and time.monotonic() < give_up:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     if delivered:
-        words = f"Delivered to {holder or 'the agent in charge'}, and kept for every successor."
+        words = "Delivered to the agent in charge, and kept for every successor."
     elif holder:
         words = (
-            f"Not delivered yet: {holder} gets it at its next tool call or, without hooks, its next `beat` or `brief`. "
-            "It is kept for every successor."
+            "Not delivered yet: the agent in charge gets it at its next tool call or, without hooks, its next `beat` "
+            "or `brief`. It is kept for every successor."
         )
     else:
         words = "Not delivered yet: no agent is in charge. The next one gets it when it starts."

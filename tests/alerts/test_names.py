@@ -5,9 +5,11 @@ import re
 import shlex
 import time
 
+from marvin_watch import Marvin
 from marvin_watch.hooks.sessions import Session, save_sessions
 from marvin_watch.memory.session_notes import Source, change_notes
 from marvin_watch.state.observer import Observer
+from marvin_watch.web.night import night_of
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, successor
 
@@ -31,6 +33,24 @@ def test_the_one_that_died_and_the_one_that_took_over_are_told_apart(site, watch
     assert re.search(r"Claude Code on alpha +crashed", site.run("history").stdout)
     (death,) = json.loads(site.run("history", "--json").stdout)["deaths"]
     assert (death["holder"], death["who"]) == ("alpha", "Claude Code on alpha")
+    assert re.search(r"In charge +Codex on alpha, since", site.run("status").stdout)
+
+
+def test_the_timeline_learns_the_name_of_an_agent_that_is_still_at_work(site, watch):
+    site.run("take")
+    (watcher := watch(site)).wait("state", state="alive", who="alpha")
+    observer = Observer(site.project, now := time.time_ns())
+    observer.sweep(now)
+    term = observer.evidence(now).situation.holder.lease.term
+    save_sessions(site.project.home, (Session(term, "alpha", "claude", "id"),))
+    site.run("beat")
+
+    watcher.wait("state", state="alive", who="Claude Code on alpha")
+
+    def lanes():
+        return [lane.name for lane in night_of(Marvin.open(site.root).report()).lanes]
+
+    wait_for(lambda: lanes() == ["Claude Code on alpha"], lanes)
 
 
 def test_hooks_and_notes_name_only_the_term_that_they_are_of(site):

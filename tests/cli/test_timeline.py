@@ -37,8 +37,20 @@ def test_a_night_with_one_death_and_a_failed_launch():
         (40, "alive", "bravo"),
     )
     assert spans(past)[:3] == [(0, 10, UNKNOWN), (10, 30, "alive"), (30, 31, "gone")]
-    assert past.spans[-1] == (40, 100, "alive", "bravo", None)
+    assert past.spans[-1] == (40, 100, "alive", "bravo", None, "bravo")
     assert past.outages == [("alpha", "context", None, 30, 40, "codex", True, "alpha")]
+
+
+def test_each_agent_has_a_lane_under_the_name_that_alerts_use():
+    def named(at, state, who):
+        return at, event(at, state, "laptop")[1] | {"who": who}
+
+    claude, codex = "Claude Code on laptop", "Codex on laptop"
+    events = [named(10, "alive", "laptop"), named(11, "alive", claude), named(40, "gone", claude)]
+    events += [named(50, "starting", codex), named(55, "alive", codex)]
+    past = timeline(events, 10, 100, 100)
+    assert [(span.start, span.who) for span in past.spans] == [(10, claude), (40, claude), (50, codex), (55, codex)]
+    assert [row[0].text.strip() for row in bar(past, 10, 80, blocks=False)][:3] == [claude, codex, "(nobody)"]
 
 
 def test_nothing_is_claimed_for_a_time_that_no_watcher_saw():

@@ -58,8 +58,8 @@ class Past:
     def __init__(self, site, minutes_ago):
         self._site, self._events, self._now = site, [], time.time_ns() - int(minutes_ago * MINUTE)
 
-    def state(self, state, minutes=0, cause=None):
-        self._log("state", state=state, holder=self._site.agent, reason="", cause=cause, last_heard=None)
+    def state(self, state, minutes=0, cause=None, who=None):
+        self._log("state", state=state, holder=self._site.agent, who=who, reason="", cause=cause, last_heard=None)
         self._now += int(minutes * MINUTE)
 
     def run(self, successor, minutes, subjects=(), cause=None, **fields):
@@ -93,7 +93,7 @@ def a_night(
     site, last_reply="CSV and JSON export are both in, and all 214 tests pass. I left the billing tables alone."
 ):
     past = Past(site, minutes_ago=600)
-    past.state("alive", 130)
+    past.state("alive", 130, who=f"Claude Code on {site.agent}")
     past.state("gone", 0.01, "usage-limit")
     first = ("Write the CSV exporter", "Stream large orders", "Quote commas in addresses", "Test empty orders")
     past.run(

@@ -78,9 +78,9 @@ def _holder(status: Status) -> Iterator[Cell]:
     if holder := status.evidence.situation.holder:
         name = holder.lease.agent
         if holder.released is not None:
-            yield Cell(f"nobody; {name} was, until {clock(holder.released, status.now)}")
+            yield Cell(f"nobody; {status.who} was, until {clock(holder.released, status.now)}")
         else:
-            yield Cell(f"{name}, since {clock(holder.began, status.now)}")
+            yield Cell(f"{status.who}, since {clock(holder.began, status.now)}")
         if not holder.trusted:
             yield Cell(f"not trusted here; if it is yours, run `marvin-watch trust {name}`", "yellow")
 
