@@ -14,6 +14,7 @@ from marvin_watch.init.wishes import Wishes, installed_clis
 from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.last_good_config import content_of, refuse_blank
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, starting_folder
+from marvin_watch.project.repository import top_of
 from marvin_watch.project.settings import load_settings
 from marvin_watch.project.setup import Foundation, foundation_of, set_up
 from marvin_watch.service import installation
@@ -142,3 +143,18 @@ def root_for(named: str | None) -> Path:
     """A folder that is named becomes a project. Otherwise one further up is meant, if there is one."""
     start = starting_folder(named)
     return start if named or os.environ.get(PROJECT_VARIABLE) else find_root(start) or start
+
+
+def doubt_about(root: Path) -> str | None:
+    """Why a folder that is no project yet may not be the one that the user meant."""
+    if find_root(root) == root or (top := top_of(root)) == root:
+        return None
+    if top:
+        return (
+            f"{root} is only a part of the repository {top}. An agent that you start outside this folder "
+            f"is not watched. To watch all of it, run `init` in {top} instead."
+        )
+    return (
+        f"{root} is not in a git repository, so a successor is not told which files are half done, "
+        "and you cannot see or undo what it changed. `git init` and a first commit mend that."
+    )

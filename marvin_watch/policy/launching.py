@@ -78,7 +78,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if plan.ledger.paused:
         return f"Launches are paused until {format_time(plan.ledger.pause.until)}, or `marvin-watch unpause`."
     if plan.settling:
-        return "The watcher lets the shared folder sync first."
+        return "The watcher has not been watching for long, so it first waits for late records."
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
     if state is State.RELEASED and plan.ledger.run and plan.ledger.run.let_go:

@@ -21,6 +21,11 @@ def main_checkout(folder: Path) -> Path | None:
     return common.parent if is_known and common.name == ".git" else None
 
 
+def top_of(folder: Path) -> Path | None:
+    """The top of the working tree that `folder` is in."""
+    return next(filter(_git_folder, (folder, *folder.parents)), None)
+
+
 def shield(home: Path) -> None:
     """Keep `git clean -x` off this folder, by making it look like a repository, which git spares.
 
@@ -32,7 +37,7 @@ def shield(home: Path) -> None:
     with suppress(OSError):  # In a sandbox, say. The watcher does it too.
         if home.is_symlink() or (not marker.is_symlink() and (nested := _git_folder(home)) and nested.name != _STUB):
             return  # The user's own arrangement.
-        top = next((folder for folder in home.parents if _git_folder(folder)), home.parent)
+        top = top_of(home.parent) or home.parent
         if (own := _git_folder(top)) and not _is_included_again(home, top):
             common = _pointed_at(own / "commondir") or own
             _exclude(f"{home.name}/", common / "info" / "exclude")

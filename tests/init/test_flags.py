@@ -13,6 +13,8 @@ from marvin_watch.init import instructions
 from marvin_watch.project.settings import load_settings
 from tests.support.disk import snapshot
 from tests.support.generated import CHECKOUT
+from tests.support.repository import Repository
+from tests.support.site import Site
 
 
 @pytest.fixture
@@ -126,3 +128,11 @@ def test_the_lines_follow_the_users_text_in_its_line_ends_and_through_a_link(her
 
 def test_the_manual_shows_the_lines_that_are_written():
     assert instructions.LINES in (CHECKOUT / "docs/agents.md").read_text(encoding="utf-8")
+
+
+def test_a_folder_that_is_not_the_top_of_a_repository_is_remarked_on_once(tmp_path):
+    top = Repository(tmp_path / "shop").folder
+    part, plain = Site(top / "src", init=False), Site(tmp_path / "plain", init=False)
+    assert f"only a part of the repository {top}." in part.run("init").stderr
+    assert "not in a git repository" in plain.run("init").stderr
+    assert [site.run("init").stderr for site in (part, plain, Site(top, init=False))] == ["", "", ""]

@@ -7,7 +7,8 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import plain
 from marvin_watch.cli import options
-from marvin_watch.init.plan import Plan, hooked_clis, root_for
+from marvin_watch.cli.output import warn
+from marvin_watch.init.plan import Plan, doubt_about, hooked_clis, root_for
 from marvin_watch.init.wishes import Wishes, installed_clis
 from marvin_watch.project.locate import Project, open_project
 from marvin_watch.project.settings import load_settings
@@ -50,6 +51,8 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     root, channel = root_for(args.folder), real_path(args.channel) if args.channel else None
     wishes = Wishes(args.notify, args.successor, args.access, args.pass_env, args.hooks, args.service).checked()
+    if doubt := doubt_about(root):
+        warn(doubt)
     on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     if on_terminal and not args.yes:
         return _guided(root, args.agent, channel, wishes)
