@@ -53,7 +53,7 @@ class Timeline(NamedTuple):
             "since": render(self.since),
             "until": render(self.until),
             "spans": [
-                dict(start=shown(start), end=shown(end), state=state, holder=holder, cause=cause, who=who)
+                {"start": shown(start), "end": shown(end), "state": state, "holder": holder, "cause": cause, "who": who}
                 for start, end, state, holder, cause, who in self.spans
             ],
             "deaths": [
