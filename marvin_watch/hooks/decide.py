@@ -188,6 +188,8 @@ def _replaced(scene: HookInput, tenure: LeaseView, run: Session, news: str = "")
     if payload.moment is HookEvent.PROMPT and payload.auto_resume:
         if not tenure.is_free(scene.now):
             return _keep(scene, Reply(refuse=news))
+        if (note := tenure.lease.holding.note) == notes.STOPPED or notes.summary_in(note) is not None:
+            return _keep(scene, Reply(refuse=wording.CALLED_OFF if note == notes.STOPPED else wording.FINISHED))
         runs = with_first(scene.runs, run._replace(stopped="", ended=False, token=scene.token))
         activity = Activity(live_until=scene.now + scene.rules.quiet_after, in_turn=True)
         return HookDecision(runs, activity, Reply(wording.RESUMED, handoff=True), Retake())

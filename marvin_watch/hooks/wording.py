@@ -24,6 +24,14 @@ RESUMED = (
     "marvin-watch: others worked on this project while you were stopped, and none of them is at work now, so you "
     "hold Marvin again: you are in charge. Read what they did before you go on."
 )
+FINISHED = (
+    "marvin-watch: another agent finished the work while this session was stopped, so it does not carry on. "
+    "`marvin-watch report` says what was done. Start your next task with `marvin-watch run`."
+)
+CALLED_OFF = (
+    "marvin-watch: the agent that took over was stopped by hand, so this session does not carry on by itself. "
+    "`marvin-watch report` says where the work stands."
+)
 HANDOFF = (
     "marvin-watch: you are this project's orchestrator, and this is its memory. Keep it current with "
     "`marvin-watch brief`. `marvin-watch resume` prints more of it."

@@ -8,6 +8,8 @@ import pytest
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.memory.notes import STOPPED, done_note
+from marvin_watch.memory.writer import writing
 from tests.hooks.sessions import context, lease, refusal
 from tests.support.ferry import Ferry
 
@@ -101,6 +103,21 @@ def test_the_automatic_resume_of_a_replaced_run_is_blocked_only_while_someone_el
     assert "you hold Marvin again" in context(answer) and "Ship the importer" in context(answer)
     assert (lease(site).agent, lease(site).released) == ("alpha", False)
     assert agent.before("ferry order t-1") == {}
+
+
+@pytest.mark.parametrize(("note", "why"), [(done_note("All in"), "finished the work"), (STOPPED, "stopped by hand")])
+def test_the_automatic_resume_does_not_reopen_work_that_was_finished_or_stopped(note, why, site, holder):
+    agent = holder()
+    agent.hook("StopFailure-rate_limit")
+    with writing(site.project, site.agent, "a successor") as successor:
+        successor.take(force=False, command="take")
+    with writing(site.project, site.agent, "a successor") as successor:
+        successor.release(note)
+    ended = lease(site)
+
+    assert why in refusal(agent.hook("UserPromptSubmit-auto-resume"))
+    assert lease(site) == ended
+    assert not refusal(agent.hook("UserPromptSubmit"))
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
