@@ -29,6 +29,11 @@ def test_every_command_is_in_the_manual():
     assert [name for name in COMMANDS if not re.search(rf"`{name}[ `]", page)] == []
 
 
+def test_every_page_is_in_the_readmes_table():
+    readme, *pages = PAGES
+    assert [page.name for page in pages if f"](docs/{page.name}) |" not in readme.read_text(encoding="utf-8")] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_config_samples_load(page):
     text = page.read_text(encoding="utf-8")
