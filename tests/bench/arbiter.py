@@ -1,21 +1,24 @@
 """What an arbiter saves at a takeover by another machine, and what it costs within a term."""
 
-import json
 import os
+import random
+import shutil
 import signal
+import subprocess
 import time
 from statistics import median
 
-from tests.bench.latency import PROGRAM, Stamp
+from tests.bench.latency import PROGRAM, Stamp, at_work
 from tests.bench.rig import seconds
-from tests.real.arbiters import KINDS, GitServer
+from tests.hooks.sessions import Session
+from tests.real.arbiters import KINDS
 from tests.real.network import Network
 from tests.real.split import Split
 from tests.support.site import Site, wait_for
 from tests.support.watcher import Watcher
 
 ROUNDS, CALLS = 5, 101
-# Two series of the same command differ by this much.
+# "No slower", with room for the noise between two medians.
 _NOISE = 1.05
 
 
@@ -27,7 +30,7 @@ def arbiter(rig):
         rounds = [_takeover(rig.folder / f"takeover-{kind}-{number}", server) for number in range(ROUNDS)]
         rig.report(f"the same with {kind}", median(took for took, _ in rounds), "ms", baseline=("none", without))
         beyond = median(took - folder for took, folder in rounds)
-        rig.report("  of that, beyond the folder's own delay", beyond, "ms", at_most=2000)
+        rig.report("  of that, beyond the folder's own delay", beyond / 1000, "s", at_most=2)
 
 
 def _takeover(folder, server):
@@ -69,27 +72,21 @@ def _watcher(site, ready, program):
 
 
 def _within_a_term(rig):
-    """The term is won, and then the arbiter is out of reach: a call that asked it would be refused, or wait."""
-    sites, calls = {name: Site(rig.folder / f"term-{name}") for name in ("with", "without")}, {}
-    with Network() as network:
-        server = GitServer(network, rig.folder / "term-arbiter")
-        sites["with"].configure(lease={"arbiter": server.address})
-        sites["without"].configure()
-        sites["with"].program = [*server.host.inside, PROGRAM]
-        for name, site in sites.items():
-            payload = {"hook_event_name": "PostToolUse", "session_id": "s", "cwd": str(site.root), "tool_name": "Bash"}
-            took = {
-                "tool_input": {"command": "marvin-watch take"},
-                "tool_response": {"stdout": site.run("take").stdout},
-            }
-            seconds(site, [PROGRAM, "hook"], json.dumps(payload | took).encode())
-            tool_call = json.dumps(payload | {"tool_input": {"command": "ls"}, "tool_response": {"stdout": ""}})
-            inside = [*server.host.inside, PROGRAM]
-            calls["brief", name] = site, [*inside, "brief", "--next", "Go on"]
-            calls["beat", name] = site, [*inside, "beat"]
-            calls["hook", name] = site, [*inside, "hook"], tool_call.encode()
-        server.host.kill()
-        rounds = [{key: seconds(*call) * 1000 for key, call in calls.items()} for _ in range(CALLS)]
-    for command in ("brief", "beat", "hook"):
-        ours, theirs = (median(one[command, name] for one in rounds) for name in sites)
+    """The term is won, and then the arbiter is removed: a call that asked it would be refused."""
+    remote, calls = rig.folder / "leases.git", {}
+    subprocess.run(["git", "init", "--quiet", "--bare", remote], check=True)
+    for name, lease in (("with", {"arbiter": f"git+{remote}"}), ("without", {})):
+        (site := Site(rig.folder / f"term-{name}")).configure(lease=lease)
+        rig.processes.callback((session := Session(site, "claude", {})).kill)
+        at_work(session)
+        tool_call = session.payload("PostToolUse", tool_input={"command": "ls"}, tool_response={"stdout": ""})
+        calls["brief", name] = site, [PROGRAM, "brief", "--next", "Go on"]
+        calls["beat", name] = site, [PROGRAM, "beat"]
+        calls["hook", name] = site, [PROGRAM, "hook", "--cli", "claude"], tool_call.encode()
+    shutil.rmtree(remote)
+    for command in ("brief", "beat", "hook"):  # One after another, since a write costs the hook its quick way out.
+        took = {"with": [], "without": []}
+        for name in random.Random(1).sample([*took] * CALLS, 2 * CALLS):  # In strict turns, one side is favoured.
+            took[name].append(seconds(*calls[command, name]) * 1000)
+        ours, theirs = map(median, took.values())
         rig.report(f"{command} within a term, with an arbiter", ours, "ms", times=_NOISE, baseline=("without", theirs))
