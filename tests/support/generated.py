@@ -21,15 +21,16 @@ The file is `.marvin-watch/config.toml`, and every key is optional. `config/conf
 
 ## Editing it while things run
 
-A watcher takes the file up by itself, once it has stood unchanged for a second, and at once on SIGHUP. On Linux it also
-waits until no program has the file open for writing. It keeps what it took up in `config.last-good.toml`, which is as
-private as the config. While it runs, that copy is in force for every command, so heartbeats and the watcher agree.
+You need not restart a watcher after an edit. It reads the file once that has stood unchanged for a second, and at once
+on SIGHUP. On Linux it also waits until no program has the file open for writing. It copies each valid config to
+`config.last-good.toml`, which is as private as the config. While the watcher runs, that copy is *in force*, which means
+that every command uses it, so heartbeats and the watcher agree.
 
-| What is saved | What happens |
+| You save | What happens |
 |---|---|
-| A file with an error, an empty file, or none | The last good config serves heartbeats, hooks and the watcher, \
-even at its start. After 3 s you get one alert, with the line and the remedy. |
-| A new `agent` or `channel` | The same, until you restart the watcher. |
+| A file with an error, an empty file, or none | Heartbeats, hooks and the watcher use the last good config, \
+even if the watcher restarts. After 3 s you get one alert, with the line and the remedy. |
+| A new `agent` or `channel` | The same happens, until you restart the watcher. |
 | An error, when the last good config has no alert URL and no successor | \
 Heartbeats go on, but a watcher refuses to start, since it could tell nobody. |
 
