@@ -128,8 +128,8 @@ def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_st
     ledger, incident = plan.ledger, plan.ledger.incidents.get(kind)
     if incident and not incident.recovered:
         return False
-    # A relapse needs no alert while the last one still stands; after an `ack` it does not.
-    if incident and incident.ack_key not in plan.evidence.acked:
+    # A relapse needs no alert while the last one still stands; after an `ack` or a peer's all-clear it does not.
+    if incident and incident.ack_key not in plan.evidence.acked and not _was_cleared_by_peer(plan, incident):
         _update(plan, kind, replace(incident, recovered=None, relapses=incident.relapses + 1, raised=plan.now))
         return False
     window = max(plan.settings.alerts.remind_every, 6 * plan.settings.watch.quiet_after)
@@ -144,6 +144,10 @@ def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_st
     plan.remember(key)
     plan.tell(kind, key, headline, reason, next_step, quote=quote)
     return True
+
+
+def _was_cleared_by_peer(plan: Plan, incident: Incident) -> bool:
+    return any(f"{incident.key}:all-clear" in peer.alerted for peer in plan.evidence.peers if peer.trusted)
 
 
 def stand(plan: Plan, kind: Kind, key: str, headline: str, next_step: str, quote: str) -> None:

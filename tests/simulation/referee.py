@@ -180,6 +180,9 @@ class Referee(Witness):
 
     def taking(self, machine):
         for writer, at in self.heard[machine].items():
+            latest = machine.files["holding", writer.agent].author
+            if latest and latest is not writer and latest.token and not writer.token:
+                continue  # A successor has since replaced it under its own name, and so overwritten its holding.
             if self.present.get(writer) and self.world.now - at < RULES.quiet_after:
                 self._violated(
                     2, f"{machine.name} launches over {writer.agent}, heard {format_duration(self.world.now - at)} ago"
