@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TOOLS := .tools
 NEWEST := 3.15
+# More workers than two cores, since many tests mostly wait.
+PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 
 .PHONY: demo docs/demo.svg test test-real test-windows test-install test-newest generated lint bench nights soak clean
 
@@ -11,10 +13,10 @@ demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 3
+	$(PYTEST) $(TESTS)
 
 test-real: $(VENV)/.dev $(TOOLS)/servers/bin/etcd $(TOOLS)/agents/.installed
-	tests/real/isolated $(BIN)/pytest -q -n 3 tests/real
+	tests/real/isolated $(PYTEST) tests/real
 
 test-windows: $(VENV)/.dev
 	$(BIN)/python -m tests.windows
