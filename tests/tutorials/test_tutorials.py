@@ -67,7 +67,7 @@ def test_a_ferryman_fleet_on_two_machines(tmp_path, phone):
         reader.runs("init --agent laptop")
         fingerprint = re.search(r"(?m)^server +(\S+)", reader.runs("init --agent server"))[1]
         assert fingerprint in reader.runs("trust server")
-        assert reader.runs("doctor").count("refuses a stale") == 2
+        assert reader.runs("doctor").count("refuses an outdated one") == 2
 
         reader.starts("watch")
         claude = reader.starts("run --watch")
