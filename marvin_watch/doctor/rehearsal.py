@@ -9,6 +9,7 @@ from marvin_watch.agents.endpoints import keys_in_shell
 from marvin_watch.base.access import Access
 from marvin_watch.base.death import LASTING, Cause
 from marvin_watch.base.errors import MarvinError, UsageError, as_ours
+from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import MINUTE, SECOND, format_duration
 from marvin_watch.base.usage import Spent, format_amount
@@ -106,7 +107,7 @@ def _may_edit(successor: Successor) -> bool:
 
 def _play(scratch: Project, settings: Settings, successor: Successor, signals: list[int]) -> _Seen:
     runs, now, limit = Runs(scratch.home), time.time_ns(), min(LONGEST, successor.max_runtime or LONGEST)
-    run = Run(successor.name, scratch.agent, now, f"{now}-rehearsal", new_token())
+    run = Run(successor.name, scratch.agent, now, run_id(now, "rehearsal"), new_token())
     make_folder((folder := runs.folder(run.id)).path)
     with writing(scratch, run.agent, run.token) as writer:
         writer.take_for_run(notes.starting_note(limit))

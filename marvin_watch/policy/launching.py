@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
 from marvin_watch.base.hours import next_within
+from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory import notes
 from marvin_watch.memory.situation import Holder
@@ -202,7 +203,7 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
         return
     if plan.arbiter and not plan.arbiter.has_won(holder, agent):
         return
-    run = Run(successor.name, agent, plan.now, id=f"{plan.now}-{successor.name[:40]}", token=plan.fresh_token)
+    run = Run(successor.name, agent, plan.now, id=run_id(plan.now, successor.name), token=plan.fresh_token)
     plan.ledger.run = run
     budget.spend(plan.ledger, plan.now)
     # Its start waits for the lease to travel, and its confirmation has to travel too.

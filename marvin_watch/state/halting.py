@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.run_ids import successor_of
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.memory import notes
@@ -46,7 +47,7 @@ def living(project: Project) -> list[Run]:
     """The runs of which something may be alive, or about to start."""
     runs, known = Runs(project.home), controls.saved_ledger(project).run
     strays = [
-        Run(name.partition("-")[2], project.agent, 0, name, new_token())
+        Run(successor_of(name), project.agent, 0, name, new_token())
         for name in runs.names()
         if not (known and name == known.id) and is_locked(runs.folder(name).lock)
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.base.usage import Spent, sum_of
 from marvin_watch.channel.timestamps import render
@@ -55,8 +56,7 @@ def _run(event: Json, ended: str | None, running: bool = False) -> Json:
     run = {name: event.get(name) for name in _KEPT}
     run["ended"], run["running"] = ended, running
     if not run["started"]:
-        launched = str(run["run"]).partition("-")[0]
-        run["started"] = render(int(launched)) if launched.isdecimal() else ended
+        run["started"] = render(launch_of(run["run"])) if is_run_id(str(run["run"])) else ended
     return run
 
 

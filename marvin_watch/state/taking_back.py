@@ -9,6 +9,7 @@ from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError, Refused
+from marvin_watch.base.run_ids import is_run_of, successor_of
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.survey import survey_once
 from marvin_watch.memory.writer import Writer
@@ -33,12 +34,12 @@ def take_back(project: Project, agent: str, command: Sequence[str], *, force: bo
     runs = Runs(project.home)
     if not (names := runs.names()):
         raise MarvinError("No successor has run on this machine, so there is no session to open.\n", _INSTEAD)
-    output, name = runs.output(names[-1]), names[-1].partition("-")[2]
+    output, name = runs.output(names[-1]), successor_of(names[-1])
     # The id is the run's own word, and goes on a command line.
     if not (re.fullmatch(r"\w[\w-]{0,199}", output.session) and (argv := output.cli.reopen(output.session))):
         raise MarvinError(f"The last run of {name} shows no session that can be opened. Nothing was ended.\n", _INSTEAD)
     successors = config_in_force(project.root).settings.successor
-    successor = next((each for each in successors if each.name[:40] == name), None)
+    successor = next((each for each in successors if is_run_of(names[-1], each.name)), None)
     folder = working_folder(project, successor) if successor else project.root
     own = successor.env.items() if successor else ()
     env = {native.variable_name(key): value.get_secret_value() for key, value in own}

@@ -10,6 +10,7 @@ from marvin_watch.agents.events import Event, Kind
 from marvin_watch.agents.other import OTHER
 from marvin_watch.agents.records import record_in
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.run_ids import is_run_id, is_run_of
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.project.home import Home
@@ -30,13 +31,13 @@ _CUT = Entry("cut", "Earlier output is left out.")
 
 
 def logged_runs(where: Home) -> list[str]:
-    """The oldest first. A name is the instant of the launch, a dash and the successor."""
+    """The oldest first."""
     names = (entry.name.removesuffix(".log") for entry in entries(where.logs) if entry.name.endswith(".log"))
-    return sorted(name for name in names if name.partition("-")[0].isdecimal())
+    return sorted(filter(is_run_id, names))
 
 
 def runs_of(successor: str, runs: list[str]) -> list[str]:
-    return [run for run in runs if run.partition("-")[2] == successor[:40]]
+    return [run for run in runs if is_run_of(run, successor)]
 
 
 def open_log(where: Home, wanted: str | None) -> "tuple[str, LogReader]":

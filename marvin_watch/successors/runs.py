@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from marvin_watch import agents
 from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.times import SECOND
 from marvin_watch.memory.terms import TOKEN_VARIABLE, load_term
 from marvin_watch.policy.evidence import Ending, Process
@@ -60,11 +61,11 @@ class Runs:
         return RunFolder(self._home, run)
 
     def names(self) -> list[str]:
-        """The oldest first. A name starts with the instant of its launch."""
-        return sorted(entry.name for entry in entries(self._home.runs) if entry.name.partition("-")[0].isdecimal())
+        """The oldest first."""
+        return sorted(entry.name for entry in entries(self._home.runs) if is_run_id(entry.name))
 
     def launch_times(self) -> tuple[int, ...]:
-        return tuple(int(name.partition("-")[0]) for name in self.names())
+        return tuple(map(launch_of, self.names()))
 
     def is_starting(self, run: Run) -> bool:
         return run.id in self._keepers
