@@ -11,9 +11,8 @@ from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
 from marvin_watch.handoff.worktree import Change, Commit, Tree
-from marvin_watch.memory.own_records import FOLDER, read_records
+from marvin_watch.memory.own_records import FOLDER, read_records, write_record
 from marvin_watch.memory.session_notes import Notes, Source, as_document, notes_from
-from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 from marvin_watch.system.files import remove_file
 
@@ -69,7 +68,7 @@ def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
     record = _Record(_VERSION, project.ferryman_id or "", shared.agent, shared.at, shared.term, notes, tree)
     before, _ = read_records(_Record, _PREFIX, project, keyring).get(fold(shared.agent), (None, 0))
     if not before or before._replace(at=record.at, signed_by=None, signature=None) != record:
-        folder.write(project.channel, signer_for(project, shared.agent, keyring).sign(record))
+        write_record(record, project, keyring)
 
 
 def withdraw(project: Project) -> None:

@@ -17,7 +17,7 @@ from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
 from marvin_watch.memory.handover import handover_of, last_done
 from marvin_watch.memory.lease import Lease
-from marvin_watch.memory.own_records import FOLDER, MESSAGES, read_records
+from marvin_watch.memory.own_records import FOLDER, MESSAGES, read_records, write_record
 from marvin_watch.project import home
 from marvin_watch.project.keys import local_keys, signer_for
 from marvin_watch.project.locate import Project
@@ -115,7 +115,7 @@ def note_heard(project: Project, keyring: Keyring, agent: str, messages: list[Me
     home.save(_heard_file(project), {"heard": ids})
     with suppress(MarvinError, OSError):
         receipt = _Receipt(_VERSION, project.ferryman_id or "", agent, now, ids)
-        folder.write(project.channel, signer_for(project, agent, keyring).sign(receipt))
+        write_record(receipt, project, keyring)
 
 
 def _messages_in(record: _Said) -> list[Message]:

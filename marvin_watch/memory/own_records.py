@@ -1,4 +1,4 @@
-"""Reading our own records under `marvin/watch/`. Each path has one writer, so Syncthing never has a conflict."""
+"""Our own records under `marvin/watch/`. Each path has one writer, so Syncthing never has a conflict."""
 
 import os
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from marvin_watch.channel import folder
 from marvin_watch.channel.names import fold
 from marvin_watch.channel.signatures import Keyring
+from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 
 FOLDER = "marvin/watch"
@@ -34,6 +35,11 @@ def read_records(
                 if record and not (record.project and project.ferryman_id and record.project != project.ferryman_id):
                     found[fold(record.author())] = (record, entry.stat().st_ctime_ns)
     return found
+
+
+def write_record(record: OwnRecord, project: Project, keyring: Keyring) -> None:
+    """Signed by its author, whose key has to be on this machine."""
+    folder.write(project.channel, signer_for(project, record.author(), keyring).sign(record))
 
 
 def messages_changed(project: Project) -> int:

@@ -5,12 +5,11 @@ from typing import Any
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import parse_duration
-from marvin_watch.channel import folder
 from marvin_watch.channel.signatures import Keyring
+from marvin_watch.memory.own_records import write_record
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.project import home
-from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state import records, store
@@ -104,8 +103,7 @@ def _publish(project: Project, control: Control) -> str | None:
 
 def _share(project: Project, record: Control | Halt) -> str | None:
     try:
-        signer = signer_for(project, record.agent, read_membership(project).keyring)
-        folder.write(project.channel, signer.sign(record))
+        write_record(record, project, read_membership(project).keyring)
     except (MarvinError, OSError) as error:
         return describe(error)
     return None

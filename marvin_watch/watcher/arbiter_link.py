@@ -10,8 +10,8 @@ from marvin_watch.arbiter.known import asking_lock, load_known, update_known
 from marvin_watch.arbiter.store import SECONDS
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel import folder
 from marvin_watch.channel.names import fold
+from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.evidence import Arbitration
 from marvin_watch.policy.plan import Look, Note, Swap
@@ -75,7 +75,7 @@ class ArbiterLink:
         words = asks, tuple(_spelled(promise.plea) for promise in known.promises)
         if words != self._published:
             record = Hearing(records.VERSION, project.ferryman_id or "", project.agent, survey.now, *words)
-            folder.write(project.channel, signer_for(project, project.agent, survey.membership.keyring).sign(record))
+            write_record(record, project, survey.membership.keyring)
             self._published = words
 
     def close(self) -> None:

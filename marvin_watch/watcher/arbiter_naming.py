@@ -10,8 +10,7 @@ from anyio import to_thread
 from marvin_watch.arbiter.identity import InUse, id_of, id_store, path_of, read_or_make
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel import folder
-from marvin_watch.project.keys import signer_for
+from marvin_watch.memory.own_records import write_record
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state.records import VERSION
@@ -43,4 +42,4 @@ def _find(project: Project) -> str:
 
 def _say(project: Project, arbiter: str) -> None:
     record = InUse(VERSION, project.ferryman_id or "", project.agent, time.time_ns(), arbiter)
-    folder.write(project.channel, signer_for(project, project.agent, read_membership(project).keyring).sign(record))
+    write_record(record, project, read_membership(project).keyring)

@@ -2,11 +2,10 @@
 
 from marvin_watch.alerts.outbox import Outbox
 from marvin_watch.base.times import MINUTE
-from marvin_watch.channel import folder
 from marvin_watch.channel.signatures import Keyring
+from marvin_watch.memory.own_records import write_record
 from marvin_watch.policy.peers import beacon_interval
 from marvin_watch.policy.plan import Plan
-from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 from marvin_watch.state.records import VERSION, Beacon
 
@@ -37,13 +36,9 @@ class BeaconWriter:
         )
         if not before or before._replace(at=beacon.at) != beacon or not self.due_at - every <= now < self.due_at:
             self._last, self.due_at = (beacon, keyring), now + every
-            _write(project, beacon, keyring)
+            write_record(beacon, project, keyring)
 
     def sign_off(self, project: Project) -> None:
         if self._last:
             beacon, keyring = self._last
-            _write(project, beacon._replace(at=beacon.at + 1, signed_off=True, sending=(), incidents=()), keyring)
-
-
-def _write(project: Project, beacon: Beacon, keyring: Keyring) -> None:
-    folder.write(project.channel, signer_for(project, project.agent, keyring).sign(beacon))
+            write_record(beacon._replace(at=beacon.at + 1, signed_off=True, sending=(), incidents=()), project, keyring)
