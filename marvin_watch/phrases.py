@@ -1,10 +1,10 @@
-"""A report's figures in words, alike in the terminal and on the web page."""
+"""The API's results in words, alike in the terminal and on the web page."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from marvin_watch.base.text import count
-from marvin_watch.base.times import SECOND, format_duration
+from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.base.usage import format_amount
 
 if TYPE_CHECKING:
@@ -50,6 +50,14 @@ def clock(instant: datetime, now: datetime) -> str:
     """In this machine's time zone, with the day unless it was within a day."""
     hours = abs((now - instant).total_seconds()) / 3600
     return instant.astimezone().strftime("%H:%M" if hours < 20 else "%a %H:%M" if hours < 144 else "%d %b %H:%M")
+
+
+def paused(until: str) -> str:
+    return f"No successor is launched and no death is reported until {until}. `marvin-watch unpause` ends that sooner."
+
+
+def date_and_time(instant: datetime) -> str:
+    return format_time(int(instant.timestamp()) * SECOND)
 
 
 def money(dollars: float) -> str:

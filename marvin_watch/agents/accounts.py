@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from marvin_watch.agents.interface import AgentCli
+from marvin_watch.agents.interface import AgentCli, with_value_apart
 from marvin_watch.base.account import Account
 
 _CHOSEN_FOR_IT = ("default", "auto", "best")
@@ -27,7 +27,7 @@ def account_of(cli: AgentCli, env: Mapping[str, str], argv: Sequence[str]) -> Ac
 
 
 def _model(cli: AgentCli, env: Mapping[str, str], argv: Sequence[str]) -> str | None:
-    words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--model=") else [word])]
+    words = with_value_apart(argv, "--model")
     named = [env.get(cli.model_variable, ""), *(value for flag, value in pairwise(words) if flag in ("--model", "-m"))]
     found = re.match(r"[a-z0-9][a-z0-9./:_-]{0,63}", named[-1].lower())
     return found[0] if found and not found[0].startswith(_CHOSEN_FOR_IT) else None

@@ -33,6 +33,7 @@ from marvin_watch.agents.interface import (
     LaunchSpec,
     PastSession,
     addresses_of,
+    with_value_apart,
 )
 from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, text_at, texts_in
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
@@ -200,7 +201,7 @@ class _Claude(AgentCli):
 
     def capped(self, argv: Sequence[str], dollars: float | None) -> tuple[list[str], float | None]:
         """Only the last such flag counts. A fork's count starts at zero, though its total does not."""
-        words = [part for word in argv for part in (word.split("=", 1) if word.startswith(f"{_BUDGET}=") else [word])]
+        words = with_value_apart(argv, _BUDGET)
         for at in [at for at, word in enumerate(words[:-1], 1) if word == _BUDGET][-1:]:
             with suppress(ValueError):  # It has better words for that.
                 if dollars is not None and dollars < float(words[at]):

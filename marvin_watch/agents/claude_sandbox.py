@@ -12,6 +12,7 @@ from pathlib import Path
 
 from marvin_watch.agents.interface import LaunchSpec, user_home
 from marvin_watch.agents.records import Record
+from marvin_watch.base.git_config import config_variables
 
 # Where one of these is missing, the sandbox mounts a device in its place, on which `git add -A` fails.
 _PLACEHOLDERS = (
@@ -57,13 +58,7 @@ def hide_placeholders(launch: LaunchSpec) -> dict[str, str]:
     names = [".claude/", *(name for name in _PLACEHOLDERS if not (launch.cwd / name).exists())]
     file = launch.folder / "git-ignore"
     file.write_bytes(users + os.fsencode("".join(f"\n{here}/{name}" for name in names)))
-    count = launch.env.get("GIT_CONFIG_COUNT", "")
-    place = int(count) if count.isdecimal() else 0
-    return {
-        "GIT_CONFIG_COUNT": str(place + 1),
-        f"GIT_CONFIG_KEY_{place}": "core.excludesFile",
-        f"GIT_CONFIG_VALUE_{place}": str(file),
-    }
+    return config_variables(launch.env, [("core.excludesFile", str(file))])
 
 
 def remove_placeholders(cwd: Path) -> bool:

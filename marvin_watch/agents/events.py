@@ -1,5 +1,6 @@
 """What a CLI prints or records, in one vocabulary."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -59,6 +60,11 @@ class Gauge(NamedTuple):
 
 UsageEvent = Step | Total | Window
 WORK = Event(Kind.WORK)
+
+
+def is_session_id(text: str) -> bool:
+    """It is the run's own word, and goes on command lines."""
+    return bool(re.fullmatch(r"\w[\w-]{0,199}", text))
 
 
 def window(name: str, percent: float | None, resets_at: object) -> list[Window]:

@@ -168,6 +168,11 @@ def addresses_of(vendor: str) -> tuple[str, ...]:
     return tuple(f"{vendor}_{name}" for name in ("BASE_URL", "API_BASE", "API_BASE_URL", "ENDPOINT"))
 
 
+def with_value_apart(argv: Sequence[str], flag: str) -> list[str]:
+    """`--flag=value` as two words."""
+    return [part for word in argv for part in (word.split("=", 1) if word.startswith(f"{flag}=") else [word])]
+
+
 def user_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 

@@ -18,6 +18,7 @@ import psutil
 
 from marvin_watch.arbiter.store import NO_ANSWER, NO_ROUTE, ArbiterError, Stored, explain
 from marvin_watch.base.errors import describe
+from marvin_watch.base.git_config import config_variables
 from marvin_watch.project.arbiter_address import GitAddress
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.system import native
@@ -188,7 +189,4 @@ def _environment(address: GitAddress, repository: Path) -> dict[str, str]:
     if address.login:  # The empty one keeps the user's own helpers from storing it.
         config += [("credential.helper", ""), ("credential.helper", _LOGIN_HELPER)]
         env |= {"ARBITER_USER": address.login.user, "ARBITER_PASSWORD": address.login.password}
-    first = int(count) if (count := env.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
-    for number, (key, value) in enumerate(config, first):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return env | _NEVER_ASK | {"GIT_CONFIG_COUNT": str(first + len(config)), "GIT_DIR": str(repository), "LC_ALL": "C"}
+    return env | config_variables(env, config) | _NEVER_ASK | {"GIT_DIR": str(repository), "LC_ALL": "C"}

@@ -1,5 +1,7 @@
 """Faults that the user can mend. Their message names the cause and the remedy."""
 
+STOP = "Stop issuing orders."  # The remedy for an agent that is refused.
+
 
 class MarvinError(Exception):
     exit_code = 1

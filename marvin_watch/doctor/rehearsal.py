@@ -97,7 +97,7 @@ def _rehearse(project: Project, settings: Settings, successor: Successor) -> Reh
         with signals_deferred() as signals, scratch_project(working_folder(project, successor)) as scratch:
             seen = _play(scratch, settings, moved(successor, project, scratch), signals)
     except (MarvinError, OSError) as error:
-        seen = _Seen(Ending(None, f"could not be started ({as_ours(error).cause.rstrip('.')})"))
+        seen = _Seen(Ending(None, f"could not be started ({as_ours(error).cause.rstrip('.')})", misconfigured=True))
     return _judge(successor, seen)
 
 
@@ -193,7 +193,7 @@ def _account(seen: _Seen) -> Iterator[str]:
 
 def _remedy(successor: Successor, seen: _Seen) -> str:
     cause, cli = seen.ending.death and seen.ending.death.cause, cli_of(successor)
-    if seen.ending.code is None and seen.ending.detail.startswith("could not"):
+    if seen.ending.code is None and seen.ending.misconfigured:
         return "Mend that first; `marvin-watch doctor` checks its program."
     if cause is Cause.AUTH:
         keys = [name for name in (keys_in_shell(cli) if cli else []) if name not in map(str.upper, successor.pass_env)]

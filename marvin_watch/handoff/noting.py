@@ -10,7 +10,7 @@ from typing import IO
 
 from marvin_watch import agents
 from marvin_watch.agents.errors.transcript import written_at
-from marvin_watch.agents.events import Event, Kind
+from marvin_watch.agents.events import Event, Kind, is_session_id
 from marvin_watch.agents.other import OTHER
 from marvin_watch.agents.records import record_in
 from marvin_watch.base.errors import MarvinError, describe
@@ -118,7 +118,7 @@ def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
         if at <= notes.finished or 0 < source.until < at:
             continue
         match event.kind:
-            case Kind.SESSION if re.fullmatch(r"\w[\w-]{0,199}", event.id):
+            case Kind.SESSION if is_session_id(event.id):
                 # In a run's output the last one counts: a fresh start may follow a fork that failed.
                 if source.is_output or not notes.source.session:
                     notes = notes._replace(source=source._replace(session=event.id))

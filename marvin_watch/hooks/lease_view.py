@@ -64,3 +64,9 @@ def read_lease_view(project: Project, now: int) -> LeaseView | None:
         live_until=touched + max(excuse, rules.quiet_after),
         permitted_until=permit.ends_for(lease.term) if permit else None,
     )
+
+
+def holder_of(project: Project, now: int) -> str | None:
+    """The name on the lease, unless it was released. Its holder may be silent."""
+    view = read_lease_view(project, now)
+    return view.lease.agent if view and not view.lease.released else None

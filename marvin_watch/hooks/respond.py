@@ -20,7 +20,7 @@ from marvin_watch.hooks.processes import Processes, look_at_processes
 from marvin_watch.hooks.running_low import percent_used
 from marvin_watch.hooks.sessions import Session, load_sessions, run_of, save_sessions
 from marvin_watch.memory.own_records import messages_changed
-from marvin_watch.memory.terms import SUPERVISED_VARIABLE, own_token
+from marvin_watch.memory.terms import is_supervised, own_token
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
 
@@ -125,7 +125,7 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
         project.rules,
         project.agent,
         token=own_token() or "",
-        supervised=os.environ.get(SUPERVISED_VARIABLE) == "1",
+        supervised=is_supervised(),
         tenure=tenure,
         runs=runs,
         activity=load_activity(project.home),

@@ -5,9 +5,9 @@ import time
 from marvin_watch.arbiter.claims import Claim, Known, Reading, after_restart, learn, pace_of
 from marvin_watch.arbiter.known import asking_lock, update_known
 from marvin_watch.arbiter.store import ArbiterError
-from marvin_watch.base.errors import Refused
+from marvin_watch.base.errors import STOP, Refused
 from marvin_watch.channel.signatures import Signer
-from marvin_watch.memory.wishes import STOP, Wish, claim_for, given_to_run, refuse_if_ended, start_after
+from marvin_watch.memory.wishes import Wish, claim_for, given_to_run, refuse_if_ended, start_after
 from marvin_watch.project.locate import Project
 from marvin_watch.system import native
 from marvin_watch.system.files import is_locked, locked

@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 from marvin_watch.arbiter.claims import STOPPING, Claim, Known, opening, pace_of, sequel
-from marvin_watch.base.errors import Refused
+from marvin_watch.base.errors import STOP, Refused
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.project.config import LeaseRules
-
-STOP = "Stop issuing orders."
 
 
 class Wish(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from marvin_watch.base.errors import MarvinError, Refused
+from marvin_watch.base.errors import STOP, MarvinError, Refused
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel import folder
 from marvin_watch.channel.records.marvin import Brief, Holding
@@ -27,8 +27,6 @@ from marvin_watch.system.files import read_regular, write_atomic
 MAX_PAGE_CHARS = 100_000
 LONG_PAGE_CHARS = 50_000  # From here on its writer is asked to condense it.
 MAX_NOTE_CHARS = 1_000
-
-_STOP = "Stop issuing orders."
 
 
 @contextmanager
@@ -99,7 +97,7 @@ class Writer:
     def beat(self, note: str = "") -> None:
         self._refuse_old_token()
         if holder := self._live_holder():
-            raise Refused(f"{holder} {_STOP}")
+            raise Refused(f"{holder} {STOP}")
         self._hold(note)
 
     def beat_for(self, note: str) -> None:
@@ -117,11 +115,11 @@ class Writer:
         own = self.memory.verified(self.agent)
         if holder := self._live_holder():
             if self.lease and self.lease.agent == self.agent:
-                raise Refused(f"{holder} {_STOP}")
+                raise Refused(f"{holder} {STOP}")
             sections = _edited(own.sections() if own else {}, changes, append)
             self._write_page(sections, next_stamp(self.memory, self.agent, self.now, new_term=False))
             saved = "Your brief was saved, but you are not in charge."
-            raise PageSavedAside("\n".join([f"{holder} {_STOP}", saved, *self.warnings]))
+            raise PageSavedAside("\n".join([f"{holder} {STOP}", saved, *self.warnings]))
         before = self._page_to_edit()
         if self.holds and self.lease and self.lease.starting and not append:
             changes = self._keeping_the_plan(changes, before.get("next", "").strip())
@@ -169,7 +167,7 @@ class Writer:
     def _refuse_old_token(self) -> None:
         if self.token and (self.token != self.local.token or (self.lease and self.lease.released)):
             since = self._live_holder() or "If you are meant to carry on, run `marvin-watch take` first."
-            raise Refused(f"This run is no longer in charge. {_STOP} {since}")
+            raise Refused(f"This run is no longer in charge. {STOP} {since}")
 
     def _live_holder(self) -> str | None:
         """Says who else holds Marvin, if anyone does."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.run_ids import successor_of
 from marvin_watch.base.times import SECOND
-from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.hooks.lease_view import holder_of
 from marvin_watch.memory import notes
 from marvin_watch.memory.terms import new_token
 from marvin_watch.memory.writer import writing
@@ -38,8 +38,7 @@ def stop(project: Project, agent: str) -> Stopped:
                 writer.release(notes.STOPPED)
     holder = None
     with suppress(MarvinError, OSError):
-        tenure = read_lease_view(project, time.time_ns())
-        holder = tenure.lease.agent if tenure and not tenure.lease.released else None
+        holder = holder_of(project, time.time_ns())
     return Stopped(tuple(run.successor for run in runs), datetime.fromtimestamp(until / SECOND, UTC), unshared, holder)
 
 

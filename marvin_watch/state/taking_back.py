@@ -1,13 +1,13 @@
 """`take-back`: the lease first, so that nothing is launched; then the successor's end; then the human's own session."""
 
 import os
-import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
 from marvin_watch import agents
+from marvin_watch.agents.events import is_session_id
 from marvin_watch.base.errors import MarvinError, Refused
 from marvin_watch.base.run_ids import is_run_of, successor_of
 from marvin_watch.handoff.markdown import handoff
@@ -35,8 +35,7 @@ def take_back(project: Project, agent: str, command: Sequence[str], *, force: bo
     if not (names := runs.names()):
         raise MarvinError("No successor has run on this machine, so there is no session to open.\n", _INSTEAD)
     output, name = runs.output(names[-1]), successor_of(names[-1])
-    # The id is the run's own word, and goes on a command line.
-    if not (re.fullmatch(r"\w[\w-]{0,199}", output.session) and (argv := output.cli.reopen(output.session))):
+    if not (is_session_id(output.session) and (argv := output.cli.reopen(output.session))):
         raise MarvinError(f"The last run of {name} shows no session that can be opened. Nothing was ended.\n", _INSTEAD)
     successors = config_in_force(project.root).settings.successor
     successor = next((each for each in successors if is_run_of(names[-1], each.name)), None)

@@ -8,7 +8,7 @@ from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.secrets import MASK, masked
 from marvin_watch.base.text import plain
 from marvin_watch.base.times import SECOND
-from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.hooks.lease_view import holder_of, read_lease_view
 from marvin_watch.memory import messages
 from marvin_watch.memory.human import sign_of_an_agent
 from marvin_watch.memory.messages import MAX_MESSAGE_BYTES
@@ -41,8 +41,7 @@ def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool)
     keyring, give_up = read_membership(project).keyring, time.monotonic() + wait / SECOND
     with project.home.lock():
         message = messages.say(project, agent, keyring, kept, time.time_ns())
-    tenure = read_lease_view(project, time.time_ns())
-    holder = tenure.lease.agent if tenure and not tenure.lease.released else None
+    holder = holder_of(project, time.time_ns())
     while not (delivered := message.id in messages.heard(project, keyring)) and holder and time.monotonic() < give_up:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     if delivered:

@@ -4,7 +4,7 @@ carries on; `marvin-watch stop` ends that too.
 
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.times import SECOND, format_time
+from marvin_watch import phrases
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn_if_local
 from marvin_watch.state import controls
@@ -24,5 +24,4 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     done = options.marvin(args).pause(args.duration)
     warn_if_local(done.unshared)
-    until = format_time(int(done.paused_until.timestamp()) * SECOND) if done.paused_until else "now"
-    print(f"No successor is launched and no death is reported until {until}. `marvin-watch unpause` ends it sooner.")
+    print(phrases.paused(phrases.date_and_time(done.paused_until) if done.paused_until else "now"))

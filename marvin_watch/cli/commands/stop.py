@@ -4,7 +4,7 @@ started yourself is left alone.
 
 from argparse import ArgumentParser, Namespace
 
-from marvin_watch.base.times import SECOND, format_time
+from marvin_watch import phrases
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn_if_local
 
@@ -22,5 +22,4 @@ def run(args: Namespace) -> None:
             f"{done.elsewhere} is still in charge. If that is a successor, its watcher ends it once the folder has "
             "synced; a session that a person started is left alone. `marvin-watch status` shows when it has stopped."
         )
-    until = format_time(int(done.paused_until.timestamp()) * SECOND)
-    print(f"No successor is launched and no death is reported until {until}. `marvin-watch unpause` ends that sooner.")
+    print(phrases.paused(phrases.date_and_time(done.paused_until)))

@@ -4,8 +4,8 @@ too, until the work is finished.
 
 from argparse import ArgumentParser, Namespace
 
+from marvin_watch import phrases
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import SECOND, format_time
 from marvin_watch.cli import options
 from marvin_watch.cli.output import print_columns, print_json
 
@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
     elif said := marvin.told():
         print_columns(
             [
-                (format_time(int(at.timestamp()) * SECOND), agent, "delivered" if heard else "waiting", one_line(text))
+                (phrases.date_and_time(at), agent, "delivered" if heard else "waiting", one_line(text))
                 for at, agent, text, heard in said
             ]
         )
