@@ -16,7 +16,7 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.git import Git, GitFailed
 from marvin_watch.project.home import HOME
-from marvin_watch.project.repository import main_checkout
+from marvin_watch.project.repository import main_checkout, top_of
 from marvin_watch.system.files import read_regular
 from marvin_watch.system.threads import meanwhile
 
@@ -130,19 +130,13 @@ def forget_looks() -> None:
 
 def checkout_used(root: Path, working_folder: Path) -> Path:
     """The project's folder, or the linked worktree of it that an agent has moved into."""
-    top = _top_of(working_folder) if working_folder.is_absolute() else None
-    return top if top and (main := main_checkout(top)) and main == _top_of(root) else root
-
-
-def _top_of(folder: Path) -> Path | None:
-    # A killed sandbox can leave an empty .git, in the temporary folder too.
-    markers = (above / ".git" for above in (folder, *folder.parents))
-    return next((git.parent for git in markers if os.path.isfile(git) or os.path.exists(git / "HEAD")), None)
+    top = top_of(working_folder) if working_folder.is_absolute() else None
+    return top if top and (main := main_checkout(top)) and main == top_of(root) else root
 
 
 def _state(folder: Path, without: Sequence[Path], deadline: float) -> Tree | None:
     """All but the commits."""
-    if not (top := _top_of(folder)):
+    if not (top := top_of(folder)):
         return None
     git = Git(top, deadline)
     own_folder, branches = git.ask("rev-parse", "--absolute-git-dir"), git.ask("rev-parse", "--branches")
@@ -182,7 +176,7 @@ def _state(folder: Path, without: Sequence[Path], deadline: float) -> Tree | Non
 
 def _history(folder: Path, since: int, deadline: float) -> tuple[list[Commit], int]:
     """What the reflogs say was done here, and the commits that the branches now hold."""
-    if not (top := _top_of(folder)):
+    if not (top := top_of(folder)):
         return [], 0
     git = Git(top, deadline)
     log = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", f"--max-count={_COMMITS_READ}", "--ignore-missing")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import Payload
 from marvin_watch.hooks.calls import program_in, script_in, simple_commands
+from marvin_watch.project.repository import top_of
 
 _CHANGE_OPERANDS = {"rm", "rmdir", "unlink", "mv", "touch", "mkdir", "tee", "truncate", "shred"}
 _CHANGE_LAST = {"cp", "ln", "install", "rsync", "chmod", "chown"}
@@ -26,13 +27,9 @@ def edits(payload: Payload, folder: str) -> bool:
     """`folder` is anywhere in the tree. A worktree inside it is another tree."""
     here = Path(payload.cwd or ".")
     paths = [here / file for file in payload.files] or _changed_by(payload.command, here)
-    tree = _top(Path(folder).resolve()) or Path(folder).resolve()
+    tree = top_of(Path(folder).resolve()) or Path(folder).resolve()
     places = (Path(os.path.realpath(path)) for path in paths if "\0" not in str(path))
-    return any(place.is_relative_to(tree) and _top(place) in (tree, None) for place in places)
-
-
-def _top(path: Path) -> Path | None:
-    return next((each for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
+    return any(place.is_relative_to(tree) and top_of(place) in (tree, None) for place in places)
 
 
 def _changed_by(command: str, here: Path) -> Iterator[Path]:

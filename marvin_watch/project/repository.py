@@ -22,7 +22,7 @@ def main_checkout(folder: Path) -> Path | None:
 
 
 def top_of(folder: Path) -> Path | None:
-    """The top of the working tree that `folder` is in."""
+    """The top of the working tree that `folder` is in. An empty .git, as a killed sandbox leaves, marks none."""
     return next(filter(_git_folder, (folder, *folder.parents)), None)
 
 
