@@ -11,7 +11,7 @@ from typing import NamedTuple
 from marvin_watch.arbiter.store import ArbiterError, Store, Stored, open_store
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
-from marvin_watch.project.config import Arbiter
+from marvin_watch.project.config import ArbiterConfig
 from marvin_watch.project.home import Home
 
 PREFIX = "arbiter."
@@ -42,7 +42,7 @@ def path_of(agent: str) -> str:
     return f"marvin/watch/{PREFIX}{agent}.json"
 
 
-def id_store(arbiter: Arbiter, home: Home) -> Store:
+def id_store(arbiter: ArbiterConfig, home: Home) -> Store:
     return open_store(arbiter, home, suffix=".id")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.arbiter_address import GitAddress, parse_address
-from marvin_watch.project.config import Arbiter
+from marvin_watch.project.config import ArbiterConfig
 from marvin_watch.project.home import Home
 
 SECONDS = 10
@@ -39,7 +39,7 @@ class Store(Protocol):
         """The new version, or None if `expected` is not the version there. Expect None of an empty store."""
 
 
-def open_store(arbiter: Arbiter, home: Home, seconds: float = SECONDS, suffix: str = "") -> Store:
+def open_store(arbiter: ArbiterConfig, home: Home, seconds: float = SECONDS, suffix: str = "") -> Store:
     """Does not touch the network. `seconds` is the time limit of each call. A `suffix` names a value beside ours."""
     try:
         address = parse_address(arbiter.address)

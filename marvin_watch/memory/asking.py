@@ -7,7 +7,7 @@ from marvin_watch.arbiter.known import asking_lock, update_known
 from marvin_watch.arbiter.store import ArbiterError
 from marvin_watch.base.errors import STOP, Refused
 from marvin_watch.channel.signatures import Signer
-from marvin_watch.memory.wishes import Wish, claim_for, given_to_run, refuse_if_ended, start_after
+from marvin_watch.memory.claiming import Request, claim_for, given_to_run, refuse_if_ended, start_after
 from marvin_watch.project.locate import Project
 from marvin_watch.system import native
 from marvin_watch.system.files import is_locked, locked
@@ -16,21 +16,21 @@ _SECONDS = 8
 _TRIES = 3  # A swap that another has won is decided again.
 
 
-def win(project: Project, wish: Wish, signer: Signer, token: str, *, by_command: bool) -> Claim:
+def win(project: Project, request: Request, signer: Signer, token: str, *, by_command: bool) -> Claim:
     """The claim that now stands for the caller, which is a hook if it is no command. Raises Refused."""
     where, pace = project.home, pace_of(project.rules)
     known = update_known(where, lambda known: after_restart(known, native.elapsed(), pace))
-    refuse_if_ended(known, wish)
+    refuse_if_ended(known, request)
     try:
         if not project.arbiter:
             raise ArbiterError("is not known to this run")
-        if (wish.carries_on or not by_command) and known.failed and native.elapsed() < known.failed + pace.look:
-            raise _unanswered(wish, ArbiterError("gave no answer a moment ago"))  # Not a wait at every tool call.
+        if (request.carries_on or not by_command) and known.failed and native.elapsed() < known.failed + pace.look:
+            raise _unanswered(request, ArbiterError("gave no answer a moment ago"))  # Not a wait at every tool call.
         with locked(asking_lock(where)):
-            return _race(project, wish._replace(watched=is_locked(where.watcher_lock)), signer, token)
+            return _race(project, request._replace(watched=is_locked(where.watcher_lock)), signer, token)
     except ArbiterError as error:
         update_known(where, lambda known: known._replace(failed=native.elapsed()))
-        raise _unanswered(wish, error) from None
+        raise _unanswered(request, error) from None
 
 
 def use_bid(project: Project, agent: str, stamp: int, token: str) -> int | None:
@@ -39,7 +39,7 @@ def use_bid(project: Project, agent: str, stamp: int, token: str) -> int | None:
     return start_after(known.claim, stamp) if known.permit.token == token else None
 
 
-def _race(project: Project, wish: Wish, signer: Signer, token: str) -> Claim:
+def _race(project: Project, request: Request, signer: Signer, token: str) -> Claim:
     from marvin_watch.arbiter.exchange import Exchange
 
     def note(reading: Reading, won: bool = False) -> Known:
@@ -55,15 +55,15 @@ def _race(project: Project, wish: Wish, signer: Signer, token: str) -> Claim:
         if not (known := note(reading)).follows(reading):
             reading = exchange.read()
             continue
-        claim = claim_for(known, wish, project.rules, native.elapsed(), time.time_ns())
+        claim = claim_for(known, request, project.rules, native.elapsed(), time.time_ns())
         reading, won = exchange.swap(reading.version, claim, signer)
         if won and note(reading, won).claim.number == claim.number:
             return claim
     raise Refused("Other machines keep writing to the arbiter first.", "Try again.")
 
 
-def _unanswered(wish: Wish, error: ArbiterError) -> Refused:
-    if wish.carries_on:
+def _unanswered(request: Request, error: ArbiterError) -> Refused:
+    if request.carries_on:
         return Refused(
             f"You cannot show that you are still in charge, so another machine may take over. {error.cause}", STOP
         )

@@ -200,10 +200,12 @@ class Writer:
         if permit is None or (self.holds and self.now < permit.ends_for(self.term)):
             return None
         from marvin_watch.memory.asking import win
-        from marvin_watch.memory.wishes import Wish
+        from marvin_watch.memory.claiming import Request
 
-        wish = Wish(self.agent, self.lease, self.holds, stamp, command, force, bool(self.token) and is_supervised())
-        claim = win(self.project, wish, self.signer, self.token or "", by_command=self._by_command)
+        request = Request(
+            self.agent, self.lease, self.holds, stamp, command, force, bool(self.token) and is_supervised()
+        )
+        claim = win(self.project, request, self.signer, self.token or "", by_command=self._by_command)
         return None if self.holds and claim.term == self.term else claim.written
 
     def _is_superseded(self) -> bool:

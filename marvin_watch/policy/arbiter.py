@@ -23,10 +23,10 @@ from marvin_watch.arbiter.claims import (
 from marvin_watch.arbiter.store import SECONDS
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.names import shown
+from marvin_watch.memory.claiming import is_let_go
 from marvin_watch.memory.situation import Holder
-from marvin_watch.memory.wishes import is_let_go
 from marvin_watch.policy.evidence import Arbitration
-from marvin_watch.policy.plan import FORGET_PEER_AFTER, Look, Note, Plan, Swap
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, Note, Plan, ReadArbiter, Swap
 from marvin_watch.policy.state import Run
 from marvin_watch.policy.verdict import summary_of
 
@@ -139,7 +139,7 @@ class Arbiter:
             if rested and (not self.known.doubted or self.due(self.known.doubt_until)):
                 actions.append(Swap(reading.version, claim))
         elif claim or self._looks or self._has_missed_a_term():
-            actions.append(Look())
+            actions.append(ReadArbiter())
 
     def _has_missed_a_term(self) -> bool:
         holder = self.plan.evidence.situation.holder

@@ -61,17 +61,17 @@ class Note(NamedTuple):
 
 
 class Swap(NamedTuple):
-    """Like a `Look`, it is only begun: the answer is evidence for a later decision."""
+    """Like a `ReadArbiter`, it is only begun: the answer is evidence for a later decision."""
 
     expected: str
     claim: Claim
 
 
-class Look(NamedTuple):
+class ReadArbiter(NamedTuple):
     """Read the arbiter now, ahead of the routine."""
 
 
-Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | Note | Swap | Look
+Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | Note | Swap | ReadArbiter
 
 
 class Event(NamedTuple):

@@ -38,12 +38,12 @@ class HandoffRules(NamedTuple):
     share: bool = False
 
 
-class Arbiter(NamedTuple):
+class ArbiterConfig(NamedTuple):
     address: str  # A secret.
     name: str
 
     def __repr__(self) -> str:
-        return f"Arbiter(name={self.name!r})"
+        return f"ArbiterConfig(name={self.name!r})"
 
 
 class Basics(NamedTuple):

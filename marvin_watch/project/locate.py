@@ -11,7 +11,7 @@ from marvin_watch.channel import names
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.channel.folder import read
 from marvin_watch.channel.roster import read_roster
-from marvin_watch.project.config import Arbiter, LeaseRules, read_basics
+from marvin_watch.project.config import ArbiterConfig, LeaseRules, read_basics
 from marvin_watch.project.home import HOME, NOWHERE, Home
 from marvin_watch.project.last_good_config import read_in_force
 from marvin_watch.system import native
@@ -29,7 +29,7 @@ class Project(NamedTuple):
     rules: LeaseRules
     ferryman_id: str | None = None
     config_fault: MarvinError | None = None  # Why the last good config stands in for config.toml.
-    arbiter: Arbiter | None = None
+    arbiter: ArbiterConfig | None = None
 
     @property
     def config_warning(self) -> str | None:
@@ -121,7 +121,7 @@ def project_from(root: Path, config: Path, channel: Path | None = None) -> Proje
         )
     agent = basics.agent or _usual_agent(root if bridge else None)
     name = bridge.project if bridge else one_line(root.name, 60)
-    arbiter = Arbiter(basics.arbiter, basics.lease_name or name) if basics.arbiter else None
+    arbiter = ArbiterConfig(basics.arbiter, basics.lease_name or name) if basics.arbiter else None
     return Project(name, root, home, channel, agent, basics.rules, bridge and bridge.project, arbiter=arbiter)
 
 

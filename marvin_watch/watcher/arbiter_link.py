@@ -14,7 +14,7 @@ from marvin_watch.channel.names import fold
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.evidence import Arbitration
-from marvin_watch.policy.plan import Look, Note, Swap
+from marvin_watch.policy.plan import Note, ReadArbiter, Swap
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
@@ -31,7 +31,7 @@ class ArbiterLink:
         self._rehearsed = load_known(project.home) if dry_run else None
         self._exchange: Exchange | None = None
         self._state = Arbitration(0, Known(), busy=True)
-        self._request: Swap | Look = Look()
+        self._request: Swap | ReadArbiter = ReadArbiter()
         self._asked, self._lock = threading.Event(), threading.Lock()
         self._asked.set()
         self._swap_failed = 0
@@ -62,9 +62,9 @@ class ArbiterLink:
             self._noted = self._keep(action.before, action.after) == action.after
         return self._noted
 
-    def ask(self, request: Swap | Look) -> None:
+    def ask(self, request: Swap | ReadArbiter) -> None:
         with self._lock:
-            if not self._state.busy and (self._noted or isinstance(request, Look)):
+            if not self._state.busy and (self._noted or isinstance(request, ReadArbiter)):
                 self._request, self._state = request, replace(self._state, busy=True)
                 self._asked.set()
 
@@ -100,7 +100,7 @@ class ArbiterLink:
         look = pace_of(self.project.rules).look
         self._asked.wait(max(look // 4, min(look, SECOND)) / SECOND if self._state.failure else look / SECOND)
         with self._lock:
-            before, request, self._request = self._state, self._request, Look()
+            before, request, self._request = self._state, self._request, ReadArbiter()
             self._state = replace(before, busy=True)
             self._asked.clear()
         if self.closed:
@@ -114,11 +114,11 @@ class ArbiterLink:
         since = before.failing_since if before.failure else uptime
         self._state = Arbitration(0, Known(), reading, False, uptime, failure, since)
 
-    def _carry_out(self, request: Swap | Look) -> tuple[Reading | None, str]:
+    def _carry_out(self, request: Swap | ReadArbiter) -> tuple[Reading | None, str]:
         project = self.project
         try:
             self._exchange = self._exchange or Exchange(project, SECONDS)
-            if isinstance(request, Look):
+            if isinstance(request, ReadArbiter):
                 return self._exchange.read(), ""
             signer = signer_for(project, project.agent, read_membership(project).keyring)
             return self._exchange.swap(request.expected, request.claim, signer)[0], ""

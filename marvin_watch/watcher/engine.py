@@ -26,9 +26,9 @@ from marvin_watch.policy.plan import (
     Action,
     Beat,
     BeatForHolder,
-    Look,
     Note,
     Plan,
+    ReadArbiter,
     Release,
     Spawn,
     StopRun,
@@ -258,7 +258,7 @@ class Engine:
 
     def _settle(self) -> None:
         if self.link:
-            self.link.ask(Look())
+            self.link.ask(ReadArbiter())
         self.state.ledger = replace(self.state.ledger, settled_at=self._clock.read().now + self.settings.watch.settle)
 
     def _now(self) -> int:
@@ -383,7 +383,7 @@ class Engine:
                     return False
                 case Note() if self.link:
                     return not self.link.note(action) and not self.link.fault
-                case Swap() | Look() if self.link:
+                case Swap() | ReadArbiter() if self.link:
                     self.link.ask(action)
                     return False
                 case _:

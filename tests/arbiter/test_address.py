@@ -5,7 +5,7 @@ import pytest
 from marvin_watch.arbiter.store import ArbiterError, open_store, place_of
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.arbiter_address import parse_address
-from marvin_watch.project.config import Arbiter, read_basics
+from marvin_watch.project.config import ArbiterConfig, read_basics
 from marvin_watch.project.settings import load_settings
 from marvin_watch.successors.command import command_for
 from marvin_watch.successors.run_folder import RunFolder
@@ -72,4 +72,4 @@ def test_a_missing_extra_is_named(site, monkeypatch):
     monkeypatch.setitem(sys.modules, "etcd3gw", None)
     monkeypatch.delitem(sys.modules, "marvin_watch.arbiter.etcd", raising=False)
     with pytest.raises(ArbiterError, match=r"marvin-watch\[etcd\]"):
-        open_store(Arbiter("etcd://a", "shop"), site.project.home)
+        open_store(ArbiterConfig("etcd://a", "shop"), site.project.home)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from marvin_watch.arbiter.store import ArbiterError, open_store
-from marvin_watch.project.config import Arbiter
+from marvin_watch.project.config import ArbiterConfig
 from marvin_watch.project.home import Home
 
 
@@ -28,7 +28,7 @@ def remote(tmp_path, monkeypatch):
 
 @pytest.fixture
 def store(remote, tmp_path):
-    return lambda url=remote: open_store(Arbiter(f"git+{url}", "shop"), Home(tmp_path / "home"), seconds=60)
+    return lambda url=remote: open_store(ArbiterConfig(f"git+{url}", "shop"), Home(tmp_path / "home"), seconds=60)
 
 
 def git(folder, *words):

@@ -11,10 +11,10 @@ _CLIENT = """
 import json, sys
 from pathlib import Path
 from marvin_watch.arbiter.store import ArbiterError, open_store
-from marvin_watch.project.config import Arbiter
+from marvin_watch.project.config import ArbiterConfig
 from marvin_watch.project.home import Home
 
-store = open_store(Arbiter(sys.argv[1], "shop"), Home(Path.cwd()), float(sys.argv[2]))
+store = open_store(ArbiterConfig(sys.argv[1], "shop"), Home(Path.cwd()), float(sys.argv[2]))
 for line in sys.stdin:
     try:
         swap = json.loads(line)

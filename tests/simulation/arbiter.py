@@ -3,9 +3,9 @@
 from marvin_watch.arbiter.claims import EMPTY, Reading, learn, pace_of
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND
-from marvin_watch.memory.wishes import claim_for, refuse_if_ended
+from marvin_watch.memory.claiming import claim_for, refuse_if_ended
 from marvin_watch.policy.evidence import Arbitration
-from marvin_watch.policy.plan import Look, Swap
+from marvin_watch.policy.plan import ReadArbiter, Swap
 
 TIME_LIMIT = 10 * SECOND
 FAILURE = "The arbiter cannot be reached."
@@ -42,15 +42,15 @@ class Store:
             if machine.watcher:
                 machine.watcher.link.poll_soon()
 
-    def win(self, machine, wish, rules, token):
+    def win(self, machine, request, rules, token):
         """As `memory/asking.py` does it."""
-        refuse_if_ended(machine.known, wish)
+        refuse_if_ended(machine.known, request)
         if not self.serves(machine):
             raise Refused
         pace, uptime = pace_of(rules), machine.uptime
         machine.keep(learn(machine.known, self.read(machine, uptime), pace))
         watched = bool(machine.watcher and machine.watcher.running)
-        claim = claim_for(machine.known, wish._replace(watched=watched), rules, uptime, machine.clock)
+        claim = claim_for(machine.known, request._replace(watched=watched), rules, uptime, machine.clock)
         self.swap(machine, self.version, claim)
         known = learn(machine.known, self.read(machine, uptime), pace)
         machine.keep(known._replace(permit=known.permit._replace(token=token or "")))
@@ -89,7 +89,7 @@ class Link:
             return
         shows = store.version if store.serves(self.machine) else None
         if shows != (self.reading and self.reading.version) or (shows and self.failure):
-            self.ask(Look())
+            self.ask(ReadArbiter())
 
     def _arrives(self, request, asked):
         store, machine, served = self.store, self.machine, self.store.serves(self.machine)
@@ -102,7 +102,7 @@ class Link:
 
     def _answered(self, request, reading):
         uptime = self.machine.uptime
-        if reading or isinstance(request, Look):
+        if reading or isinstance(request, ReadArbiter):
             self.reading = reading and reading._replace(answered=uptime)
         self.failing_since = self.failing_since if self.failure else uptime
         self.busy, self.tried, self.failure = False, uptime, "" if reading else FAILURE

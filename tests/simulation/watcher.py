@@ -12,7 +12,7 @@ from marvin_watch.memory.situation import Situation, assess
 from marvin_watch.policy.decide import decide
 from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
-from marvin_watch.policy.plan import Beat, BeatForHolder, Look, Note, Release, Spawn, StopRun, Swap, TakeLease
+from marvin_watch.policy.plan import Beat, BeatForHolder, Note, ReadArbiter, Release, Spawn, StopRun, Swap, TakeLease
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state.spellings import LEDGER
 from tests.simulation.arbiter import Link
@@ -144,7 +144,7 @@ class Watcher:
                 self._heard = {name: (beacon, at and at + step) for name, (beacon, at) in self._heard.items()}
             self.ledger = replace(self.ledger, settled_at=self.machine.clock + self.settings.watch.settle)
             if self.link:
-                self.link.ask(Look())
+                self.link.ask(ReadArbiter())
             self._poked = False
             self.poke()
 
@@ -292,7 +292,7 @@ class Watcher:
                 Cli(self.machine, self.situation.holder.lease.agent, self.rules).beat_for(note)
             case Note(_, known):
                 self.machine.keep(known)
-            case Swap() | Look():
+            case Swap() | ReadArbiter():
                 self.link.ask(action)
             case StopRun(id) if id in self.children:
                 self.machine.after(STOP_TAKES, self.children[id].end, -15)

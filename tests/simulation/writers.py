@@ -4,11 +4,11 @@ from marvin_watch.base.errors import Refused
 from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
+from marvin_watch.memory.claiming import Request, given_to_run, start_after
 from marvin_watch.memory.lease import current_lease, next_stamp, term_name
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
 from marvin_watch.memory.situation import assess
 from marvin_watch.memory.terms import LocalTerm
-from marvin_watch.memory.wishes import Wish, given_to_run, start_after
 from tests.simulation.disk import FORGED, Act
 
 
@@ -109,8 +109,8 @@ class Cli(_Writer):
         machine, stamp, new_term = self.machine, self._stamp(new_term=not self.holds), not self.holds
         store, permit = machine.world.arbiter, machine.known.permit
         if store and (new_term or self.now >= permit.ends_as_of(self.lease.term, machine.uptime, self.now)):
-            wish = Wish(self.agent, self.lease, self.holds, stamp, command, force, self.successor)
-            claim = store.win(machine, wish, self.rules, self.token)
+            request = Request(self.agent, self.lease, self.holds, stamp, command, force, self.successor)
+            claim = store.win(machine, request, self.rules, self.token)
             if new_term or claim.term != self.lease.term:
                 stamp, new_term = claim.written, True
         return self._write_term(note, stamp, new_term)
