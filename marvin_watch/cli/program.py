@@ -122,14 +122,15 @@ def command_in(words: list[str]) -> str | None:
     return words[0] if words and words[0] in commands.COMMANDS else None
 
 
-def build_parser(only: str | None = None, *, whole: bool = False) -> "ArgumentParser":
+def build_parser(
+    only: str | None = None, *, whole: bool = False, kind: "type[ArgumentParser] | None" = None
+) -> "ArgumentParser":
     """The parser for one command, or the list of all. `whole` imports every command for its arguments."""
     import argparse
 
-    vars(argparse)["_"] = str  # Our help is in English, and looking for translations slows every heartbeat.
     # With a width given, argparse does not import shutil to ask the terminal for one.
     formatter = partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH)
-    parser = argparse.ArgumentParser(
+    parser = (kind or argparse.ArgumentParser)(
         formatter_class=formatter,
         prog="marvin-watch",
         usage=_USAGE,

@@ -5,8 +5,8 @@ zsh   marvin-watch completion zsh > ~/.zfunc/_marvin-watch   (a folder on your f
 fish  marvin-watch completion fish > ~/.config/fish/completions/marvin-watch.fish
 """
 
-from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
-from collections.abc import Iterator
+from argparse import Action, ArgumentParser, Namespace
+from typing import Any
 
 import shtab
 
@@ -18,16 +18,12 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    parser = build_parser(whole=True)
-    for action in _actions(parser):
+    print(shtab.complete(build_parser(whole=True, kind=_CompletingFolders), args.shell))
+
+
+class _CompletingFolders(ArgumentParser):
+    def add_argument(self, *names: Any, **options: Any) -> Action:
+        action = super().add_argument(*names, **options)
         if action.metavar == "DIR":
             vars(action)["complete"] = shtab.DIRECTORY
-    print(shtab.complete(parser, args.shell))
-
-
-def _actions(parser: ArgumentParser) -> Iterator[Action]:
-    for action in parser._actions:
-        yield action
-        if isinstance(action, _SubParsersAction):
-            for command in action.choices.values():
-                yield from _actions(command)
+        return action
