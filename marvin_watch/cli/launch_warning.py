@@ -35,7 +35,7 @@ def _coming_launch(project: Project) -> str | None:
     if not isinstance(status, Status):
         return None
     launch, owed = status.settings.launch, status.verdict.owed
-    allowed = status.settings.successor and status.state in launch.on and launch.max_per_hour and launch.max_per_day
+    allowed = status.settings.successor and status.state in launch.on and launch.has_budget
     if not owed or not allowed or status.paused_until:
         return None
     wait = format_duration(status.settings.watch.grace)

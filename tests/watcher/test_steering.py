@@ -85,3 +85,6 @@ def test_a_release_after_a_forced_take_warns_and_waits(site, watcher):
     assert "A successor will start, in 1h" in site.run("release", "--note", "enough").stderr
     assert "marvin-watch pause" in watcher.wait("alert", kind="released")["body"]
     assert len(watcher.events("launch")) == 1
+
+    site.configure([successor("works")], watch=AT_ONCE | {"grace": "1h"}, launch={"max_dollars_per_day": 0})
+    assert "A successor will start" not in site.run("release", "--note", "enough").stderr
