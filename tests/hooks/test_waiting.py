@@ -69,7 +69,7 @@ def test_doctor_names_the_events_that_older_hooks_lack(site):
 CHANGING = [
     *("echo x>a", "cat >> a <<EOF\nx\nEOF", "make 2>log", "ls | tee a", "sed -i s/a/b/ a", "rm -rf a", "cp /x a"),
     *("git commit -m x", "git -c a=b stash", "cd sub && git add .", "bash -lc 'touch a'", "python -m black ."),
-    *("ruff check --fix", "npm install x", "X=1 timeout 5 mv a /x", "find . -delete"),
+    *("ruff check --fix", "npm install x", "X=1 timeout 5 mv a /x", "find . -delete", "rm sandboxed/a"),
 ]
 HARMLESS = [
     *("cat a", "ls >/dev/null 2>&1", "make >&2", "grep '>' a", "grep 'a > b' a", "sed -n 1p a", "cp a /x/ 2>/dev/null"),
@@ -81,7 +81,8 @@ HARMLESS = [
 
 def test_which_shell_commands_change_the_tree(tmp_path):
     for tree in (tmp_path, tmp_path / "worktree"):
-        (tree / ".git").mkdir(parents=True)
+        subprocess.run(["git", "init", "-q", tree], check=True)
+    (tmp_path / "sandboxed" / ".git").mkdir(parents=True)  # As a killed sandbox leaves it.
     call = Payload("", HookEvent.BEFORE_TOOL, "", "s", cwd=str(tmp_path))
     assert [each for each in CHANGING + HARMLESS if edits(call._replace(command=each), str(tmp_path))] == CHANGING
 
