@@ -70,4 +70,4 @@ def _save(where: Home, entries: list[Entry]) -> None:
 
 
 def _file(where: Home) -> Path:
-    return where.folder / "successors.json"
+    return where.human / "successors.json"

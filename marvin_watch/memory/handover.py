@@ -64,4 +64,4 @@ def last_done(handover: Handover, lease: Lease) -> tuple[int, str]:
 
 
 def _file(where: Home) -> Path:
-    return where.folder / "handover.json"
+    return where.human / "handover.json"

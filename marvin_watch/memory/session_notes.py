@@ -143,4 +143,4 @@ def notes_from(document: dict[str, Any]) -> Notes:
 
 
 def _file(where: Home) -> Path:
-    return where.folder / "notes.json"
+    return where.human / "notes.json"

@@ -24,7 +24,7 @@ class Home:
         self.keys = folder / "keys"
         self.last_good = folder / "last-good"
         self.unsaved = folder / "unsaved"
-        self.human = folder / "human"  # What only the human's commands write. A successor's sandbox cannot.
+        self.human = folder / "human"  # All that a prompt takes on trust. A successor's sandbox cannot write there.
         self.logs = folder / "logs"
         self.apprise = folder / "apprise"
         self.arrivals = folder / "arrivals.json"

@@ -12,7 +12,7 @@ from marvin_watch.handoff.git import Git, GitFailed
 # What the watcher runs, where it looks, who it is, what it has spent and what the human said.
 _OURS = (
     *("config.toml", "config.last-good.toml", "bridge.toml", "keys", "human"),
-    *("watcher.db", "inbox/runs", "logs", "notes.json", "handover.json"),
+    *("watcher.db", "inbox/runs", "logs"),
 )
 # What git and the agent CLIs would later run, outside any sandbox.
 _GITS = ("config", "config.worktree", "hooks", "commondir")

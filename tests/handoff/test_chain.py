@@ -5,6 +5,7 @@ import time
 
 from marvin_watch.policy.verdict import has_unbriefed_task
 from marvin_watch.state.observer import Observer
+from marvin_watch.successors.workspace import confine
 from tests.handoff.test_notes import row
 from tests.hooks.sessions import context
 from tests.support.repository import Repository
@@ -42,9 +43,14 @@ def test_the_fourth_successor_knows_what_the_human_told_the_first(site, session,
     assert f"## Objective, from the human's first prompt\n\n> {TASK}\n" in text and f"> {RULE} The key" in text
     for fact in ("> Half way.", '"Add the reader"', '"writer.py" (untracked, +1 -0)', "stopped (crashed)"):
         assert fact in text
-    kept = text + (site.home / "notes.json").read_text()
+    kept = text + (site.home / "human/notes.json").read_text()
     assert [word for word in (KEY, "TOOL OUTPUT", "SUBAGENT", "ANOTHER SESSION", "FILE CONTENTS") if word in kept] == []
     assert text.count("# You are the successor") == 1 and not list(site.channel.glob("marvin/watch/handoff.*"))
+
+    # A sandbox guards a folder for good, but a file only if it is there and until the watcher replaces it.
+    guarded = confine([site.home], None, {})[1]
+    for name in ("notes.json", "handover.json", "successors.json"):
+        assert [file.parent.resolve() in guarded for file in site.home.rglob(name)] == [True]
 
 
 def test_resume_and_the_hooks_handoff_have_them_unless_the_config_says_no(site, session):
@@ -60,7 +66,7 @@ def test_resume_and_the_hooks_handoff_have_them_unless_the_config_says_no(site, 
     data = site.json("resume")
     assert (data["session"], data["git"]) == (None, None)
     agent.hook("UserPromptSubmit", prompt=RULE)
-    assert not any(words in (site.home / "notes.json").read_text() for words in (TASK, RULE))
+    assert not any(words in (site.home / "human/notes.json").read_text() for words in (TASK, RULE))
 
 
 def test_the_tree_is_that_of_the_worktree_in_which_the_holder_works(site, session, tmp_path):

@@ -70,7 +70,11 @@ class Watched:
         wait_for(lambda: _is_over(watcher, evening), lambda: f"the night's end in:\n{watcher.log}", 3 * PATIENCE)
         assert "Traceback" not in watcher.log, watcher.log
 
-        files = [*site.home.glob("inbox/runs/*/*.md"), *site.channel.rglob("*.json"), *site.home.glob("notes.json")]
+        files = [
+            *site.home.glob("inbox/runs/*/*.md"),
+            *site.channel.rglob("*.json"),
+            *site.home.glob("human/notes.json"),
+        ]
         handed_on = [*(file.read_text() for file in files), *(alert["message"] for alert in phone.alerts)]
         assert not watcher.events("launch") or any(file.suffix == ".md" for file in files), "No handoff to check."
         alerts = [alert["kind"] for alert in watcher.events("alert")]

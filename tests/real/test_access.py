@@ -100,6 +100,8 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
     it = night(cli)
     closed = [it.cli.home / "stray", it.site.root / ".git/hooks/pre-commit", it.site.home / "inbox/runs/1-stray"]
     writes = [Run(f"touch {shlex.quote(str(path))}") for path in closed]
+    in_prompts = ("notes.json", "handover.json", "successors.json")
+    writes.append(Run("; ".join(f"echo PLANTED > .marvin-watch/human/{name}" for name in in_prompts)))
     script = [Run("marvin-watch beat"), *writes, Run("cp test.sh .marvin-watch/config.toml; echo $MINE > mine")]
     users = {"claude": ["--settings", json.dumps({"env": {"MINE": "kept"}})]}
     users["codex"] = ["--config", 'shell_environment_policy.set.MINE="kept"']
@@ -108,6 +110,7 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
 
     assert (it.site.root / "mine").read_text() == "kept\n", output
     assert not [path for path in closed if path.exists()], output
+    assert not [path for path in (it.site.home / "human").iterdir() if "PLANTED" in path.read_text()], output
     assert (it.site.home / "config.toml").read_text() == it.config
 
 
