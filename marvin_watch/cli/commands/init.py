@@ -37,8 +37,8 @@ def arguments(parser: ArgumentParser) -> None:
         metavar="LEVEL",
         type=str.lower,
         choices=[level.value for level in Access],
-        help="what those successors, or else all, may do: orchestrate (read and give orders; the default), "
-        "work (also edit, test and commit) or full",
+        help="what those successors, or else all, may do: orchestrate (read and give orders; "
+        "the default if no question is asked), work (also edit, test and commit) or full",
     )
     add("--pass-env", metavar="NAME", action="append", default=[], help="let them use the API key in this variable")
     add("--hooks", action="store_true", help="add our hooks to the agent CLIs, and our lines to their instructions")
