@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 from marvin_watch.channel import folder
 from marvin_watch.channel.names import fold
-from marvin_watch.channel.signatures import Keyring
+from marvin_watch.channel.signatures import Keyring, Signed
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
 
@@ -14,7 +14,7 @@ FOLDER = "marvin/watch"
 MESSAGES = f"{FOLDER}/messages"  # A folder to themselves, whose date shows a hook that there is news.
 
 
-class OwnRecord(folder.Record, Protocol):
+class OwnRecord(folder.Record, Signed, Protocol):
     @property
     def project(self) -> str: ...
 

@@ -56,7 +56,8 @@ def _run(event: Json, ended: str | None, running: bool = False) -> Json:
     run = {name: event.get(name) for name in _KEPT}
     run["ended"], run["running"] = ended, running
     if not run["started"]:
-        run["started"] = render(launch_of(run["run"])) if is_run_id(str(run["run"])) else ended
+        run_id = str(run["run"])
+        run["started"] = render(launch_of(run_id)) if is_run_id(run_id) else ended
     return run
 
 
