@@ -165,18 +165,35 @@ def _permission(launch: LaunchSpec) -> Record:
     return permission
 
 
+def _locks(env: Mapping[str, str]) -> Path:
+    return Path(env.get("XDG_STATE_HOME") or user_home(env) / ".local/state", "opencode/locks")
+
+
 def _expire_orphaned_locks(env: Mapping[str, str]) -> None:
-    """opencode breaks a lock only when its heartbeat is a minute old, and cannot start until then."""
-    locks = Path(env.get("XDG_STATE_HOME") or user_home(env) / ".local/state", "opencode/locks")
-    for file in locks.glob("*.lock/meta.json"):
-        import socket
-
-        import psutil
-
+    """opencode breaks a lock only when it is a minute old, and cannot start until then."""
+    for lock in _locks(env).glob("*.lock"):
         with suppress(OSError):
-            match record_in(file.read_text(encoding="utf-8", errors="replace")):
-                case {"pid": int(pid), "hostname": host} if host == socket.gethostname() and not psutil.pid_exists(pid):
-                    os.utime(file.with_name("heartbeat"), (0, 0))
+            if not _may_be_held(lock):
+                for part in (lock, *lock.iterdir()):
+                    os.utime(part, (0, 0))
+
+
+def _may_be_held(lock: Path) -> bool:
+    import socket
+
+    import psutil
+
+    living = {each.pid: each for each in psutil.process_iter(["status"]) if each.info["status"] != psutil.STATUS_ZOMBIE}
+    with suppress(FileNotFoundError):
+        match record_in((lock / "meta.json").read_text(encoding="utf-8", errors="replace")):
+            case {"pid": int(pid), "hostname": host}:
+                return host != socket.gethostname() or pid in living
+    # It writes its name last, so a lock without one may belong to any opencode that uses this folder.
+    for process in living.values():
+        with suppress(psutil.Error):
+            if "opencode" in process.name() and _locks(process.environ()) == lock.parent:
+                return True
+    return False
 
 
 def _bring(program: str, past: PastSession) -> None:

@@ -6,11 +6,13 @@ import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from marvin_watch import agents
 from marvin_watch.project import home
 from marvin_watch.successors import fork_first
+from tests.support.site import wait_for
 
 CALL = """echo '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"1","name":"Bash"}]}}'"""
 LIMIT = """echo '{"type":"rate_limit_event","rate_limit_info":{"status":"rejected"}}'"""
@@ -42,14 +44,36 @@ def test_a_fork_stands_once_it_works_or_meets_a_limit(fork, patience, code, tmp_
     assert ended.returncode == (7 if code == "afresh" else code)
 
 
+def expired_locks(home, **locks):
+    """Each lock is given as its files. opencode dates it by its heartbeat, or without one by its folder."""
+    folders = {name: home / f".local/state/opencode/locks/{name}.lock" for name in locks}
+    for name, files in locks.items():
+        folders[name].mkdir(parents=True)
+        for file, text in files.items():
+            (folders[name] / file).write_text(text)
+    agents.named("opencode").tidy(home, {"HOME": str(home)})
+    return [name for name, lock in folders.items() if not next(lock.glob("heartbeat"), lock).stat().st_mtime]
+
+
 def test_only_the_locks_of_an_opencode_that_is_gone_are_marked_as_old(tmp_path):
+    def lock_of(pid, host=None):
+        return {"heartbeat": "", "meta.json": json.dumps({"pid": pid, "hostname": host or socket.gethostname()})}
+
     with subprocess.Popen(["true"]) as gone:
-        here = socket.gethostname()
-    owners = {"gone": (gone.pid, here), "living": (os.getpid(), here), "elsewhere": (gone.pid, f"not-{here}")}
-    locks = tmp_path / ".local/state/opencode/locks"
-    for name, (pid, host) in owners.items():
-        (lock := locks / f"{name}.lock").mkdir(parents=True)
-        (lock / "meta.json").write_text(json.dumps({"pid": pid, "hostname": host}))
-        (lock / "heartbeat").touch()
-    agents.named("opencode").tidy(tmp_path, {"HOME": str(tmp_path)})
-    assert [file.parent.stem for file in locks.glob("*/heartbeat") if not file.stat().st_mtime] == ["gone"]
+        pass
+    with subprocess.Popen(["true"]) as zombie:
+        wait_for(lambda: psutil.Process(zombie.pid).status() == psutil.STATUS_ZOMBIE)
+        locks = {"gone": lock_of(gone.pid), "zombie": lock_of(zombie.pid), "living": lock_of(os.getpid())}
+        assert expired_locks(tmp_path, **locks, elsewhere=lock_of(gone.pid, "another host")) == ["gone", "zombie"]
+
+
+@pytest.mark.parametrize("running_in", ["this home", "another home"])
+def test_a_lock_that_names_nobody_is_marked_as_old_unless_an_opencode_may_be_taking_it(running_in, tmp_path):
+    half_made = {"empty": {}, "beating": {"heartbeat": ""}, "unwritten": {"heartbeat": "", "meta.json": ""}}
+    stand_in = tmp_path / "opencode"
+    stand_in.write_text("#!/bin/sh\nread line\n")
+    stand_in.chmod(0o755)
+    with subprocess.Popen([stand_in], stdin=subprocess.PIPE, env={"HOME": str(tmp_path / running_in)}) as running:
+        wait_for(lambda: psutil.Process(running.pid).environ())
+        expired = expired_locks(tmp_path / "this home", **half_made)
+    assert expired == ([] if running_in == "this home" else list(half_made))
