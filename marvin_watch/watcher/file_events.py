@@ -10,7 +10,7 @@ from watchfiles import Change, awatch
 from marvin_watch.base.text import one_line
 
 # Milliseconds. A shorter step answers sooner and costs more when idle.
-_STEP, _LONGEST_BATCH = 50, 100
+_STEP, _LONGEST_BATCH = 100, 100
 # A batch this large may have overflowed the system's queue, which leaves new folders unwatched.
 _FLOOD = 2_000
 _FIRST_RETRY, _LONGEST_RETRY, _STEADY_AFTER = 0.125, 60, 10
