@@ -1,8 +1,8 @@
 """What a long transcript, a large repository and a hung git cost a handoff."""
 
 import json
-import os
 import subprocess
+import sys
 import time
 from statistics import median
 
@@ -11,17 +11,21 @@ from tests.bench.latency import PROGRAM
 from tests.support.repository import Repository
 
 _ROUNDS = 5
+# A child's peak memory starts at its parent's size, so the parent has to be a small process.
+_METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+"""
 
 
 def _resume(site, **env):
     """Its seconds and its megabytes."""
 
     def once():
-        began = time.perf_counter()
-        child = subprocess.Popen([PROGRAM, "resume"], cwd=site.root, env=site.env | env, stdout=subprocess.DEVNULL)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        assert child.returncode == 0
-        return time.perf_counter() - began, usage.ru_maxrss / 1000
+        metered = [sys.executable, "-S", "-c", _METER, PROGRAM, "resume"]
+        return map(float, subprocess.check_output(metered, cwd=site.root, env=site.env | env).split())
 
     return [median(figures) for figures in zip(*(once() for _ in range(_ROUNDS)), strict=True)]
 
