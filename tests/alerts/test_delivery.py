@@ -10,6 +10,7 @@ import threading
 import pytest
 from aiosmtpd.smtp import SMTP
 
+from tests.support.disk import contents
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago, successor
 
@@ -106,7 +107,7 @@ def test_a_destination_that_hangs_or_is_down_delays_nothing_and_is_served_in_ord
     for receiver in (hung, down, good):
         receiver.wait("all clear")
         assert [alert["type"] for alert in receiver.alerts] == ["failure", "success"]
-    saved = b"".join(file.read_bytes() for file in site.home.rglob("*") if file.is_file() and file.suffix != ".toml")
+    saved = b"".join(content for file, content in contents(site.home).items() if file.suffix != ".toml")
     assert good.SECRET not in first.log + second.log + saved.decode(errors="replace")
 
 

@@ -3,11 +3,21 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 
 
 def snapshot(root):
     """Enough of every file and folder to tell whether anything was written."""
     return {path: (path.lstat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in root.rglob("*")}
+
+
+def contents(root):
+    """The bytes of each file. Something may still be writing there, so a temporary file can vanish on the way."""
+    found = {}
+    for path in filter(os.path.isfile, root.rglob("*")):
+        with suppress(FileNotFoundError):
+            found[path] = path.read_bytes()
+    return found
 
 
 def edit(file, **fields):

@@ -5,13 +5,10 @@ import pytest
 
 from marvin_watch.channel.timestamps import parse
 from marvin_watch.state import store
+from tests.support.disk import contents
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
 from tests.support.watcher import AT_ONCE, beating, died_long_ago, starts, successor
-
-
-def files_of(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def saved_events(site):
@@ -52,12 +49,12 @@ def test_a_dry_run_says_what_would_happen_and_does_none_of_it(site, phone, watch
     died_long_ago(site)
     Ferry(site.channel, "newcomer")
     site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [phone.url], "ping_url": phone.ping_url})
-    before = files_of(site.root)
+    before = contents(site.root)
     watcher = watch(site, "--dry-run")
     assert watcher.wait("launch")["text"].startswith("Would launch stand-in")
     assert watcher.wait("alert")["text"].startswith("Would send")
     assert watcher.stop() == 0
-    assert files_of(site.root) == before
+    assert contents(site.root) == before
     assert (phone.requests, phone.pings) == (0, 0)
 
 

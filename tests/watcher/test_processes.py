@@ -103,8 +103,9 @@ def test_the_watcher_of_a_copy_leaves_the_originals_successor_alone(site, watch,
     site.configure([successor("works")], watch=AT_ONCE)
     original = watch(site)
     original.wait("alert", kind="all-clear")
-    original.process.send_signal(signal.SIGSTOP)  # Lest a file vanish under `cp`.
-    subprocess.run(["cp", "-a", site.root, tmp_path / "copy"], check=True)
+    original.process.send_signal(signal.SIGSTOP)  # So that its database is copied whole.
+    # The successor may still be writing, and `cp` fails when a temporary file vanishes under it.
+    wait_for(lambda: subprocess.run(["cp", "-af", f"{site.root}/.", tmp_path / "copy"]).returncode == 0, "a copy")
     original.process.send_signal(signal.SIGCONT)
     copy = Site(tmp_path / "copy", init=False, channel=site.channel if shared else None)
     copy.configure(watch=AT_ONCE)

@@ -9,6 +9,7 @@ import pytest
 
 from marvin_watch.successors.runs import Runs
 from tests.hooks.sessions import HOOK, Session, lease
+from tests.support.disk import contents
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago
 
@@ -113,9 +114,7 @@ def test_a_holders_limit_is_its_own_accounts_and_ends_when_that_account_works(si
         watcher.wait("state", state="gone")
         assert resting(site) == {"same": 2}
         assert not [
-            file
-            for file in site.home.rglob("*.*")
-            if file.suffix != ".toml" and file.is_file() and b"secret-1" in file.read_bytes()
+            file for file, content in contents(site.home).items() if file.suffix != ".toml" and b"secret-1" in content
         ]
 
         holder.hook("UserPromptSubmit")
