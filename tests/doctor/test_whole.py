@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.disk import undated_snapshot
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago, starts, successor
 
@@ -23,14 +24,10 @@ def test_it_sends_nothing_launches_nothing_and_leaves_nothing(site, phone, tmp_p
     alerts = {"urls": [phone.url], "ping_url": phone.ping_url}
     site.configure([successor("works"), {"preset": "gemini"}], watch=AT_ONCE, alerts=alerts)
     died_long_ago(site)
-
-    def files():
-        return {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")}
-
-    before = files()
+    before = undated_snapshot(tmp_path)
     site.run("doctor", code=1, PATH="", TMPDIR=str(tmp_path))
     assert (phone.requests, phone.pings, starts(site)) == (0, 0, [])
-    assert files() == before
+    assert undated_snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from marvin_watch import Marvin, MarvinError, agents
 from marvin_watch.hooks import settings_files
 from marvin_watch.init import instructions
 from marvin_watch.project.settings import load_settings
-from tests.support.disk import snapshot
+from tests.support.disk import snapshot, undated_snapshot
 from tests.support.generated import CHECKOUT
 from tests.support.repository import Repository
 from tests.support.site import Site
@@ -27,10 +27,6 @@ def here(bare, monkeypatch):
     return bare
 
 
-def contents(folder):
-    return {path: content for path, (_, content) in snapshot(folder).items()}
-
-
 def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
     flags = ["--notify", phone.url, "--successor", "Codex", "--access", "WORK", "--hooks"]
     said = bare.run("init", *flags, stdin="y\n" * 9).stdout
@@ -40,9 +36,9 @@ def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
     assert stat.S_IMODE((bare.home / "config.toml").stat().st_mode) == 0o600
     assert (bare.home / "config.last-good.toml").read_bytes() == (bare.home / "config.toml").read_bytes()
     assert (bare.root / "AGENTS.md").read_text() == instructions.LINES and (bare.root / ".codex/hooks.json").exists()
-    before = contents(bare.root)
+    before = undated_snapshot(bare.root)
     bare.run("init", *flags)
-    assert contents(bare.root) == before and not phone.requests and phone.SECRET not in said
+    assert undated_snapshot(bare.root) == before and not phone.requests and phone.SECRET not in said
 
 
 def test_it_says_what_keeps_a_successor_from_working(bare):

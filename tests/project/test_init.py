@@ -6,7 +6,7 @@ import pytest
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.keys import read_signer
 from marvin_watch.project.setup import set_up
-from tests.support.disk import snapshot
+from tests.support.disk import snapshot, undated_snapshot
 from tests.support.ferry import Ferry
 from tests.support.site import Site
 from tests.support.vectors import MAIN, SEEDS
@@ -31,9 +31,9 @@ def test_init_makes_a_private_key_a_roster_entry_and_a_channel_and_is_safe_to_re
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
     assert site.record("agents/alpha.json")["public_key"] == read_signer(site.project, "alpha").public_key
     assert (site.home / ".gitignore").read_text() == "*\n"
-    before = {path: content for path, (_, content) in snapshot(site.root).items()}
+    before = undated_snapshot(site.root)
     site.run("init")
-    assert {path: content for path, (_, content) in snapshot(site.root).items()} == before
+    assert undated_snapshot(site.root) == before
 
 
 def test_the_variable_names_the_folder_to_set_up_as_the_flag_does(site):

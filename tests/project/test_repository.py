@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.disk import contents
 from tests.support.site import Site, wait_for
 
 CLEANERS = ["clean -xfd", "clean -Xfd", "stash --all"]
@@ -28,16 +29,13 @@ def commit(site, top=None):
 
 
 def assert_survives(site, cleaners=CLEANERS, top=None):
-    def files():
-        return {file: file.read_bytes() for file in site.home.rglob("*") if file.is_file()}
-
     commit(site, top)
-    before = files()
+    before = contents(site.home)
     assert {site.home / "config.toml", site.home / "keys/alpha.key"} < before.keys()
     for cleaner in cleaners:
         (site.root / "junk.txt").write_text("junk")
         git(site, cleaner, top)
-        assert files() == before, cleaner
+        assert contents(site.home) == before, cleaner
     assert not (site.root / "junk.txt").exists()
 
 

@@ -11,6 +11,11 @@ def snapshot(root):
     return {path: (path.lstat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in root.rglob("*")}
 
 
+def undated_snapshot(root):
+    """Every file and folder, for a test that lets a file be written again with the same bytes."""
+    return {path: content for path, (_, content) in snapshot(root).items()}
+
+
 def contents(root):
     """The bytes of each file. Something may still be writing there, so a temporary file can vanish on the way."""
     found = {}
