@@ -93,7 +93,9 @@ class Syncthing:
 
     def litter(self):
         """Conflict copies, and temporary files that were synced."""
-        names = self.names_ever_synced() | {file.name for file in self.folder.rglob("*.sync-conflict-*")}
+        # It can leave a download of its own unfinished, under a name that it never shares.
+        copies = {file.name for file in self.folder.rglob("*.sync-conflict-*") if not file.match(".syncthing.*.tmp")}
+        names = self.names_ever_synced() | copies
         return {name for name in names if ".sync-conflict-" in name or ".tmp" in name}
 
     def _ask(self, method, path):

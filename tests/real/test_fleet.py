@@ -225,6 +225,7 @@ def test_the_check_for_litter_finds_a_conflict_copy_and_a_temporary_file(linked)
     for machine in (alpha, bravo):
         (machine.channel / "shared.json").write_text(machine.agent)
     (alpha.channel / "draft.tmp").touch()
+    (alpha.channel / ".syncthing.unfinished.sync-conflict-20260301-080000-ABCDEFG.json.tmp").touch()
     bravo.syncthing.reconnect()
 
     def litter():
