@@ -67,11 +67,18 @@ def end_all(find: Callable[[], set[psutil.Process]]) -> None:
         overdue = time.monotonic() - kill_at
         if overdue > SECONDS_TO_STOP:
             return  # Not ours to kill, or stuck in the kernel.
-        for process in living if overdue > 0 else living - asked:
+        # Parents first: an agent that sees its tool die takes that for a failure, and acts on it.
+        for process in sorted(living if overdue > 0 else living - asked, key=_depth):
             with suppress(psutil.Error):
                 process.kill() if overdue > 0 else process.terminate()
         asked |= living
         time.sleep(0.05)
+
+
+def _depth(process: psutil.Process) -> int:
+    with suppress(psutil.Error, OSError):
+        return len(process.parents())
+    return 0
 
 
 def is_keeper(process: psutil.Process) -> bool:

@@ -66,6 +66,18 @@ def test_a_child_that_leaves_the_session_and_the_environment_ends_with_the_run(s
     assert not is_running(child)
 
 
+def test_an_agent_is_stopped_before_its_tools_so_that_it_never_sees_one_fail(site, watch):
+    # Each of 30 nested shells would note that the one below it has ended.
+    nested = f"if [ $1 = 0 ]; then exec {sleeper('innermost')}; fi; sh nested $(($1 - 1)); echo $1 >>noticed"
+    (site.root / "nested").write_text(nested)
+    site.configure([script("exec sh nested 30")], watch=AT_ONCE)
+    watcher = watch(site)
+    innermost = pid_of(site, "innermost")
+    site.run("stop")
+    watcher.wait("ended")
+    assert not is_running(innermost) and not (site.root / "noticed").exists()
+
+
 @pytest.mark.parametrize("victim", ["agent", "keeper"])
 def test_a_multiplexer_and_what_the_config_names_are_spared_with_all_that_runs_in_them(site, watch, tmux, victim):
     (site.root / "My-Server").symlink_to(shutil.which("sleep"))
