@@ -26,8 +26,9 @@ draft = Path(f"draft-{os.getpid()}")
 draft.write_text(json.dumps(note))
 draft.rename(f"started-{time.time_ns()}.json")
 
-if script in ("works", "finishes", "breeds"):
-    subprocess.run(["marvin-watch", "brief", "--next", f"Carried on by {name}."], check=True)
+confirm = ["marvin-watch", "brief", "--next", f"Carried on by {name}."]
+if script in ("works", "finishes", "breeds") and subprocess.call(confirm):
+    sys.exit(1)  # No traceback: the watcher quotes our last words, and a traceback in its log fails the test.
 if script == "limit":
     sys.exit("You've hit your usage limit. Try again in 3 hours 5 minutes.")
 if script == "crashes":

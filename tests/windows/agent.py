@@ -18,11 +18,18 @@ def say(**record):
     print(json.dumps(record), flush=True)
 
 
+def shell(command, **options):
+    """No traceback: the watcher quotes our last words, and a traceback in its log fails the test."""
+    done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, **options)
+    if done.returncode:
+        sys.exit(f"{command} exited with {done.returncode}.")
+    return done.stdout
+
+
 def hook(event, **fields):
     for group in hooks.get(event, []):
         payload = json.dumps({"hook_event_name": event, "session_id": session, "cwd": os.getcwd(), **fields})
-        command = group["hooks"][0]["command"]
-        answer = subprocess.run(command, shell=True, input=payload.encode(), stdout=subprocess.PIPE, check=True).stdout
+        answer = shell(group["hooks"][0]["command"], input=payload.encode())
         if answer.strip():
             say(type="item.completed", item={"type": "agent_message", "text": f"I was told: {answer.decode()}"})
 
@@ -36,7 +43,7 @@ def obey(prompt=None, run=None, exit=None):
         item, call = {"id": run, "type": "command_execution", "command": run}, {"command": run}
         say(type="item.started", item=item)
         hook("PreToolUse", tool_name="Bash", tool_input=call)
-        subprocess.run(run, shell=True, stdout=subprocess.DEVNULL, check=True)
+        shell(run)
         hook("PostToolUse", tool_name="Bash", tool_input=call)
         say(type="item.completed", item=item)
     if exit is not None:
