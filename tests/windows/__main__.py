@@ -21,7 +21,8 @@ if why := obstacle():
     print(f"THE WINDOWS TESTS WERE NOT RUN: {why}.")
     sys.exit()
 if missing := [name for name in ("wine", "wineserver", "ld", "micromamba") if not shutil.which(name)]:
-    sys.exit(f"Not installed: {', '.join(missing)}. Install micromamba, and Debian's wine, wine64 and binutils.")
+    remedy = "Install micromamba, and Debian's wine, wine64-preloader and binutils."
+    sys.exit(f"Not installed: {', '.join(missing)}. {remedy}")
 prefix.prepare()
 pytest = [sys.executable, "-m", "pytest", "-q", "--timeout=900", *(sys.argv[1:] or ["tests/windows"])]
 os.execv(prefix.ISOLATED, [prefix.ISOLATED, *pytest])
