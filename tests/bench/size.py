@@ -1,5 +1,6 @@
 """What the watcher costs when idle, and how its time and memory grow."""
 
+import ctypes
 import os
 import sys
 import time
@@ -23,8 +24,10 @@ IDLE_SECONDS, CHANGES = 60, 40
 
 
 def cpu_seconds(process):
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / SECOND
+    """By the process's own clock, which keeps the time of threads that have ended."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
 
 
 def until_idle(watcher):
