@@ -46,15 +46,15 @@ class Buttons:
         if not saved:
             self._save()
 
-    def under(self, letter: Notification, now: int) -> str:
-        """ntfy's actions. Every copy of a letter has the same, so that they work once in all."""
-        expires = letter.at + LASTS
-        if not letter.answers or now >= expires:
+    def under(self, notification: Notification, now: int) -> str:
+        """ntfy's actions. Every copy of a notification has the same, so that they work once in all."""
+        expires = notification.at + LASTS
+        if not notification.answers or now >= expires:
             return ""
         actions = []
-        for answer in letter.answers:
-            nonce = digest(f"{answer} {letter.at} {letter.key}")
-            text = f"1.{answer}.{digest(letter.occasion)}.{expires // SECOND}.{nonce}"
+        for answer in notification.answers:
+            nonce = digest(f"{answer} {notification.at} {notification.key}")
+            text = f"1.{answer}.{digest(notification.occasion)}.{expires // SECOND}.{nonce}"
             post = {"url": self.topic.address, "method": "POST", "body": f"{text}.{self._signature(text)}"}
             actions.append({"action": "http", "label": answer.capitalize(), **post, "clear": True})
         return json.dumps(actions, separators=(",", ":"))

@@ -29,10 +29,10 @@ class Lanes:
         self._checking = anyio.Lock()
 
     async def send(
-        self, destination: Destination, letter: Notification, reached: tuple[str, ...] = ()
+        self, destination: Destination, notification: Notification, reached: tuple[str, ...] = ()
     ) -> Failure | None:
         async with self._locks[destination.id]:
-            return await delivery.send(destination, letter, reached)
+            return await delivery.send(destination, notification, reached)
 
     async def check(self, destination: Destination) -> str | None:
         async with self._checking:
@@ -54,7 +54,7 @@ class Courier:
                     self._busy[destination] = (pending[-1], anyio.Event())
                     self._tasks.start_soon(self._deliver, destination)
                 elif self._busy[destination][0] != pending[-1]:
-                    self._busy[destination][1].set()  # A new letter is worth a try now.
+                    self._busy[destination][1].set()  # A new notification is worth a try now.
 
     async def _deliver(self, destination: Destination) -> None:
         wait = 1
@@ -74,16 +74,16 @@ class Courier:
     async def _round(self, destination: Destination, pending: list[Notification]) -> set[Blame]:
         """What stood in the way of those that were not delivered."""
         outbox, blamed = self._outbox, set()
-        for letter in pending:
-            if letter not in outbox.pending(destination):
+        for notification in pending:
+            if notification not in outbox.pending(destination):
                 continue  # Outdated while an earlier one was on its way.
-            failure = await self._lanes.send(destination, letter, outbox.reached(letter, destination))
+            failure = await self._lanes.send(destination, notification, outbox.reached(notification, destination))
             if failure is None:
-                outbox.mark_sent(letter, destination)
-                self._report(letter, destination, None)
+                outbox.mark_sent(notification, destination)
+                self._report(notification, destination, None)
                 continue
-            tries = outbox.mark_failed(letter, destination, failure.reached)
-            self._report(letter, destination, str(failure))
+            tries = outbox.mark_failed(notification, destination, failure.reached)
+            self._report(notification, destination, str(failure))
             blamed.add(failure.blame)
             if _holds_up_the_rest(failure, tries):
                 break
@@ -91,7 +91,7 @@ class Courier:
 
 
 def _holds_up_the_rest(failure: Failure, tries: int) -> bool:
-    """The order is kept, unless that could cost the human the later letters."""
+    """The order is kept, unless that could cost the human the later notifications."""
     if failure.reached or failure.blame is Blame.SILENCE:
         return False
     return failure.blame is Blame.DESTINATION or tries <= _TRIES_IN_ORDER

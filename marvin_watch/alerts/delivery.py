@@ -1,4 +1,4 @@
-"""Sending one letter to one destination."""
+"""Sending one notification to one destination."""
 
 import json
 import os
@@ -18,13 +18,13 @@ from marvin_watch.base.errors import describe
 SECONDS_TO_SEND = 60
 
 
-async def send(destination: Destination, letter: Notification, reached: tuple[str, ...] = ()) -> Failure | None:
+async def send(destination: Destination, notification: Notification, reached: tuple[str, ...] = ()) -> Failure | None:
     """None once it is delivered. `reached` are the targets that an earlier try got it to."""
     request = {"url": destination.url, "storage": destination.storage and str(destination.storage), "reached": reached}
     now = time.time_ns()
-    buttons = destination.buttons.under(letter, now) if destination.buttons else ""
-    extras = {"priority": letter.priority, "link": destination.link, "buttons": buttons}
-    text = {"title": letter.title, "body": letter.body_at(now), "tone": letter.tone}
+    buttons = destination.buttons.under(notification, now) if destination.buttons else ""
+    extras = {"priority": notification.priority, "link": destination.link, "buttons": buttons}
+    text = {"title": notification.title, "body": notification.body_at(now), "tone": notification.tone}
     return await _ask({**request, **text, "extras": extras})
 
 
@@ -52,6 +52,6 @@ async def _ask(request: Mapping[str, object]) -> Failure | None:
         # Only the exception's name: its message can quote the URL.
         raised = re.findall(rb"(?m)^[\w.]+(?:Error|Exception)\b", error.stderr)
         how = raised[-1].decode() if raised else f"exit code {error.returncode}"
-        return Failure(f"the sending process failed ({how})", Blame.LETTER)
+        return Failure(f"the sending process failed ({how})", Blame.NOTIFICATION)
     except (anyio.BrokenResourceError, ValueError, IndexError):
-        return Failure("the sending process failed", Blame.LETTER)
+        return Failure("the sending process failed", Blame.NOTIFICATION)

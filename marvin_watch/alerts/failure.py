@@ -13,9 +13,9 @@ _REFUSES_ALL = {401, 403, 404, 408, 429, 502, 503, 504}
 
 
 class Blame(StrEnum):
-    DESTINATION = "destination"  # It takes no letter at present.
-    LETTER = "letter"  # Another might get through.
-    SILENCE = "silence"  # The letter may have arrived.
+    DESTINATION = "destination"  # It takes no notification at present.
+    NOTIFICATION = "notification"  # Another might get through.
+    SILENCE = "silence"  # The notification may have arrived.
 
 
 class Failure(NamedTuple):
@@ -31,7 +31,7 @@ UNREACHABLE = Failure("could not connect to the server")
 
 
 def from_status(status: int) -> Failure:
-    blame = Blame.DESTINATION if status in _REFUSES_ALL else Blame.LETTER
+    blame = Blame.DESTINATION if status in _REFUSES_ALL else Blame.NOTIFICATION
     return Failure(f"the server answered {status}{_HINTS.get(status, '')}", blame)
 
 

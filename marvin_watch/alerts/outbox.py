@@ -1,4 +1,4 @@
-"""The letters that some destination has yet to get. The watcher saves it together with its ledger."""
+"""The notifications that some destination has yet to get. The watcher saves it together with its state."""
 
 import threading
 from collections import Counter
@@ -15,68 +15,75 @@ _KEYS_REMEMBERED = 50
 
 @dataclass(frozen=True)
 class Item:
-    letter: Notification
+    notification: Notification
     sent_to: tuple[str, ...] = ()  # The ids of destinations, and "id/target" where only some targets have it.
 
 
 @dataclass(frozen=True)
 class Contents:
     items: tuple[Item, ...] = ()
-    delivered: tuple[str, ...] = ()  # The keys of the latest letters that reached someone.
+    delivered: tuple[str, ...] = ()  # The keys of the latest notifications that reached someone.
 
 
 class Outbox:
-    """A letter is addressed to whatever the config names now, so a corrected URL gets what the wrong one missed."""
+    """A notification goes to whatever the config names now, so a corrected URL gets what the wrong one missed."""
 
     def __init__(self, contents: Contents, destinations: list[Destination]) -> None:
         self.contents, self.destinations = contents, destinations
         self._failures: Counter[tuple[str, Notification]] = Counter()
         self._lock = threading.Lock()
 
-    def add(self, letters: Iterable[Notification], now: int) -> None:
+    def add(self, notifications: Iterable[Notification], now: int) -> None:
         with self._lock:
             items = list(self.contents.items)
-            for letter in letters:
-                items = [*(item for item in items if not _outdates(letter, item.letter)), Item(letter)]
-            self._keep([item for item in items if now - item.letter.at < GIVE_UP_AFTER])
+            for notification in notifications:
+                items = [
+                    *(item for item in items if not _outdates(notification, item.notification)),
+                    Item(notification),
+                ]
+            self._keep([item for item in items if now - item.notification.at < GIVE_UP_AFTER])
 
     def pending(self, destination: Destination) -> list[Notification]:
-        return [item.letter for item in self.contents.items if destination in self._awaiting(item)]
+        return [item.notification for item in self.contents.items if destination in self._awaiting(item)]
 
-    def reached(self, letter: Notification, destination: Destination) -> tuple[str, ...]:
+    def reached(self, notification: Notification, destination: Destination) -> tuple[str, ...]:
         """Those of the destination's targets that have it."""
-        return next((_targets(item, destination) for item in self.contents.items if item.letter == letter), ())
+        return next(
+            (_targets(item, destination) for item in self.contents.items if item.notification == notification), ()
+        )
 
-    def mark_sent(self, letter: Notification, destination: Destination) -> None:
+    def mark_sent(self, notification: Notification, destination: Destination) -> None:
         with self._lock:
-            self._arrived(letter, destination, [destination.id])
+            self._arrived(notification, destination, [destination.id])
 
-    def mark_failed(self, letter: Notification, destination: Destination, reached: tuple[str, ...] = ()) -> int:
+    def mark_failed(self, notification: Notification, destination: Destination, reached: tuple[str, ...] = ()) -> int:
         """How often it has now failed there."""
         with self._lock:
             if reached:
-                self._arrived(letter, destination, [f"{destination.id}/{target}" for target in reached])
-            self._failures[destination.id, letter] += 1
-            return self._failures[destination.id, letter]
+                self._arrived(notification, destination, [f"{destination.id}/{target}" for target in reached])
+            self._failures[destination.id, notification] += 1
+            return self._failures[destination.id, notification]
 
     def sending(self) -> tuple[str, ...]:
-        """The keys of letters that have reached nobody yet but still may at the first try."""
-        return tuple(item.letter.key for item in self.contents.items if not item.sent_to and not self._is_stuck(item))
+        """The keys of notifications that have reached nobody yet but still may at the first try."""
+        return tuple(
+            item.notification.key for item in self.contents.items if not item.sent_to and not self._is_stuck(item)
+        )
 
     def is_failing(self) -> bool:
-        """Some letter has failed at every destination."""
+        """Some notification has failed at every destination."""
         return any(not item.sent_to and self._is_stuck(item) for item in self.contents.items)
 
-    def _arrived(self, letter: Notification, destination: Destination, where: list[str]) -> None:
-        delivered = (*self.contents.delivered[-_KEYS_REMEMBERED:], letter.key)
+    def _arrived(self, notification: Notification, destination: Destination, where: list[str]) -> None:
+        delivered = (*self.contents.delivered[-_KEYS_REMEMBERED:], notification.key)
         self.contents = replace(self.contents, delivered=tuple(dict.fromkeys(delivered)))
         items, overtaken = [], False
         for item in reversed(self.contents.items):
             marks = []
-            if item.letter == letter:
+            if item.notification == notification:
                 marks, overtaken = where, True
             # Older news of the same matter must not come last. And a target that refuses all gets no backlog.
-            elif overtaken and (_matter(item.letter) == _matter(letter) or _targets(item, destination)):
+            elif overtaken and (_matter(item.notification) == _matter(notification) or _targets(item, destination)):
                 marks = [destination.id]
             items.append(replace(item, sent_to=tuple(dict.fromkeys((*item.sent_to, *marks)))))
         self._keep(reversed(items))
@@ -86,22 +93,24 @@ class Outbox:
             each.id
             for other in self.contents.items
             for each in self._awaiting(other)
-            if self._failures[each.id, other.letter] and not _targets(other, each)
+            if self._failures[each.id, other.notification] and not _targets(other, each)
         }
         return all(destination.id in failing for destination in self._awaiting(item))
 
     def _awaiting(self, item: Item) -> list[Destination]:
-        return [each for each in self.destinations if each.takes(item.letter.audience) and each.id not in item.sent_to]
+        return [
+            each for each in self.destinations if each.takes(item.notification.audience) and each.id not in item.sent_to
+        ]
 
     def _keep(self, items: Iterable[Item]) -> None:
         self.contents = replace(self.contents, items=tuple(item for item in items if self._awaiting(item)))
-        owed = {(each.id, item.letter) for item in self.contents.items for each in self._awaiting(item)}
+        owed = {(each.id, item.notification) for item in self.contents.items for each in self._awaiting(item)}
         self._failures = Counter({key: times for key, times in self._failures.items() if key in owed})
 
 
-def _matter(letter: Notification) -> str:
-    """The letters of an incident all have keys that begin with its kind."""
-    return letter.key.partition(":")[0]
+def _matter(notification: Notification) -> str:
+    """The notifications of an incident all have keys that begin with its kind."""
+    return notification.key.partition(":")[0]
 
 
 def _outdates(new: Notification, old: Notification) -> bool:

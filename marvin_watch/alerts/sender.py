@@ -26,7 +26,7 @@ from marvin_watch.alerts.services import service_of, with_extras
 from marvin_watch.system import native
 from marvin_watch.system.files import make_folder
 
-# Apprise gives up after 4 s, by when a slow server has the letter. `cto=` and `rto=` in a URL still win.
+# Apprise gives up after 4 s, by when a slow server has the notification. `cto=` and `rto=` in a URL still win.
 _SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 10.0, 25.0
 _SECONDS_FOR_STORAGE = 3
 
@@ -68,7 +68,7 @@ def _notify(service: apprise.Apprise, request: dict[str, Any]) -> Failure | None
                 return _explain(answers, log.getvalue())
         if answers or request.get("reached") or not over_http:
             return None
-    return Failure("Apprise made no request; check the URL's action", Blame.LETTER)
+    return Failure("Apprise made no request; check the URL's action", Blame.NOTIFICATION)
 
 
 def _explain(answers: list[Failure | None], log: str) -> Failure:
@@ -78,10 +78,10 @@ def _explain(answers: list[Failure | None], log: str) -> Failure:
     if "Failed to detect a Telegram user" in errors:
         return Failure("the bot knows no chat; send it a message, or add the chat's id to the URL")
     if reply := re.search(r"\(([45]\d\d), b['\"]", errors):  # As smtplib shows it.
-        return Failure(f"the server answered {reply[1]}", Blame.LETTER)
+        return Failure(f"the server answered {reply[1]}", Blame.NOTIFICATION)
     if failure := from_error(errors):
         return failure
-    return UNREACHABLE if "onnection" in errors else Failure("the service did not take it", Blame.LETTER)
+    return UNREACHABLE if "onnection" in errors else Failure("the service did not take it", Blame.NOTIFICATION)
 
 
 def _overhear_http() -> list[Failure | None]:
@@ -114,11 +114,11 @@ def _overhear_http() -> list[Failure | None]:
 
 
 class _Targets:
-    """Apprise skips the topics, chats or addresses that have a letter already, but only within one process."""
+    """Apprise skips the topics, chats or addresses that have a notification already, but only within one process."""
 
     def __init__(self, url: str, earlier: list[str]) -> None:
         self._url, self._earlier = url, set(earlier)
-        self._owed: Counter[str] = Counter()  # A URL can ask for a letter to be sent in pieces.
+        self._owed: Counter[str] = Counter()  # A URL can ask for a notification to be sent in pieces.
 
     def follow(self, plugin: Any) -> None:
         is_delivered, mark_delivered = plugin.is_delivered, plugin.mark_delivered
@@ -145,7 +145,7 @@ class _Targets:
 
 
 def _usable(storage: Path) -> Path | None:
-    """The letter may be about this very folder: deleted, or on a mount that hangs. Then it goes without."""
+    """The notification may be about this very folder: deleted, or on a mount that hangs. Then it goes without."""
     usable = threading.Event()
 
     def make() -> None:

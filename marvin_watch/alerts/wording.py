@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from marvin_watch import _keep_old_names
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory.survey import Survey
@@ -78,6 +77,3 @@ def _clip(text: str, chars: int) -> str:
     line = one_line(text[: chars * 4], chars)
     cut = line.encode()[: chars * MAX_BODY_BYTES // MAX_BODY_CHARS].decode(errors="ignore")
     return line if cut == line else cut[:-1] + "…"
-
-
-_keep_old_names(globals())

@@ -3,8 +3,6 @@
 import re
 import time
 
-from marvin_watch import _keep_old_names
-
 SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
@@ -65,6 +63,3 @@ def format_duration(duration: int) -> str:
 def format_time(instant: int) -> str:
     """An instant for people, in this machine's time zone."""
     return time.strftime("%a %d %b %H:%M:%S %Z", time.localtime(max(instant, 0) // SECOND))
-
-
-_keep_old_names(globals())

@@ -4,7 +4,6 @@ from collections import defaultdict
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
-from marvin_watch import _keep_old_names
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.names import fold, shown
 from marvin_watch.channel.records.tasks import (
@@ -114,6 +113,3 @@ def standing(order: Order, records: list[Any]) -> TaskPhase:
 
 def _answers_to(agent: str, assignee: str) -> bool:
     return fold(assignee) in (fold(agent), *fold(agent).split("-")[1:])
-
-
-_keep_old_names(globals())

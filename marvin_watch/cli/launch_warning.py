@@ -23,8 +23,8 @@ def warn_of_launch(folder: str | None) -> None:
     """Whoever has just left by hand may not expect the work to go on."""
     with suppress(MarvinError, OSError):  # The terminal may be gone.
         project = find_project(folder)
-        tenure = read_lease_view(project, time.time_ns()) if is_watched(project.home) else None
-        if tenure and notes.is_by_hand(tenure.lease.holding.note) and (warning := _coming_launch(project)):
+        lease_view = read_lease_view(project, time.time_ns()) if is_watched(project.home) else None
+        if lease_view and notes.is_by_hand(lease_view.lease.holding.note) and (warning := _coming_launch(project)):
             warn(warning)
 
 

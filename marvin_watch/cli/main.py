@@ -4,8 +4,6 @@ import gc
 import os
 import sys
 
-from marvin_watch import _keep_old_names
-
 
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # Imports and scans make many objects and few cycles.
@@ -29,6 +27,3 @@ def _unless_passed(cli: str | None) -> bytes | None:
     if has_pass(payload, cli):
         os._exit(0)
     return payload
-
-
-_keep_old_names(globals())

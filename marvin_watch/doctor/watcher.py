@@ -19,7 +19,7 @@ def check_watcher(home: Home, now: int) -> Iterator[Finding]:
         remedy = "Start your agent with `marvin-watch run --watch`, or run `marvin-watch service install`."
         yield warning("No watcher is running on this machine, so it will not notice a death.", remedy)
     saved = store.load(home.database)
-    ages = [now - item.letter.at for item in saved.outbox.items] if saved else []
+    ages = [now - item.notification.at for item in saved.outbox.items] if saved else []
     if overdue := [age for age in ages if age > _OVERDUE_AFTER]:
         text = f"{count(len(overdue), 'alert')} undelivered, for up to {format_duration(max(overdue))}."
         yield fault(text, "`marvin-watch test-alert` shows which destination fails. A running watcher keeps trying.")

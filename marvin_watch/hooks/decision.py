@@ -25,7 +25,7 @@ class HookInput(NamedTuple):
     agent: str  # The name that this run signs with unless a command says otherwise.
     token: str
     supervised: bool
-    tenure: LeaseView | None
+    lease_view: LeaseView | None
     runs: Sessions
     activity: Activity
     processes: Processes  # Costly, so looked at only when `binding.needs_processes`.

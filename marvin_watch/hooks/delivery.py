@@ -65,8 +65,8 @@ def deliver(project: Project, term: str) -> str:
 
 
 def _held(project: Project, term: str, now: int) -> Lease | None:
-    tenure = read_lease_view(project, now)
-    return tenure.lease if tenure and tenure.lease.term == term and not tenure.lease.released else None
+    lease_view = read_lease_view(project, now)
+    return lease_view.lease if lease_view and lease_view.lease.term == term and not lease_view.lease.released else None
 
 
 def _unheard(project: Project, keyring: Keyring, lease: Lease) -> list[Message]:

@@ -74,17 +74,17 @@ def _rehearse(call: Payload, project: Project, now: int) -> tuple[int, tuple[obj
 
     # The transcript grows with every call, so the quick way out reads its gauges itself.
     worst = call._replace(gauges=(), **_WORST_CALL)
-    scene = look(worst, project, now)
-    run = run_of(scene.runs, call.session)
-    if (run and run.prompts) or not is_idle(scene, project):  # Only one particular call closes a prompt.
+    hook_input = look(worst, project, now)
+    run = run_of(hook_input.runs, call.session)
+    if (run and run.prompts) or not is_idle(hook_input, project):  # Only one particular call closes a prompt.
         return _NO_PASS
     # What falls due stays due, so the first such moment can be found by halving.
     times = range(now, now + _LONGEST, _STEP)
-    last = times[bisect_left(times, True, key=lambda at: not is_idle(scene._replace(now=at), project)) - 1]
+    last = times[bisect_left(times, True, key=lambda at: not is_idle(hook_input._replace(now=at), project)) - 1]
     if not is_idle(look(worst, project, last), project):  # The look depends on the time too.
         return _NO_PASS
-    is_gauged = scene.percent_used is not None and call.transcript
-    return max(last - now - passes.SLIP, 0), call.gauges if is_gauged else (), scene.activity.warned
+    is_gauged = hook_input.percent_used is not None and call.transcript
+    return max(last - now - passes.SLIP, 0), call.gauges if is_gauged else (), hook_input.activity.warned
 
 
 def _prune(folder: Path) -> None:

@@ -15,11 +15,11 @@ from marvin_watch.project.trust import read_membership
 def take_notes(payload: Payload, project: Project, now: int) -> None:
     """Call once the hook's decision is carried out. A failure must not cost the agent its answer."""
     with suppress(MarvinError, OSError):
-        runs, tenure = load_sessions(project.home), read_lease_view(project, now)
-        if not runs or not tenure or runs[0].session != payload.session:
+        runs, lease_view = load_sessions(project.home), read_lease_view(project, now)
+        if not runs or not lease_view or runs[0].session != payload.session:
             return
-        run, lease, keyring = runs[0], tenure.lease, read_membership(project).keyring
-        if tenure.standing(run, runs) in (SessionRole.HOLDING, SessionRole.STOPPED):
+        run, lease, keyring = runs[0], lease_view.lease, read_membership(project).keyring
+        if lease_view.standing(run, runs) in (SessionRole.HOLDING, SessionRole.STOPPED):
             transcript = payload.transcript or run.transcript
             source = Source(lease.start, run.vendor, run.session, transcript, False, payload.cwd, run.supervised)
             notes = keep_notes(project, keyring, lease, now, source, payload.events)

@@ -1,6 +1,6 @@
 """A hook's payload, read in the dialect of the CLI that sent it."""
 
-from marvin_watch import _keep_old_names, agents
+from marvin_watch import agents
 from marvin_watch.agents.dialect import HookDialect, Payload
 from marvin_watch.agents.records import record_in
 
@@ -15,6 +15,3 @@ def read_payload(content: bytes, cli: str | None = None) -> Payload | None:
 def dialect_of(vendor: str) -> HookDialect:
     cli = agents.find(vendor) if vendor else None
     return (cli and (cli.hooks or cli.plugin_hooks)) or HookDialect()
-
-
-_keep_old_names(globals())

@@ -26,20 +26,20 @@ _OPENING = (
 _TAKE_BACK = "The human can end it and continue its session with `marvin-watch take-back`, in a terminal."
 
 
-def meanwhile(scene: HookInput, tenure: LeaseView, run: Session, where: Home) -> Meanwhile:
-    payload = scene.payload
-    others = [entry for entry in load_roll(where) if entry.token not in (run.token, scene.token)]
+def meanwhile(hook_input: HookInput, lease_view: LeaseView, run: Session, where: Home) -> Meanwhile:
+    payload = hook_input.payload
+    others = [entry for entry in load_roll(where) if entry.token not in (run.token, hook_input.token)]
     if payload.moment is HookEvent.BEFORE_TOOL:
         editors = (entry for entry in others if entry.edits and entry.is_at_work)
         return Meanwhile(next((entry.successor for entry in editors if edits(payload, entry.folder)), ""))
     if payload.subagent or not any(event.kind is Kind.PROMPT for event in payload.events):
         return Meanwhile()
-    began = scene.now
+    began = hook_input.now
     with suppress(ValueError):
         began = timestamps.parse(run.term.rpartition("@")[2])
     untold = [entry for entry in others if entry.began > began and (entry.ended or entry.began) > run.caught_up]
-    last = [] if tenure.local.term or tenure.touched <= run.caught_up else _end_elsewhere(tenure)
-    return Meanwhile(news=_news(untold, last, scene.now) if untold or last else "")
+    last = [] if lease_view.local.term or lease_view.touched <= run.caught_up else _end_elsewhere(lease_view)
+    return Meanwhile(news=_news(untold, last, hook_input.now) if untold or last else "")
 
 
 def _news(entries: list[Entry], last: list[str], now: int) -> str:
@@ -82,9 +82,9 @@ def _listed(noun: str, items: Sequence[str], total: int) -> list[str]:
     return [f"  {count(total, noun)}: {quoted}"] if items else []
 
 
-def _end_elsewhere(tenure: LeaseView) -> list[str]:
+def _end_elsewhere(lease_view: LeaseView) -> list[str]:
     """Of a term on another machine we say only what has a fixed spelling."""
-    lease = tenure.lease
+    lease = lease_view.lease
     if not lease.released:
         return []
     finished = notes.summary_in(lease.holding.note) is not None

@@ -34,57 +34,57 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
             from marvin_watch.hooks.delivery import deliver_to_run
 
             return answer(payload, Reply(deliver_to_run(project, own_token())), project, time.time_ns())
-        scene = look(payload, project, time.time_ns())
-        if is_idle(scene, project):
+        hook_input = look(payload, project, time.time_ns())
+        if is_idle(hook_input, project):
             return None
-        plan = decide(scene)
+        plan = decide(hook_input)
         # Most calls change nothing, and need not wait for the lock.
-        if plan.write is not None or (plan.runs, plan.activity) != (scene.runs, scene.activity):
+        if plan.write is not None or (plan.runs, plan.activity) != (hook_input.runs, hook_input.activity):
             with project.home.lock():
-                scene = look(payload, project, time.time_ns())
-                plan = decide(scene)
+                hook_input = look(payload, project, time.time_ns())
+                plan = decide(hook_input)
                 if isinstance(plan.write, Renew):
-                    scene = _renewed(scene._replace(runs=plan.runs), project)._replace(runs=scene.runs)
-                    plan = decide(scene)
+                    hook_input = _renewed(hook_input._replace(runs=plan.runs), project)._replace(runs=hook_input.runs)
+                    plan = decide(hook_input)
                 try:
-                    _carry_out(plan, scene, project)
+                    _carry_out(plan, hook_input, project)
                 except Refused as refusal:  # The fleet's records, which a hook does not read, show a live holder.
                     if not isinstance(plan.write, Retake):
                         raise
                     plan = plan._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
                     if project.arbiter and not payload.auto_resume:  # An outage must not lock the human out.
-                        _carry_out(plan := decide(scene._replace(barred=str(refusal))), scene, project)
-        is_news = payload.events or payload.moment not in TOOL_EVENTS or plan.runs != scene.runs
+                        _carry_out(plan := decide(hook_input._replace(barred=str(refusal))), hook_input, project)
+        is_news = payload.events or payload.moment not in TOOL_EVENTS or plan.runs != hook_input.runs
         if is_news and not payload.subagent and run_of(plan.runs[:1], payload.session):
             from marvin_watch.hooks.noting import take_notes  # Not for an ordinary tool call.
 
-            take_notes(payload, project, scene.now)
-        return answer(payload, _with_messages(scene, plan, project), project, time.time_ns())
+            take_notes(payload, project, hook_input.now)
+        return answer(payload, _with_messages(hook_input, plan, project), project, time.time_ns())
     except (MarvinError, OSError) as error:
         if said := trouble(payload, plain(describe(error))):
             return said
         raise
 
 
-def is_idle(scene: HookInput, project: Project) -> bool:
+def is_idle(hook_input: HookInput, project: Project) -> bool:
     """A tool call for which the hook neither writes nor says anything. A pass stands for this answer."""
-    if scene.payload.moment not in TOOL_EVENTS or scene.payload.events:
+    if hook_input.payload.moment not in TOOL_EVENTS or hook_input.payload.events:
         return False
-    plan = decide(scene)
-    return plan == HookDecision(scene.runs, scene.activity) and not _listener(scene, plan, project)
+    plan = decide(hook_input)
+    return plan == HookDecision(hook_input.runs, hook_input.activity) and not _listener(hook_input, plan, project)
 
 
-def _listener(scene: HookInput, plan: HookDecision, project: Project) -> Session | None:
+def _listener(hook_input: HookInput, plan: HookDecision, project: Project) -> Session | None:
     """The holder hears the human after a tool call, and before it ends its turn."""
-    payload, reply, run = scene.payload, plan.reply, run_of(plan.runs[:1], scene.payload.session)
+    payload, reply, run = hook_input.payload, plan.reply, run_of(plan.runs[:1], hook_input.payload.session)
     ending = payload.moment is HookEvent.STOP and not payload.second_pass
     can_hear = (ending or payload.moment is HookEvent.AFTER_TOOL) and not (payload.subagent or reply.handoff)
     return run if run and can_hear and messages_changed(project) not in (0, plan.activity.messages_read) else None
 
 
-def _with_messages(scene: HookInput, plan: HookDecision, project: Project) -> Reply:
-    reply, ending = plan.reply, scene.payload.moment is HookEvent.STOP
-    if not (run := _listener(scene, plan, project)):
+def _with_messages(hook_input: HookInput, plan: HookDecision, project: Project) -> Reply:
+    reply, ending = plan.reply, hook_input.payload.moment is HookEvent.STOP
+    if not (run := _listener(hook_input, plan, project)):
         return reply
     from marvin_watch.hooks.delivery import deliver
 
@@ -114,54 +114,54 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
 def look(payload: Payload, project: Project, now: int) -> HookInput:
     """It writes nothing and asks no clock, so a call that is yet to come can be rehearsed."""
     runs = load_sessions(project.home)
-    tenure, death = read_lease_view(project, now), None
-    if payload.moment in (HookEvent.FAILURE, HookEvent.END) and tenure and run_of(runs[:1], payload.session):
+    lease_view, death = read_lease_view(project, now), None
+    if payload.moment in (HookEvent.FAILURE, HookEvent.END) and lease_view and run_of(runs[:1], payload.session):
         from marvin_watch.hooks.transcripts import death_of  # Its wordings are slow to load.
 
-        death = death_of(payload, now, tenure.touched)
-    scene = HookInput(
+        death = death_of(payload, now, lease_view.touched)
+    hook_input = HookInput(
         payload,
         now,
         project.rules,
         project.agent,
         token=own_token() or "",
         supervised=is_supervised(),
-        tenure=tenure,
+        lease_view=lease_view,
         runs=runs,
         activity=load_activity(project.home),
         processes=Processes(),
         death=death,
     )
     run = run_of(runs, payload.session)
-    if run and tenure and tenure.standing(run, runs) is SessionRole.REPLACED:
+    if run and lease_view and lease_view.standing(run, runs) is SessionRole.REPLACED:
         from marvin_watch.hooks.replaced import meanwhile
 
-        scene = scene._replace(meanwhile=meanwhile(scene, tenure, run, project.home))
+        hook_input = hook_input._replace(meanwhile=meanwhile(hook_input, lease_view, run, project.home))
     if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and run_of(runs[:1], payload.session):
-        scene = scene._replace(percent_used=percent_used(payload.transcript, payload.gauges, now))
-    if needs_processes(scene):
-        return scene._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
-    return scene
+        hook_input = hook_input._replace(percent_used=percent_used(payload.transcript, payload.gauges, now))
+    if needs_processes(hook_input):
+        return hook_input._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
+    return hook_input
 
 
-def _renewed(scene: HookInput, project: Project) -> HookInput:
+def _renewed(hook_input: HookInput, project: Project) -> HookInput:
     from marvin_watch.memory.writer import Writer
 
-    run = scene.runs[0]
+    run = hook_input.runs[0]
     try:
-        Writer(project, run.agent, run.token or None, scene.now).renew()
+        Writer(project, run.agent, run.token or None, hook_input.now).renew()
     except Refused as refusal:
-        return scene._replace(barred=str(refusal))
-    return scene._replace(tenure=read_lease_view(project, scene.now))
+        return hook_input._replace(barred=str(refusal))
+    return hook_input._replace(lease_view=read_lease_view(project, hook_input.now))
 
 
-def _carry_out(plan: HookDecision, scene: HookInput, project: Project) -> None:
+def _carry_out(plan: HookDecision, hook_input: HookInput, project: Project) -> None:
     runs = plan.runs
     if plan.write is not None:
         from marvin_watch.memory.writer import Writer  # Once a minute, not at every tool call.
 
         run = runs[0]
-        writer = Writer(project, run.agent, run.token or None, scene.now)
+        writer = Writer(project, run.agent, run.token or None, hook_input.now)
         match plan.write:
             case Beat(note):
                 writer.beat(note)
@@ -170,7 +170,7 @@ def _carry_out(plan: HookDecision, scene: HookInput, project: Project) -> None:
             case Retake():
                 writer.take()
                 runs = (run._replace(term=writer.term), *runs[1:])
-    if runs != scene.runs:
+    if runs != hook_input.runs:
         save_sessions(project.home, runs)
-    if plan.activity != scene.activity:
+    if plan.activity != hook_input.activity:
         save_activity(project.home, plan.activity)

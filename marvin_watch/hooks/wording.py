@@ -38,9 +38,9 @@ HANDOFF = (
 )
 
 
-def replaced(tenure: LeaseView, now: int, own_name: str) -> str:
-    name = tenure.lease.agent
-    if tenure.is_free(now):
+def replaced(lease_view: LeaseView, now: int, own_name: str) -> str:
+    name = lease_view.lease.agent
+    if lease_view.is_free(now):
         since, remedy = "Nobody is in charge now", "`marvin-watch take`"
     else:
         since = f"{'Another run of ' if name == own_name else ''}{shown(name)} holds Marvin now, and is in charge"

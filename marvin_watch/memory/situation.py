@@ -38,7 +38,7 @@ class Holder(NamedTuple):
     excused_until: int
     live_until: int
     released: int | None
-    episode: str  # Names this silence, alike on every machine.
+    silence: str  # Names this silence, alike on every machine.
     directed: int  # Its latest order or review.
     last_word: int = 0  # Its own, or a later one from a holder that it replaced.
 
@@ -111,12 +111,12 @@ def assess(
     agent = lease.agent
     others = [claim for claim in ranked if claim.agent != agent]
     excused_until = _excused_until(lease, arrivals, rules)
-    episode = f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}"
+    silence = f"{lease.term}:{lease.holding.touched_at if lease.released or lease.starting else heard.signed}"
     last_word = heard.at if heard_by else 0
     began, other = arrivals.latest(agent, "term"), _last_of_others(others, arrivals)
     # A replaced holder that was heard in this term: its silence is a new one.
     if other and (other.order > heard.order or other.at > began + rules.sync_delay):
-        episode, last_word = f"{episode}:{other.signed}", max(last_word, other.at)
+        silence, last_word = f"{silence}:{other.signed}", max(last_word, other.at)
     holder = Holder(
         lease=lease,
         trusted=agent not in memory.untrusted,
@@ -127,7 +127,7 @@ def assess(
         excused_until=excused_until,
         live_until=max(heard.at + rules.quiet_after, excused_until),
         released=arrivals.latest(agent, "letting go") if lease.released else None,
-        episode=episode,
+        silence=silence,
         directed=arrivals.latest(agent, "order", "review"),
         last_word=last_word,
     )

@@ -129,7 +129,7 @@ class Arbiter:
 
     def conclude(self) -> None:
         evidence, reading, actions = self.evidence, self.evidence.reading, self.plan.actions
-        claim = None if self.plan.evidence.rehearsing else self._bid or self._about_our_term()
+        claim = None if self.plan.evidence.dry_run else self._bid or self._about_our_term()
         if self.known != evidence.known:
             actions.insert(0, Note(evidence.known, self.known))
         if evidence.busy or not reading:  # One that does not answer is read again and again in any case.
@@ -148,7 +148,7 @@ class Arbiter:
 
     def _about_our_term(self) -> Claim | None:
         plan, known, claim = self.plan, self.known, self.known.claim
-        situation, run = plan.evidence.situation, plan.ledger.run
+        situation, run = plan.evidence.situation, plan.policy_state.run
         holder = situation.holder if situation.local.term else None  # One whose term began here.
         if plan.evidence.blind:
             return None

@@ -12,7 +12,7 @@ _LOST, _FORGOT = "arbiter:lost:", "arbiter:forgot:"
 
 def give(plan: Plan, arbiter: Arbiter) -> None:
     evidence, known, me = arbiter.evidence, arbiter.known, plan.evidence.me
-    told = [key for key in plan.ledger.told if key.startswith((_LOST, _FORGOT))]
+    told = [key for key in plan.policy_state.told if key.startswith((_LOST, _FORGOT))]
     lost, forgot = (next((key for key in told if key.startswith(prefix)), None) for prefix in (_LOST, _FORGOT))
     if arbiter.is_lost and not (lost or plan.settling):
         then = (

@@ -1,4 +1,4 @@
-"""The whole policy, one step: the ledger, evidence and the time in; a new ledger, alerts and actions out."""
+"""The whole policy, one step: the policy state, evidence and the time in; a new state, alerts and actions out."""
 
 from copy import copy
 from dataclasses import replace
@@ -15,14 +15,14 @@ from marvin_watch.policy.verdict import State, Verdict, judge
 from marvin_watch.project.settings import Settings
 
 
-def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
+def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
     """`fresh_token` is a random value, in case a run begins."""
-    ledger = copy(ledger)
-    if (step := now - ledger.latest) < 0:  # The clock was set back while no watcher ran.
-        ledger = replace(ledger.shifted(step), settled_at=ledger.settled_at)
-    if ledger.state is State.BLIND and not evidence.blind:
-        ledger.settled_at = now + settings.watch.settle
-    plan = Plan(evidence, settings, now, verdict_for(ledger, evidence, settings, now), ledger, fresh_token)
+    policy_state = copy(policy_state)
+    if (step := now - policy_state.latest) < 0:  # The clock was set back while no watcher ran.
+        policy_state = replace(policy_state.shifted(step), settled_at=policy_state.settled_at)
+    if policy_state.state is State.BLIND and not evidence.blind:
+        policy_state.settled_at = now + settings.watch.settle
+    plan = Plan(evidence, settings, now, verdict_for(policy_state, evidence, settings, now), policy_state, fresh_token)
     plan.arbiter = Arbiter(plan, evidence.arbiter) if evidence.arbiter else None
     _follow_pause(plan)
     peers.follow_link(plan)
@@ -38,46 +38,46 @@ def decide(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int
     peers.release_alerts(plan)  # An alert whose turn has come goes out with the plan that raised it.
     priority.rank(plan, decision)
     occasions.follow(plan)
-    plan.wake(plan.verdict.next_change, ledger.settled_at, ledger.pause.until)
+    plan.wake(plan.verdict.next_change, policy_state.settled_at, policy_state.pause.until)
     return plan
 
 
-def verdict_for(ledger: PolicyState, evidence: Evidence, settings: Settings, now: int) -> Verdict:
-    ours, confirm_by = ledger.run, None
+def verdict_for(policy_state: PolicyState, evidence: Evidence, settings: Settings, now: int) -> Verdict:
+    ours, confirm_by = policy_state.run, None
     if ours and ours.token == evidence.situation.local.token:
         confirm_by = (ours.spawned or max(ours.start_at, now)) + settings.launch.confirm_within
-    return judge(evidence, settings.watch, now, ledger.settled_at, confirm_by)
+    return judge(evidence, settings.watch, now, policy_state.settled_at, confirm_by)
 
 
 def _follow_pause(plan: Plan) -> None:
-    ledger = plan.ledger
-    if plan.evidence.pause.set_at > ledger.pause.set_at:
-        ledger.pause = plan.evidence.pause
-    paused = not plan.due(ledger.pause.until)
-    if paused and not ledger.paused:
-        until = format_time(ledger.pause.until)
+    policy_state = plan.policy_state
+    if plan.evidence.pause.set_at > policy_state.pause.set_at:
+        policy_state.pause = plan.evidence.pause
+    paused = not plan.due(policy_state.pause.until)
+    if paused and not policy_state.paused:
+        until = format_time(policy_state.pause.until)
         plan.log("paused", f"No successor is launched and no death is reported until {until}.")
-    elif ledger.paused and not paused:
+    elif policy_state.paused and not paused:
         plan.log("unpaused", "The pause is over.")
-    ledger.paused = paused
+    policy_state.paused = paused
 
 
 def _follow_state(plan: Plan) -> None:
-    ledger, verdict, holder = plan.ledger, plan.verdict, plan.evidence.situation.holder
+    policy_state, verdict, holder = plan.policy_state, plan.verdict, plan.evidence.situation.holder
     agent = holder.lease.agent if holder else None
-    if (verdict.state, agent) != (ledger.state, ledger.holder):
-        ledger.state, ledger.holder, ledger.since = verdict.state, agent, plan.now
+    if (verdict.state, agent) != (policy_state.state, policy_state.holder):
+        policy_state.state, policy_state.holder, policy_state.since = verdict.state, agent, plan.now
         plan.events.append(state_event(plan))
-    elif verdict.state is State.ALIVE and plan.who != ledger.who:
+    elif verdict.state is State.ALIVE and plan.who != policy_state.who:
         plan.events.append(state_event(plan))  # Its CLI has become known, or another signs with the same name.
-    ledger.who = plan.who
+    policy_state.who = plan.who
 
 
 def state_event(plan: Plan) -> Event:
     verdict, holder = plan.verdict, plan.evidence.situation.holder
     fields = {
         "state": verdict.state,
-        "holder": plan.ledger.holder,
+        "holder": plan.policy_state.holder,
         "who": plan.who or None,
         "reason": verdict.reason,
         "cause": verdict.cause,

@@ -31,7 +31,7 @@ WHY_STOPPED = {
 
 def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> str:
     """Book how the run ended, and return the note for its release."""
-    ledger, started = plan.ledger, plan.evidence.process.started
+    policy_state, started = plan.policy_state, plan.evidence.process.started
     stop = run.stopping or (Stop.LET_GO if run.let_go or (lease and lease.released) else None)
     if stop in (Stop.SPENT, Stop.ALLOWANCE, Stop.LAPSED) and lease and lease.released and not lease.death:
         stop = Stop.LET_GO  # It was quicker, and its own last word stands.
@@ -39,20 +39,20 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         stop = Stop.DISPLACED
     how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else ending.detail
     fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": ending.code}
-    fields |= ledger.bills.get(run.id, Bill(0)).spent._asdict()
+    fields |= policy_state.bills.get(run.id, Bill(0)).spent._asdict()
 
     if stop is Stop.HALTED or plan.evidence.process.halted:
         words = f"{run.successor} was stopped: {WHY_STOPPED[Stop.HALTED]}."
         plan.log("ended", words, cause=None, confirmed=run.confirmed, **fields)
         if not started:
-            budget.refund(ledger)
+            budget.refund(policy_state)
         return "" if lease and lease.released else notes.STOPPED
 
     if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED, Stop.LAPSED):
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
         if not started:
-            budget.refund(ledger)
-            ledger.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
+            budget.refund(policy_state)
+            policy_state.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
         elif run.stopping:
             headline = f"successor {run.successor} was stopped"
             plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that just one agent is at work.")
@@ -67,8 +67,8 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     if run.confirmed and (capped or (not death and (stop is Stop.LET_GO or (stop is None and ending.code == 0)))):
         holder = plan.evidence.situation.holder
         progress = ending.changed or bool(lease and holder and holder.directed >= holder.began)
-        ledger.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(ending))
-        budget.forgive(ledger, run.successor)
+        policy_state.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(ending))
+        budget.forgive(policy_state, run.successor)
         finished = bool(lease and holder and summary_of(holder) is not None)
         outcome = "finished the work" if finished else "made progress" if progress else "made no progress"
         words = f"{run.successor} {outcome}, {'reached its cap, ' * capped}and stepped down."
@@ -90,12 +90,12 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
     proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
     excused = proved_itself and death.cause is Cause.CONTEXT
     failure = FailedRun(run.successor, why, not run.confirmed and ending.misconfigured, excused, error)
-    ledger.failures = (*ledger.failures[-_FAILURES_REMEMBERED:], failure)
+    policy_state.failures = (*policy_state.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
-        budget.forgive(ledger, run.successor)
+        budget.forgive(policy_state, run.successor)
     if not excused:
         printed = ending.printed if ending.death else None
-        budget.note_failure(ledger, run.successor, death, plan.settings.launch, plan.now, printed)
+        budget.note_failure(policy_state, run.successor, death, plan.settings.launch, plan.now, printed)
     # A cap reads as a release, and this run never took over.
     return notes.death_note(Death(Cause.LAUNCH_FAILED) if capped else death)
 

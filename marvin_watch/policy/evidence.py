@@ -108,7 +108,7 @@ class Evidence:
     peers: tuple[Peer, ...] = ()
     pause: Pause = Pause()
     acked: frozenset[str] = frozenset()
-    rehearsing: bool = False
+    dry_run: bool = False
     stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
     task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
     mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.

@@ -23,16 +23,16 @@ def follow(plan: Plan, decision: LaunchDecision) -> None:
 
 
 def _follow_sight(plan: Plan) -> None:
-    ledger, watch = plan.ledger, plan.settings.watch
+    policy_state, watch = plan.policy_state, plan.settings.watch
     if plan.verdict.state is not State.BLIND:
         if not plan.settling:
-            ledger.unsighted = None
+            policy_state.unsighted = None
         _recover(plan, Kind.BLIND, "the shared folder can be read again")
         return
     # Sight that comes and goes would put off every verdict, so it counts as none.
-    ledger.unsighted = ledger.unsighted or plan.now
+    policy_state.unsighted = policy_state.unsighted or plan.now
     patience = max(watch.settle, MOMENT)
-    blind_at = min(ledger.since + patience, ledger.unsighted + max(watch.quiet_after, 2 * patience))
+    blind_at = min(policy_state.since + patience, policy_state.unsighted + max(watch.quiet_after, 2 * patience))
     plan.wake(blind_at)
     if plan.due(blind_at):
         headline = "the shared folder cannot be read"
@@ -41,21 +41,21 @@ def _follow_sight(plan: Plan) -> None:
 
 
 def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    incident = plan.ledger.incidents.get(Kind.GONE)
+    incident = plan.policy_state.incidents.get(Kind.GONE)
     if plan.verdict.state is State.GONE:
-        if not plan.ledger.paused:
+        if not plan.policy_state.paused:
             _follow_death(plan, holder, decision)
     elif incident and (news := _good_news(plan, holder, incident, decision)):
         _recover(plan, Kind.GONE, news)
-    if not plan.ledger.paused and not plan.settling:
+    if not plan.policy_state.paused and not plan.settling:
         _remind(plan, Kind.GONE, "no agent is at work", decision.words)
 
 
 def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    incident = plan.ledger.incidents.get(Kind.GONE)
+    incident = plan.policy_state.incidents.get(Kind.GONE)
     if incident and not incident.recovered and plan.evidence.situation.predecessor:
         return  # Whether its word began a new silence shows when it goes quiet.
-    if incident and incident.episode != holder.episode and _spoke_during(incident, holder):
+    if incident and incident.silence != holder.silence and _spoke_during(incident, holder):
         # It came back and died again, unseen. An all-clear would be false by now.
         if _is_flapping(plan, Kind.GONE):
             _update(plan, Kind.GONE, replace(incident, recovered=plan.now))
@@ -64,7 +64,7 @@ def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     headline, (reason, quote) = f"{plan.who} is gone", _with_last_failure(plan)
     if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, reason, decision.words, quote):
         _mark_told(plan, decision)
-    _update(plan, Kind.GONE, replace(plan.ledger.incidents[Kind.GONE], episode=holder.episode))
+    _update(plan, Kind.GONE, replace(plan.policy_state.incidents[Kind.GONE], silence=holder.silence))
 
 
 def _key_for(plan: Plan, holder: Holder) -> str:
@@ -77,9 +77,9 @@ def _key_for(plan: Plan, holder: Holder) -> str:
         for key in peer.incidents
         if key.startswith("gone:")
     )
-    key = next(shared, f"gone:{holder.episode}")
+    key = next(shared, f"gone:{holder.silence}")
     # One silence can be an incident twice, and the second must not pass for sent or acknowledged.
-    while key in plan.ledger.told or any(f"{key}:all-clear" in peer.alerted for peer in peers):
+    while key in plan.policy_state.told or any(f"{key}:all-clear" in peer.alerted for peer in peers):
         key += "+"
     return key
 
@@ -88,11 +88,15 @@ def _good_news(plan: Plan, holder: Holder, incident: Incident, decision: LaunchD
     state, agent = plan.verdict.state, plan.who
     if holder.heard_by and holder.is_live(plan.now):
         return f"{agent} is at work"
-    if (rival := plan.evidence.situation.rival) and (rival.at_work or 0) > incident.raised and not plan.ledger.run:
+    if (
+        (rival := plan.evidence.situation.rival)
+        and (rival.at_work or 0) > incident.raised
+        and not plan.policy_state.run
+    ):
         return f"{rival.agent} is at work"
     if plan.just_confirmed or (state is State.RELEASED and _spoke_during(incident, holder)):
         return f"{agent} has been at work"
-    pending = plan.verdict.owed or decision.coming or decision.obstacle or plan.ledger.run or plan.settling
+    pending = plan.verdict.owed or decision.coming or decision.obstacle or plan.policy_state.run or plan.settling
     return "no work is waiting any more" if state in (State.IDLE, State.RELEASED) and not pending else None
 
 
@@ -102,30 +106,30 @@ def _spoke_during(incident: Incident, holder: Holder) -> bool:
 
 def _with_last_failure(plan: Plan) -> tuple[str, str]:
     """The verdict's reason or, if it was our own successor that failed, the particulars and its error."""
-    holder, failures = plan.evidence.situation.holder, plan.ledger.failures
-    if failures and holder and holder.lease.death and plan.ledger.last_ran(holder.lease.term):
+    holder, failures = plan.evidence.situation.holder, plan.policy_state.failures
+    if failures and holder and holder.lease.death and plan.policy_state.last_ran(holder.lease.term):
         return f"Successor {failures[-1]}.", failures[-1].error
     return plan.reason, ""
 
 
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
     """The human hears of each obstacle once in an incident, and once more if it returns after an `ack`."""
-    incident, holder = plan.ledger.incidents.get(Kind.GONE), plan.evidence.situation.holder
+    incident, holder = plan.policy_state.incidents.get(Kind.GONE), plan.evidence.situation.holder
     if incident is None or incident.recovered:
-        return f"{decision.obstacle}:{holder and holder.episode}"
+        return f"{decision.obstacle}:{holder and holder.silence}"
     return f"{decision.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
 
 
 def _mark_told(plan: Plan, decision: LaunchDecision) -> None:
     # Only if this very alert is sure to go out, and not another watcher's in its place.
-    unheard = decision.obstacle == "alone" or (plan.arbiter and plan.ledger.alone)
+    unheard = decision.obstacle == "alone" or (plan.arbiter and plan.policy_state.alone)
     if decision.obstacle and (unheard or not plan.wait_for_turn(trusted_only=True)):
         plan.remember(obstacle_key(plan, decision))
 
 
 def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_step: str, quote: str = "") -> bool:
     """Open the incident if it is not open. True if that alerted."""
-    ledger, incident = plan.ledger, plan.ledger.incidents.get(kind)
+    policy_state, incident = plan.policy_state, plan.policy_state.incidents.get(kind)
     if incident and not incident.recovered:
         return False
     # A relapse needs no alert while the last one still stands; after an `ack` or a peer's all-clear it does not.
@@ -133,8 +137,8 @@ def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_st
         _update(plan, kind, replace(incident, recovered=None, relapses=incident.relapses + 1, raised=plan.now))
         return False
     window = max(plan.settings.alerts.remind_every, 6 * plan.settings.watch.quiet_after)
-    ledger.recent = ledger.recent | {
-        kind: (*(at for at in ledger.recent.get(kind, ()) if at > plan.now - window), plan.now)
+    policy_state.recent = policy_state.recent | {
+        kind: (*(at for at in policy_state.recent.get(kind, ()) if at > plan.now - window), plan.now)
     }
     if _is_flapping(plan, kind):
         next_step += (
@@ -152,7 +156,7 @@ def _was_cleared_by_peer(plan: Plan, incident: Incident) -> bool:
 
 def stand(plan: Plan, kind: Kind, key: str, headline: str, next_step: str, quote: str) -> None:
     """An incident that only the human can end, so it cannot flap."""
-    if kind not in plan.ledger.incidents:
+    if kind not in plan.policy_state.incidents:
         _update(plan, kind, Incident(key, plan.now, raised=plan.now))
         plan.tell(kind, key, headline, plan.reason, next_step, quote=quote)
     _remind(plan, kind, headline, next_step, quote)
@@ -160,7 +164,7 @@ def stand(plan: Plan, kind: Kind, key: str, headline: str, next_step: str, quote
 
 def end_quietly(plan: Plan, kind: Kind, news: str) -> None:
     """Whoever ended it knows. Only those whom it was escalated to get an all-clear."""
-    incident = plan.ledger.incidents[kind]
+    incident = plan.policy_state.incidents[kind]
     _close(plan, kind)
     if incident.escalated and plan.verdict.state is not State.GONE:
         key = f"{incident.key}:all-clear"
@@ -168,7 +172,7 @@ def end_quietly(plan: Plan, kind: Kind, news: str) -> None:
 
 
 def _remind(plan: Plan, kind: Kind, headline: str, next_step: str, quote: str = "") -> None:
-    incident, alerts = plan.ledger.incidents.get(kind), plan.settings.alerts
+    incident, alerts = plan.policy_state.incidents.get(kind), plan.settings.alerts
     if not incident or incident.recovered:
         return
     if incident.ack_key in plan.evidence.acked:
@@ -193,7 +197,7 @@ def _remind(plan: Plan, kind: Kind, headline: str, next_step: str, quote: str = 
 
 
 def _recover(plan: Plan, kind: Kind, news: str) -> None:
-    if not (incident := plan.ledger.incidents.get(kind)):
+    if not (incident := plan.policy_state.incidents.get(kind)):
         return
     recovered = incident.recovered or plan.now
     # Holding back the all-clear, and not the alert, means that the human's last word is never a false comfort.
@@ -214,12 +218,12 @@ def _recover(plan: Plan, kind: Kind, news: str) -> None:
 
 def _told_of_silence(plan: Plan) -> bool:
     holder = plan.evidence.situation.holder
-    keys = tuple(f"{kind}:{holder.episode}" for kind in (Kind.RELEASED, Kind.IDLE, Kind.FINISHED)) if holder else ()
-    return any(key.startswith(keys) for key in plan.ledger.told)
+    keys = tuple(f"{kind}:{holder.silence}" for kind in (Kind.RELEASED, Kind.IDLE, Kind.FINISHED)) if holder else ()
+    return any(key.startswith(keys) for key in plan.policy_state.told)
 
 
 def _is_flapping(plan: Plan, kind: Kind) -> bool:
-    return len(plan.ledger.recent.get(kind, ())) >= _FLAPS
+    return len(plan.policy_state.recent.get(kind, ())) >= _FLAPS
 
 
 def _calm(plan: Plan) -> int:
@@ -231,8 +235,10 @@ def _audience(incident: Incident) -> Audience:
 
 
 def _close(plan: Plan, kind: Kind) -> None:
-    plan.ledger.incidents = {other: open_ for other, open_ in plan.ledger.incidents.items() if other != kind}
+    plan.policy_state.incidents = {
+        other: open_ for other, open_ in plan.policy_state.incidents.items() if other != kind
+    }
 
 
 def _update(plan: Plan, kind: Kind, incident: Incident) -> None:
-    plan.ledger.incidents = plan.ledger.incidents | {kind: incident}
+    plan.policy_state.incidents = plan.policy_state.incidents | {kind: incident}

@@ -27,24 +27,24 @@ class LaunchDecision(NamedTuple):
 
 
 def consider(plan: Plan) -> LaunchDecision:
-    ledger, holder = plan.ledger, plan.evidence.situation.holder
-    budget.follow_rests(ledger, plan.evidence, plan.settings.launch, plan.now)
-    if holder and holder.heard_by and holder.is_live(plan.now) and not ledger.last_ran(holder.lease.term):
-        ledger.failures, ledger.task_lost = (), False  # Someone else has taken over.
+    policy_state, holder = plan.policy_state, plan.evidence.situation.holder
+    budget.follow_rests(policy_state, plan.evidence, plan.settings.launch, plan.now)
+    if holder and holder.heard_by and holder.is_live(plan.now) and not policy_state.last_ran(holder.lease.term):
+        policy_state.failures, policy_state.task_lost = (), False  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
         return LaunchDecision("Waiting for the successor to confirm that it is at work.", coming=True)
     if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
-        ledger.wanted = None
+        policy_state.wanted = None
         return LaunchDecision()
     if unwanted := _why_unwanted(plan, holder):
-        ledger.wanted = None
+        policy_state.wanted = None
         return LaunchDecision(unwanted)
 
-    if not ledger.wanted or ledger.wanted[0] != holder.episode:
-        ledger.wanted = (holder.episode, plan.now)
-    ready_at = _ready_at(plan, holder, ledger.wanted[1])
+    if not policy_state.wanted or policy_state.wanted[0] != holder.silence:
+        policy_state.wanted = (holder.silence, plan.now)
+    ready_at = _ready_at(plan, holder, policy_state.wanted[1])
     ready, blocked = plan.due(ready_at), _obstacle(plan, holder)
-    hold_up = plan.arbiter.hold_up(holder, ledger.wanted[1]) if plan.arbiter and not blocked else None
+    hold_up = plan.arbiter.hold_up(holder, policy_state.wanted[1]) if plan.arbiter and not blocked else None
     if hold_up and hold_up.obstacle:
         blocked = LaunchDecision(*hold_up)
     plan.wake(ready_at, blocked and blocked.until)
@@ -58,7 +58,7 @@ def consider(plan: Plan) -> LaunchDecision:
         words = f"Launching {successor.name} in {wait}, unless {unless}you run `marvin-watch pause`."
         words += " If the work is finished, run `marvin-watch done`." * is_by_hand(holder)
         return LaunchDecision(words, coming=True, my_turn=False)
-    if ledger.run or plan.evidence.strays:
+    if policy_state.run or plan.evidence.strays:
         _make_way(plan)
         return LaunchDecision("Stopping the last successor, then launching the next.", coming=True)
     if hold_up:
@@ -70,19 +70,19 @@ def consider(plan: Plan) -> LaunchDecision:
 def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     state, launch = plan.verdict.state, plan.settings.launch
     by_hand = "Start an agent yourself, and have it run `marvin-watch resume` to learn where the work stands."
-    if plan.peers and not plan.ledger.alone:
+    if plan.peers and not plan.policy_state.alone:
         by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
     if not plan.settings.successor:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
     if state not in launch.on or not launch.has_budget:
         return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
-    if plan.ledger.paused:
-        return f"Launches are paused until {format_time(plan.ledger.pause.until)}, or `marvin-watch unpause`."
+    if plan.policy_state.paused:
+        return f"Launches are paused until {format_time(plan.policy_state.pause.until)}, or `marvin-watch unpause`."
     if plan.settling:
         return "The watcher has not been watching for long, so it first waits for late records."
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
-    if state is State.RELEASED and plan.ledger.run and plan.ledger.run.let_go:
+    if state is State.RELEASED and plan.policy_state.run and plan.policy_state.run.let_go:
         return "Waiting for the last successor to end." if plan.verdict.owed else "Nothing is launched."
     if state is State.RELEASED and _carries_on(plan, holder):
         return None
@@ -99,7 +99,7 @@ def is_by_hand(holder: Holder) -> bool:
 
 def _carries_on(plan: Plan, holder: Holder) -> bool:
     """Our last run made progress or was stopped by the human, and left more to do."""
-    end, evidence = plan.ledger.clean_end, plan.evidence
+    end, evidence = plan.policy_state.clean_end, plan.evidence
     stopped = holder.trusted and holder.lease.holding.note == notes.STOPPED
     cut_off = (stopped or plan.verdict.cause is Cause.CAP) and has_unbriefed_task(evidence)
     more = plan.verdict.owed or has_next(evidence) or cut_off
@@ -108,7 +108,7 @@ def _carries_on(plan: Plan, holder: Holder) -> bool:
 
 def _worth_another_run(plan: Plan, holder: Holder) -> bool:
     """Without this rule, a successor that does nothing and exits 0 would be launched until the budget is spent."""
-    term, launched = plan.ledger.last_run or ("", 0)
+    term, launched = plan.policy_state.last_run or ("", 0)
     was_a_run = holder.lease.term in (term, *(peer.launched for peer in plan.evidence.peers))
     owed = plan.verdict.owed
     assert owed
@@ -119,9 +119,9 @@ def _worth_another_run(plan: Plan, holder: Holder) -> bool:
 
 def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     watch = plan.settings.watch
-    incident = plan.ledger.incidents.get(State.GONE)
+    incident = plan.policy_state.incidents.get(State.GONE)
     alerted = incident.raised if incident and not incident.recovered else wanted
-    ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.ledger.doubted + max(watch.settle, SECOND))
+    ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.policy_state.doubted + max(watch.settle, SECOND))
     if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
@@ -141,7 +141,7 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         return LaunchDecision(
             f"No successor is launched, because launches cannot be counted: {evidence.fault}", "fault"
         )
-    if plan.ledger.alone and not launch.when_alone and not (plan.arbiter and plan.arbiter.knows(holder)):
+    if plan.policy_state.alone and not launch.when_alone and not (plan.arbiter and plan.arbiter.knows(holder)):
         silent = ", ".join(peer.name for peer in plan.peers)
         words = (
             f"No successor is launched: {evidence.me} hears no other watcher ({silent}), so it may be the one that "
@@ -151,8 +151,8 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
 
     rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
     rested_at = min(rest.until if rest else 0 for rest in rests.values())
-    frees_at = budget.budget_frees_at(plan.ledger, launch)
-    paid_at = spending.frees_at(plan.ledger, launch, plan.now)
+    frees_at = budget.budget_frees_at(plan.policy_state, launch)
+    paid_at = spending.frees_at(plan.policy_state, launch, plan.now)
     allowed_at = max(rested_at, frees_at, paid_at, plan.now)
     if plan.due(at := next_within(launch.hours, allowed_at)):
         return None
@@ -162,7 +162,7 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
             f"{next_try} Successors are launched only in the hours {launch.hours}.", "hours", until=at
         )
     if paid_at == allowed_at:
-        spent = "; ".join(map(spending.in_words(plan.ledger, launch, plan.now).__getitem__, launch.caps))
+        spent = "; ".join(map(spending.in_words(plan.policy_state, launch, plan.now).__getitem__, launch.caps))
         return LaunchDecision(f"{next_try} The day's cap is reached ({spent}).", "spent", until=at)
     if frees_at == allowed_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
@@ -174,38 +174,38 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:
-    rest = budget.rest_of(plan.ledger, successor.name, plan.evidence.vendors.get(successor.name))
+    rest = budget.rest_of(plan.policy_state, successor.name, plan.evidence.vendors.get(successor.name))
     return rest if rest and rest.until > plan.now else None
 
 
 def _choose(plan: Plan) -> Successor:
     """The first that is not resting; but each gets a try before one that failed gets another."""
-    failed = [failure.successor for failure in plan.ledger.failures if not failure.excused]
+    failed = [failure.successor for failure in plan.policy_state.failures if not failure.excused]
     awake = (successor for successor in plan.settings.successor if not _rest(plan, successor))
     return min(awake, key=lambda successor: failed.count(successor.name))
 
 
 def _make_way(plan: Plan) -> None:
-    run = plan.ledger.run
+    run = plan.policy_state.run
     if run and not run.stopping and run.last_note is None:
-        plan.ledger.run = stop(plan, run, Stop.SILENT)
+        plan.policy_state.run = stop(plan, run, Stop.SILENT)
         plan.actions.append(StopRun(run.id))
-    if not plan.evidence.rehearsing:
+    if not plan.evidence.dry_run:
         plan.actions += map(StopRun, plan.evidence.strays)
 
 
 def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
     agent = successor.agent or plan.evidence.me
-    if plan.evidence.rehearsing:
-        if (key := f"rehearsed:{holder.episode}") not in plan.ledger.told:
+    if plan.evidence.dry_run:
+        if (key := f"rehearsed:{holder.silence}") not in plan.policy_state.told:
             plan.remember(key)
             plan.log("launch", f"Would launch {successor.name} as {agent}.", successor=successor.name, agent=agent)
         return
     if plan.arbiter and not plan.arbiter.has_won(holder, agent):
         return
     run = Run(successor.name, agent, plan.now, id=run_id(plan.now, successor.name), token=plan.fresh_token)
-    plan.ledger.run = run
-    budget.spend(plan.ledger, plan.now)
+    plan.policy_state.run = run
+    budget.spend(plan.policy_state, plan.now)
     # Its start waits for the lease to travel, and its confirmation has to travel too.
     travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0
     plan.actions.append(TakeLease(run, plan.settings.launch.confirm_within + travel))

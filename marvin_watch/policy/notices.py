@@ -29,14 +29,14 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
     if holder:
         _of_intruders(plan, holder)
         _of_finishing(plan, holder, decision)
-    if plan.ledger.paused or plan.settling:
+    if plan.policy_state.paused or plan.settling:
         return
     _of_approvals(plan)
     if holder:
         _of_silence(plan, holder, decision)
         _of_launches(plan, decision)
     else:
-        at = plan.ledger.since + plan.settings.watch.quiet_after
+        at = plan.policy_state.since + plan.settings.watch.quiet_after
         next_step = "Start your agent with `marvin-watch run -- COMMAND`, or have it run `marvin-watch brief`."
         once(plan, Kind.VACANT, "", "no agent is in charge", plan.reason, next_step, at)
 
@@ -44,7 +44,7 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     verdict, agent = plan.verdict, plan.who
     if verdict.state is State.IDLE:
-        once(plan, Kind.IDLE, holder.episode, f"{agent} is idle", plan.reason, decision.words)
+        once(plan, Kind.IDLE, holder.silence, f"{agent} is idle", plan.reason, decision.words)
     elif verdict.state is State.RELEASED and decision.obstacle in (None, "fault"):
         _of_release(plan, holder, decision)
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now):
@@ -67,13 +67,13 @@ def _of_approvals(plan: Plan) -> None:
 
 
 def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    ledger, verdict, watch = plan.ledger, plan.verdict, plan.settings.watch
+    policy_state, verdict, watch = plan.policy_state, plan.verdict, plan.settings.watch
     assert holder.released is not None
     # A launch that follows a release is routine, unless the human is given time to stop it.
     routine = decision.coming and not (plan.settings.launch.delay or is_by_hand(holder))
-    if routine or (ledger.run and not decision.coming) or (summary_of(holder) is not None and not verdict.owed):
+    if routine or (policy_state.run and not decision.coming) or (summary_of(holder) is not None and not verdict.owed):
         return
-    key, end = f"{holder.episode}:{'owed' if verdict.owed else 'quiet'}", ledger.clean_end
+    key, end = f"{holder.silence}:{'owed' if verdict.owed else 'quiet'}", policy_state.clean_end
     at = 0 if verdict.owed else holder.released + watch.quiet_after
     if any(peer.launched == holder.lease.term for peer in plan.peers if peer.trusted):
         # That watcher knows how its run ended. It will launch another or tell, once the last words are over.
@@ -82,17 +82,17 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     delegated = end and end.progress and plan.evidence.workload.unfinished
     if not end or end.term != holder.lease.term or decision.coming or delegated:
         once(plan, Kind.RELEASED, key, f"{plan.who} has stepped down", plan.reason, decision.words, at)
-    elif (key := f"{Kind.RELEASED}:{key}") not in ledger.told:  # The budget limits these.
+    elif (key := f"{Kind.RELEASED}:{key}") not in policy_state.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
         _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", decision.words, end.quote)
 
 
 def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    summary, key = summary_of(holder), f"{Kind.FINISHED}:{holder.episode}"
-    if summary is None or plan.verdict.state is not State.RELEASED or key in plan.ledger.told:
+    summary, key = summary_of(holder), f"{Kind.FINISHED}:{holder.silence}"
+    if summary is None or plan.verdict.state is not State.RELEASED or key in plan.policy_state.told:
         return
     if plan.verdict.owed:
-        plan.remember(f"{Kind.RELEASED}:{holder.episode}:owed")
+        plan.remember(f"{Kind.RELEASED}:{holder.silence}:owed")
     then = decision.words if plan.verdict.owed else ""
     _tell_end(plan, Kind.FINISHED, key, "finished", then, summary and f"Summary: {summary}")
 
@@ -100,24 +100,24 @@ def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
 def _tell_end(plan: Plan, kind: Kind, key: str, headline: str, then: str, quote: str) -> None:
     plan.remember(key)
     reason = plan.reason
-    if plan.ledger.task_lost:  # Only this watcher knows, so no other's alert stands for it.
+    if plan.policy_state.task_lost:  # Only this watcher knows, so no other's alert stands for it.
         key, headline, reason = f"{key}:lost", f"the task was lost ({headline})", f"{_LOST} {reason}"
-        plan.ledger.task_lost = False
+        plan.policy_state.task_lost = False
     plan.tell(kind, key, headline, reason, then, quote=quote)
 
 
 def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
-    ledger, incident = plan.ledger, plan.ledger.incidents.get(Kind.GONE)
-    failure = ledger.failures[-1] if ledger.failures else None
+    policy_state, incident = plan.policy_state, plan.policy_state.incidents.get(Kind.GONE)
+    failure = policy_state.failures[-1] if policy_state.failures else None
     # A successor that cannot even start needs mending, whether or not the next one takes over.
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
     reason, key = f"Successor {failure}." if failure else plan.reason, obstacle_key(plan, decision)
     quote = failure.error if failure else ""
-    if decision.obstacle not in (None, "fault") and decision.my_turn and key not in ledger.told:
+    if decision.obstacle not in (None, "fault") and decision.my_turn and key not in policy_state.told:
         plan.remember(key)
         plan.remember(broken or key)
         plan.tell(Kind.EXHAUSTED, key, "no successor can be launched", reason, decision.words, quote=quote)
-    if failure and broken and plan.verdict.state is State.GONE and broken not in ledger.told:
+    if failure and broken and plan.verdict.state is State.GONE and broken not in policy_state.told:
         plan.remember(broken)
         headline = f"successor {failure.successor} failed"
         plan.tell(Kind.LAUNCH_FAILED, broken, headline, reason, decision.words, quote=quote)
@@ -136,7 +136,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
         next_step = f"Check that only one of {plan.who} and {rival.agent} is running."
         key = f"contested:{holder.lease.term}:{rival.agent}"
         plan.wake(room_at := _room_at(plan, Kind.CONTESTED))
-        if key not in plan.ledger.told and plan.due(room_at):
+        if key not in plan.policy_state.told and plan.due(room_at):
             plan.remember(key)
             # A contest can end and come again within one term, but only after a quiet window.
             # Watchers may first see it by different records, so the half windows on either side mean the same.
@@ -150,14 +150,18 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
 
 def _of_problems(plan: Plan) -> None:
     """A problem has to last: a page can arrive before its author's key does."""
-    ledger, watch = plan.ledger, plan.settings.watch
-    ledger.problems = {problem: ledger.problems.get(problem, plan.now) for problem in plan.evidence.problems}
+    policy_state, watch = plan.policy_state, plan.settings.watch
+    policy_state.problems = {
+        problem: policy_state.problems.get(problem, plan.now) for problem in plan.evidence.problems
+    }
     lasts = max(min(watch.sync_delay, watch.settle), MOMENT)
     room_at = _room_at(plan, Kind.TAMPERED)
-    untold = {problem: max(since + lasts, room_at) for problem, since in ledger.problems.items() if since is not None}
+    untold = {
+        problem: max(since + lasts, room_at) for problem, since in policy_state.problems.items() if since is not None
+    }
     plan.wake(*untold.values())
     if ripe := [problem for problem, at in untold.items() if plan.due(at)]:
-        ledger.problems = ledger.problems | dict.fromkeys(ripe)
+        policy_state.problems = policy_state.problems | dict.fromkeys(ripe)
         more = f"; and {len(ripe) - _PROBLEMS_NAMED} more" if len(ripe) > _PROBLEMS_NAMED else ""
         reason = "; ".join(ripe[:_PROBLEMS_NAMED]) + more + "."
         next_step = (
@@ -170,20 +174,20 @@ def _of_problems(plan: Plan) -> None:
 def once(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, at: int = 0, **more: Any) -> bool:
     """Say it when `at` has come and there is room. True once it has been said."""
     key, at = f"{kind}:{key}", max(at, _room_at(plan, kind))
-    if key not in plan.ledger.told:
+    if key not in plan.policy_state.told:
         plan.wake(at)
         if plan.due(at):
             plan.remember(key)
             _tell(plan, kind, key, headline, reason, then, **more)
-    return key in plan.ledger.told
+    return key in plan.policy_state.told
 
 
 def _room_at(plan: Plan, kind: Kind) -> int:
-    recent = plan.ledger.recent.get(kind, ())
+    recent = plan.policy_state.recent.get(kind, ())
     return recent[0] + plan.settings.alerts.remind_every if len(recent) >= _MOST_OF_A_KIND else 0
 
 
 def _tell(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: str, **more: Any) -> None:
-    recent = plan.ledger.recent
-    plan.ledger.recent = recent | {kind: (*recent.get(kind, ()), plan.now)[-_MOST_OF_A_KIND:]}
+    recent = plan.policy_state.recent
+    plan.policy_state.recent = recent | {kind: (*recent.get(kind, ()), plan.now)[-_MOST_OF_A_KIND:]}
     plan.tell(kind, key, headline, reason, then, **more)

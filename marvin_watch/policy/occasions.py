@@ -23,17 +23,21 @@ def follow(plan: Plan) -> None:
     """An occasion lives on in the runs that follow from it, until the next death."""
     if not plan.settings.alerts.reply_url:
         return
-    ledger, holder = plan.ledger, plan.evidence.situation.holder
-    term, incidents = holder.lease.term if holder else "", _open_incidents(ledger)
-    died_anew = Kind.GONE in incidents and incidents[Kind.GONE] not in ledger.occasions
-    earlier = ledger.occasions if (ledger.run or ledger.wanted or plan.evidence.blind) and not died_anew else ()
-    ledger.occasions = tuple(dict.fromkeys(filter(None, (*earlier[-_KEPT:], *incidents.values(), term))))
+    policy_state, holder = plan.policy_state, plan.evidence.situation.holder
+    term, incidents = holder.lease.term if holder else "", _open_incidents(policy_state)
+    died_anew = Kind.GONE in incidents and incidents[Kind.GONE] not in policy_state.occasions
+    earlier = (
+        policy_state.occasions
+        if (policy_state.run or policy_state.wanted or plan.evidence.blind) and not died_anew
+        else ()
+    )
+    policy_state.occasions = tuple(dict.fromkeys(filter(None, (*earlier[-_KEPT:], *incidents.values(), term))))
     plan.alerts = [_with_answers(alert, incidents, term) for alert in plan.alerts]
 
 
-def standing(ledger: PolicyState, answer: str) -> tuple[str, ...]:
+def standing(policy_state: PolicyState, answer: str) -> tuple[str, ...]:
     """The occasions for which this answer still means something."""
-    return tuple(_open_incidents(ledger).values()) if answer == "ack" else ledger.occasions
+    return tuple(_open_incidents(policy_state).values()) if answer == "ack" else policy_state.occasions
 
 
 def _with_answers(alert: Alert, incidents: dict[str, str], term: str) -> Alert:
@@ -43,5 +47,5 @@ def _with_answers(alert: Alert, incidents: dict[str, str], term: str) -> Alert:
     return replace(alert, occasion=term, answers=("pause", "stop")) if term and alert.kind not in _UNANSWERED else alert
 
 
-def _open_incidents(ledger: PolicyState) -> dict[str, str]:
-    return {kind: incident.ack_key for kind, incident in ledger.incidents.items() if not incident.recovered}
+def _open_incidents(policy_state: PolicyState) -> dict[str, str]:
+    return {kind: incident.ack_key for kind, incident in policy_state.incidents.items() if not incident.recovered}

@@ -25,13 +25,13 @@ def _missed_at(peer: Peer, watch: Watch) -> int:
 
 def follow_link(plan: Plan) -> None:
     """A watcher is alone if it knows of others and hears none: their machines are dead, or the link is."""
-    ledger, peers = plan.ledger, plan.peers
+    policy_state, peers = plan.policy_state, plan.peers
     missed_at = max((_missed_at(peer, plan.settings.watch) for peer in peers), default=0)
     alone = bool(peers) and plan.due(missed_at)
     plan.wake(max(peer.heard for peer in peers) + FORGET_PEER_AFTER if alone else missed_at)
-    if ledger.alone and not alone and not plan.arbiter:
-        ledger.doubted = plan.now  # A beacon can overtake the records that show the holder to be alive.
-    ledger.alone = alone
+    if policy_state.alone and not alone and not plan.arbiter:
+        policy_state.doubted = plan.now  # A beacon can overtake the records that show the holder to be alive.
+    policy_state.alone = alone
 
 
 def release_alerts(plan: Plan) -> None:
@@ -39,7 +39,7 @@ def release_alerts(plan: Plan) -> None:
     peers = [peer for peer in plan.evidence.peers if peer.trusted]
     patience = min(_SENDING_PATIENCE, plan.settings.watch.quiet_after * 2)
     waiting = []
-    for due, alert in plan.ledger.waiting:
+    for due, alert in plan.policy_state.waiting:
         send_at = due + patience * any(alert.is_among(peer.sending) for peer in peers)
         if sender := next((peer for peer in peers if alert.is_among(peer.alerted)), None):
             plan.log("skipped", f"The watcher {sender.name} has sent this alert: {alert.headline}", kind=alert.kind)
@@ -48,4 +48,4 @@ def release_alerts(plan: Plan) -> None:
         else:
             plan.wake(send_at)
             waiting.append((due, alert))
-    plan.ledger.waiting = tuple(waiting)
+    plan.policy_state.waiting = tuple(waiting)

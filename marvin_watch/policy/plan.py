@@ -86,7 +86,7 @@ class Plan:
     settings: Settings
     now: int
     verdict: Verdict
-    ledger: PolicyState
+    policy_state: PolicyState
     fresh_token: str
     actions: list[Action] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
@@ -97,7 +97,7 @@ class Plan:
 
     @property
     def settling(self) -> bool:
-        return not self.due(self.ledger.settled_at)
+        return not self.due(self.policy_state.settled_at)
 
     @property
     def peers(self) -> list[Peer]:
@@ -106,11 +106,11 @@ class Plan:
 
     @property
     def who(self) -> str:
-        return holder_in_words(self.evidence, self.ledger.run)
+        return holder_in_words(self.evidence, self.policy_state.run)
 
     @property
     def reason(self) -> str:
-        return reason_in_words(self.verdict, self.evidence, self.ledger.run)
+        return reason_in_words(self.verdict, self.evidence, self.policy_state.run)
 
     def due(self, instant: int) -> bool:
         return instant <= self.now
@@ -135,15 +135,15 @@ class Plan:
         if (about or kind).scope is Scope.LOCAL:
             self.alerts.append(alert)
         else:
-            self.ledger.waiting += ((self.now + self.wait_for_turn(trusted_only=True), alert),)
+            self.policy_state.waiting += ((self.now + self.wait_for_turn(trusted_only=True), alert),)
 
     def remember(self, key: str) -> None:
-        if key not in self.ledger.told:
-            self.ledger.told = (*self.ledger.told[-_KEYS_REMEMBERED:], key)
+        if key not in self.policy_state.told:
+            self.policy_state.told = (*self.policy_state.told[-_KEYS_REMEMBERED:], key)
 
     def forget(self, prefix: str) -> None:
         """So that it is told again if it comes back."""
-        self.ledger.told = tuple(key for key in self.ledger.told if not key.startswith(prefix))
+        self.policy_state.told = tuple(key for key in self.policy_state.told if not key.startswith(prefix))
 
 
 def holder_in_words(evidence: Evidence, run: Run | None) -> str:

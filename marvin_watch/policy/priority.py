@@ -34,7 +34,9 @@ def rank(plan: Plan, decision: LaunchDecision) -> None:
 
 def _priority(plan: Plan, decision: LaunchDecision, alert: Alert) -> Priority:
     if alert.kind is Kind.QUESTION:  # A holder may well carry on with other work meanwhile.
-        at_work = plan.verdict.state is State.STARTING or decision.coming or plan.ledger.run or plan.evidence.mid_turn
+        at_work = (
+            plan.verdict.state is State.STARTING or decision.coming or plan.policy_state.run or plan.evidence.mid_turn
+        )
         return Priority.NORMAL if at_work else Priority.URGENT
     if alert.kind is Kind.REMINDER:
         return Priority.NORMAL if decision.coming or _passes(plan, decision) else Priority.URGENT
@@ -46,7 +48,7 @@ def _priority(plan: Plan, decision: LaunchDecision, alert: Alert) -> Priority:
 
 
 def _by_what_follows(plan: Plan, decision: LaunchDecision) -> Priority:
-    holder, state, end = plan.evidence.situation.holder, plan.verdict.state, plan.ledger.clean_end
+    holder, state, end = plan.evidence.situation.holder, plan.verdict.state, plan.policy_state.clean_end
     if holder is None or state not in (State.GONE, State.RELEASED, State.IDLE):
         return Priority.URGENT if state is State.BLIND else Priority.QUIET
     if is_by_hand(holder):
@@ -64,5 +66,5 @@ def _passes(plan: Plan, decision: LaunchDecision) -> bool:
     if decision.until is None or not (decision.obstacle or "").startswith("resting"):
         return decision.obstacle == "hours"
     names = (successor.name for successor in plan.settings.successor)
-    rests = (budget.rest_of(plan.ledger, name, plan.evidence.vendors.get(name)) for name in names)
+    rests = (budget.rest_of(plan.policy_state, name, plan.evidence.vendors.get(name)) for name in names)
     return any(rest and rest.cause in _PASSING for rest in rests)

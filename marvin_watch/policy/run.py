@@ -37,22 +37,22 @@ class Row(NamedTuple):
 
 
 def supervise(plan: Plan) -> None:
-    ledger = plan.ledger
-    if ledger.run is None:
+    policy_state = plan.policy_state
+    if policy_state.run is None:
         return
     if plan.evidence.blind:
-        ledger.run = _hold_to_caps(plan, ledger.run)
+        policy_state.run = _hold_to_caps(plan, policy_state.run)
         return
-    run = _catch_up(plan, ledger.run)
+    run = _catch_up(plan, policy_state.run)
     spending.book(plan, run)
     stops = PHASES[phase_of(plan, run)].stops
     if plan.evidence.process.unpermitted and not run.stopping and run.last_note is None:  # Its keeper was quicker.
         run = stop(plan, run, Stop.DISPLACED if _must_stop(plan, run, Stop.DISPLACED) else Stop.LAPSED)
     elif why := next((why for why in stops if _must_stop(plan, run, why)), None):
         run = stop(plan, run, why)
-    ledger.run = PHASES[phase_of(plan, run)].step(plan, run)
-    if ledger.run is None:
-        ledger.rival_since = None
+    policy_state.run = PHASES[phase_of(plan, run)].step(plan, run)
+    if policy_state.run is None:
+        policy_state.rival_since = None
 
 
 def phase_of(plan: Plan, run: Run) -> Phase:
@@ -68,7 +68,7 @@ def phase_of(plan: Plan, run: Run) -> Phase:
     if process.started:
         return Phase.WORKING if run.confirmed else Phase.STARTING
     # After a restart its time to confirm starts afresh.
-    return Phase.WAITING if run.spawned is None or run.spawned < plan.ledger.settled_at else Phase.SPAWNING
+    return Phase.WAITING if run.spawned is None or run.spawned < plan.policy_state.settled_at else Phase.SPAWNING
 
 
 def stop(plan: Plan, run: Run, why: Stop) -> Run:
@@ -93,19 +93,19 @@ def _lease_of(plan: Plan, run: Run) -> Lease | None:
 
 def _catch_up(plan: Plan, run: Run) -> Run:
     """Note what the records show: the lease taken, the successor's first word, its release, a rival at work."""
-    ledger, lease, rival = plan.ledger, _lease_of(plan, run), plan.evidence.situation.rival
+    policy_state, lease, rival = plan.policy_state, _lease_of(plan, run), plan.evidence.situation.rival
     if lease and run.term is None:
         # Time for another watcher's take to arrive, and for ours to reach it.
         wait = 2 * plan.settings.watch.sync_delay if plan.peers and not plan.arbiter else 0
         run = replace(run, term=lease.term, start_at=plan.now + wait)
     if lease and plan.evidence.process.started and not run.confirmed and _has_spoken(plan, lease):
         run = replace(run, confirmed=True)
-        plan.just_confirmed, ledger.failures = True, ()
+        plan.just_confirmed, policy_state.failures = True, ()
         words = f"{run.successor} has taken over as {run.agent}."
         plan.log("confirmed", words, successor=run.successor, agent=run.agent)
     if lease and run.confirmed:
         run = replace(run, let_go=(run.let_go or plan.now) if lease.released and not lease.death else None)
-    ledger.rival_since = (ledger.rival_since or rival.held) if rival and rival.held else None
+    policy_state.rival_since = (policy_state.rival_since or rival.held) if rival and rival.held else None
     plan.wake(run.start_at, _last_words_until(plan, run), None if run.confirmed else _confirm_by(plan, run))
     return run
 
@@ -128,7 +128,7 @@ def _last_words_until(plan: Plan, run: Run) -> int:
 
 
 def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
-    ledger, situation, lease = plan.ledger, plan.evidence.situation, _lease_of(plan, run)
+    policy_state, situation, lease = plan.policy_state, plan.evidence.situation, _lease_of(plan, run)
     match why:
         case Stop.DISPLACED:  # Before the start, a word under the run's name is plain `ferry` at work.
             if plan.arbiter and plan.arbiter.has_displaced(run):
@@ -141,9 +141,11 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
         case Stop.CALLED_OFF:
             if spending.is_spent(plan) or not plan.due(next_within(plan.settings.launch.hours, plan.now)):
                 return True
-            return bool(ledger.paused or situation.predecessor or (situation.page and situation.page.withheld))
+            return bool(policy_state.paused or situation.predecessor or (situation.page and situation.page.withheld))
         case Stop.HALTED:  # A `stop` counts only while its own pause stands, so an old one does nothing.
-            return plan.evidence.process.halted or (ledger.paused and plan.evidence.stopped_at == ledger.pause.set_at)
+            return plan.evidence.process.halted or (
+                policy_state.paused and plan.evidence.stopped_at == policy_state.pause.set_at
+            )
         case Stop.SPENT:
             return spending.is_spent(plan)
         case Stop.ALLOWANCE:
@@ -151,14 +153,14 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
         case Stop.STALLED:
             return plan.evidence.process.stalled
         case Stop.YIELDED:
-            held, since = situation.rival and situation.rival.held, ledger.rival_since
+            held, since = situation.rival and situation.rival.held, policy_state.rival_since
             return bool(held and since and held - since >= max(2 * plan.settings.watch.sync_delay, 1))
     return why is Stop.UNCONFIRMED and plan.due(_confirm_by(plan, run)) and not plan.settling
 
 
 def _give_up(plan: Plan, run: Run) -> None:
     """The lease was never taken. If a launch is still wanted, it starts afresh."""
-    budget.refund(plan.ledger)
+    budget.refund(plan.policy_state)
 
 
 def _start_in_time(plan: Plan, run: Run) -> Run:
@@ -168,17 +170,17 @@ def _start_in_time(plan: Plan, run: Run) -> Run:
         words = f"Starting {run.successor} as {run.agent}."
         plan.log("launch", words, successor=run.successor, agent=run.agent, run=run.id)
     evidence = plan.evidence
-    plan.ledger.task_lost |= not (evidence.situation.page or evidence.task_noted or evidence.workload.tasks)
+    plan.policy_state.task_lost |= not (evidence.situation.page or evidence.task_noted or evidence.workload.tasks)
     return _spawn(plan, replace(run, spawned=plan.now))
 
 
 def _spawn(plan: Plan, run: Run) -> Run:
-    plan.ledger.last_run = (run.term or "", plan.now)
+    plan.policy_state.last_run = (run.term or "", plan.now)
     # The budget counts from the start of the process, however long the lease had to wait.
-    plan.ledger.launches = (*plan.ledger.launches[:-1], plan.now)
+    plan.policy_state.launches = (*plan.policy_state.launches[:-1], plan.now)
     plan.wake(_confirm_by(plan, run))
-    left = spending.left_today(plan.ledger, plan.settings.launch, plan.now)
-    plan.actions.append(Spawn(run, tuple(map(str, plan.ledger.failures[-_FAILURES_TOLD:])), left.get("dollars")))
+    left = spending.left_today(plan.policy_state, plan.settings.launch, plan.now)
+    plan.actions.append(Spawn(run, tuple(map(str, plan.policy_state.failures[-_FAILURES_TOLD:])), left.get("dollars")))
     return run
 
 
@@ -197,7 +199,7 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
     if run.last_note is None:
         run = replace(run, last_note=account_for(plan, run, lease, process.ending))
         if window := spending.overdrawn_window(plan):
-            budget.reserve(plan.ledger, run.successor, window.resets_at, plan.settings.launch, plan.now)
+            budget.reserve(plan.policy_state, run.successor, window.resets_at, plan.settings.launch, plan.now)
     if lease and run.last_note and lease.holding.note != run.last_note and not process.release_failed:
         plan.actions.append(Release(run, run.last_note))
         return run

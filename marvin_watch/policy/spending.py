@@ -11,44 +11,44 @@ from marvin_watch.project.settings import Launch
 
 def book(plan: Plan, run: Run) -> None:
     """Bring the run's bill up to what it has reported. A bill never shrinks, whatever becomes of the log."""
-    ledger, process = plan.ledger, plan.evidence.process
+    policy_state, process = plan.policy_state, plan.evidence.process
     if not process.started or run.last_note is not None:
         return
-    before = ledger.bills.get(run.id, Bill(plan.now))
+    before = policy_state.bills.get(run.id, Bill(plan.now))
     bill = Bill(before.at, *most_of(before.spent, process.usage.spent))
-    others = {id: other for id, other in _standing(ledger, plan.now).items() if id != run.id}
+    others = {id: other for id, other in _standing(policy_state, plan.now).items() if id != run.id}
     if process.ending and (run.confirmed or process.usage.worked):
         bill = _with_unreported(bill, process.usage, _left(others, plan.settings.launch))
-    ledger.bills = others | {run.id: before if bill == before else replace(bill, at=plan.now)}
+    policy_state.bills = others | {run.id: before if bill == before else replace(bill, at=plan.now)}
 
 
-def spent_today(ledger: PolicyState, now: int) -> Spent:
+def spent_today(policy_state: PolicyState, now: int) -> Spent:
     """What the runs of the last 24 hours reported. With no run it is nothing, which is known."""
-    bills = _standing(ledger, now).values()
+    bills = _standing(policy_state, now).values()
     return sum_of(bill.spent for bill in bills) if bills else Spent(0.0, 0)
 
 
-def left_today(ledger: PolicyState, launch: Launch, now: int) -> dict[str, float]:
+def left_today(policy_state: PolicyState, launch: Launch, now: int) -> dict[str, float]:
     """Of each cap that is set."""
-    return _left(_standing(ledger, now), launch)
+    return _left(_standing(policy_state, now), launch)
 
 
 def is_spent(plan: Plan) -> bool:
-    return any(left <= 0 for left in left_today(plan.ledger, plan.settings.launch, plan.now).values())
+    return any(left <= 0 for left in left_today(plan.policy_state, plan.settings.launch, plan.now).values())
 
 
-def frees_at(ledger: PolicyState, launch: Launch, now: int) -> int:
+def frees_at(policy_state: PolicyState, launch: Launch, now: int) -> int:
     """When something is left of every cap, of which none may be zero."""
-    bills, at = _standing(ledger, now), 0
+    bills, at = _standing(policy_state, now), 0
     while bills and any(left <= 0 for left in _left(bills, launch).values()):
         at = bills.pop(min(bills, key=lambda id: bills[id].at)).at + DAY
     return at
 
 
-def in_words(ledger: PolicyState, launch: Launch, now: int) -> dict[str, str]:
+def in_words(policy_state: PolicyState, launch: Launch, now: int) -> dict[str, str]:
     """For each measure: "$3.10 of $10.00, and up to $5.00 unreported"."""
-    bills, words = _standing(ledger, now).values(), {}
-    for measure, amount in spent_today(ledger, now)._asdict().items():
+    bills, words = _standing(policy_state, now).values(), {}
+    for measure, amount in spent_today(policy_state, now)._asdict().items():
         said = f"unknown {measure}" if amount is None else format_amount(measure, amount)
         if amount is not None and any(getattr(bill.spent, measure) is None for bill in bills):
             said = f"at least {said}"
@@ -67,9 +67,9 @@ def overdrawn_window(plan: Plan) -> Window | None:
     return max(over, key=lambda window: window.resets_at or 0, default=None)
 
 
-def _standing(ledger: PolicyState, now: int) -> dict[str, Bill]:
-    running = ledger.run and ledger.run.id
-    return {id: bill for id, bill in ledger.bills.items() if bill.at > now - DAY or id == running}
+def _standing(policy_state: PolicyState, now: int) -> dict[str, Bill]:
+    running = policy_state.run and policy_state.run.id
+    return {id: bill for id, bill in policy_state.bills.items() if bill.at > now - DAY or id == running}
 
 
 def _left(bills: dict[str, Bill], launch: Launch) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Incident:
     recovered: int | None = None  # A flapping holder's all-clear waits.
     relapses: int = 0
     raised: int = 0  # When it opened or last relapsed.
-    episode: str = ""  # The silence that it was last seen in.
+    silence: str = ""  # The silence that it was last seen in.
     tried_after_ack: bool = False
 
     @property

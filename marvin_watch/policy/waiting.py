@@ -25,18 +25,18 @@ def follow(plan: Plan) -> None:
     _follow_brief(plan)
 
 
-def wait_in(evidence: Evidence, ledger: PolicyState, now: int) -> Wait | None:
+def wait_in(evidence: Evidence, policy_state: PolicyState, now: int) -> Wait | None:
     """What the human is asked. An open prompt comes before the brief."""
     if wait := at_prompt(evidence, now):
         return wait
-    asked = _asked(evidence, ledger.asked, evidence.situation.page_at or now)
+    asked = _asked(evidence, policy_state.asked, evidence.situation.page_at or now)
     return Wait(asked.since, one_line(masked(_section(evidence)[:_LONGEST_READ]), _LONGEST_QUESTION)) if asked else None
 
 
 def _beat(plan: Plan, holder: Holder) -> None:
     """So that every watcher hears a holder that can call no hook, and learns when its wait is over."""
     screen, watch = plan.evidence.screen, plan.settings.watch
-    if not screen or plan.evidence.rehearsing or holder.lease.starting or holder.lease.released:
+    if not screen or plan.evidence.dry_run or holder.lease.starting or holder.lease.released:
         return
     note = notes.waiting_note(screen.prompt.since) if screen.prompt else ""
     is_news = notes.waiting_since(holder.lease.holding.note) != notes.waiting_since(note)
@@ -51,13 +51,13 @@ def _beat(plan: Plan, holder: Holder) -> None:
 
 
 def _follow_prompt(plan: Plan, holder: Holder) -> None:
-    wait, incident = at_prompt(plan.evidence, plan.now), plan.ledger.incidents.get(Kind.WAITING)
+    wait, incident = at_prompt(plan.evidence, plan.now), plan.policy_state.incidents.get(Kind.WAITING)
     is_here = plan.evidence.screen is not None
     note = notes.waiting_note(wait.since) if wait and is_here else holder.lease.holding.note
     key = wait and f"{Kind.WAITING}:{holder.lease.term}:{notes.waiting_since(note)}"  # Alike on every machine.
     if incident and incident.key != key:
         incidents.end_quietly(plan, Kind.WAITING, "the question is no longer open")
-    if not wait or not key or plan.ledger.paused or plan.settling:
+    if not wait or not key or plan.policy_state.paused or plan.settling:
         return
     watch = plan.settings.watch
     # Only the holder's own machine has the question, so it speaks first.
@@ -69,16 +69,16 @@ def _follow_prompt(plan: Plan, holder: Holder) -> None:
 
 
 def _follow_brief(plan: Plan) -> None:
-    ledger, page = plan.ledger, plan.evidence.situation.page
+    policy_state, page = plan.policy_state, plan.evidence.situation.page
     if not page or not page.brief:  # A page that is withheld for a while has not been answered.
         return
-    asked = ledger.asked = _asked(plan.evidence, ledger.asked, plan.evidence.situation.page_at or plan.now)
-    if asked and not asked.told and not ledger.paused and not plan.settling:
+    asked = policy_state.asked = _asked(plan.evidence, policy_state.asked, plan.evidence.situation.page_at or plan.now)
+    if asked and not asked.told and not policy_state.paused and not plan.settling:
         reason = f"Its brief has had a question for you for {format_duration(plan.now - asked.since)}."
         then = 'Answer in its terminal, or with `marvin-watch tell "..."`.'
         at = asked.since + plan.settings.watch.grace
         if notices.once(plan, Kind.QUESTION, asked.key, _headline(plan), reason, then, at):
-            ledger.asked = Asked(asked.lines, asked.since, asked.key, told=True)
+            policy_state.asked = Asked(asked.lines, asked.since, asked.key, told=True)
 
 
 def _asked(evidence: Evidence, before: Asked | None, written: int) -> Asked | None:

@@ -55,7 +55,9 @@ def stop(project: Project, agent: str, now: int) -> tuple[int, str | None]:
 
 
 def _latest_pause(project: Project) -> Pause:
-    return max(in_force(project, _keyring(project))[0], saved_ledger(project).pause, key=lambda pause: pause.set_at)
+    return max(
+        in_force(project, _keyring(project))[0], saved_policy_state(project).pause, key=lambda pause: pause.set_at
+    )
 
 
 def _pause(project: Project, agent: str, before: Pause, duration: int, now: int, *, stops: bool) -> str | None:
@@ -68,7 +70,7 @@ def _pause(project: Project, agent: str, before: Pause, duration: int, now: int,
 
 def open_incidents(project: Project) -> list[str]:
     """Those that any watcher has open. Two may know one death by different keys."""
-    keys = [incident.ack_key for incident in saved_ledger(project).incidents.values()]
+    keys = [incident.ack_key for incident in saved_policy_state(project).incidents.values()]
     if keyring := _keyring(project):
         beacons = records.read_all(Beacon, project, keyring)
         keys += [key for name, (beacon, _) in beacons.items() if keyring.trusts(name) for key in beacon.incidents]
@@ -115,8 +117,8 @@ def _keyring(project: Project) -> Keyring | None:
     return None
 
 
-def saved_ledger(project: Project) -> PolicyState:
+def saved_policy_state(project: Project) -> PolicyState:
     with suppress(MarvinError):
         if saved := store.load(project.home.database):
-            return saved.ledger
+            return saved.policy_state
     return PolicyState()

@@ -44,7 +44,7 @@ def stop(project: Project, agent: str) -> Stopped:
 
 def living(project: Project) -> list[Run]:
     """The runs of which something may be alive, or about to start."""
-    runs, known = Runs(project.home), controls.saved_ledger(project).run
+    runs, known = Runs(project.home), controls.saved_policy_state(project).run
     strays = [
         Run(successor_of(name), project.agent, 0, name, new_token())
         for name in runs.names()

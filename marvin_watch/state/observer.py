@@ -88,7 +88,7 @@ class Observer:
 
     def _controls(self, keyring: Keyring | None) -> tuple[Pause, frozenset[str]]:
         pause, acked = controls.in_force(self.surveyor.project, keyring)
-        # An ack is never taken back, but its record is absent while Syncthing replaces it. The ledger keeps a pause.
+        # An ack is never taken back, but its record is absent while Syncthing replaces it. The policy keeps a pause.
         self._acked |= acked
         return pause, self._acked
 

@@ -43,7 +43,9 @@ def report(status: Status, past: Timeline) -> Json:
         "next": plain(brief.next.strip()[:_LONGEST]) if brief else None,
         "waiting": now["waiting"],
         "needs_you": needs,
-        "unacknowledged": any(each.ack_key not in status.evidence.acked for each in status.ledger.incidents.values()),
+        "unacknowledged": any(
+            each.ack_key not in status.evidence.acked for each in status.policy_state.incidents.values()
+        ),
         **sum_of(Spent(run["dollars"], run["tokens"]) for run in runs)._asdict(),
         "runs": runs,
         "recorded_since": rfc_3339(past.first_record and max(past.first_record, past.since)),
@@ -63,7 +65,7 @@ def _run(event: Json, ended: str | None, running: bool = False) -> Json:
 
 def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
     """The run that is at work, or whose end no watcher has seen."""
-    if (run := status.ledger.run) and run.id not in ended and run.spawned:
+    if (run := status.policy_state.run) and run.id not in ended and run.spawned:
         folder = RunFolder(status.project.home, run.id)
         output = LogReader(folder)
         output.catch_up()
@@ -71,7 +73,7 @@ def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
             f"{run.successor} is at work." if output.running else f"{run.successor} has ended, with no watcher to see."
         )
         known = {"successor": run.successor, "run": run.id, "confirmed": run.confirmed, "log": str(folder.log)}
-        spent = bill.spent._asdict() if (bill := status.ledger.bills.get(run.id)) else {}
+        spent = bill.spent._asdict() if (bill := status.policy_state.bills.get(run.id)) else {}
         end = None if output.running else render(output.printed_at or run.spawned)
         yield _run(work_of(folder, output) | known | spent | {"text": text}, end, output.running)
 

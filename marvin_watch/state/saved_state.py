@@ -23,8 +23,8 @@ class SavedState:
         # Writing over a state that we could not read would wipe the budget.
         self._unread = self.fault is not None
         self._events: list[HistoryEvent] = []
-        at, ledger, outbox = self._saved or Saved(now, PolicyState(launches=past_launches), Contents())
-        self.ledger = ledger.shifted(min(now - at, 0))
+        at, policy_state, outbox = self._saved or Saved(now, PolicyState(launches=past_launches), Contents())
+        self.policy_state = policy_state.shifted(min(now - at, 0))
         self.outbox = Outbox(outbox, destinations)
 
     def record(self, event: HistoryEvent) -> None:
@@ -32,7 +32,7 @@ class SavedState:
 
     def save(self, now: int, *, always: bool = False) -> None:
         """Sets `fault` if it cannot."""
-        state, events = Saved(now, self.ledger, self.outbox.contents), self._events[:]
+        state, events = Saved(now, self.policy_state, self.outbox.contents), self._events[:]
         unchanged = self._saved is not None and self._saved[1:] == state[1:] and not events and not self.fault
         if unchanged and not always:
             return

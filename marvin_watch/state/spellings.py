@@ -37,4 +37,4 @@ def _spell(stored: type, keys: str) -> None:
 for _each in KEYS.items():
     _spell(*_each)
 # Dump with `by_alias`.
-LEDGER, OUTBOX = TypeAdapter(PolicyState), TypeAdapter(Contents)
+POLICY_STATE, OUTBOX = TypeAdapter(PolicyState), TypeAdapter(Contents)

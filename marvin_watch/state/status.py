@@ -64,7 +64,7 @@ class Status:
     settings: Settings
     now: int
     evidence: Evidence
-    ledger: PolicyState
+    policy_state: PolicyState
     verdict: Verdict
     watcher_running: bool
     watcher_pid: int | None
@@ -82,11 +82,11 @@ class Status:
 
     @property
     def reason(self) -> str:
-        return reason_in_words(self.verdict, self.evidence, self.ledger.run)
+        return reason_in_words(self.verdict, self.evidence, self.policy_state.run)
 
     @property
     def who(self) -> str:
-        return holder_in_words(self.evidence, self.ledger.run)
+        return holder_in_words(self.evidence, self.policy_state.run)
 
     @property
     def holder(self) -> str | None:
@@ -104,16 +104,16 @@ class Status:
 
     @property
     def paused_until(self) -> int | None:
-        until = max(self.evidence.pause, self.ledger.pause, key=lambda pause: pause.set_at).until
+        until = max(self.evidence.pause, self.policy_state.pause, key=lambda pause: pause.set_at).until
         return until if until > self.now else None
 
     @property
     def acknowledged(self) -> bool:
-        return any(incident.ack_key in self.evidence.acked for incident in self.ledger.incidents.values())
+        return any(incident.ack_key in self.evidence.acked for incident in self.policy_state.incidents.values())
 
     @property
     def waiting(self) -> Wait | None:
-        return wait_in(self.evidence, self.ledger, self.now)
+        return wait_in(self.evidence, self.policy_state, self.now)
 
     @property
     def brief_is_stale(self) -> bool:
@@ -122,13 +122,13 @@ class Status:
 
     def successors(self) -> list[SuccessorStatus]:
         # As the watcher will have it at its next look, in its own environment.
-        spends = vendors(self.settings) | (self.ledger.vendors if self.watcher_running else {})
-        ledger, run, rows = copy(self.ledger), self.ledger.run, []
-        budget.follow_rests(ledger, replace(self.evidence, vendors=spends), self.settings.launch, self.now)
+        spends = vendors(self.settings) | (self.policy_state.vendors if self.watcher_running else {})
+        policy_state, run, rows = copy(self.policy_state), self.policy_state.run, []
+        budget.follow_rests(policy_state, replace(self.evidence, vendors=spends), self.settings.launch, self.now)
         logged = logged_runs(self.project.home)
         for name in (successor.name for successor in self.settings.successor):
             running = bool(run and run.successor == name and is_locked(RunFolder(self.project.home, run.id).lock))
-            rest = budget.rest_of(ledger, name, spends.get(name))
+            rest = budget.rest_of(policy_state, name, spends.get(name))
             until = rest.until if rest and rest.until > self.now else None
             log = next((str(RunFolder(self.project.home, run).log) for run in runs_of(name, logged)[-1:]), None)
             rows.append(SuccessorStatus(name, running, rest.cause if rest and not running else None, until, log))
@@ -193,7 +193,7 @@ class Status:
             "waiting": (wait := self.waiting) and {"since": render(wait.since), "question": wait.question},
             "successors": [row._asdict() | {"resting_until": rfc_3339(row.resting_until)} for row in self.successors()],
             "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
-            "spent": spending.spent_today(self.ledger, self.now)._asdict(),
+            "spent": spending.spent_today(self.policy_state, self.now)._asdict(),
             "undelivered_alerts": self.undelivered,
             "problems": self.problems,
         }
@@ -253,13 +253,13 @@ def read_status(
     except MarvinError as error:
         fault = str(error)
     running = is_watched(project.home)
-    ledger = saved.ledger if saved else PolicyState()
+    policy_state = saved.policy_state if saved else PolicyState()
     # Only a running watcher settles, or waits for its successor.
-    verdict = verdict_for(ledger if running else PolicyState(), evidence, settings, now)
+    verdict = verdict_for(policy_state if running else PolicyState(), evidence, settings, now)
     undelivered = len(saved.outbox.items) if saved else 0
     pid = watcher_pid(project.home) if running else None
     questions = tuple(each.text or "(a withheld question)" for each in observer.surveyor.fleet.open_questions())
-    return Status(project, settings, now, evidence, ledger, verdict, running, pid, undelivered, fault, questions)
+    return Status(project, settings, now, evidence, policy_state, verdict, running, pid, undelivered, fault, questions)
 
 
 def watched_until(project: Project, now: int) -> int:

@@ -1,4 +1,4 @@
-"""`watcher.db`: the ledger, the outbox and the history, saved in one transaction."""
+"""`watcher.db`: the policy state, the outbox and the history, saved in one transaction."""
 
 import json
 import sqlite3
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from marvin_watch.alerts.outbox import Contents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.policy.state import PolicyState
-from marvin_watch.state.spellings import LEDGER, OUTBOX
+from marvin_watch.state.spellings import OUTBOX, POLICY_STATE
 from marvin_watch.system import native
 from marvin_watch.system.files import replace_file, write_atomic
 
@@ -27,7 +27,7 @@ HistoryEvent = tuple[int, dict[str, Any]]
 
 class Saved(NamedTuple):
     at: int
-    ledger: PolicyState
+    policy_state: PolicyState
     outbox: Contents
 
 
@@ -42,15 +42,18 @@ def load(file: Path) -> Saved | None:
         if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise ValueError
         row = database.execute("SELECT saved_at, ledger, outbox FROM state").fetchone()
-        return row and Saved(row[0], LEDGER.validate_json(row[1]), OUTBOX.validate_json(row[2]))
+        return row and Saved(row[0], POLICY_STATE.validate_json(row[1]), OUTBOX.validate_json(row[2]))
 
 
 def save(file: Path, saved: Saved, events: Sequence[HistoryEvent]) -> None:
     if not file.exists():
         _create(file)
     with _opened(file) as database, database:
-        ledger, outbox = LEDGER.dump_json(saved.ledger, by_alias=True), OUTBOX.dump_json(saved.outbox, by_alias=True)
-        database.execute("REPLACE INTO state VALUES (1, ?, ?, ?)", (saved.at, ledger.decode(), outbox.decode()))
+        policy_state, outbox = (
+            POLICY_STATE.dump_json(saved.policy_state, by_alias=True),
+            OUTBOX.dump_json(saved.outbox, by_alias=True),
+        )
+        database.execute("REPLACE INTO state VALUES (1, ?, ?, ?)", (saved.at, policy_state.decode(), outbox.decode()))
         rows = [(at, json.dumps(event)) for at, event in events]
         database.executemany("INSERT INTO history (at, event) VALUES (?, ?)", rows)
         database.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (EVENTS_KEPT,))

@@ -59,11 +59,11 @@ def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool)
 
 
 def said(project: Project) -> list[Said]:
-    keyring, tenure = read_membership(project).keyring, read_lease_view(project, time.time_ns())
+    keyring, lease_view = read_membership(project).keyring, read_lease_view(project, time.time_ns())
     heard = messages.heard(project, keyring)
     return [
         Said(datetime.fromtimestamp(each.at / SECOND, UTC), each.agent, plain(each.text), each.id in heard)
-        for each in messages.said(project, keyring, tenure.lease if tenure else None)
+        for each in messages.said(project, keyring, lease_view.lease if lease_view else None)
     ]
 
 

@@ -29,10 +29,10 @@ def followed(project: Project, command: list[str], env: dict[str, str]) -> tuple
     if not name or not (how := agents.named(name).follow(command, env)):
         return command, env
     with suppress(MarvinError, OSError):  # The agent can work without notes.
-        if how.session and (tenure := read_lease_view(project, now)):
-            source = Source(tenure.lease.start, name, how.session, pattern=how.transcripts)
-            keep_notes(project, read_membership(project).keyring, tenure.lease, now, source)
-            lease, account = tenure.lease, str(account_of(agents.named(name), env, command))
+        if how.session and (lease_view := read_lease_view(project, now)):
+            source = Source(lease_view.lease.start, name, how.session, pattern=how.transcripts)
+            keep_notes(project, read_membership(project).keyring, lease_view.lease, now, source)
+            lease, account = lease_view.lease, str(account_of(agents.named(name), env, command))
             session = Session(lease.term, lease.agent, name, how.session, token=env[TOKEN_VARIABLE], account=account)
             threading.Thread(target=_follow, args=(project, session, lease), daemon=True).start()
     return how.argv, env | how.env

@@ -54,7 +54,7 @@ class Runs:
         self._guard_from = 0.0
         self._outputs: dict[str, RunOutput] = {}
         self._changed: dict[str, bool] = {}
-        # Only an earlier watcher can have left a run that the ledger does not know.
+        # Only an earlier watcher can have left a run that the policy state does not know.
         self._inherited = self.names()
 
     def folder(self, run: str) -> RunFolder:

@@ -19,7 +19,7 @@ class BeaconWriter:
 
     def publish(self, project: Project, keyring: Keyring, plan: Plan, outbox: Outbox) -> None:
         """Write the record if it is due or has news."""
-        ledger, now = plan.ledger, plan.now
+        policy_state, now = plan.policy_state, plan.now
         every = max(beacon_interval(plan.settings.watch), 0 if plan.peers else _WITH_NOBODY_LISTENING)
         before = self._last and self._last[0]
         beacon = Beacon(
@@ -29,10 +29,10 @@ class BeaconWriter:
             at=max(now, before.at + 1 if before else 0),
             every_ns=every,
             signed_off=False,
-            incidents=tuple(incident.ack_key for incident in ledger.incidents.values()),
+            incidents=tuple(incident.ack_key for incident in policy_state.incidents.values()),
             sending=outbox.sending(),
             alerted=outbox.contents.delivered,
-            launched=ledger.last_run[0] if ledger.last_run else "",
+            launched=policy_state.last_run[0] if policy_state.last_run else "",
         )
         if not before or before._replace(at=beacon.at) != beacon or not self.due_at - every <= now < self.due_at:
             self._last, self.due_at = (beacon, keyring), now + every

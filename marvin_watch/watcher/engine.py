@@ -100,7 +100,9 @@ class Engine:
         self._set_up_buttons()
         self.state = SavedState(project.home, self._destinations(), self.runs.launch_times(), now)
         if self.dry_run:  # A run that the real watcher looks after is not ours to end.
-            self.state.ledger = replace(self.state.ledger, run=None, incidents={}, told=(), waiting=(), problems={})
+            self.state.policy_state = replace(
+                self.state.policy_state, run=None, incidents={}, told=(), waiting=(), problems={}
+            )
         self.plan: Plan | None = None
         self.progress = 0  # Rises while it works.
         self.show_progress: Progress = _unseen
@@ -188,7 +190,7 @@ class Engine:
             self.link.close()
         goes_on = f" Its successor carries on{' until its time at the arbiter runs out' * bool(self.link)}."
         with self._ticking, suppress(Displaced):
-            self.log("stopped", "The watcher was stopped." + goes_on * bool(self.state.ledger.run))
+            self.log("stopped", "The watcher was stopped." + goes_on * bool(self.state.policy_state.run))
             if self._lock:
                 self._lock.check()
                 self._housekeeping.sign_off(self.project)
@@ -259,13 +261,15 @@ class Engine:
     def _settle(self) -> None:
         if self.link:
             self.link.ask(ReadArbiter())
-        self.state.ledger = replace(self.state.ledger, settled_at=self._clock.read().now + self.settings.watch.settle)
+        self.state.policy_state = replace(
+            self.state.policy_state, settled_at=self._clock.read().now + self.settings.watch.settle
+        )
 
     def _now(self) -> int:
         """The time, after making up for a sleep or for the wall clock being set."""
         before, self._reading = self._reading, self._clock.read()
         if step := self._reading.stepped - before.stepped:
-            self.state.ledger = self.state.ledger.shifted(step)
+            self.state.policy_state = self.state.policy_state.shifted(step)
             self.observer.surveyor.arrivals.shift(step)
         if self._reading[1:] != before[1:] and self.plan:
             what = (
@@ -285,9 +289,13 @@ class Engine:
     def _get_ready(self, plan: Plan, next_tick: int) -> None:
         """If only time stands between now and a launch at about the next tick, its keeper can start already."""
         due = plan.wake_at if self.settings.successor and not self.dry_run else None
-        if due and due < next_tick + SECOND and _launches(decide(plan.ledger, plan.evidence, self.settings, due, "")):
+        if (
+            due
+            and due < next_tick + SECOND
+            and _launches(decide(plan.policy_state, plan.evidence, self.settings, due, ""))
+        ):
             self._warm_up()
-        elif not plan.ledger.run:  # One that has its lease may still be waiting for its keeper.
+        elif not plan.policy_state.run:  # One that has its lease may still be waiting for its keeper.
             self.runs.cool_down()
 
     def _warm_up(self) -> None:
@@ -302,7 +310,7 @@ class Engine:
     def _checked(self, plan: Plan) -> Plan:
         """The plan, or a new one if what it rests on may be out of date."""
         spawning = any(isinstance(action, Spawn) for action in plan.actions) and self._sweeps.is_quick()
-        if (spawning or rests_on_silence(plan, self.state.ledger)) and not self._sweeps.is_fresh(plan.now):
+        if (spawning or rests_on_silence(plan, self.state.policy_state)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
             plan = self._gather_and_decide(self._now())
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
@@ -310,7 +318,7 @@ class Engine:
         return plan if holds else self._gather_and_decide(self._now())
 
     def _gather_and_decide(self, now: int) -> Plan:
-        run = self.state.ledger.run
+        run = self.state.policy_state.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()
         seen = self.observer.evidence(now)
@@ -322,14 +330,14 @@ class Engine:
             fault=self._fault,
             vendors=vendors(self.settings),
             titles=titles(self.settings),
-            rehearsing=self.dry_run,
+            dry_run=self.dry_run,
         )
         self.observer.surveyor.arrivals.watching |= not evidence.blind
-        return decide(self.state.ledger, evidence, self.settings, now, new_token())
+        return decide(self.state.policy_state, evidence, self.settings, now, new_token())
 
     def _commit(self, plan: Plan) -> None:
         events, first = plan.events, self.plan is None
-        self.plan, self.state.ledger = plan, plan.ledger
+        self.plan, self.state.policy_state = plan, plan.policy_state
         if first:
             words = introduction(self.project, self.settings, self.dry_run)
             self.log(
@@ -350,11 +358,18 @@ class Engine:
             self.state.save(plan.now)
 
     def _post(self, alerts: list[Alert], survey: Survey | None, now: int) -> None:
-        letters = [notification_for(alert, self.project.name, survey) for alert in alerts]
-        self.state.outbox.add(letters, now)
-        for alert, letter in zip(alerts, letters, strict=True):
-            text = f"Would send: {letter.title}" if self.dry_run else letter.title
-            self.log("alert", text, kind=letter.kind, title=letter.title, body=letter.body, summary=alert.headline)
+        notifications = [notification_for(alert, self.project.name, survey) for alert in alerts]
+        self.state.outbox.add(notifications, now)
+        for alert, notification in zip(alerts, notifications, strict=True):
+            text = f"Would send: {notification.title}" if self.dry_run else notification.title
+            self.log(
+                "alert",
+                text,
+                kind=notification.kind,
+                title=notification.title,
+                body=notification.body,
+                summary=alert.headline,
+            )
 
     def _act(self, action: Action) -> bool:
         """Whether there is something new to decide on at once."""
@@ -400,7 +415,7 @@ class Engine:
 
     def _next_tick(self, plan: Plan, hints: Hints) -> int:
         watch = self.settings.watch
-        troubled = plan.ledger.run or plan.evidence.blind or plan.evidence.strays or self.state.fault
+        troubled = plan.policy_state.run or plan.evidence.blind or plan.evidence.strays or self.state.fault
         glance = min(_GLANCE_IN_TROUBLE if troubled else _GLANCE, watch.quiet_after // 6)
         times = (
             plan.wake_at,

@@ -27,7 +27,7 @@ class NoteTaker:
 
 
 def _successors_output(survey: Survey, plan: Plan, start: int) -> Source | None:
-    run = plan.ledger.run
+    run = plan.policy_state.run
     successor = next((each for each in plan.settings.successor if run and each.name == run.successor), None)
     if not run or not successor or run.token != survey.situation.local.token:
         return None

@@ -184,8 +184,8 @@ class ProjectLoop:
             )
         self.failing = self._alarm_stands = False
 
-    def _report_delivery(self, letter: Notification, destination: Destination, failure: str | None) -> None:
-        fields = {"kind": letter.kind, "destination": destination.label}
+    def _report_delivery(self, notification: Notification, destination: Destination, failure: str | None) -> None:
+        fields = {"kind": notification.kind, "destination": destination.label}
         if failure:
             self.engine.log("undelivered", f"{destination.label}: {failure}. It will be tried again.", **fields)
         else:
@@ -215,7 +215,7 @@ class ProjectLoop:
     def _is_working(self) -> bool:
         """It could see a death now, and tell someone."""
         plan, state = self.engine.plan, self.engine.state
-        judging = plan is not None and not plan.evidence.blind and plan.now >= plan.ledger.settled_at
+        judging = plan is not None and not plan.evidence.blind and plan.now >= plan.policy_state.settled_at
         return judging and not (self.failing or state.fault or state.outbox.is_failing())
 
 

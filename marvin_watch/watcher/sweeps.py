@@ -38,7 +38,7 @@ class Sweeps:
 
 def rests_on_silence(plan: Plan, before: PolicyState) -> bool:
     """Whether the plan acts on something not having arrived, which a lost event would fake."""
-    holder, run = plan.evidence.situation.holder, plan.ledger.run
+    holder, run = plan.evidence.situation.holder, plan.policy_state.run
     if holder is None or holder.released is not None or plan.verdict.state not in (State.GONE, State.IDLE):
         return False
     stops = run is not None and run.stopping is Stop.SILENT and run != before.run

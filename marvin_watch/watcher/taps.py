@@ -59,7 +59,7 @@ class Listener:
                 self._engine.log("ignored", "reply_url: a message there is no button of this project's watcher.")
 
     def _answer(self, tap: Tap) -> None:
-        now, incidents = time.time_ns(), self._engine.state.ledger.incidents.values()
+        now, incidents = time.time_ns(), self._engine.state.policy_state.incidents.values()
         audience = Audience.BOTH if any(incident.escalated for incident in incidents) else Audience.USUAL
         try:
             if not self._buttons.spend(tap, now):
@@ -75,7 +75,9 @@ class Listener:
     def _obey(self, tap: Tap, now: int) -> tuple[str, str, str]:
         """The headline, reason and next step of the answer."""
         project, refused = self._engine.project, f"{tap.answer} refused"
-        occasion = {digest(each): each for each in standing(self._engine.state.ledger, tap.answer)}.get(tap.occasion)
+        occasion = {digest(each): each for each in standing(self._engine.state.policy_state, tap.answer)}.get(
+            tap.occasion
+        )
         if now >= tap.expires:
             return refused, f"That button has expired: one lasts {format_duration(LASTS)}.", _NOTHING_DONE
         if occasion is None:
@@ -90,7 +92,7 @@ class Listener:
                 "Successors are still launched.",
             )
         if tap.answer == "pause":
-            until = max(now + parse_duration(controls.DEFAULT_PAUSE), self._engine.state.ledger.pause.until)
+            until = max(now + parse_duration(controls.DEFAULT_PAUSE), self._engine.state.policy_state.pause.until)
             unshared = controls.pause(project, project.agent, until - now, now)
             return "paused", f"A successor that is at work carries on.{_only_here(unshared)}", _until(until)
         stopped = halting.stop(project, project.agent)

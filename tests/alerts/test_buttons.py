@@ -19,11 +19,13 @@ from tests.support.servers import Service
 from tests.support.watcher import AT_ONCE, died_long_ago
 
 TOPIC = reply_topic("ntfy://127.0.0.1/replies")
-LETTER = Notification("gone", "key", 100 * DAY, "title", "body", occasion="incident", answers=("ack", "pause", "stop"))
+NOTIFICATION = Notification(
+    "gone", "key", 100 * DAY, "title", "body", occasion="incident", answers=("ack", "pause", "stop")
+)
 
 
-def bodies(buttons, letter=LETTER):
-    return [action["body"] for action in json.loads(buttons.under(letter, letter.at))]
+def bodies(buttons, notification=NOTIFICATION):
+    return [action["body"] for action in json.loads(buttons.under(notification, notification.at))]
 
 
 def stream(*messages):
@@ -43,13 +45,13 @@ def test_a_button_with_any_character_changed_or_added_is_none(site):
 def test_each_works_once_whichever_copy_is_pressed_and_however_late(site):
     first = Buttons(Home(site.home), TOPIC)
     ack, pause, _ = map(first.read, bodies(first))
-    assert first.spend(ack, LETTER.at)
+    assert first.spend(ack, NOTIFICATION.at)
 
     restarted = Buttons(Home(site.home), TOPIC)
     assert bodies(restarted) == bodies(first)
-    assert restarted.spend(pause, LETTER.at + DAY)
-    assert not any(restarted.spend(ack, LETTER.at + days * DAY) for days in (0, 1, 30))
-    assert not restarted.under(LETTER, LETTER.at + LASTS)
+    assert restarted.spend(pause, NOTIFICATION.at + DAY)
+    assert not any(restarted.spend(ack, NOTIFICATION.at + days * DAY) for days in (0, 1, 30))
+    assert not restarted.under(NOTIFICATION, NOTIFICATION.at + LASTS)
 
 
 def test_the_key_is_private_and_guarded_and_losing_it_revives_no_button(site):
@@ -95,7 +97,7 @@ def test_a_message_past_the_limit_is_dropped_and_the_next_is_read():
 
 def test_an_expired_button_is_refused_in_a_message(site, watch, phone):
     died_long_ago(site)
-    _, pause, _ = bodies(Buttons(Home(site.home), TOPIC), replace(LETTER, at=time.time_ns() - LASTS))
+    _, pause, _ = bodies(Buttons(Home(site.home), TOPIC), replace(NOTIFICATION, at=time.time_ns() - LASTS))
     with Service(lambda *_: (200, stream("Push to main.", pause, pause))) as server:
         site.configure(watch=AT_ONCE, alerts={"urls": [phone.url], "reply_url": f"ntfy://{server.address}/replies"})
         watcher = watch(site)

@@ -11,12 +11,12 @@ from marvin_watch.project.settings import Alerts
 ONE, TWO = destinations(Alerts(urls=["json://127.0.0.1/1", "json://127.0.0.1/2"]))
 
 
-def letter(kind, at=0):
+def notification(kind, at=0):
     return Notification(kind, f"{kind}:{at}", at, "title", "body")
 
 
 def test_a_letter_stays_until_each_destination_has_it():
-    outbox, gone = Outbox(Contents(), [ONE, TWO]), letter("gone")
+    outbox, gone = Outbox(Contents(), [ONE, TWO]), notification("gone")
     outbox.add([gone], 0)
     outbox.mark_sent(gone, ONE)
     assert (outbox.pending(ONE), outbox.pending(TWO)) == ([], [gone])
@@ -25,7 +25,7 @@ def test_a_letter_stays_until_each_destination_has_it():
 
 
 def test_other_watchers_are_told_of_a_letter_only_until_it_has_failed_everywhere():
-    outbox, gone = Outbox(Contents(), [ONE, TWO]), letter("gone")
+    outbox, gone = Outbox(Contents(), [ONE, TWO]), notification("gone")
     outbox.add([gone], 0)
     outbox.mark_failed(gone, ONE)
     assert (outbox.sending(), outbox.is_failing()) == ((gone.key,), False)
@@ -36,10 +36,10 @@ def test_other_watchers_are_told_of_a_letter_only_until_it_has_failed_everywhere
 def test_an_outage_keeps_the_alert_and_only_the_latest_reminder_for_a_week():
     outbox = Outbox(Contents(), [ONE])
     for hour, kind in enumerate(["gone", "reminder", "reminder", "reminder"]):
-        outbox.add([letter(kind, hour * HOUR)], hour * HOUR)
-    assert outbox.pending(ONE) == [letter("gone"), letter("reminder", 3 * HOUR)]
+        outbox.add([notification(kind, hour * HOUR)], hour * HOUR)
+    assert outbox.pending(ONE) == [notification("gone"), notification("reminder", 3 * HOUR)]
     outbox.add([], GIVE_UP_AFTER)
-    assert outbox.pending(ONE) == [letter("reminder", 3 * HOUR)]
+    assert outbox.pending(ONE) == [notification("reminder", 3 * HOUR)]
 
 
 def about(key, kind):
@@ -58,14 +58,14 @@ def test_an_all_clear_is_outdated_by_its_own_matter_alone():
 
 
 def test_a_letter_that_later_news_has_overtaken_is_dropped_at_that_destination():
-    outbox, stale = Outbox(Contents(), [ONE, TWO]), letter("stale")
+    outbox, stale = Outbox(Contents(), [ONE, TWO]), notification("stale")
     outbox.add([stale, GONE, CLEAR], 0)
     outbox.mark_sent(CLEAR, ONE)
     assert (outbox.pending(ONE), outbox.pending(TWO)) == ([stale], [stale, GONE, CLEAR])
 
 
 def test_a_letter_that_some_targets_have_has_reached_the_human():
-    outbox, stale = Outbox(Contents(), [ONE]), letter("stale")
+    outbox, stale = Outbox(Contents(), [ONE]), notification("stale")
     outbox.add([GONE, stale], 0)
     outbox.mark_failed(GONE, ONE, ("first",))
     assert (outbox.sending(), outbox.is_failing(), outbox.contents.delivered) == ((stale.key,), False, (GONE.key,))
@@ -75,7 +75,7 @@ def test_a_letter_that_some_targets_have_has_reached_the_human():
 
 
 def test_a_late_letter_says_when_it_happened():
-    gone = letter("gone", 1_800_000_000 * SECOND)
+    gone = notification("gone", 1_800_000_000 * SECOND)
     assert gone.body_at(gone.at + SECOND) == "body"
     assert format_time(gone.at) in gone.body_at(gone.at + HOUR)
 

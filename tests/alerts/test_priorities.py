@@ -57,8 +57,8 @@ def test_the_link_is_passed_as_it_is_written_unless_the_url_has_its_own():
 
 def test_gotify_gets_the_priority_and_having_no_links_gets_the_address_as_a_line():
     taken = []
-    letter = compose(Alert(Kind.GONE, "key", time.time_ns(), "gone", "Silent.", priority=Priority.URGENT), "shop")
+    notification = compose(Alert(Kind.GONE, "key", time.time_ns(), "gone", "Silent.", priority=Priority.URGENT), "shop")
     with Service(lambda _, document: (200, taken.append(document))) as server:
         [gotify] = destinations(Alerts(urls=[f"gotify://{server.address}/token"], web_url=PAGE))
-        assert anyio.run(delivery.send, gotify, letter) is None
+        assert anyio.run(delivery.send, gotify, notification) is None
     assert [(each["priority"], each["message"].splitlines()[-2:]) for each in taken] == [(8, ["Silent.", PAGE])]

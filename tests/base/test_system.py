@@ -53,7 +53,7 @@ def test_an_sqlite_without_serialize_keeps_the_budget(site, watch):
     died_long_ago(site)
     site.configure([successor("works")], watch=AT_ONCE)
     watch(site).wait("confirmed")
-    assert len(store.load(site.project.home.database).ledger.launches) == 1
+    assert len(store.load(site.project.home.database).policy_state.launches) == 1
 
 
 @as_root

@@ -47,8 +47,8 @@ def test_only_the_holders_own_session_hears_it_and_only_once(site, holder, sessi
 
 def test_long_messages_come_in_order_within_what_a_hook_may_say(site, holder):
     agent = holder("codex")
-    for letter in "ab":
-        tell(site, f"{letter}\n" * 2000)
+    for notification in "ab":
+        tell(site, f"{notification}\n" * 2000)
     first, second = (context(agent.after("ls")) for _ in range(2))
     assert (first.count("> a"), second.count("> b")) == (2000, 2000) and len(first) < 9_500
 

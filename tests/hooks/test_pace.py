@@ -20,22 +20,24 @@ class Timeline:
 
     def __init__(self, busy_for=0):
         lease = Lease("alpha", START, Holding("alpha", START, START), None, False)
-        self.tenure = LeaseView(lease, LocalTerm(lease.term), START, START, busy_for and START + busy_for, START + HOUR)
+        self.lease_view = LeaseView(
+            lease, LocalTerm(lease.term), START, START, busy_for and START + busy_for, START + HOUR
+        )
         self.runs, self.activity = (Session(lease.term, "alpha", "claude", "s"),), Activity()
 
     def at(self, elapsed, moment=HookEvent.AFTER_TOOL, **fields):
         payload, now = Payload("", moment, "claude", "s", **fields), START + elapsed
         # No way to look at processes: a holder's ordinary calls must not need to.
         plan = decide(
-            HookInput(payload, now, LeaseRules(), "alpha", "", False, self.tenure, self.runs, self.activity, None)
+            HookInput(payload, now, LeaseRules(), "alpha", "", False, self.lease_view, self.runs, self.activity, None)
         )
         self.runs, self.activity = plan.runs, plan.activity
         if plan.write is not None:
-            self.tenure = self.tenure._replace(touched=now)
+            self.lease_view = self.lease_view._replace(touched=now)
         return plan
 
     def brief(self, elapsed):
-        self.tenure = self.tenure._replace(briefed=START + elapsed, touched=START + elapsed)
+        self.lease_view = self.lease_view._replace(briefed=START + elapsed, touched=START + elapsed)
 
 
 def test_at_most_one_beat_a_minute():

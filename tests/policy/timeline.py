@@ -202,7 +202,7 @@ class Timeline(Witness):
                 latest = max(watcher.children.values(), key=lambda child: child.situation.holder.began)
                 return ",".join(failure.partition(":")[0] for failure in latest.failures)
             case "dollars" | "tokens":
-                amount = getattr(spending.spent_today(watcher.ledger, watcher.machine.clock), key)
+                amount = getattr(spending.spent_today(watcher.policy_state, watcher.machine.clock), key)
                 return "unknown" if amount is None else f"{amount:g}"
             case "allowed":
                 return f"{max(watcher.children.values(), key=lambda child: child.spawned).dollars:g}"
@@ -212,7 +212,9 @@ class Timeline(Witness):
                 return self.last_alert.priority
             case "answers" | "first-answers":
                 alert = self.last_alert if key == "answers" else self.first_alert
-                return ",".join(each for each in alert.answers if alert.occasion in standing(watcher.ledger, each))
+                return ",".join(
+                    each for each in alert.answers if alert.occasion in standing(watcher.policy_state, each)
+                )
             case "advice":
                 return "start" if "Start an agent yourself" in self.last_alert.next_step else "wait"
         raise ValueError(f"no such fact: {key}")

@@ -56,35 +56,40 @@ def fields(thing, names):
 
 
 def test_the_database(shop):
-    at, ledger, outbox = store.load(shop.project.home.database)
+    at, policy_state, outbox = store.load(shop.project.home.database)
     assert at == SAVED_AT
-    assert ledger.launches == LAUNCHES
-    assert fields(ledger, "state holder since paused") == ("starting", "laptop", LAUNCHES[2], True)
-    assert fields(ledger.pause, "set_at until") == (PAUSED_AT, PAUSED_AT + HOUR)
-    assert {name: fields(rest, "until cause strikes") for name, rest in ledger.rests.items()} == {
+    assert policy_state.launches == LAUNCHES
+    assert fields(policy_state, "state holder since paused") == ("starting", "laptop", LAUNCHES[2], True)
+    assert fields(policy_state.pause, "set_at until") == (PAUSED_AT, PAUSED_AT + HOUR)
+    assert {name: fields(rest, "until cause strikes") for name, rest in policy_state.rests.items()} == {
         "spent": (1798284352396825608, "usage-limit", 1),
         "broken": (1798274572645331701, "launch-failed", 1),
     }
-    assert list(ledger.limits.values()) == [1798280752 * SECOND]
-    assert [failure.successor for failure in ledger.failures] == ["spent", "broken"]
-    assert ledger.failures[1].why == "it never took over (launch-failed). It exited with code 7 (it ran for 0.2s)"
+    assert list(policy_state.limits.values()) == [1798280752 * SECOND]
+    assert [failure.successor for failure in policy_state.failures] == ["spent", "broken"]
+    assert policy_state.failures[1].why == "it never took over (launch-failed). It exited with code 7 (it ran for 0.2s)"
 
-    run = ledger.run
+    run = policy_state.run
     assert fields(run, "successor agent id token term") == ("mute", "laptop", RUNS[2], TOKEN, LAST_TERM)
     assert fields(run, "intended start_at spawned") == (1798273372658107926, LAUNCHES[2], LAUNCHES[2])
     assert (run.confirmed, run.stopping.name, run.last_note) == (False, "UNCONFIRMED", None)
-    assert ledger.last_run == (LAST_TERM, LAUNCHES[2])
+    assert policy_state.last_run == (LAST_TERM, LAUNCHES[2])
 
     silence = "laptop@2026-12-26T08:22:52.449209788Z:1798271572653960221"
-    assert ledger.wanted == (silence, 1798273372658107926)
-    assert list(ledger.incidents) == ["gone"]
+    assert policy_state.wanted == (silence, 1798273372658107926)
+    assert list(policy_state.incidents) == ["gone"]
     opened = 1798273372230424831
-    assert fields(ledger.incidents["gone"], "key opened raised tried_after_ack") == (INCIDENT, opened, opened, True)
-    assert (ledger.told, ledger.recent) == ((INCIDENT,), {"gone": (opened,)})
+    assert fields(policy_state.incidents["gone"], "key opened raised tried_after_ack") == (
+        INCIDENT,
+        opened,
+        opened,
+        True,
+    )
+    assert (policy_state.told, policy_state.recent) == ((INCIDENT,), {"gone": (opened,)})
 
     (item,) = outbox.items
-    assert fields(item.letter, "kind key at title") == ("gone", INCIDENT, opened, "shop: laptop is gone")
-    assert item.letter.body.endswith("Objective: Ship the export\nWhat happens next: Launching spent.")
+    assert fields(item.notification, "kind key at title") == ("gone", INCIDENT, opened, "shop: laptop is gone")
+    assert item.notification.body.endswith("Objective: Ship the export\nWhat happens next: Launching spent.")
     assert (item.sent_to, outbox.delivered) == ((), ())
 
 
@@ -166,7 +171,7 @@ def test_a_watcher_ends_the_run_sends_the_alert_and_keeps_to_the_budget(shop, wa
     assert "budget" in watcher.wait("alert", kind="exhausted")["body"]
     watcher.stop()
     assert watcher.events("launch") == []
-    assert store.load(shop.project.home.database).ledger.launches == LAUNCHES
+    assert store.load(shop.project.home.database).policy_state.launches == LAUNCHES
 
 
 @pytest.mark.parametrize("file", [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"])

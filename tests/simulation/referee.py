@@ -221,7 +221,7 @@ class Referee(Witness):
             return 0
         now, watchers = self.world.now, [m.watcher for m in self.world.machines.values() if m.watcher]
         for watcher in watchers:
-            if watcher.ledger.paused:
+            if watcher.policy_state.paused:
                 self.disturbed[watcher.machine] = now
         # A watcher can only know of a silence that follows a word which reached it.
         on_duty = [

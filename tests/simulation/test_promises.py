@@ -38,7 +38,7 @@ BROKEN_RULES = {
         2,
         launching,
         "_make_way",
-        lambda p: setattr(p.ledger, "run", None),
+        lambda p: setattr(p.policy_state, "run", None),
     ),
     "a rival goes unseen": (2, situation, "_as_rival", lambda *_: None),
     "an untrusted page is shown": (3, Page, "brief", property(lambda page: page.verified)),

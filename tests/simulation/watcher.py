@@ -14,7 +14,7 @@ from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
 from marvin_watch.policy.plan import Beat, BeatForHolder, Note, ReadArbiter, Release, Spawn, StopRun, Swap, TakeLease
 from marvin_watch.policy.state import PolicyState
-from marvin_watch.state.spellings import LEDGER
+from marvin_watch.state.spellings import POLICY_STATE
 from tests.simulation.arbiter import Link
 from tests.simulation.writers import Cli, as_loaded
 
@@ -96,7 +96,7 @@ class Watcher:
         self.rules = settings.rules
         self.vendors = {successor.name: successor.preset for successor in settings.successor if successor.preset}
         self.titles = {name: agents.named(vendor).title for name, vendor in self.vendors.items()}
-        self.ledger = PolicyState()
+        self.policy_state = PolicyState()
         # What is on disk.
         self.saved, self.arrivals, self.outbox, self.sent = PolicyState(), Arrivals(), [], {}
         self.woken, self.at_work = {}, None
@@ -114,7 +114,7 @@ class Watcher:
         machine.watcher = self
 
     def start(self):
-        self.ledger = LEDGER.validate_json(LEDGER.dump_json(self.saved, by_alias=True))
+        self.policy_state = POLICY_STATE.validate_json(POLICY_STATE.dump_json(self.saved, by_alias=True))
         self.arrivals = as_loaded(self.arrivals, self.machine.clock)
         self._assessed = max(0, len(self.machine.disk.sightings) - 200)
         self.running, self.beacon, self.dies_in, self.dies_when_acting = True, None, None, False
@@ -139,10 +139,10 @@ class Watcher:
     def settle(self, step=0):
         if self.running:
             if step:
-                self.ledger = self.ledger.shifted(step)
+                self.policy_state = self.policy_state.shifted(step)
                 self.arrivals.shift(step)
                 self._heard = {name: (beacon, at and at + step) for name, (beacon, at) in self._heard.items()}
-            self.ledger = replace(self.ledger, settled_at=self.machine.clock + self.settings.watch.settle)
+            self.policy_state = replace(self.policy_state, settled_at=self.machine.clock + self.settings.watch.settle)
             if self.link:
                 self.link.ask(ReadArbiter())
             self._poked = False
@@ -166,7 +166,7 @@ class Watcher:
             self._heard[path[1]] = (record, None)
             # For speed: a peer's progress with its alerts is only looked at while one of ours waits.
             only_alerts = not silent_since and before[3:] == record[3:]
-            self.note_silences(look=not only_alerts or bool(self.ledger.waiting))
+            self.note_silences(look=not only_alerts or bool(self.policy_state.waiting))
 
     def links_changed(self):
         self.beacon = None  # The next one is news to whoever could not hear the last.
@@ -201,18 +201,18 @@ class Watcher:
             for _ in range(10):
                 if not self._decide_and_act():
                     return
-            raise AssertionError(f"{self.machine.name} acts without end: {self.ledger.run}")
+            raise AssertionError(f"{self.machine.name} acts without end: {self.policy_state.run}")
         except Killed:
             self.stop()
 
     def _decide_and_act(self):
         now = self.machine.clock
-        plan = decide(self.ledger, self._look(now), self.settings, now, f"token-{next(self.world.serial)}")
+        plan = decide(self.policy_state, self._look(now), self.settings, now, f"token-{next(self.world.serial)}")
         self.dies_when_acting &= not (plan.actions or plan.alerts)
         self._step()
-        self.ledger, self.verdict = plan.ledger, plan.verdict
+        self.policy_state, self.verdict = plan.policy_state, plan.verdict
         if not self.fault:
-            self.saved = plan.ledger
+            self.saved = plan.policy_state
         # A key that was used before is not sent again, so a rule that reuses one loses its alert.
         self.outbox += (alert for alert in plan.alerts if alert.key not in self.sent)
         if self.outbox:
@@ -236,7 +236,7 @@ class Watcher:
                 raise Killed
 
     def _look(self, now):
-        disk, run = self.machine.disk, self.ledger.run
+        disk, run = self.machine.disk, self.policy_state.run
         memory = disk.memory(now)
         blind = self.blind or ("The records have vanished." if memory.vanished else None)
         if not blind:
@@ -297,7 +297,7 @@ class Watcher:
             case StopRun(id) if id in self.children:
                 self.machine.after(STOP_TAKES, self.children[id].end, -15)
             case StopRun(id):
-                self.children[id] = Child(self, self.ledger.run, ())
+                self.children[id] = Child(self, self.policy_state.run, ())
                 self.children[id].end(None)
             case Release(run, note) if self.machine.local.token == run.token:
                 Cli(self.machine, run.agent, self.rules, run.token).release(note)
@@ -320,12 +320,12 @@ class Watcher:
             self._publish()
 
     def _publish(self):
-        ledger = self.ledger
+        policy_state = self.policy_state
         beacon = Beacon(
-            tuple(incident.ack_key for incident in ledger.incidents.values()),
+            tuple(incident.ack_key for incident in policy_state.incidents.values()),
             tuple(alert.key for alert in self.outbox),
             self._latest_keys(),
-            ledger.last_run[0] if ledger.last_run else "",
+            policy_state.last_run[0] if policy_state.last_run else "",
             pause=self.pause,
             acked=self.acked,
             plea=self.machine.known.plea,

@@ -66,5 +66,5 @@ def restart_and_check(site, phone, watch, kills=1, **rigs):
     assert [start["name"] for start in starts(site)] == ["first", "second"], watcher.log
     assert is_running(starts(site)[1]["pid"])
     assert "Ship the export" in starts(site)[1]["handoff"]
-    # A letter that was delivered but not yet marked is sent again. No other is.
+    # A notification that was delivered but not yet marked is sent again. No other is.
     assert len(phone.alerts) - len(phone.titled("config")) <= 2 + kills, phone.alerts

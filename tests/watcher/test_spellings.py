@@ -12,7 +12,7 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Priority, Rest, Run, Stop
 from marvin_watch.policy.verdict import State
-from marvin_watch.state.spellings import KEYS, LEDGER, OUTBOX
+from marvin_watch.state.spellings import KEYS, OUTBOX, POLICY_STATE
 
 # As 0.1.0 spells them, with no value at its default. Never edit these two; a new key gets a text of its own.
 STORED_LEDGER = """{"state": "gone", "holder": "alpha", "since": 1, "settled_at": 2, "pause": {"set_at": 3, "until": 4},
@@ -65,7 +65,7 @@ def includes(written, stored):
 
 @pytest.mark.parametrize(
     ("form", "stored", "loaded"),
-    [(LEDGER, STORED_LEDGER, LOADED_LEDGER), (OUTBOX, STORED_OUTBOX, LOADED_OUTBOX)],
+    [(POLICY_STATE, STORED_LEDGER, LOADED_LEDGER), (OUTBOX, STORED_OUTBOX, LOADED_OUTBOX)],
     ids=["ledger", "outbox"],
 )
 def test_every_released_key_is_read_and_written(form, stored, loaded):
@@ -74,7 +74,7 @@ def test_every_released_key_is_read_and_written(form, stored, loaded):
 
 
 def test_every_stored_field_has_its_key_listed():
-    stored = {*LEDGER.json_schema()["$defs"], *OUTBOX.json_schema()["$defs"], "PolicyState", "Contents"}
+    stored = {*POLICY_STATE.json_schema()["$defs"], *OUTBOX.json_schema()["$defs"], "PolicyState", "Contents"}
     assert stored - {each.__name__ for each in (*KEYS, Audience, Cause, Kind, Priority, State, Stop)} == set()
     for each, keys in KEYS.items():
         assert is_dataclass(each)

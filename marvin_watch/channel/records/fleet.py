@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from marvin_watch import _keep_old_names
 from marvin_watch.channel.codec import REQUIRED, Names
 from marvin_watch.channel.signatures import lines
 from marvin_watch.channel.strict_json import digest
@@ -116,6 +115,3 @@ class Answer(NamedTuple):
 
     def path(self) -> str:
         return f"questions/{self.question_id}.answer.json"
-
-
-_keep_old_names(globals())

@@ -37,15 +37,15 @@ def send_test(project: Project, settings: Settings) -> bool:
             'Run `marvin-watch init`, or add under [alerts]: urls = ["ntfys://ntfy.example.org/my-fleet"]'
         )
     reason = f"This is a test from the watcher {project.agent}. Real alerts will arrive here too."
-    letter = compose(Alert(Kind.TEST, "test", time.time_ns(), "test alert", reason), project.name)
-    return anyio.run(_send_to_all, targets, letter)
+    notification = compose(Alert(Kind.TEST, "test", time.time_ns(), "test alert", reason), project.name)
+    return anyio.run(_send_to_all, targets, notification)
 
 
-async def _send_to_all(targets: list[Destination], letter: Notification) -> bool:
+async def _send_to_all(targets: list[Destination], notification: Notification) -> bool:
     failures = []
 
     async def send(destination: Destination) -> None:
-        failures.append(failure := await delivery.send(destination, letter))
+        failures.append(failure := await delivery.send(destination, notification))
         print(f"{destination.label}: {f'FAILED, {failure}' if failure else 'delivered'}", flush=True)
 
     async with anyio.create_task_group() as tasks:

@@ -148,10 +148,10 @@ def _successor(successor: SuccessorStatus, now: int) -> Cell:
 
 
 def _spent(status: Status) -> Iterator[Cell]:
-    ledger, launch, now = status.ledger, status.settings.launch, status.now
-    if ledger.bills or launch.caps:
-        reached = any(left <= 0 for left in spending.left_today(ledger, launch, now).values())
-        yield Cell(f"in 24h: {'; '.join(spending.in_words(ledger, launch, now).values())}", "yellow" * reached)
+    policy_state, launch, now = status.policy_state, status.settings.launch, status.now
+    if policy_state.bills or launch.caps:
+        reached = any(left <= 0 for left in spending.left_today(policy_state, launch, now).values())
+        yield Cell(f"in 24h: {'; '.join(spending.in_words(policy_state, launch, now).values())}", "yellow" * reached)
 
 
 def _alerts(status: Status) -> Iterator[Cell]:
