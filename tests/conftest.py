@@ -26,6 +26,9 @@ def _no_settings_from_outside(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.upper().startswith(("MARVIN_WATCH_", "FERRYMAN_")):
             monkeypatch.delenv(name)
+    # The folders that a Site's own processes find under their HOME.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".local/state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
     monkeypatch.setenv("FERRYMAN_STATE_DIR", str(tmp_path / "ferryman-state"))
 
 

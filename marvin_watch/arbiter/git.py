@@ -6,23 +6,19 @@ nothing grows, and a call that is killed leaves no lock behind.
 
 import os
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
-
-import psutil
 
 from marvin_watch.arbiter.store import NO_ANSWER, NO_ROUTE, ArbiterError, Stored, explain
 from marvin_watch.base.errors import describe
 from marvin_watch.base.git_config import config_variables
 from marvin_watch.project.arbiter_address import GitAddress
 from marvin_watch.project.config import without_our_variables
-from marvin_watch.system import native
 from marvin_watch.system.files import entries, make_folder
+from marvin_watch.system.git import Answer, Git, GitFailed, GitHung
 
 _FILE, _REF, _PREFIX = "lease.json", "refs/lease", "arbiter-git-"
 _ABANDONED_AFTER = 3600
@@ -52,16 +48,6 @@ _FAULTS = {
 }
 
 
-class _Said(NamedTuple):
-    code: int
-    output: bytes
-    errors: str
-
-    def fault(self) -> ArbiterError:
-        otherwise = (f"could not be used: git exited with code {self.code}", _BY_HAND)
-        return explain(self.errors + self.output.decode(errors="replace"), _FAULTS, otherwise)
-
-
 class GitStore:
     def __init__(self, address: GitAddress, branch: str, scratch: Path, seconds: float) -> None:
         """No sandboxed agent may write to `scratch`: git runs what a repository's config names."""
@@ -73,7 +59,7 @@ class GitStore:
 
     def swap(self, expected: str | None, content: bytes) -> str | None:
         with self._repository() as git:
-            version = git.must("fast-import", "--quiet", given=_commit(content)).decode().strip()
+            version = _must(git, "fast-import", "--quiet", given=_commit(content)).decode().strip()
             lease = f"--force-with-lease={self._branch}:{expected or ''}"
             pushed = git.run("push", "--porcelain", "--no-signed", lease, "arbiter", f"{_REF}:{self._branch}")
             if not pushed.code:
@@ -83,15 +69,15 @@ class GitStore:
             # A race that is lost on the server itself has no wording that all servers share.
             if b"[remote rejected]" in pushed.output and ((now := self._fetch(git)) and now.version) != expected:
                 return None
-            raise pushed.fault()
+            raise _fault(pushed)
 
-    def _fetch(self, git: "_Git") -> Stored | None:
+    def _fetch(self, git: Git) -> Stored | None:
         fetched = git.run("fetch", "--quiet", "--depth=1", "--no-tags", "arbiter", f"+{self._branch}:{_REF}")
         if "couldn't find remote ref" in fetched.errors.lower():
             return None
         if fetched.code:
-            raise fetched.fault()
-        found = git.must("cat-file", "--batch", given=f"{_REF}:{_FILE}\n{_REF}\n".encode())
+            raise _fault(fetched)
+        found = _must(git, "cat-file", "--batch", given=f"{_REF}:{_FILE}\n{_REF}\n".encode())
         header, _, rest = found.partition(b"\n")
         if header.endswith(b" missing"):
             return Stored(rest.split()[0].decode(), b"")
@@ -99,7 +85,7 @@ class GitStore:
         return Stored(rest[size:].split()[0].decode(), rest[:size])
 
     @contextmanager
-    def _repository(self) -> Iterator["_Git"]:
+    def _repository(self) -> Iterator[Git]:
         deadline = time.monotonic() + self._seconds
         try:
             make_folder(self._scratch)
@@ -109,8 +95,10 @@ class GitStore:
                 (folder / "objects").mkdir()
                 (folder / "refs").mkdir()
                 (folder / "HEAD").write_bytes(b"ref: refs/heads/none\n")
-                yield _Git(folder, _environment(self._address, folder), deadline)
-        except OSError as error:
+                yield Git(folder, deadline, _environment(self._address, folder))
+        except GitHung:
+            raise ArbiterError(*NO_ANSWER) from None
+        except (GitFailed, OSError) as error:
             remedy = "Check that git is installed, and that the project's folder can be written to."
             raise ArbiterError(f"could not be asked ({describe(error)})", remedy) from None
 
@@ -122,46 +110,16 @@ class GitStore:
                     shutil.rmtree(entry)
 
 
-class _Git(NamedTuple):
-    folder: Path
-    env: dict[str, str]
-    deadline: float
-
-    def must(self, *words: str, given: bytes) -> bytes:
-        if (said := self.run(*words, given=given)).code:
-            raise said.fault()
-        return said.output
-
-    def run(self, *words: str, given: bytes = b"") -> _Said:
-        # Into a file, since an ssh that stays to share its connection would hold a pipe open.
-        with tempfile.TemporaryFile(dir=self.folder) as errors:
-            # With no terminal, ssh has nowhere to ask.
-            git = subprocess.Popen(
-                **native.to_start(["git", *words], self.env, self.folder),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                **native.DETACHED,
-            )
-            try:
-                output, _ = git.communicate(given, self.deadline - time.monotonic())
-            except subprocess.TimeoutExpired:
-                raise ArbiterError(*NO_ANSWER) from None
-            finally:
-                if git.poll() is None:
-                    _end(git)
-            errors.seek(0)
-            return _Said(git.returncode, output, errors.read().decode(errors="replace"))
+def _must(git: Git, *words: str, given: bytes) -> bytes:
+    answer = git.run(*words, given=given)
+    if answer.code:
+        raise _fault(answer)
+    return answer.output
 
 
-def _end(git: "subprocess.Popen[bytes]") -> None:
-    """Its helpers get the signal on which a receiver on this machine still removes its locks."""
-    with suppress(psutil.Error):
-        for helper in psutil.Process(git.pid).children(recursive=True):
-            with suppress(psutil.Error):
-                helper.terminate()
-    git.kill()
-    git.wait()
+def _fault(answer: Answer) -> ArbiterError:
+    otherwise = (f"could not be used: git exited with code {answer.code}", _BY_HAND)
+    return explain(answer.errors + answer.output.decode(errors="replace"), _FAULTS, otherwise)
 
 
 def _commit(content: bytes) -> bytes:

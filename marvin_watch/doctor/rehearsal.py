@@ -15,7 +15,6 @@ from marvin_watch.base.times import MINUTE, SECOND, format_duration
 from marvin_watch.base.usage import Spent, format_amount
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.doctor.scratch import FILE, FIRST_TEXT, git, moved, scratch_project
-from marvin_watch.handoff.git import GitFailed
 from marvin_watch.memory import notes
 from marvin_watch.memory.terms import load_term, new_token
 from marvin_watch.memory.writer import writing
@@ -32,6 +31,7 @@ from marvin_watch.successors.run_folder import Exit
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.editing import signals_deferred
 from marvin_watch.system.files import make_folder
+from marvin_watch.system.git import GitFailed
 
 LONGEST, MOST_DOLLARS, MOST_TOKENS = 3 * MINUTE, 1, 500_000
 NOTICE = (

@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.handoff.git import Git, GitFailed
 from marvin_watch.project.config import ENV_PREFIX
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Successor
@@ -18,6 +17,7 @@ from marvin_watch.successors.command import working_folder
 from marvin_watch.successors.environment import among
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
+from marvin_watch.system.git import Git, GitFailed
 
 FILE, FIRST_TEXT = "rehearsal.txt", "not yet\n"
 # They could lead our commands, git or ferry back to the real project.
@@ -74,7 +74,7 @@ def moved(successor: Successor, real: Project, scratch: Project) -> Successor:
 
 
 def git(folder: Path, *words: str) -> str:
-    return Git(folder, time.monotonic() + _SECONDS_FOR_GIT).ask(*words).result().strip()
+    return Git.careful(folder, time.monotonic() + _SECONDS_FOR_GIT).text(*words).strip()
 
 
 @contextmanager

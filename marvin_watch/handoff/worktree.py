@@ -14,10 +14,10 @@ from marvin_watch.base.errors import describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.discovery import BRIDGE
-from marvin_watch.handoff.git import Git, GitFailed
 from marvin_watch.project.home import HOME
 from marvin_watch.project.repository import main_checkout, top_of
 from marvin_watch.system.files import read_regular
+from marvin_watch.system.git import Git, GitFailed
 from marvin_watch.system.threads import meanwhile
 
 SECONDS_FOR_GIT = 1.5
@@ -138,9 +138,9 @@ def _state(folder: Path, without: Sequence[Path], deadline: float) -> Tree | Non
     """All but the commits."""
     if not (top := top_of(folder)):
         return None
-    git = Git(top, deadline)
+    git = Git.careful(top, deadline)
     own_folder, branches = git.ask("rev-parse", "--absolute-git-dir"), git.ask("rev-parse", "--branches")
-    git.turn_filters_off()
+    git = git.without_filters()
     # Inside a submodule, git would follow that one's config.
     shallow = ("-z", "--no-renames", "--ignore-submodules=dirty")
     status = git.ask("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=all", *shallow)
@@ -178,7 +178,7 @@ def _history(folder: Path, since: int, deadline: float) -> tuple[list[Commit], i
     """What the reflogs say was done here, and the commits that the branches now hold."""
     if not (top := top_of(folder)):
         return [], 0
-    git = Git(top, deadline)
+    git = Git.careful(top, deadline)
     log = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", f"--max-count={_COMMITS_READ}", "--ignore-missing")
     recent = (f"--max-age={since // SECOND}", "HEAD", "--branches", "--")
     reflog = git.ask(*log, "--walk-reflogs", "--format=%at %ct %gs%n%s", *recent)

@@ -197,6 +197,10 @@ class Successor(_Table):
     )
     access: Level = "orchestrate"
     """What a preset may do: "orchestrate" (read and give orders), "work" (also edit, test and commit) or "full"."""
+    push: bool = False
+    """Whether a preset below "full" may push to a remote."""
+    writable: tuple[Folder, ...] = Field(default=(), examples=[["~/.conan2", "../build"]])
+    """More folders that its sandbox may write, besides the project, the temporary folder and the download caches."""
     resume: bool = True
     """A preset continues a copy of the session that died, if that ran here in the same CLI."""
     args: tuple[Argument, ...] = Field(default=(), examples=[["--model", "opus"]])

@@ -11,12 +11,12 @@ from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.timestamps import render
-from marvin_watch.handoff.git import Git
 from marvin_watch.handoff.worktree import SECONDS_FOR_GIT, Tree
 from marvin_watch.project import home
 from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.progress import tree_since
 from marvin_watch.successors.run_folder import RunFolder
+from marvin_watch.system.git import Git
 
 _LONGEST_REPLY, _FILES_KEPT = 2_000, 100
 
@@ -60,7 +60,7 @@ def _committed(tree: Tree, first_head: str | None) -> tuple[dict[str, int], list
     """The commits' dates, and their files. Git's dates are whole seconds, so `tree` may list the last run's too."""
     if not tree.commits:
         return {}, []
-    git = Git(Path(tree.folder), time.monotonic() + SECONDS_FOR_GIT)
+    git = Git.careful(Path(tree.folder), time.monotonic() + SECONDS_FOR_GIT)
     own = [commit.id for commit in tree.commits] + [f"^{first_head}"] * bool(first_head)
     quiet = ("--no-show-signature", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-missing")
     log = git.ask("log", "-z", *quiet, "--name-only", "--format=/%h %ct", *own, "--").result()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.agents.interface import user_home
-from marvin_watch.handoff.git import Git, GitFailed
+from marvin_watch.system.git import Git, GitFailed
 
 # What the watcher runs, where it looks, who it is, what it has spent and what the human said.
 _OURS = (
@@ -39,7 +39,7 @@ def confine(own: Sequence[Path], cwd: Path | None, env: Mapping[str, str]) -> tu
 def _git_folders(cwd: Path) -> list[Path]:
     """A worktree's own, and the repository's."""
     with suppress(GitFailed):
-        answer = Git(cwd, time.monotonic() + _GIT_SECONDS).ask("rev-parse", "--git-dir", "--git-common-dir").result()
+        answer = Git.careful(cwd, time.monotonic() + _GIT_SECONDS).text("rev-parse", "--git-dir", "--git-common-dir")
         return [(cwd / line).resolve() for line in answer.splitlines()]
     return []
 
