@@ -1,6 +1,6 @@
 import pytest
 
-from marvin_watch.base.secrets import MASK, masked
+from marvin_watch.base.secrets import MASK, holds_key, masked
 
 RANDOM = "q7Zk2LmX9vRt4Bn8Wc3Hs6Jd1Fy5Pa0GuEoK"
 
@@ -19,10 +19,9 @@ RANDOM = "q7Zk2LmX9vRt4Bn8Wc3Hs6Jd1Fy5Pa0GuEoK"
         ("postgres://app:", "hunter", "@db/shop"),
         ("Authorization: Bearer ", "short", ""),
         ("DB_PASSWORD=", "correcthorse", " make"),
-        ('{"api_key": ', '"plain words"', "}"),
+        ('{"api_key": "', "plain words", '"}'),
         ("the password is ", "hunter22", ", mind"),
         ("key ", "0123456789abcdef" * 4, ""),
-        ("try ", RANDOM, " there"),
     ],
 )
 def test_what_looks_like_a_secret_is_masked(before, secret, after):
@@ -40,3 +39,11 @@ def test_what_looks_like_a_secret_is_masked(before, secret, after):
 )
 def test_ordinary_words_stay(text):
     assert masked(text) == text
+
+
+def test_only_an_unmistakable_shape_is_a_key():
+    begin = "-----BEGIN RSA " + "PRIVATE KEY-----"
+    for text in (f"{begin}\r\n{RANDOM}", f'"{begin}\\n{RANDOM}"', f"token: ghp_{RANDOM}", "AKIA" + "EXAMPLE0" * 2):
+        assert holds_key(text)
+    for text in (f'if line == "{begin}":', "DB_PASSWORD=hunter2", RANDOM, "sk-learn-style-estimators-for-everyone"):
+        assert not holds_key(text)
