@@ -38,7 +38,7 @@ class Buttons:
 
     def __init__(self, where: Home, topic: ReplyTopic) -> None:
         self.topic = topic
-        self._file = where.keys / "buttons.json"  # A successor may not write in that folder.
+        self._file = where.buttons
         saved = None
         with suppress(MarvinError):
             saved = home.load(self._file, _key_and_spent, remedy="")

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from marvin_watch.arbiter.claims import Claim, Known, Plea, Promise
-from marvin_watch.arbiter.permit import Permit, known_file
+from marvin_watch.arbiter.permit import Permit
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
@@ -17,24 +16,19 @@ from marvin_watch.system.files import locked
 def load_known(where: Home) -> Known:
     """With the file lost or damaged this is a new machine, which waits for its own last term as for another's."""
     with suppress(MarvinError):
-        return home.load(known_file(where), _known_from, remedy="") or Known()
+        return home.load(where.arbiter, _known_from, remedy="") or Known()
     return Known()
 
 
 def update_known(where: Home, change: Callable[[Known], Known]) -> Known:
     """The lock is its own, because the home's may be held by a command that waits for the network."""
     where.create()
-    with locked(where.folder / "arbiter.lock"):
+    with locked(where.arbiter_lock):
         before = load_known(where)
         known = change(before if before.machine else Known(os.urandom(8).hex()))
         if known != before:
-            home.save(known_file(where), known._asdict())
+            home.save(where.arbiter, known._asdict())
         return known
-
-
-def asking_lock(where: Home) -> Path:
-    """Held by a command that waits for the arbiter, as it does with the home's lock in hand."""
-    return where.folder / "asking.lock"
 
 
 def _known_from(document: dict[str, Any]) -> Known:

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -34,14 +33,10 @@ class Permit(NamedTuple):
         return now + self.until - uptime if self.token else min(now + self.until - uptime, self.ends)
 
 
-def known_file(where: Home) -> Path:
-    return where.inbox / "arbiter.json"
-
-
 def load_permit(where: Home, last_read: Permit | None = None) -> Permit | None:
     """None if this machine has nothing to do with an arbiter. If it cannot be read, `last_read` stands, or none."""
     with suppress(MarvinError, OSError):
-        return home.load(known_file(where), lambda document: Permit(*map(_typed, Permit(), document["permit"])), "")
+        return home.load(where.arbiter, lambda document: Permit(*map(_typed, Permit(), document["permit"])), "")
     return last_read or Permit()
 
 

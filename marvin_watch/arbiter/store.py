@@ -49,7 +49,7 @@ def open_store(arbiter: ArbiterConfig, home: Home, seconds: float = SECONDS, suf
     if isinstance(address, GitAddress):
         from marvin_watch.arbiter.git import GitStore
 
-        return GitStore(address, place, home.human, seconds)
+        return GitStore(address, place, home.scratch, seconds)
     try:
         from marvin_watch.arbiter.etcd import EtcdStore
     except ImportError:

@@ -53,7 +53,7 @@ def usable_project(root: Path) -> Project | None:
         home = Home(root / HOME)
         document = read_config(home.config)
         bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
-        named = folder_path(document.get("channel", str(bridge.channel if bridge else home.folder / "channel")))
+        named = folder_path(document.get("channel", str(bridge.channel if bridge else home.channel)))
         channel, agent = real_path(root / os.path.expanduser(named)), agent_name(document.get("agent"))
         return Project(root.name, root, home, channel, agent, LeaseRules(), bridge and bridge.project)
     return None

@@ -1,7 +1,6 @@
 """What the bound run has been doing, and whether its brief has kept up."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -55,17 +54,13 @@ class Activity(NamedTuple):
 
 def load_activity(where: Home) -> Activity:
     with suppress(MarvinError):  # Nothing in it is worth an error.
-        return home.load(_file(where), lambda document: rebuilt(Activity, document), remedy="") or Activity()
+        return home.load(where.activity, lambda document: rebuilt(Activity, document), remedy="") or Activity()
     return Activity()
 
 
 def save_activity(where: Home, activity: Activity) -> None:
-    home.save(_file(where), activity._asdict())
+    home.save(where.activity, activity._asdict())
 
 
 def _patience(rules: LeaseRules) -> int:
     return rules.quiet_after // 2
-
-
-def _file(where: Home) -> Path:
-    return where.folder / "activity.json"  # Not in the inbox: it changes too often to wake the watcher.

@@ -59,7 +59,7 @@ def _issue(payload: Payload, record: Record, cli: str | None) -> None:
             "inputs": [(path, whole) for path, (whole, _) in inputs.stamps.items()],
             "stamp": passes.checksum([stamp for _, stamp in inputs.stamps.values()]),
         }
-        folder = project.root / passes.FOLDER
+        folder = project.home.passes
         write_atomic(folder / passes.file_name(record), passes.packed(given), 0o600)
         _prune(folder)
 

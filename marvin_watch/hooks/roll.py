@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 def load_roll(where: Home) -> list[Entry]:
     """The oldest first."""
     with suppress(MarvinError, OSError):  # A damaged one starts afresh with the next launch.
-        return home.load(_file(where), _entries, remedy="") or []
+        return home.load(where.roll, _entries, remedy="") or []
     return []
 
 
@@ -66,8 +66,4 @@ def _entries(document: dict[str, Any]) -> list[Entry]:
 
 
 def _save(where: Home, entries: list[Entry]) -> None:
-    home.save(_file(where), {"runs": [entry._asdict() for entry in entries[-_KEPT:]]})
-
-
-def _file(where: Home) -> Path:
-    return where.human / "successors.json"
+    home.save(where.roll, {"runs": [entry._asdict() for entry in entries[-_KEPT:]]})

@@ -1,7 +1,6 @@
 """The agent runs that have held Marvin on this machine, as their hooks knew them."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.account import account_in
@@ -73,12 +72,12 @@ def with_changed(runs: Sessions, before: Session, after: Session) -> Sessions:
 
 def load_sessions(where: Home) -> Sessions:
     with suppress(MarvinError):  # A damaged file is written anew when the holder next calls marvin-watch.
-        return home.load(_file(where), _runs_from, remedy="") or ()
+        return home.load(where.sessions, _runs_from, remedy="") or ()
     return ()
 
 
 def save_sessions(where: Home, runs: Sessions) -> None:
-    home.save(_file(where), {"runs": [run._asdict() for run in runs]})
+    home.save(where.sessions, {"runs": [run._asdict() for run in runs]})
 
 
 def _runs_from(document: dict[str, Any]) -> Sessions:
@@ -94,7 +93,3 @@ def _runs_from(document: dict[str, Any]) -> Sessions:
 
 def _prompt(fields: list[Any]) -> Prompt:
     return Prompt(int(fields[0]), *map(str, fields[1:]))
-
-
-def _file(where: Home) -> Path:
-    return where.inbox / "sessions.json"  # The watcher wakes to follow a new transcript.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project import home
@@ -11,7 +10,7 @@ from marvin_watch.project.home import Home
 
 def appended_sections(where: Home) -> set[str]:
     with suppress(MarvinError, OSError):  # It only says where to cut.
-        return home.load(_file(where), lambda document: set(map(str, document["sections"])), remedy="") or set()
+        return home.load(where.appended, lambda document: set(map(str, document["sections"])), remedy="") or set()
     return set()
 
 
@@ -19,8 +18,4 @@ def record_edit(where: Home, sections: Iterable[str], *, append: bool) -> None:
     before = appended_sections(where)
     if (after := before.union(sections) if append else before.difference(sections)) != before:
         with suppress(OSError):
-            home.save(_file(where), {"sections": sorted(after)})
-
-
-def _file(where: Home) -> Path:
-    return where.folder / "appended.json"
+            home.save(where.appended, {"sections": sorted(after)})

@@ -3,7 +3,7 @@
 import time
 
 from marvin_watch.arbiter.claims import Claim, Known, Reading, after_restart, learn, pace_of
-from marvin_watch.arbiter.known import asking_lock, update_known
+from marvin_watch.arbiter.known import update_known
 from marvin_watch.arbiter.store import ArbiterError
 from marvin_watch.base.errors import STOP, Refused
 from marvin_watch.channel.signatures import Signer
@@ -26,7 +26,7 @@ def win(project: Project, request: Request, signer: Signer, token: str, *, by_co
             raise ArbiterError("is not known to this run")
         if (request.carries_on or not by_command) and known.failed and native.elapsed() < known.failed + pace.look:
             raise _unanswered(request, ArbiterError("gave no answer a moment ago"))  # Not a wait at every tool call.
-        with locked(asking_lock(where)):
+        with locked(where.asking_lock):
             return _race(project, request._replace(watched=is_locked(where.watcher_lock)), signer, token)
     except ArbiterError as error:
         update_known(where, lambda known: known._replace(failed=native.elapsed()))

@@ -112,13 +112,9 @@ def load_caller(where: Home, term: str) -> Caller | None:
         return caller if document["term"] == term and caller.cli in agents.BUILT_IN else None
 
     with suppress(MarvinError):  # The next write mends it.
-        return home.load(_file(where), build, remedy="")
+        return home.load(where.caller, build, remedy="")
     return None
 
 
 def save_caller(where: Home, term: str, caller: Caller) -> None:
-    home.save(_file(where), {"term": term, **caller._asdict()})
-
-
-def _file(where: Home) -> Path:
-    return where.folder / "caller.json"  # Not with the term: release 0.1.0 reads no other field there.
+    home.save(where.caller, {"term": term, **caller._asdict()})

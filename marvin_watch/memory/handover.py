@@ -1,7 +1,6 @@
 """How the last term that began on this machine came about. A take overwrites the holding that said so."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
@@ -28,7 +27,7 @@ class Handover(NamedTuple):
 
 def handover_of(where: Home, lease: Lease | None) -> Handover:
     with suppress(MarvinError):  # The handoff can do without it.
-        saved = home.load(_file(where), lambda document: rebuilt(Handover, document), remedy="")
+        saved = home.load(where.handover, lambda document: rebuilt(Handover, document), remedy="")
         if saved and lease and saved.term == lease.term:
             return saved
     return Handover(lease.term, lease.start) if lease else Handover()
@@ -46,14 +45,14 @@ def record_handover(where: Home, previous: Lease | None, term: str, start: int, 
     finished, by = last_done(before, previous)
     handover = handover._replace(finished=finished, finished_by=by, forced=False)
     with suppress(OSError):
-        home.save(_file(where), handover._asdict())
+        home.save(where.handover, handover._asdict())
 
 
 def note_forced(where: Home) -> None:
     """Of the term that has just begun."""
     with suppress(MarvinError, OSError):
-        if saved := home.load(_file(where), lambda document: rebuilt(Handover, document), remedy=""):
-            home.save(_file(where), saved._replace(forced=True)._asdict())
+        if saved := home.load(where.handover, lambda document: rebuilt(Handover, document), remedy=""):
+            home.save(where.handover, saved._replace(forced=True)._asdict())
 
 
 def last_done(handover: Handover, lease: Lease) -> tuple[int, str]:
@@ -61,7 +60,3 @@ def last_done(handover: Handover, lease: Lease) -> tuple[int, str]:
     if lease.released_at is not None and summary_in(lease.holding.note) is not None:
         return lease.released_at, lease.agent
     return handover.finished, handover.finished_by
-
-
-def _file(where: Home) -> Path:
-    return where.human / "handover.json"

@@ -6,7 +6,6 @@ only under a key that is listed there.
 """
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -80,13 +79,13 @@ def say(project: Project, agent: str, keyring: Keyring, text: str, now: int) -> 
     signer, before = signer_for(project, agent, keyring), _said_here(project)
     message = Message(max([now, *(each.at + 1 for each in before)]), agent, text)
     kept = [*before, message][-_KEPT:]
-    home.save(_said_file(project), {"said": kept})  # First: in a sandbox this fails, and nothing is signed.
+    home.save(project.home.said, {"said": kept})  # First: in a sandbox this fails, and nothing is signed.
     own = [each for each in kept if each.agent == agent]
     times, texts = tuple(str(each.at) for each in own), tuple(each.text for each in own)
     try:
         folder.write(project.channel, signer.sign(_Said(_VERSION, project.ferryman_id or "", agent, times, texts)))
     except (MarvinError, OSError):
-        home.save(_said_file(project), {"said": before})
+        home.save(project.home.said, {"said": before})
         raise
     return message
 
@@ -112,7 +111,7 @@ def heard(project: Project, keyring: Keyring) -> set[str]:
 def note_heard(project: Project, keyring: Keyring, agent: str, messages: list[Message], now: int) -> None:
     """Call with the home's lock held. It is kept here too, so that an old receipt put back repeats nothing."""
     ids = (*_heard_here(project), *(each.id for each in messages))[-_RECEIPTS_KEPT:]
-    home.save(_heard_file(project), {"heard": ids})
+    home.save(project.home.heard, {"heard": ids})
     with suppress(MarvinError, OSError):
         receipt = _Receipt(_VERSION, project.ferryman_id or "", agent, now, ids)
         write_record(receipt, project, keyring)
@@ -132,19 +131,11 @@ def _said_here(project: Project) -> list[Message]:
         return [Message(int(at), str(agent), str(text)) for at, agent, text in document["said"]]
 
     with suppress(MarvinError):  # The next message mends it.
-        return home.load(_said_file(project), build, remedy="") or []
+        return home.load(project.home.said, build, remedy="") or []
     return []
 
 
 def _heard_here(project: Project) -> list[str]:
     with suppress(MarvinError):
-        return home.load(_heard_file(project), lambda document: list(map(str, document["heard"])), "") or []
+        return home.load(project.home.heard, lambda document: list(map(str, document["heard"])), "") or []
     return []
-
-
-def _said_file(project: Project) -> Path:
-    return project.home.human / "said.json"
-
-
-def _heard_file(project: Project) -> Path:
-    return project.home.folder / "heard.json"

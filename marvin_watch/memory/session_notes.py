@@ -1,7 +1,6 @@
 """What the holders' own sessions showed: the human's words, the to-do list, the last reply and summary."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -108,17 +107,17 @@ def _when(text: str, prompts: list[Prompt]) -> int:
 
 def load_notes(where: Home) -> Notes:
     try:
-        return home.load(_file(where), notes_from, remedy="") or Notes()
+        return home.load(where.notes, notes_from, remedy="") or Notes()
     except (MarvinError, OSError):
         return Notes(gap="The notes that were kept on this machine could not be read.")
 
 
 def change_notes(where: Home, change: Callable[[Notes], Notes]) -> Notes:
     """Under a lock of their own: reading a transcript must not hold up a heartbeat."""
-    with locked(where.folder / "notes.lock", patience=2):
+    with locked(where.notes_lock, patience=2):
         before = load_notes(where)
         if (after := change(before)) != before:
-            home.save(_file(where), as_document(after))
+            home.save(where.notes, as_document(after))
         return after
 
 
@@ -140,7 +139,3 @@ def notes_from(document: dict[str, Any]) -> Notes:
         todos=tuple(rebuilt(Todo, todo) for todo in document["todos"]),
         source=rebuilt(Source, document["source"]),
     )
-
-
-def _file(where: Home) -> Path:
-    return where.human / "notes.json"

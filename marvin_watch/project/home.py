@@ -1,9 +1,11 @@
-"""`.marvin-watch/`: the project's local folder, never synced."""
+"""The table of all that we store for a project, and the one way to load and save a document."""
 
 import json
 import os
+from binascii import crc32
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,28 +18,81 @@ FORMAT_VERSION = 1
 T = TypeVar("T")
 
 
+class Stored:
+    """One row of the table: a file, a folder or a lock. As an attribute of a `Home`, it is that thing's path.
+
+    It is guarded, in the user's state folder, unless it is declared `open`. What is open lies in `.marvin-watch/`,
+    where an agent's sandbox can write and a packaging tool can read, so it must be neither private nor taken on trust.
+    `term` marks what belongs to one worktree's term, and `was` is its place in `.marvin-watch/` up to release 0.2.0.
+    """
+
+    def __init__(self, name: str, *, term: bool = False, open: bool = False, was: str | None = None) -> None:
+        self.name, self.term, self.open, self.was = name, term, open, was
+
+    def __get__(self, where: "Home", _: type) -> Path:
+        if self.open or self.was:
+            return where.folder / (self.was or self.name)
+        return where.state / self.name
+
+
 class Home:
+    # What the human edits, and what `brief` and `beat` write from inside a sandbox.
+    config = Stored("config.toml", open=True)
+    channel = Stored("channel", open=True)  # Unless the config names another.
+    write_lock = Stored("write.lock", open=True)
+    watcher_lock = Stored("watcher.lock", open=True)
+    inbox = Stored("inbox", term=True, open=True)  # The watcher wakes on any change in a folder of this name.
+    term = Stored("inbox/term.json", term=True, open=True)
+    caller = Stored("caller.json", term=True, open=True)
+    appended = Stored("appended.json", term=True, open=True)
+    heard = Stored("heard.json", term=True, open=True)
+    unsaved = Stored("unsaved", term=True, open=True)
+
+    # The project's.
+    last_good_config = Stored("config.last-good.toml", was="config.last-good.toml")
+    keys = Stored("keys", was="keys")
+    buttons = Stored("keys/buttons.json", was="keys/buttons.json")
+    pins = Stored("inbox/pins.json", was="inbox/pins.json")
+    speakers = Stored("speakers.json", was="human/speakers.json")
+    control = Stored("inbox/control.json", was="inbox/control.json")
+    wakes = Stored("inbox/wakes.json", was="inbox/wakes.json")
+    runs = Stored("inbox/runs", was="inbox/runs")  # `successors/run_folder.py` names the files of each run.
+    logs = Stored("logs", was="logs")
+    watcher_log = Stored("logs/watcher.log", was="logs/watcher.log")
+    database = Stored("watcher.db", was="watcher.db")
+    snapshots = Stored("snapshots.db")
+    apprise = Stored("apprise", was="apprise")
+    cache = Stored("cache.json", was="cache.json")
+    passes = Stored("passes", was="passes")
+    watcher_variables = Stored("watcher-variables.json", was="watcher-variables.json")
+    start_lock = Stored("watcher-start.lock", was="watcher-start.lock")
+    arbiter = Stored("inbox/arbiter.json", was="inbox/arbiter.json")  # With the keeper's permit.
+    arbiter_lock = Stored("arbiter.lock", was="arbiter.lock")
+    asking_lock = Stored("asking.lock", was="asking.lock")  # Held by a command that waits for the arbiter.
+    scratch = Stored("scratch", was="human")  # For git's calls on the arbiter.
+
+    # One worktree's term.
+    sessions = Stored("inbox/sessions.json", term=True, was="inbox/sessions.json")
+    activity = Stored("activity.json", term=True, was="activity.json")
+    runner = Stored("runner.json", term=True, was="runner.json")
+    roll = Stored("successors.json", term=True, was="human/successors.json")
+    handover = Stored("handover.json", term=True, was="human/handover.json")
+    notes = Stored("notes.json", term=True, was="human/notes.json")
+    notes_lock = Stored("notes.lock", term=True, was="notes.lock")
+    said = Stored("said.json", term=True, was="human/said.json")
+    last_good = Stored("last-good", term=True, was="last-good")
+    arrivals = Stored("arrivals.json", term=True, was="arrivals.json")
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.config = folder / "config.toml"
-        self.last_good_config = folder / "config.last-good.toml"
-        self.keys = folder / "keys"
-        self.last_good = folder / "last-good"
-        self.unsaved = folder / "unsaved"
-        self.human = folder / "human"  # All that a prompt takes on trust. A successor's sandbox cannot write there.
-        self.logs = folder / "logs"
-        self.apprise = folder / "apprise"
-        self.arrivals = folder / "arrivals.json"
-        self.cache = folder / "cache.json"
-        self.database = folder / "watcher.db"
-        self.watcher_lock = folder / "watcher.lock"
-        self.watcher_variables = folder / "watcher-variables.json"
-        # What other processes write for the watcher, which wakes on any change in here.
-        self.inbox = folder / "inbox"
-        self.pins = self.inbox / "pins.json"
-        self.term = self.inbox / "term.json"
-        self.control = self.inbox / "control.json"
-        self.runs = self.inbox / "runs"
+
+    @cached_property
+    def state(self) -> Path:
+        """The project's own folder in the user's state folder."""
+        from platformdirs import user_state_path
+
+        root = os.path.dirname(os.path.realpath(self.folder))
+        return user_state_path("marvin-watch", appauthor=False) / "projects" / f"{crc32(os.fsencode(root)):08x}"
 
     def exists(self) -> bool:
         return self.folder.is_dir()
@@ -54,7 +109,7 @@ class Home:
     def lock(self) -> AbstractContextManager[object]:
         """Held for every read-then-write of the memory, the pins and the controls."""
         self.create()
-        return locked(self.folder / "write.lock")
+        return locked(self.write_lock)
 
 
 # For a bare channel: nothing is ever found here, and nothing can be written.

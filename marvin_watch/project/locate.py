@@ -111,7 +111,7 @@ def project_from(root: Path, config: Path, channel: Path | None = None) -> Proje
     home, basics = Home(root / HOME), read_basics(config)
     bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
     if channel is None:
-        usual = bridge.channel if bridge else home.folder / "channel"
+        usual = bridge.channel if bridge else home.channel
         channel = real_path(root / os.path.expanduser(basics.channel or usual))
     if real_path(home.folder).is_relative_to(channel):
         raise MarvinError(

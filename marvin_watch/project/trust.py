@@ -3,7 +3,6 @@
 The roster is unsigned. So a key is pinned on first sight, and only the names present at set-up are trusted unasked.
 """
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
@@ -85,7 +84,7 @@ def trust(project: Project, name: str) -> Pin:
     pin = Pin(key.lower(), trusted=True)
     _save(project, membership.pins | {name: pin})
     if (sealed := _sealed(project)) is not None:
-        home.save(_speakers_file(project), {"keys": sealed | {name: pin.key}})
+        home.save(project.home.speakers, {"keys": sealed | {name: pin.key}})
     return pin
 
 
@@ -97,17 +96,13 @@ def speakers(project: Project, keyring: Keyring) -> set[str]:
 
 def seal_speakers(project: Project) -> None:
     """Call before a successor starts. It has to be able to write the pins, and could trust a key of its own there."""
-    if not _speakers_file(project).exists():
+    if not project.home.speakers.exists():
         keyring = read_membership(project).keyring
-        home.save(_speakers_file(project), {"keys": {name: keyring.keys[name] for name in keyring.trusted}})
+        home.save(project.home.speakers, {"keys": {name: keyring.keys[name] for name in keyring.trusted}})
 
 
 def _sealed(project: Project) -> dict[str, str] | None:
-    return home.load(_speakers_file(project), lambda document: dict(document["keys"]), "Delete it.")
-
-
-def _speakers_file(project: Project) -> Path:
-    return project.home.human / "speakers.json"
+    return home.load(project.home.speakers, lambda document: dict(document["keys"]), "Delete it.")
 
 
 def fingerprint(key: str) -> str:

@@ -1,7 +1,6 @@
 """What shows that a rest is over: the human's `wake`, or the holder at work on that account."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from marvin_watch.base.account import Account, account_in
@@ -14,7 +13,7 @@ from marvin_watch.project.home import Home
 
 def wake(where: Home, successors: list[str], now: int) -> None:
     with where.lock():
-        home.save(_file(where), {"woken": woken(where) | dict.fromkeys(successors, now)})
+        home.save(where.wakes, {"woken": woken(where) | dict.fromkeys(successors, now)})
 
 
 def woken(where: Home) -> dict[str, int]:
@@ -24,7 +23,7 @@ def woken(where: Home) -> dict[str, int]:
         return {name: int(at) for name, at in document["woken"].items()}
 
     with suppress(MarvinError, OSError):  # Losing it only lets a rest run its course.
-        return home.load(_file(where), build, remedy="") or {}
+        return home.load(where.wakes, build, remedy="") or {}
     return {}
 
 
@@ -35,7 +34,3 @@ def at_work(where: Home) -> tuple[Account, int] | None:
         if sessions and (account := account_in(sessions[0].account)):
             return account, load_activity(where).worked_at
     return None
-
-
-def _file(where: Home) -> Path:
-    return where.inbox / "wakes.json"

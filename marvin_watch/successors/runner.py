@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.hooks.processes import is_running
@@ -12,16 +11,12 @@ from marvin_watch.project.home import Home
 
 def note_runner(where: Home) -> None:
     with suppress(OSError):
-        home.save(_file(where), {"pid": os.getpid()})
+        home.save(where.runner, {"pid": os.getpid()})
 
 
 def living_runner(where: Home) -> tuple[int, ...]:
     """Its end only wakes the watcher, so an id that has come to mean another process does no harm."""
     with suppress(MarvinError, OSError, OverflowError):
-        if (pid := home.load(_file(where), lambda document: int(document["pid"]), remedy="")) and is_running(pid):
+        if (pid := home.load(where.runner, lambda document: int(document["pid"]), remedy="")) and is_running(pid):
             return (pid,)
     return ()
-
-
-def _file(where: Home) -> Path:
-    return where.folder / "runner.json"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from marvin_watch.arbiter.claims import Known, Plea, Reading, pace_of
 from marvin_watch.arbiter.exchange import Exchange
-from marvin_watch.arbiter.known import asking_lock, load_known, update_known
+from marvin_watch.arbiter.known import load_known, update_known
 from marvin_watch.arbiter.store import SECONDS
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
@@ -52,7 +52,7 @@ class ArbiterLink:
         return replace(state, uptime=native.elapsed(), known=known, pleas=tuple(pleas), hears=hears)
 
     def is_a_command_waiting(self) -> bool:
-        return is_locked(asking_lock(self.project.home))
+        return is_locked(self.project.home.asking_lock)
 
     def note(self, action: Note) -> bool:
         """False if a command has learned something meanwhile."""

@@ -39,7 +39,7 @@ def start_watcher(project: Project) -> Watching:
     """Returns once a watcher has the project."""
     home = project.home
     home.create()
-    with locked(home.folder / "watcher-start.lock", patience=2 * _SECONDS_TO_START):
+    with locked(home.start_lock, patience=2 * _SECONDS_TO_START):
         if is_watched(home):
             return Watching(False, watcher_pid(home), None)
         log = _log_file(home)
@@ -71,7 +71,7 @@ def start_watcher(project: Project) -> Watching:
 
 def _log_file(home: Home) -> Path:
     make_folder(home.logs)
-    log = home.logs / "watcher.log"
+    log = home.watcher_log
     if log.exists() and log.stat().st_size > _LARGEST_OLD_LOG:
         with suppress(PermissionError):  # On Windows, while someone reads it.
             log.replace(log.with_name("watcher.log.1"))

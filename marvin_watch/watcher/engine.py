@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from marvin_watch.alerts.destinations import Destination, destinations
 from marvin_watch.alerts.wording import notification_for
-from marvin_watch.arbiter.permit import known_file
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
@@ -234,7 +233,7 @@ class Engine:
         else:
             self.link = None
             if not self.dry_run:  # Or successors would be held to a permit that nobody renews.
-                self._housekeeping.attempt("forget the arbiter", lambda: known_file(project.home).unlink(True))
+                self._housekeeping.attempt("forget the arbiter", lambda: project.home.arbiter.unlink(True))
 
     def _catch_up(self, hints: Hints) -> None:
         assert self.plan

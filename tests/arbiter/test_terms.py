@@ -11,13 +11,12 @@ import pytest
 from marvin_watch import Marvin
 from marvin_watch.arbiter.claims import Claim, Known, Plea, Promise, after_restart, pace_of
 from marvin_watch.arbiter.exchange import Exchange
-from marvin_watch.arbiter.known import asking_lock, load_known, update_known
-from marvin_watch.arbiter.permit import Permit, known_file, load_permit
+from marvin_watch.arbiter.known import load_known, update_known
+from marvin_watch.arbiter.permit import Permit, load_permit
 from marvin_watch.arbiter.store import open_store
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.channel import codec
-from marvin_watch.hooks import passes
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.keys import read_signer
 from marvin_watch.project.trust import trust
@@ -124,7 +123,7 @@ def test_a_hook_that_found_nothing_to_do_does_not_outlast_the_permit(machines, r
     session = Session(site, "claude", {})
     try:
         session.run("marvin-watch brief --objective Ship")
-        wait_for(lambda: session.before("ls") == {} and list((site.root / passes.FOLDER).glob("*")), "a pass")
+        wait_for(lambda: session.before("ls") == {} and list(site.project.home.passes.glob("*")), "a pass")
         cut(remote)
         lapse(site, within=4 * SECOND)
         session.before("ls")
@@ -197,7 +196,7 @@ def test_a_command_that_waits_for_the_arbiter_holds_up_no_tick(machines, watch):
     (site,) = machines("a", successors=[successor("works")])
     home = site.project.home
     died_long_ago(site)
-    with home.lock(), locked(asking_lock(home)):
+    with home.lock(), locked(home.asking_lock):
         watcher = watch(site)
         wait_for(lambda: load_known(home).claim.number, "the watcher's bid")
         Ferry.of(site).take()
@@ -210,7 +209,7 @@ def test_what_is_known_survives_the_disk_and_damage_makes_a_new_machine(site):
     home, plea = site.project.home, Plea("m", 1, 2, 3)
     known = update_known(home, lambda known: known._replace(plea=plea, promises=(Promise(plea, 4),)))
     assert load_known(home) == known
-    known_file(home).write_text(known_file(home).read_text().replace('["", "", 0', '["", "", "soon"'))
+    home.arbiter.write_text(home.arbiter.read_text().replace('["", "", 0', '["", "", "soon"'))
     assert (load_known(home), load_permit(home)) == (Known(), Permit())
     assert load_permit(home, last_read=Permit("term")).term == "term"
     assert update_known(home, lambda known: known).machine != known.machine

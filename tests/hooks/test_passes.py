@@ -11,7 +11,7 @@ from uuid import UUID
 
 import pytest
 
-from marvin_watch.arbiter.permit import Permit, known_file
+from marvin_watch.arbiter.permit import Permit
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.hooks import issuing, respond
@@ -253,7 +253,7 @@ def test_a_pass_ends_with_the_arbiters_permit(night, monkeypatch):
     night.brief()
     night.call(night.holder)
     ends, token = night.site.now + 10 * SECOND, night.holder.env["MARVIN_WATCH_TERM"]
-    home.save(known_file(night.site.project.home), {"permit": Permit(night.site.lease.term, token, 0, ends, ends)})
+    home.save(night.site.project.home.arbiter, {"permit": Permit(night.site.lease.term, token, 0, ends, ends)})
     assert night.call(night.holder) == (False, True)
     night.site.now = ends - SECOND
     assert night.call(night.holder) == (True, True)
