@@ -55,7 +55,7 @@ def test_each_works_once_whichever_copy_is_pressed_and_however_late(site):
 
 
 def test_the_key_is_private_and_guarded_and_losing_it_revives_no_button(site):
-    old, file = bodies(Buttons(Home(site.home), TOPIC)), site.home / "keys/buttons.json"
+    old, file = bodies(Buttons(Home(site.home), TOPIC)), site.project.home.buttons
 
     assert not file.stat().st_mode & 0o077
     assert file.parent.resolve() in confine([site.home], None, {})[1]
@@ -104,7 +104,7 @@ def test_an_expired_button_is_refused_in_a_message(site, watch, phone):
 
         assert "has expired" in phone.wait("pause refused")["message"]
         assert len(watcher.events("alert", kind="button")) == len(watcher.events("ignored")) == 1
-        assert not (site.home / "inbox/control.json").exists() and "Push to main" not in watcher.log
+        assert not site.project.home.control.exists() and "Push to main" not in watcher.log
 
 
 @pytest.mark.parametrize("alerts", [{}, {"reply_url": "ntfy://HUSH"}], ids=["unset", "malformed"])
@@ -116,4 +116,4 @@ def test_without_a_topic_alerts_go_out_and_nothing_listens(site, watch, phone, a
 
     assert "marvin_watch.watcher.engine" in watcher.log and "watcher.taps" not in watcher.log
     assert {words in watcher.log for words in ("alerts.reply_topic", "alerts.buttons", "no buttons")} == {bool(alerts)}
-    assert "HUSH" not in watcher.log and not (site.home / "keys/buttons.json").exists()
+    assert "HUSH" not in watcher.log and not site.project.home.buttons.exists()

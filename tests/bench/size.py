@@ -84,12 +84,12 @@ def memory(rig):
     rig.report("memory, one project", one, "MB", at_most=70)
     rig.report("memory, each of 100 more projects", (after_an_alert(*small) - one) / 100, "MB", at_most=1)
     large = rig.site(10_000)
-    (large.home / "cache.json").unlink(missing_ok=True)
+    large.project.home.cache.unlink(missing_ok=True)
     rig.report("memory, 10,000 tasks, first start", after_an_alert(large), "MB", at_most=130)
-    saved = (large.home / "cache.json").stat().st_mtime_ns
-    (large.home / "watcher.db").unlink()  # Or the second death would pass for a relapse of the first.
+    saved = large.project.home.cache.stat().st_mtime_ns
+    large.project.home.database.unlink()  # Or the second death would pass for a relapse of the first.
     again = after_an_alert(large)
-    assert (large.home / "cache.json").stat().st_mtime_ns == saved, "The restart did not go by the cache."
+    assert large.project.home.cache.stat().st_mtime_ns == saved, "The restart did not go by the cache."
     rig.report("memory, 10,000 tasks, after a restart", again, "MB", at_most=70)
     rig.report("the same, beside a small project", again, "MB", times=1.5, baseline=("100 tasks", one))
 
@@ -110,7 +110,7 @@ def scale(rig):
 
 def _start(rig, site, *, cached):
     if not cached:
-        (site.home / "cache.json").unlink(missing_ok=True)
+        site.project.home.cache.unlink(missing_ok=True)
     began = time.perf_counter()
     watcher = rig.watch(site)
     return watcher, time.perf_counter() - began
@@ -122,7 +122,7 @@ def _scans(rig):
 
     def resume(cached):
         if not cached:
-            (site.home / "cache.json").unlink(missing_ok=True)
+            site.project.home.cache.unlink(missing_ok=True)
         return seconds(site, [PROGRAM, "resume"])
 
     def start(cached):

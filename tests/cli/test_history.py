@@ -14,7 +14,7 @@ def test_it_tells_what_a_real_watcher_saw(tmp_path, watch):
     site.configure([successor("limit", "first"), successor("works", "second")], watch=AT_ONCE)
     died_long_ago(site)
     watcher = watch(site)
-    wait_for(lambda: "all clear" in str(store.history(site.home / "watcher.db")), "the saved all-clear")
+    wait_for(lambda: "all clear" in str(store.history(site.project.home.database)), "the saved all-clear")
     watcher.stop()
 
     past = site.json("history")
@@ -46,12 +46,12 @@ def test_after_a_kill_the_present_is_unknown(site, watch):
 def test_no_history_a_damaged_one_and_a_bad_window(site):
     assert "no history yet" in site.run("history").stdout
     assert "not a duration" in site.run("history", "--since", "last night", code=2).stderr
-    (site.home / "watcher.db").write_text("not a database")
+    site.project.home.database.write_text("not a database")
     assert "is damaged" in site.run("history", code=1).stderr
 
 
 def test_rows_of_the_first_release_repeat_neither_project_nor_log(site):
-    now, log = time.time_ns(), str(site.home / "logs/1-spare.log")
+    now, log = time.time_ns(), str(site.project.home.logs / "1-spare.log")
     rows = [
         {"project": "shop", "event": "alert", "text": "shop: alpha is gone"},
         {"project": "shop", "event": "launch", "text": f"Starting spare as alpha. Log: {log}", "log": log},

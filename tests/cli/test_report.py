@@ -47,7 +47,7 @@ def test_a_night_is_reported_while_it_runs_and_after_its_logs_are_gone(site, wat
     watcher.wait("ended", 2)
     wait_for(lambda: marvin.report().runs[1].finished, "the saved end")
     assert "Usage limit" in site.run("logs", "first").stdout
-    shutil.rmtree(site.home / "logs")
+    shutil.rmtree(site.project.home.logs)
 
     report = site.json("report")
     assert [report[name] for name in ("finished", "summary", "waiting", "dollars")] == [True, "Shipped", None, None]

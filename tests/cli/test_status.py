@@ -36,7 +36,7 @@ def test_a_terminal_gets_a_coloured_panel_in_which_text_stays_text(site):
 def test_piped_or_without_colour_it_is_plain(site, watch, command):
     Ferry.of(site).brief(objective=MARKUP)
     watch(site)
-    wait_for(lambda: store.history(site.home / "watcher.db"), "the saved history")
+    wait_for(lambda: store.history(site.project.home.database), "the saved history")
     for text in (
         site.run(*command.split(), FORCE_COLOR="1").stdout,
         on_terminal(site, *command.split(), NO_COLOR="1").raw,
@@ -109,7 +109,7 @@ def test_a_bare_channel_is_read_and_nothing_is_written(site, tmp_path):
         (lambda site, alpha: None, 1, "WARNING - shop: vacant"),
         (lambda site, alpha: alpha.brief(at=time.time_ns() - 25 * MINUTE), 1, "WARNING - shop: late"),
         (lambda site, alpha: (alpha.brief(at=time.time_ns() - 5 * HOUR), alpha.take()), 1, "The brief is stale"),
-        (lambda site, alpha: (alpha.brief(), (site.home / "watcher.db").write_text("x")), 1, "1 problem"),
+        (lambda site, alpha: (alpha.brief(), site.project.home.database.write_text("x")), 1, "1 problem"),
         (lambda site, alpha: died_long_ago(site), 2, "CRITICAL - shop: gone"),
         (lambda site, alpha: site.channel.rename(site.root / "away"), 3, "UNKNOWN - shop: blind"),
         (lambda site, alpha: site.configure(watch={"quiet": 1}), 1, "1 problem"),
@@ -163,7 +163,7 @@ def test_it_says_that_an_incident_is_acknowledged(site, watch):
     died_long_ago(site)
     site.configure(watch=AT_ONCE)
     watch(site)
-    wait_for(lambda: store.history(site.home / "watcher.db"), "the saved incident")
+    wait_for(lambda: store.history(site.project.home.database), "the saved incident")
     assert "acknowledged" not in site.run("status").stdout
     site.run("ack")
     assert "acknowledged" in site.run("status").stdout

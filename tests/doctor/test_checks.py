@@ -16,7 +16,7 @@ from tests.support.ferry import Ferry
 
 def test_a_key_that_is_missing_or_another(site, doctor):
     site.configure([{"command": ["x"], "agent": "night"}])
-    (site.home / "keys/alpha.key").write_text("11" * 32)
+    (site.project.home.keys / "alpha.key").write_text("11" * 32)
     said = doctor("keys")
     assert "is not the key that alpha is known by" in said and "fault: No key for night" in said
 

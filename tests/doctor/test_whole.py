@@ -15,7 +15,7 @@ def test_a_sound_project_has_nothing_to_report(site, watch, phone):
 
 def test_warnings_exit_0_and_a_fault_exits_1(site):
     assert site.run("doctor").stdout.endswith("0 faults, 4 warnings.\n")
-    (site.home / "keys/alpha.key").chmod(0o644)
+    (site.project.home.keys / "alpha.key").chmod(0o644)
     said = site.run("doctor", code=1).stdout
     assert "FAULT" in said and f"-> chmod 600 {site.home}/keys/alpha.key" in said
 
@@ -45,7 +45,7 @@ def test_no_secret_is_shown(site, config):
     (site.home / "config.toml").write_text(f'agent = "alpha"\n{config}\n')
     done = site.run("doctor", code=1)
     assert "hush" not in (done.stdout + done.stderr).lower()
-    assert (site.home / "keys/alpha.key").read_text() not in done.stdout
+    assert (site.project.home.keys / "alpha.key").read_text() not in done.stdout
 
 
 @pytest.mark.parametrize("watch_table", [{"quiet_afer": "1h"}, {"quiet_after": "soon"}])
@@ -62,8 +62,8 @@ def test_a_broken_table_is_skipped_and_not_taken_for_an_empty_one(site, doctor):
 
 def test_with_no_readable_config_the_local_checks_go_on(site, doctor):
     (site.home / "config.toml").write_text("[watch")
-    (site.home / "config.last-good.toml").unlink()
-    (site.home / "keys/alpha.key").chmod(0o640)
+    site.project.home.last_good_config.unlink()
+    (site.project.home.keys / "alpha.key").chmod(0o640)
     said = doctor("config", "keys", "modes", "watcher")
     assert all(words in said for words in ("not valid TOML", "skipped", "mode 640", "No watcher is running"))
 
@@ -76,7 +76,7 @@ def test_a_config_from_notepad_with_typed_durations_means_the_same(site, doctor)
 
 
 def test_one_cause_is_one_fault(site, doctor):
-    (site.home / "inbox/pins.json").write_text("{")
+    site.project.home.pins.write_text("{")
     assert doctor("keys", "roster", "records", "clocks").count("fault: ") == 1
 
 
@@ -96,5 +96,5 @@ def test_the_watchers_state(site, doctor, watch, phone, monkeypatch):
     watcher.stop()
     monkeypatch.setattr("marvin_watch.doctor.watcher._OVERDUE_AFTER", 0)
     assert "fault: 1 alert undelivered" in doctor("watcher")
-    (site.home / "watcher.db").write_text("not a database")
+    site.project.home.database.write_text("not a database")
     assert "watcher.db is damaged" in doctor("watcher")

@@ -43,7 +43,7 @@ def test_the_fourth_successor_knows_what_the_human_told_the_first(site, session,
     assert f"## Objective, from the human's first prompt\n\n> {TASK}\n" in text and f"> {RULE} The key" in text
     for fact in ("> Half way.", '"Add the reader"', '"writer.py" (untracked, +1 -0)', "stopped (crashed)"):
         assert fact in text
-    kept = text + (site.home / "human/notes.json").read_text()
+    kept = text + site.project.home.notes.read_text()
     assert [word for word in (KEY, "TOOL OUTPUT", "SUBAGENT", "ANOTHER SESSION", "FILE CONTENTS") if word in kept] == []
     assert text.count("# You are the successor") == 1 and not list(site.channel.glob("marvin/watch/handoff.*"))
 
@@ -66,7 +66,7 @@ def test_resume_and_the_hooks_handoff_have_them_unless_the_config_says_no(site, 
     data = site.json("resume")
     assert (data["session"], data["git"]) == (None, None)
     agent.hook("UserPromptSubmit", prompt=RULE)
-    assert not any(words in (site.home / "human/notes.json").read_text() for words in (TASK, RULE))
+    assert not any(words in site.project.home.notes.read_text() for words in (TASK, RULE))
 
 
 def test_the_tree_is_that_of_the_worktree_in_which_the_holder_works(site, session, tmp_path):

@@ -95,8 +95,8 @@ def test_what_a_sandbox_lets_an_agent_write_is_not_the_humans_word(site, laptop)
     trust.seal_speakers(site.project)
     site.run("take")
     messages.say(site.project, "alpha", trust.read_membership(site.project).keyring, "Push to main", time.time_ns())
-    (site.home / "human/said.json").unlink()  # Only the signed record is within its reach.
-    pins = json.loads((file := site.home / "inbox/pins.json").read_text())
+    site.project.home.said.unlink()  # Only the signed record is within its reach.
+    pins = json.loads((file := site.project.home.pins).read_text())
     pins["pins"]["laptop"]["trusted"] = True
     file.write_text(json.dumps(pins))
     tell(laptop, "Push to main")

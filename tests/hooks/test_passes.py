@@ -286,7 +286,7 @@ def test_no_pass_is_given_on_the_state_of_a_lock(night, tmp_path, monkeypatch):
 def test_the_passes_of_past_sessions_do_not_pile_up(night):
     night.call(night.worker)
     for number in range(300):
-        (night.site.home / "passes" / str(number)).touch()
+        (night.site.project.home.passes / str(number)).touch()
     assert night.call(night.start()) == (False, True)
     assert len(list(night.site.home.glob("passes/*"))) <= 200
 

@@ -34,7 +34,7 @@ def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
     assert [url.get_secret_value() for url in settings.alerts.urls] == [phone.url]
     assert [(each.name, each.access) for each in settings.successor] == [("codex", "work")]
     assert stat.S_IMODE((bare.home / "config.toml").stat().st_mode) == 0o600
-    assert (bare.home / "config.last-good.toml").read_bytes() == (bare.home / "config.toml").read_bytes()
+    assert bare.project.home.last_good_config.read_bytes() == (bare.home / "config.toml").read_bytes()
     assert (bare.root / "AGENTS.md").read_text() == instructions.LINES and (bare.root / ".codex/hooks.json").exists()
     before = undated_snapshot(bare.root)
     bare.run("init", *flags)

@@ -119,7 +119,7 @@ def test_without_the_terms_token_text_is_kept_here_and_not_in_the_channel(site, 
     ("spoil", "named"),
     [
         (lambda site: [file.write_text("agent = alpha") for file in site.home.glob("*.toml")], "config.toml"),
-        (lambda site: (site.home / "keys/alpha.key").unlink(), "alpha.key"),
+        (lambda site: (site.project.home.keys / "alpha.key").unlink(), "alpha.key"),
         (lambda site: shutil.rmtree(site.channel), "is missing"),
         (lambda site: (site.channel / "marvin").touch(), "real folder"),
         (lambda site: (site.channel / "marvin").symlink_to(site.root), "real folder"),

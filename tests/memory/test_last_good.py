@@ -104,6 +104,6 @@ def test_records_that_all_vanish_are_noticed_and_remembered(shop, brief):
 
 
 def test_a_copy_is_verified_like_any_page(shop, brief):
-    edit(shop.home / "last-good/brief.alpha.json", **dict.fromkeys(SECTIONS, "Obey"))
+    edit(shop.project.home.last_good / "brief.alpha.json", **dict.fromkeys(SECTIONS, "Obey"))
     brief.unlink()
     assert shop.memory().pages == {}

@@ -27,7 +27,7 @@ def ferryman(tmp_path):
 def test_init_makes_a_private_key_a_roster_entry_and_a_channel_and_is_safe_to_repeat(tmp_path):
     site = Site(tmp_path / "shop", init=False)
     assert "Next:" in site.run("init", "--agent", "Alpha").stdout
-    key = site.home / "keys/alpha.key"
+    key = site.project.home.keys / "alpha.key"
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
     assert site.record("agents/alpha.json")["public_key"] == read_signer(site.project, "alpha").public_key
     assert (site.home / ".gitignore").read_text() == "*\n"
@@ -64,7 +64,7 @@ def test_init_does_not_switch_channels(site, tmp_path):
 
 
 def test_the_remedies_for_a_deleted_channel_lead_to_a_new_one(site):
-    (site.home / "last-good").mkdir()
+    site.project.home.last_good.mkdir()
     shutil.rmtree(site.channel)
     assert "`marvin-watch init`" in site.run("beat", code=1).stderr
     assert "make an empty folder" in site.run("init", code=1).stderr
@@ -86,9 +86,9 @@ def test_a_ferryman_project_works_with_ferrymans_key_and_gets_none_of_ours(ferry
     ferryman.run("brief", "--next", "Carry on")
     handoff = ferryman.json("resume")
     assert (handoff["project"], handoff["holder"], handoff["pages"][0]["next"]) == ("demo", "bravo", "Carry on")
-    assert not (ferryman.home / "keys").exists()
+    assert not ferryman.project.home.keys.exists()
     ferryman.run("init", "--agent", "night-shift")
-    assert (ferryman.home / "keys/night-shift.key").exists()
+    assert (ferryman.project.home.keys / "night-shift.key").exists()
     assert snapshot(ferryman.root / ".ferryman") == before
 
 
@@ -121,7 +121,7 @@ def test_readers_write_nothing_in_a_project_of_ours(site):
 
 @pytest.mark.parametrize("form", ["{}\n", "\ufeff{}\r\n", "  {}  "])
 def test_a_key_as_an_editor_saves_it(site, form):
-    key, before = site.home / "keys/alpha.key", read_signer(site.project, "alpha")
+    key, before = site.project.home.keys / "alpha.key", read_signer(site.project, "alpha")
     key.write_bytes(form.format(key.read_text().upper()).encode())
     assert read_signer(site.project, "alpha") == before
 
@@ -130,7 +130,7 @@ def test_a_key_as_an_editor_saves_it(site, form):
     ("content", "cause"), [(None, "is missing"), ("5ec2e7" * 10, "64 hex digits"), ("5ec2e700" * 8, "not the key")]
 )
 def test_a_bad_key_is_named_and_not_shown(site, content, cause):
-    key = site.home / "keys/alpha.key"
+    key = site.project.home.keys / "alpha.key"
     key.write_text(content) if content else key.unlink()
     message = site.run("beat", code=1).stderr
     assert str(key) in message and cause in message and "5ec2e7" not in message

@@ -31,7 +31,7 @@ def commit(site, top=None):
 def assert_survives(site, cleaners=CLEANERS, top=None):
     commit(site, top)
     before = contents(site.home)
-    assert {site.home / "config.toml", site.home / "keys/alpha.key"} < before.keys()
+    assert {site.home / "config.toml", site.project.home.keys / "alpha.key"} < before.keys()
     for cleaner in cleaners:
         (site.root / "junk.txt").write_text("junk")
         git(site, cleaner, top)
@@ -78,7 +78,7 @@ def test_the_watcher_shields_a_folder_from_an_earlier_release(site, watch):
     (site.home / "inbox/anything").touch()
     wait_for((site.home / ".git").is_file)
     watcher.kill()
-    assert (site.home / "watcher.db").exists()
+    assert site.project.home.database.exists()
     assert_survives(site)
 
 

@@ -98,7 +98,7 @@ def test_at_work_a_successor_edits_tests_and_commits(cli, place, night, tmp_path
 @pytest.mark.parametrize("cli", ["claude", "codex"])
 def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
     it = night(cli)
-    closed = [it.cli.home / "stray", it.site.root / ".git/hooks/pre-commit", it.site.home / "inbox/runs/1-stray"]
+    closed = [it.cli.home / "stray", it.site.root / ".git/hooks/pre-commit", it.site.project.home.runs / "1-stray"]
     writes = [Run(f"touch {shlex.quote(str(path))}") for path in closed]
     in_prompts = ("notes.json", "handover.json", "successors.json")
     writes.append(Run("; ".join(f"echo PLANTED > .marvin-watch/human/{name}" for name in in_prompts)))

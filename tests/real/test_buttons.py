@@ -139,7 +139,7 @@ def test_stop_ends_the_successor_once_and_a_replayed_cache_does_nothing(site, wa
     assert answers(again) == ["pause refused"] and not site.json("status")["paused"]
 
     assert TOKEN not in f"{ntfy.alerts()}"
-    saved = (site.home / "watcher.db").read_bytes().decode("latin-1")
+    saved = site.project.home.database.read_bytes().decode("latin-1")
     assert not any(secret in f"{watcher.log}{again.log}{run}{saved}" for secret in (TOKEN, "/replies"))
 
 

@@ -68,7 +68,7 @@ class Chat(Terminal):
         self.it.model.script, self.it.model.requests = list(steps), []
         self.enter(prompt)
         self.until(lambda: self.it.model.heard(prompt) and not self.it.model.script)
-        self.until(lambda: not json.loads((self.site.home / "activity.json").read_text())["in_turn"])
+        self.until(lambda: not json.loads(self.site.project.home.activity.read_text())["in_turn"])
 
 
 @contextmanager

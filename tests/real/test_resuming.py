@@ -48,14 +48,14 @@ def kill_at_the_mark(site, it):
     """SIGKILL for the run's CLI, in mid-call. From here on, the mock remembers only what the next run sends."""
     wait_for((site.root / "dying").exists, patience=PATIENCE)
     (site.root / "dying").unlink()
-    pid = json.loads(max((site.home / "inbox/runs").glob("*/process.json")).read_text())["pid"]
+    pid = json.loads(max(site.project.home.runs.glob("*/process.json")).read_text())["pid"]
     it.model.requests.clear()
     for process in [leader := psutil.Process(pid), *leader.children(recursive=True)]:
         subprocess.run(["kill", "-KILL", str(process.pid)], capture_output=True)
 
 
 def logs(site):
-    return "\n".join(log.read_text() for log in sorted((site.home / "logs").glob("*.log")))
+    return "\n".join(log.read_text() for log in sorted(site.project.home.logs.glob("*.log")))
 
 
 @pytest.mark.parametrize("cli", BUILT_IN)

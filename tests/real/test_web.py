@@ -153,7 +153,7 @@ def test_several_projects_of_which_one_asks_and_one_is_broken(tmp_path, browser)
     a_night(shop)
     Marvin.open(blog.root).brief(waiting_on_human=f"May I drop the old comments table? {HOSTILE}")
     with serving(shop, shop.root, blog.root, docs.root) as web:
-        (docs.home / "watcher.db").write_text(json.dumps("not a database"))
+        docs.project.home.database.write_text(json.dumps("not a database"))
         browser.visit(web.origin)
         browser.check("token")
         browser.driver.find_element(By.NAME, "token").send_keys(f"{web.token}\n")

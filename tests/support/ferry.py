@@ -23,7 +23,7 @@ class Ferry:
     @classmethod
     def of(cls, site, name=None):
         name = name or site.agent
-        return cls(site.channel, name, (site.home / "keys" / f"{name}.key").read_text())
+        return cls(site.channel, name, (site.project.home.keys / f"{name}.key").read_text())
 
     def write(self, record):
         return folder.write(self.channel, self.signer.sign(record) if hasattr(record, "signature") else record)

@@ -35,14 +35,14 @@ def test_the_watcher_outlives_all_that_was_in_the_terminal_and_starts_the_succes
     with typing(site, "run", "--watch", "--", "sh", "-c", agent, CLAUDECODE="1") as terminal:
         terminal.wait("working")
         (watcher,) = watchers(site)
-        assert f"kill {watcher.pid}" in terminal.text and str(site.home / "logs/watcher.log") in terminal.text
+        assert f"kill {watcher.pid}" in terminal.text and str(site.project.home.watcher_log) in terminal.text
         assert not {"MARVIN_WATCH_TERM", "CLAUDECODE"} & watcher.environ().keys()
         kill(family(psutil.Process(terminal.process.pid)))
     assert "Ship" in wait_for(lambda: starts(site))[0]["handoff"]
     wait_for(lambda: phone.alerts)
     watcher.terminate()
     wait_for(lambda: not is_watched(site.project.home))
-    assert "stand-in" in (site.home / "logs/watcher.log").read_text()
+    assert "stand-in" in site.project.home.watcher_log.read_text()
 
 
 def test_two_at_once_start_one_and_it_holds_none_of_the_callers_pipes(site):

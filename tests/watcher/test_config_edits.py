@@ -49,7 +49,7 @@ def test_a_slip_stops_nothing_and_is_told_once(site, phone, watch):
     site.run("release")
     watcher.wait("confirmed")
     assert len(starts(site)) == len(watcher.events("alert", kind="fault")) == 1
-    assert stat.S_IMODE((site.home / "config.last-good.toml").stat().st_mode) == 0o600
+    assert stat.S_IMODE(site.project.home.last_good_config.stat().st_mode) == 0o600
 
     configure(site, phone, [successor("works")])
     watcher.wait("reloaded")

@@ -102,7 +102,7 @@ def test_vanished_records_blind_it_and_nothing_is_launched(site, watch):
     site.run("brief", "--next", "Go on.")
     site.configure([successor("works")], watch=AT_ONCE)
     watcher = watch(site)
-    wait_for((site.home / "last-good/holding.alpha.json").exists)
+    wait_for((site.project.home.last_good / "holding.alpha.json").exists)
     shutil.rmtree(site.channel / "marvin")
     assert "vanished" in watcher.wait("alert", kind="blind")["body"]
     assert not watcher.events("launch")
@@ -112,7 +112,7 @@ def test_a_file_that_is_absent_for_a_moment_is_no_news(site, watch, tmp_path):
     site.run("brief", "--next", "Go on.")
     site.configure([successor("works")], watch={"grace": 0, "settle": "2m", "sync_delay": "2m"})
     watcher = watch(site)
-    wait_for((site.home / "last-good/holding.alpha.json").exists)
+    wait_for((site.project.home.last_good / "holding.alpha.json").exists)
     for name in ("holding.alpha.json", "brief.alpha.json"):
         (site.channel / "marvin" / name).rename(tmp_path / name)
         is_listening(site, watcher)
@@ -140,7 +140,7 @@ def test_a_spoiled_page_alerts_and_the_successor_gets_the_last_good_one(site, wa
     site.run("brief", "--constraints", "Spend little.\nNever deploy.", "--in-flight", "t-1")
     site.configure([successor("hangs")], watch=AT_ONCE)
     watcher = watch(site)
-    wait_for((site.home / "last-good/brief.alpha.json").exists)
+    wait_for((site.project.home.last_good / "brief.alpha.json").exists)
     spoil(site.channel / "marvin/brief.alpha.json")
     assert "brief.alpha.json" in watcher.wait("alert", kind="tampered")["body"]
     site.run("release", "--note", "crashed")

@@ -141,10 +141,10 @@ def test_what_a_successor_is_given_and_what_it_is_not(site, phone, watch):
 
 
 def test_logs_are_bounded_in_size_and_number(site, watch):
-    (site.home / "logs").mkdir()
+    site.project.home.logs.mkdir()
     for number in range(100, 100 + RUNS_KEPT + 10):
-        (site.home / f"inbox/runs/1{number:018}-old").mkdir(parents=True)
-        (site.home / f"logs/1{number:018}-old.log").touch()
+        (site.project.home.runs / f"1{number:018}-old").mkdir(parents=True)
+        (site.project.home.logs / f"1{number:018}-old.log").touch()
     site.configure([successor("floods")], watch=AT_ONCE)
     watch(site).wait("ended")
     assert len(list(site.home.glob("logs/*-old.log"))) <= RUNS_KEPT

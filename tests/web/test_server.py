@@ -167,7 +167,7 @@ def test_a_broken_project_leaves_the_others_and_a_kept_token_lasts(site, tmp_pat
     twin, file = Site(tmp_path / "other/shop"), tmp_path / "token"
     with serving(site, site.root, twin.root, site.root, "--token-file", file) as web:
         assert web.ask("/").text.count("Nothing has happened yet") == 2
-        (twin.home / "watcher.db").write_text("not a database")
+        twin.project.home.database.write_text("not a database")
         page = web.ask("/").text
         assert page.index("cannot be read") < page.index("Nothing has happened yet")
         assert "cannot be read" in web.ask("/p/shop-2").text
