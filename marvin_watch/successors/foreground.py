@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -16,6 +17,7 @@ import psutil
 from marvin_watch.agents import vendor_of
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.text import one_line
 from marvin_watch.hooks.activity import load_activity
 from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.memory import notes
@@ -31,6 +33,7 @@ from marvin_watch.system import native
 
 # A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
 _SECONDS_TO_OBEY = 5
+_PROCESSES_NAMED = 10
 
 
 class Start(NamedTuple):
@@ -86,7 +89,7 @@ def run_in_terminal(
         note = _release_note(terminal, code, _is_in_turn(project, token))
         note = note or notes.BY_HAND * (time.monotonic() < trial_ends)
         note = note or notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
-        _end_what_is_left(project, token, died=notes.death_in(note) is not None)
+        ended = _end_what_is_left(project, token, died=notes.death_in(note) is not None)
     except OSError as error:
         raise MarvinError(f"Cannot run {describe(error)}. Check that it is a program for this machine.") from None
     finally:
@@ -94,6 +97,7 @@ def run_in_terminal(
             # A release that is there already knows more: a hook has seen the cause.
             if writer.holds:
                 writer.release(note)
+    _say_what_was_ended(ended)
     return code
 
 
@@ -157,22 +161,34 @@ def _is_in_turn(project: Project, token: str) -> bool:
     return bound and load_activity(project.home).in_turn
 
 
-def _end_what_is_left(project: Project, token: str, *, died: bool) -> None:
+def _end_what_is_left(project: Project, token: str, *, died: bool) -> list[str]:
     """The command may have been only a script or a launcher, whose agent must not work beside a successor."""
 
     def left(spare: tuple[str, ...]) -> set[psutil.Process]:
-        members = processes.Family({TOKEN_VARIABLE: token}, adopter=os.getpid(), spare=spare).members()
-        # After a release, what has left the terminal's job was meant to stay: a browser, an editor, a server.
+        members = processes.Family({TOKEN_VARIABLE: token}, adopter=os.getpid(), spare=spare, attended=True).members()
+        # After a release, what has left the terminal's job was meant to stay, as a server is.
         return {each for each in members - _watchers(members) if died or native.in_our_group(each.pid)}
 
-    if left(()):
-        from marvin_watch.project.in_force import config_in_force  # Slow, and the release is waiting.
-        from marvin_watch.project.settings import Launch
+    if not left(()):
+        return []
+    from marvin_watch.project.in_force import config_in_force  # Slow, and the release is waiting.
+    from marvin_watch.project.settings import Launch
 
-        launch = Launch()
-        with suppress(MarvinError, OSError):
-            launch = config_in_force(project.root).settings.launch
-        processes.end_all(lambda: left(launch.spare))
+    launch = Launch()
+    with suppress(MarvinError, OSError):
+        launch = config_in_force(project.root).settings.launch
+    return processes.end_all(lambda: left(launch.spare))
+
+
+def _say_what_was_ended(names: list[str]) -> None:
+    if not names:
+        return
+    listed = ", ".join(one_line(name) for name in names[:_PROCESSES_NAMED])
+    if len(names) > _PROCESSES_NAMED:
+        listed += f" and {len(names) - _PROCESSES_NAMED} more"
+    remedy = "To keep a program running next time, add its name to `launch.spare` in the config."
+    with suppress(OSError):  # The terminal may be gone.
+        print(f"marvin-watch: Ended what the agent had left running: {listed}. {remedy}", file=sys.stderr)
 
 
 def _watchers(among: set[psutil.Process]) -> set[psutil.Process]:

@@ -1,6 +1,7 @@
 """Ending everything that an orchestrator started, and nothing else."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,11 +12,23 @@ import psutil
 
 from marvin_watch.successors.run_folder import KEEPER_MODULE
 from marvin_watch.system import native
-from marvin_watch.system.processes import program_name
+from marvin_watch.system.processes import describe, program_name
 
 SECONDS_TO_STOP = 5
 # The human's sessions and the fleet's workers live on these, whoever happened to start the server.
 MULTIPLEXERS = ("tmux", "tmux:*", "tmate*", "screen", "screen-[0-9]*", "zellij", "dtach", "abduco", "wezterm-mux-*")
+# A human may have unsaved work in these, whoever opened them.
+EDITORS = (
+    *("vi", "vim", "vim.*", "nvim", "gvim", "macvim", "neovide", "emacs", "emacs-*", "emacsclient", "nano", "micro"),
+    *("hx", "helix", "kak", "code", "code-insiders", "code-oss", "codium", "cursor", "windsurf", "zed", "zed-editor"),
+    *("subl", "sublime_text", "gedit", "gnome-text-edit*", "kate", "kwrite", "mousepad", "geany", "notepad*", "devenv"),
+    *("idea", "idea64", "pycharm*", "webstorm*", "goland*", "clion*", "rider*", "rubymine*", "phpstorm*", "rustrover*"),
+)
+BROWSERS = (
+    *("firefox*", "librewolf*", "zen", "zen-bin", "chrome", "chrome_crashpad*", "google?chrome*", "chromium*"),
+    *("brave*", "msedge", "microsoft?edge*", "opera", "vivaldi*", "safari", "epiphany*", "falkon", "qutebrowser"),
+    *("xdg-open", "x-www-browser", "sensible-browse*", "sensible-editor"),
+)
 
 
 class Family(NamedTuple):
@@ -25,6 +38,7 @@ class Family(NamedTuple):
     leader: int | None = None  # It is never spared.
     adopter: int | None = None  # The leader's parent, to which Linux hands the orphans. It is no member.
     spare: Sequence[str] = ()  # Names of programs, besides the multiplexers.
+    attended: bool = False  # It ran in the human's terminal, so editors and browsers are spared too.
 
     def members(self) -> set[psutil.Process]:
         found = set()
@@ -46,10 +60,21 @@ class Family(NamedTuple):
             for each in (process, *process.parents()):
                 if each.pid in (self.leader, self.adopter):
                     break  # A multiplexer further up is only where we ourselves were started.
-                name = program_name(each)
-                if any(fnmatchcase(name, spared.lower()) for spared in (*MULTIPLEXERS, *self.spare)):
+                if _is_named(each, (*MULTIPLEXERS, *self.spare)) or (self.attended and _is_editor_or_browser(each)):
                     return True
         return False
+
+
+def _is_named(process: psutil.Process, patterns: Sequence[str]) -> bool:
+    name = program_name(process)
+    return any(fnmatchcase(name, pattern.lower()) for pattern in patterns)
+
+
+def _is_editor_or_browser(process: psutil.Process) -> bool:
+    """A headless one has no window that a human could be using: it is a tool of the agent's."""
+    if not _is_named(process, (*EDITORS, *BROWSERS)):
+        return False
+    return not re.search(r" --?headless\b", " ".join(process.cmdline()))
 
 
 def birth(pid: int) -> float | None:
@@ -59,20 +84,24 @@ def birth(pid: int) -> float | None:
     return None
 
 
-def end_all(find: Callable[[], set[psutil.Process]]) -> None:
-    """Ask, wait, then kill. It looks again and again, as a process may start another while it ends."""
-    asked: set[psutil.Process] = set()
+def end_all(find: Callable[[], set[psutil.Process]]) -> list[str]:
+    """Ask, wait, then kill. It looks again and again, as a process may start another while it ends.
+
+    Returns the names of those that it ended.
+    """
+    asked: dict[psutil.Process, str] = {}
     kill_at = time.monotonic() + SECONDS_TO_STOP
-    while living := set(filter(is_alive, asked | find())):
+    while living := set(filter(is_alive, asked.keys() | find())):
         overdue = time.monotonic() - kill_at
         if overdue > SECONDS_TO_STOP:
-            return  # Not ours to kill, or stuck in the kernel.
+            break  # Not ours to kill, or stuck in the kernel.
         # Parents first: an agent that sees its tool die takes that for a failure, and acts on it.
-        for process in sorted(living if overdue > 0 else living - asked, key=_depth):
+        for process in sorted(living if overdue > 0 else living - asked.keys(), key=_depth):
+            asked.setdefault(process, describe(process))
             with suppress(psutil.Error):
                 process.kill() if overdue > 0 else process.terminate()
-        asked |= living
         time.sleep(0.05)
+    return [name for process, name in asked.items() if process not in living]
 
 
 def _depth(process: psutil.Process) -> int:

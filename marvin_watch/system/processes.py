@@ -17,6 +17,13 @@ def program_name(process: psutil.Process) -> str:
     return name.lower().removesuffix(".exe")
 
 
+def describe(process: psutil.Process) -> str:
+    """Never with its arguments, which may hold a brief or a secret."""
+    with suppress(psutil.Error, OSError):
+        return f"process {process.pid} ({process.name()})"
+    return f"process {process.pid}"
+
+
 def thaw(process: psutil.Process) -> None:
     """Undo Ctrl-Z or SIGSTOP. Unlike a kill, this lets it finish what it was writing."""
     with suppress(psutil.Error):
@@ -30,12 +37,7 @@ def thaw_users_of(lock: Path) -> None:
 
 
 def name_users_of(lock: Path) -> str:
-    """Never with their arguments, which may hold a brief or a secret."""
-    names = []
-    for process in _users_of(lock, only_stopped=False):
-        with suppress(psutil.Error, OSError):
-            names.append(f"process {process.pid} ({process.name()})")
-    return " or ".join(names)
+    return " or ".join(map(describe, _users_of(lock, only_stopped=False)))
 
 
 def _users_of(lock: Path, *, only_stopped: bool) -> Iterator[psutil.Process]:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -199,6 +200,34 @@ def test_what_the_config_names_outlives_even_a_crash(site):
     site.run("run", "--", "sh", "-c", script, code=1)
     assert is_running(pid_in(site.root / "spared"))
     psutil.Process(pid_in(site.root / "spared")).kill()
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_editors_and_browsers_are_spared_and_what_was_ended_is_named(site, code):
+    for name in ("code", "firefox", "chrome", "codex-worker"):
+        shutil.copy(shutil.which("sh"), site.root / name)
+    script = f"""
+        exec >/dev/null 2>&1
+        ./code -c 'sleep 60 & echo $! >its-child; echo $$ >editor; wait' &
+        setsid ./firefox -c 'echo $$ >browser; sleep 60; true' &
+        ./chrome -c 'echo $$ >headless; sleep 60; true' --headless=new &
+        ./codex-worker -c 'echo $$ >worker; sleep 60; true' &
+        until [ -s editor -a -s browser -a -s headless -a -s worker ]; do sleep 0.05; done
+        exit {code}
+    """
+    said = site.run("run", "--", "sh", "-c", script, code=code).stderr
+    pids = {name: pid_in(site.root / name) for name in ("editor", "its-child", "browser", "headless", "worker")}
+    left = {name for name, pid in pids.items() if is_running(pid)}
+    for process in [psutil.Process(pids[name]) for name in left - {"its-child"}]:
+        for each in (process, *process.children()):
+            each.kill()
+    assert left == {"editor", "its-child", "browser"}
+    assert f"process {pids['worker']} (codex-worker)" in said and f"process {pids['headless']} (chrome)" in said
+    assert "firefox" not in said and "launch.spare" in said
+
+
+def test_a_command_that_leaves_nothing_running_ends_without_a_word(site):
+    assert site.run("run", "--", "false", code=1).stderr == ""
 
 
 def test_a_signal_is_passed_on_and_the_successor_starts_without_a_quiet_window(site, watch):
