@@ -16,6 +16,7 @@ from marvin_watch.base.errors import MarvinError, UsageError, describe
 from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How, died
 from marvin_watch.memory.handover import handover_of, note_forced
 from marvin_watch.memory.lease import term_tag
 from marvin_watch.memory.own_records import messages_changed
@@ -135,7 +136,7 @@ class Marvin:
         wanted = _nanoseconds("busy_for", busy_for or 0)
         with self._writing() as writer:
             excuse = min(wanted, writer.project.rules.stale_after)
-            writer.beat(notes.busy_note(excuse) if excuse else "")
+            writer.beat(excuse)
         return self._held(writer)._replace(excused_for=timedelta(seconds=excuse / SECOND))
 
     def brief(self, append: bool = False, **sections: str) -> Held:
@@ -155,17 +156,17 @@ class Marvin:
         return self._held(writer)
 
     def release(self, note: str = "") -> Released:
-        note = _checked("note", _note, note)
+        ending = notes.asked_of_release(_checked("note", _note, note))
         with self._writing() as writer:
             # Whoever has put the holder out, and only lets go, does not expect another at once.
-            by_hand = not self._token and handover_of(writer.project.home, writer.lease).forced
-            by_hand = by_hand and not notes.death_in(notes.release_note(note))
-            return Released(writer.agent, writer.release((notes.by_hand_note if by_hand else notes.release_note)(note)))
+            if not self._token and not ending.death and handover_of(writer.project.home, writer.lease).forced:
+                ending = Ending(How.BY_HAND, ending.text)
+            return Released(writer.agent, writer.release(ending))
 
     def done(self, summary: str = "") -> Released:
-        note = notes.done_note(_checked("summary", _note, summary))
+        summary = _checked("summary", _note, summary)
         with self._writing() as writer:
-            writer.finish(note)
+            writer.finish(summary)
         return Released(writer.agent, True)
 
     @contextmanager
@@ -180,17 +181,17 @@ class Marvin:
         except BaseException:
             self._token = before
             raise
-        last_note = notes.release_note()
+        ending = Ending()
         try:
             yield held
         except BaseException as error:
             if not isinstance(error, KeyboardInterrupt) and not (isinstance(error, SystemExit) and not error.code):
-                last_note = notes.death_note(Death(Cause.CRASHED))
+                ending = died(Death(Cause.CRASHED))
             raise
         finally:
             with self._writing() as writer:
                 if writer.holds:
-                    writer.release(last_note)
+                    writer.release(ending)
 
     def environment(self) -> dict[str, str]:
         """The variables that make a child's `marvin-watch` commands count as this object's own."""

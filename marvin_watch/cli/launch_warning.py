@@ -9,7 +9,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import format_duration
 from marvin_watch.cli.output import warn
 from marvin_watch.hooks.lease_view import read_lease_view
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from marvin_watch.project.locate import Project, find_project
 from marvin_watch.state.lock import is_watched
 
@@ -24,7 +24,7 @@ def warn_of_launch(folder: str | None) -> None:
     with suppress(MarvinError, OSError):  # The terminal may be gone.
         project = find_project(folder)
         lease_view = read_lease_view(project, time.time_ns()) if is_watched(project.home) else None
-        if lease_view and notes.is_by_hand(lease_view.lease.holding.note) and (warning := _coming_launch(project)):
+        if lease_view and lease_view.lease.ended(How.BY_HAND) and (warning := _coming_launch(project)):
             warn(warning)
 
 

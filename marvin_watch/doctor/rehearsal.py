@@ -15,10 +15,9 @@ from marvin_watch.base.times import MINUTE, SECOND, format_duration
 from marvin_watch.base.usage import Spent, format_amount
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.doctor.scratch import FILE, FIRST_TEXT, git, moved, scratch_project
-from marvin_watch.memory import notes
 from marvin_watch.memory.terms import load_term, new_token
 from marvin_watch.memory.writer import writing
-from marvin_watch.policy.evidence import Ending, Process
+from marvin_watch.policy.evidence import Outcome, Process
 from marvin_watch.policy.state import Run
 from marvin_watch.policy.verdict import in_words
 from marvin_watch.project.in_force import config_to_report
@@ -71,7 +70,7 @@ class Rehearsal(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    ending: Ending
+    ending: Outcome
     answered: bool = False  # A model did.
     confirmed: bool = False
     edited: bool = False
@@ -97,7 +96,7 @@ def _rehearse(project: Project, settings: Settings, successor: Successor) -> Reh
         with signals_deferred() as signals, scratch_project(working_folder(project, successor)) as scratch:
             seen = _play(scratch, settings, moved(successor, project, scratch), signals)
     except (MarvinError, OSError) as error:
-        seen = _Seen(Ending(None, f"could not be started ({as_ours(error).cause.rstrip('.')})", misconfigured=True))
+        seen = _Seen(Outcome(None, f"could not be started ({as_ours(error).cause.rstrip('.')})", misconfigured=True))
     return _judge(successor, seen)
 
 
@@ -110,7 +109,7 @@ def _play(scratch: Project, settings: Settings, successor: Successor, signals: l
     run = Run(successor.name, scratch.agent, now, run_id(now, "rehearsal"), new_token())
     make_folder((folder := runs.folder(run.id)).path)
     with writing(scratch, run.agent, run.token) as writer:
-        writer.take_for_run(notes.starting_note(limit))
+        writer.take_for_run(limit)
     command = command_for(scratch, settings, successor, run.agent, run.token, folder)
     steps = (_CONFIRM, *_WORK * _may_edit(successor), _FINISH)
     prompt = opening(run.agent, scratch.name, limit, (), successor.access if successor.preset else None)
@@ -132,7 +131,7 @@ def _play(scratch: Project, settings: Settings, successor: Successor, signals: l
     return _Seen(ending, process.usage.worked, confirmed, edited, committed, process.usage.spent, cut_short)
 
 
-def _follow(runs: Runs, run: Run, signals: list[int]) -> tuple[Ending | None, str]:
+def _follow(runs: Runs, run: Run, signals: list[int]) -> tuple[Outcome | None, str]:
     """Until it has ended, which gives how; or until it must be stopped, which gives why."""
     failing_since = 0
     while not signals:

@@ -9,8 +9,8 @@ from marvin_watch.handoff import recent, work
 from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.findings import Findings, gather
 from marvin_watch.handoff.quoting import TITLE, quoted
-from marvin_watch.memory import notes
 from marvin_watch.memory.appended import appended_sections
+from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.handover import RELEASED, SILENT, Handover
 from marvin_watch.memory.lineage import LASTING, newest_first
 from marvin_watch.memory.survey import Survey
@@ -143,7 +143,7 @@ def _lease(survey: Survey, for_holder: bool) -> str:
     else:
         line = f"{lease.agent} was in charge, and has been silent for {format_duration(now - holder.heard)}. {free}"
     note = lease.holding.note
-    if note.strip() in ("", notes.release_note()) or notes.is_starting(note):
+    if not note.strip() or lease.note.ending == Ending() or lease.note.starting:
         return line
     if not holder.trusted:
         return f"{line} Its note is withheld: the name is not trusted here."

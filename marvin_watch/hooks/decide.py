@@ -9,6 +9,7 @@ from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, 
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole
 from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How, died
 from marvin_watch.memory.lease import beat_interval
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
@@ -109,7 +110,7 @@ def _holder(hook_input: HookInput, lease_view: LeaseView, run: Session) -> HookD
     payload, now, rules = hook_input.payload, hook_input.now, hook_input.rules
     if payload.moment is HookEvent.FAILURE:
         if hook_input.death and hook_input.death.cause in LASTING and not run.supervised:
-            return _release(hook_input, run, run.note_for(hook_input.death))
+            return _release(hook_input, run, run.ending_by(hook_input.death))
         return _keep(hook_input)
     if payload.moment in (HookEvent.START, HookEvent.COMPRESS):
         return _forgetful(hook_input, run)
@@ -144,7 +145,7 @@ def _heard(hook_input: HookInput, lease_view: LeaseView, run: Session) -> HookDe
     unconfirmed = lease_view.lease.starting or (run.supervised and not lease_view.local.confirmed)
     if unconfirmed or 0 <= now - lease_view.touched < beat_interval(rules):
         return HookDecision(hook_input.runs, activity)
-    return HookDecision(hook_input.runs, activity, write=Beat(notes.busy_note_until(lease_view.excused_until, now)))
+    return HookDecision(hook_input.runs, activity, write=Beat(notes.busy_until(lease_view.excused_until, now).excuse))
 
 
 def _forgetful(hook_input: HookInput, run: Session) -> HookDecision:
@@ -194,8 +195,10 @@ def _replaced(hook_input: HookInput, lease_view: LeaseView, run: Session, news: 
     if payload.moment is HookEvent.PROMPT and payload.auto_resume:
         if not lease_view.is_free(hook_input.now):
             return _keep(hook_input, Reply(refuse=news))
-        if (note := lease_view.lease.holding.note) == notes.STOPPED or notes.summary_in(note) is not None:
-            return _keep(hook_input, Reply(refuse=wording.CALLED_OFF if note == notes.STOPPED else wording.FINISHED))
+        if lease_view.lease.ended(How.STOPPED):
+            return _keep(hook_input, Reply(refuse=wording.CALLED_OFF))
+        if lease_view.lease.ended(How.DONE):
+            return _keep(hook_input, Reply(refuse=wording.FINISHED))
         runs = with_first(hook_input.runs, run._replace(stopped="", ended=False, token=hook_input.token))
         activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after, in_turn=True)
         return HookDecision(runs, activity, Reply(wording.RESUMED, handoff=True), Retake())
@@ -243,18 +246,18 @@ def _end(hook_input: HookInput, run: Session, standing: SessionRole) -> HookDeci
     if standing is not SessionRole.HOLDING or run.supervised:
         return _keep(hook_input)
     if hook_input.death:
-        return _release(hook_input, ended, run.note_for(hook_input.death))
+        return _release(hook_input, ended, run.ending_by(hook_input.death))
     if run.token and hook_input.token:
         return _keep(hook_input)  # `run` has the exit code, and its command may yet start another session.
     if hook_input.activity.in_turn and not payload.by_hand:
-        return _release(hook_input, ended, notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None)))
-    return _release(hook_input, ended, notes.BY_HAND)
+        return _release(hook_input, ended, died(Death(Cause.CRASHED, vendor=run.vendor or None)))
+    return _release(hook_input, ended, Ending(How.BY_HAND))
 
 
-def _release(hook_input: HookInput, run: Session, note: str) -> HookDecision:
-    runs = with_changed(hook_input.runs, run, run._replace(stopped=note))
+def _release(hook_input: HookInput, run: Session, ending: Ending) -> HookDecision:
+    runs = with_changed(hook_input.runs, run, run._replace(stopped=notes.spell(ending)))
     # Its very next tool call must be noted, for it shows that the account works again.
-    return HookDecision(runs, hook_input.activity._replace(in_turn=False, worked_at=0), write=Release(note))
+    return HookDecision(runs, hook_input.activity._replace(in_turn=False, worked_at=0), write=Release(ending))
 
 
 def _keep(hook_input: HookInput, reply: Reply | None = None) -> HookDecision:

@@ -8,6 +8,7 @@ from marvin_watch.hooks.activity import Activity
 from marvin_watch.hooks.lease_view import LeaseView
 from marvin_watch.hooks.processes import Processes
 from marvin_watch.hooks.sessions import Sessions
+from marvin_watch.memory.ending import Ending
 from marvin_watch.project.config import LeaseRules
 
 
@@ -36,11 +37,11 @@ class HookInput(NamedTuple):
 
 
 class Beat(NamedTuple):
-    note: str = ""
+    busy_for: int = 0
 
 
 class Release(NamedTuple):
-    note: str
+    ending: Ending
 
 
 class Retake(NamedTuple):

@@ -6,7 +6,7 @@ from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.processes import is_running
 from marvin_watch.hooks.sessions import Session, load_sessions
 from marvin_watch.hooks.transcripts import death_at_the_end, holders_view, release_for_holder
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How, died
 from marvin_watch.project.locate import Project
 from marvin_watch.system.ancestry import process_space
 
@@ -18,7 +18,7 @@ def follow_holder(project: Project, now: int) -> tuple[int, ...]:
     if _is_gone(run, project):
         with project.home.lock():
             if run == _followed(project) and (view := holders_view(project, now)):
-                release_for_holder(project, view, _last_note(run, project, now, view.touched), now, ended=True)
+                release_for_holder(project, view, _ending(run, project, now, view.touched), now, ended=True)
     return tuple(filter(is_running, filter(None, (run.pid, run.server))))
 
 
@@ -35,10 +35,10 @@ def _is_gone(run: Session, project: Project) -> bool:
     return not is_running(run.server) or not (is_running(run.pid) or load_activity(project.home).in_turn)
 
 
-def _last_note(run: Session, project: Project, now: int, last_word: int) -> str:
+def _ending(run: Session, project: Project, now: int, last_word: int) -> Ending:
     if death := death_at_the_end(run, now, since=last_word):
-        return run.note_for(death)
+        return run.ending_by(death)
     would_have_said = dialect_of(run.vendor).awaits_end and not run.server
     if would_have_said or load_activity(project.home).in_turn:
-        return notes.death_note(Death(Cause.CRASHED, vendor=run.vendor or None))
-    return notes.BY_HAND
+        return died(Death(Cause.CRASHED, vendor=run.vendor or None))
+    return Ending(How.BY_HAND)

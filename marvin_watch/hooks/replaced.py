@@ -15,7 +15,7 @@ from marvin_watch.hooks.edits import edits
 from marvin_watch.hooks.lease_view import LeaseView
 from marvin_watch.hooks.roll import Entry, load_roll
 from marvin_watch.hooks.sessions import Session
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from marvin_watch.project.home import Home
 
 _ROOM = 7_000  # In bytes, of what every CLI lets a hook say.
@@ -87,6 +87,6 @@ def _end_elsewhere(lease_view: LeaseView) -> list[str]:
     lease = lease_view.lease
     if not lease.released:
         return []
-    finished = notes.summary_in(lease.holding.note) is not None
+    finished = lease.ended(How.DONE)
     how = f"stopped ({lease.death.cause})" if lease.death else "said it had finished" if finished else "stepped down"
     return [f"- {shown(lease.agent)} was in charge last, and {how}. `marvin-watch resume` shows what it left."]

@@ -163,10 +163,10 @@ def _carry_out(plan: HookDecision, hook_input: HookInput, project: Project) -> N
         run = runs[0]
         writer = Writer(project, run.agent, run.token or None, hook_input.now)
         match plan.write:
-            case Beat(note):
-                writer.beat(note)
-            case Release(note):
-                writer.release(note)
+            case Beat(busy_for):
+                writer.beat(busy_for)
+            case Release(ending):
+                writer.release(ending)
             case Retake():
                 writer.take()
                 runs = (run._replace(term=writer.term), *runs[1:])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Death
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, died
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -43,8 +43,8 @@ class Session(NamedTuple):
     prompts: tuple[Prompt, ...] = ()  # The oldest first.
     caught_up: int = 0  # When it was last told what its successors did.
 
-    def note_for(self, death: Death) -> str:
-        return notes.death_note(death.of(account_in(self.account)))
+    def ending_by(self, death: Death) -> Ending:
+        return died(death.of(account_in(self.account)))
 
     def has(self, session: str) -> bool:
         return session == self.session or session in self.earlier

@@ -15,6 +15,8 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.lease_view import LeaseView, SessionRole, read_lease_view
 from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.sessions import Session, load_sessions, save_sessions
+from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.writer import Writer
 from marvin_watch.project.locate import Project
 from marvin_watch.system.files import read_tail
@@ -39,7 +41,7 @@ def record_if_ended(project: Project, now: int) -> Death | None:
         death = death_at_the_end(run, now, since=view.touched)
         if not death or death.cause not in LASTING:
             return None
-        release_for_holder(project, view, run.note_for(death), now)
+        release_for_holder(project, view, run.ending_by(death), now)
         return death
 
 
@@ -49,11 +51,11 @@ def holders_view(project: Project, now: int) -> LeaseView | None:
     return view if runs and view and view.standing(runs[0], runs) is SessionRole.HOLDING else None
 
 
-def release_for_holder(project: Project, view: LeaseView, note: str, now: int, *, ended: bool = False) -> None:
+def release_for_holder(project: Project, view: LeaseView, ending: Ending, now: int, *, ended: bool = False) -> None:
     """Call with the home's lock held."""
     run, *earlier = load_sessions(project.home)
-    Writer(project, run.agent, view.local.token, now).release(note)
-    save_sessions(project.home, (run._replace(stopped=note, ended=ended), *earlier))
+    Writer(project, run.agent, view.local.token, now).release(ending)
+    save_sessions(project.home, (run._replace(stopped=notes.spell(ending), ended=ended), *earlier))
 
 
 def death_of(payload: Payload, now: int, last_word: int) -> Death | None:

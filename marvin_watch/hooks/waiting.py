@@ -9,6 +9,7 @@ from marvin_watch.hooks.payloads import dialect_of
 from marvin_watch.hooks.sessions import Prompt, Session, load_sessions
 from marvin_watch.hooks.transcripts import holders_view, last_lines
 from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.notes import Note
 from marvin_watch.memory.writer import Writer
 from marvin_watch.policy.evidence import Screen, Wait
 from marvin_watch.project.locate import Project
@@ -24,7 +25,7 @@ def holders_screen(project: Project, lease: Lease | None, now: int) -> Screen | 
     return Screen(prompt and Wait(prompt.since, prompt.question))
 
 
-def beat_for_holder(project: Project, note: str, now: int) -> None:
+def beat_for_holder(project: Project, note: Note, now: int) -> None:
     with project.home.lock():
         if view := holders_view(project, now):
             Writer(project, view.lease.agent, view.local.token, now).beat_for(note)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
+from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import Lease
-from marvin_watch.memory.notes import summary_in
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -57,6 +57,6 @@ def note_forced(where: Home) -> None:
 
 def last_done(handover: Handover, lease: Lease) -> tuple[int, str]:
     """When a holder last said `done`, and who."""
-    if lease.released_at is not None and summary_in(lease.holding.note) is not None:
+    if lease.released_at is not None and lease.ended(How.DONE):
         return lease.released_at, lease.agent
     return handover.finished, handover.finished_by

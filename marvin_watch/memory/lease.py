@@ -8,6 +8,8 @@ from marvin_watch.base.death import Death
 from marvin_watch.channel import timestamps
 from marvin_watch.channel.records.marvin import Holding
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How
+from marvin_watch.memory.notes import Note
 from marvin_watch.memory.pages import Memory
 from marvin_watch.project.config import LeaseRules
 
@@ -28,12 +30,26 @@ class Lease(NamedTuple):
         return self.released_at is not None
 
     @property
+    def note(self) -> Note:
+        return notes.read(self.holding.note)
+
+    @property
+    def ending(self) -> Ending | None:
+        """None until it is released. A release of `ferry`'s may have any note."""
+        if not self.released:
+            return None
+        return self.note.ending or Ending(text=self.holding.note)
+
+    def ended(self, how: How) -> bool:
+        return self.ending is not None and self.ending.how is how
+
+    @property
     def shows_life(self) -> bool:
-        return not self.released and notes.is_sign_of_life(self.holding.note)
+        return not self.released and self.note.is_sign_of_life
 
     @property
     def death(self) -> Death | None:
-        return notes.death_in(self.holding.note) if self.released else None
+        return self.ending.death if self.ending else None
 
     @property
     def written_at(self) -> int:
@@ -41,7 +57,7 @@ class Lease(NamedTuple):
 
     def excuse(self, rules: LeaseRules) -> int:
         """For how long its note excuses a silence. Whatever the note says, every excuse expires."""
-        return min(notes.excuse_in(self.holding.note), rules.stale_after)
+        return min(self.note.excuse, rules.stale_after)
 
 
 def beat_interval(rules: LeaseRules) -> int:
@@ -65,7 +81,7 @@ def claims(memory: Memory, now: int) -> list[Lease]:
     for agent, holding in memory.holdings.items():
         brief = memory.verified(agent)
         spoke = brief is not None and brief.updated_at > holding.touched_at
-        starting = notes.is_starting(holding.note) and not spoke
+        starting = notes.read(holding.note).starting and not spoke
         leases.append(Lease(agent, holding.taken_at, holding, _released_at(holding, memory, now), starting))
     return sorted(leases, key=lambda lease: (lease.start, lease.agent), reverse=True)
 

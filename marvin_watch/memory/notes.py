@@ -1,127 +1,150 @@
-"""What a holding's note can say. Ferryman has no other field for a release, a death or an excuse."""
+"""A holding's note, on the wire. Ferryman has no other field for a release, a death or an excuse.
+
+The note is an English phrase. Only this file spells or reads it; all other code has a `Note` or an `Ending`.
+"""
 
 import re
 from contextlib import suppress
 from functools import lru_cache
+from typing import NamedTuple
 
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.channel import timestamps
 from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.memory.ending import Ending, How, died
 
 # Ferryman's own quiet window. A release is dated back by this much, whatever ours is.
 BACKDATE = 30 * MINUTE
 
 _MILLISECOND = SECOND // 1000
-_RELEASED, _BUSY, _STARTING = "released", "busy for ", "starting a successor, within "
+_RELEASED = "released"
+_BUSY = "busy for "
+_STARTING = "starting a successor, within "
 _WAITING = "waiting for the human since "
-# The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
-BY_HAND = f"{_RELEASED}: by hand"
-STOPPED = f"{_RELEASED}: stopped by the human"
-_FINISHED = f"{_RELEASED}: finished the work"
+# Each follows "released: ", and the holder's own words may follow it in turn.
+_PHRASES = {How.BY_HAND: "by hand", How.STOPPED: "stopped by the human", How.DONE: "finished the work"}
 
 
-def release_note(text: str = "") -> str:
-    return text if _is_plain_release(text) else f"{_RELEASED}: {text}" if text else _RELEASED
+class Note(NamedTuple):
+    """It says one thing at most. A plain heartbeat says nothing."""
+
+    text: str = ""  # The writer's own words, which mean nothing to us.
+    excuse: int = 0  # For how long the holder may be silent.
+    starting: bool = False  # A watcher took the lease for a successor, which has `excuse` to confirm.
+    waiting_since: int | None = None  # The holder stands at a prompt. The question stays on its machine.
+    ending: Ending | None = None
+
+    @property
+    def is_sign_of_life(self) -> bool:
+        return not (self.ending or self.starting)
+
+    @property
+    def hints_at_release(self) -> bool:
+        """`ferry` allows any note on a release, such as "released for lunch"."""
+        return self.text.startswith(_RELEASED)
 
 
-def by_hand_note(text: str = "") -> str:
-    return f"{BY_HAND}: {text}" if text else BY_HAND
-
-
-def is_by_hand(note: str) -> bool:
-    return f"{note}: ".startswith(f"{BY_HAND}: ")
-
-
-def death_note(death: Death) -> str:
-    until = f" until {timestamps.render(death.until // SECOND * SECOND)}" if death.until else ""
-    return release_note(death.cause + until + (f" ({death.spent})" if death.spent else ""))
-
-
-def done_note(summary: str = "") -> str:
-    return f"{_FINISHED}: {summary}" if summary else _FINISHED
-
-
-def summary_in(note: str) -> str | None:
-    """None unless `done` wrote it."""
-    return note[len(_FINISHED) + 2 :] if f"{note}: ".startswith(f"{_FINISHED}: ") else None
-
-
-def busy_note(duration: int) -> str:
-    return f"{_BUSY}{duration / SECOND:.10g}s"
-
-
-def busy_note_until(until: int, now: int) -> str:
+def busy_until(until: int, now: int) -> Note:
     """For a beat that keeps what is left of an excuse, if anything is."""
-    left = (until - now) // _MILLISECOND * _MILLISECOND
-    return busy_note(left) if left > 0 else ""
+    return Note(excuse=max(until - now, 0) // _MILLISECOND * _MILLISECOND)
 
 
-def waiting_note(since: int) -> str:
-    """A watcher's beat for a holder that stands at a prompt. The question stays on its machine."""
-    return f"{_WAITING}{timestamps.render(since // _MILLISECOND * _MILLISECOND)}"
+def waiting(since: int) -> Note:
+    return Note(waiting_since=since // _MILLISECOND * _MILLISECOND)
 
 
-def waiting_since(note: str) -> int | None:
-    with suppress(ValueError):
-        return timestamps.parse(note.removeprefix(_WAITING)) if note.startswith(_WAITING) else None
-    return None
+def is_reserved(text: str) -> bool:
+    """Whether a reader could take these words of a user's for one of our own notes."""
+    return text.startswith((_RELEASED, _STARTING, _WAITING)) or read(text).excuse > 0
 
 
-def starting_note(duration: int) -> str:
-    return f"{_STARTING}{duration / SECOND:.10g}s"
+def asked_of_release(text: str) -> Ending:
+    """What `release --note TEXT` means. It may name a death, but only `done` and `stop` can say what they say."""
+    ending = read(text).ending or _ending_in(text)
+    if ending.how in (How.RELEASED, How.DIED, How.BY_HAND):
+        return ending
+    return Ending(text=text)
 
 
-def is_reserved(note: str) -> bool:
-    return note.startswith((_RELEASED, _STARTING, _WAITING)) or excuse_in(note) > 0
+def spell(note: Note | Ending) -> str:
+    if isinstance(note, Ending):
+        return _joined(_RELEASED, _spell_ending(note))
+    if note.ending:
+        return spell(note.ending)
+    if note.excuse:
+        return f"{_STARTING if note.starting else _BUSY}{note.excuse / SECOND:.10g}s"
+    if note.waiting_since is not None:
+        return _WAITING + timestamps.render(note.waiting_since)
+    return note.text
 
 
-def is_starting(note: str) -> bool:
-    return note.startswith(_STARTING) and excuse_in(note) > 0
-
-
-def excuse_in(note: str) -> int:
-    match = note.startswith((_BUSY, _STARTING)) and re.fullmatch(
-        rf"(?:{_BUSY}|{_STARTING})([0-9]{{1,9}}(?:\.[0-9]+)?)s", note
-    )
-    return round(float(match[1]) * SECOND) if match else 0
-
-
-@lru_cache(maxsize=16)
-def death_in(note: str) -> Death | None:
-    match = re.fullmatch(rf"released: ({'|'.join(Cause)})(?: until (\S+))?(?: \((.*)\))?", note)
-    if not match:
-        return None
-    until = None
-    with suppress(ValueError):
-        until = timestamps.parse(match[2] or "")
-    return Death(Cause(match[1]), until, *account_in(match[3] or "") or ())
+@lru_cache(maxsize=64)
+def read(text: str) -> Note:
+    head, _, rest = text.partition(":")
+    if head == _RELEASED:
+        return Note(ending=_ending_in(rest[1:]) if rest.startswith(" ") else Ending(text=rest))
+    if text.startswith((_BUSY, _STARTING)):
+        match = re.fullmatch(rf"({_BUSY}|{_STARTING})([0-9]{{1,9}}(?:\.[0-9]+)?)s", text)
+        excuse = round(float(match[2]) * SECOND) if match else 0
+        if excuse:
+            return Note(excuse=excuse, starting=text.startswith(_STARTING))
+    if text.startswith(_WAITING):
+        with suppress(ValueError):
+            return Note(waiting_since=timestamps.parse(text.removeprefix(_WAITING)))
+    return Note(text)
 
 
 def released_at(holding: Holding, brief: Brief | None, now: int) -> int | None:
     """When the holder let go, if this holding is a release."""
+    note = read(holding.note)
     # A first take has both dates alike, which a release, dated back, never has.
-    if not holding.note or holding.touched_at == holding.taken_at or excuse_in(holding.note):
+    if not holding.note or holding.touched_at == holding.taken_at or note.excuse:
         return None
     at = holding.touched_at + BACKDATE
     if brief and brief.updated_at > at:
         return None  # The holding that came with this brief is still on its way.
-    if _is_plain_release(holding.note):
+    if note.ending:
         return at
     # `ferry` allows any note on a release, and then only the dates give it away.
     dated_back = holding.touched_at < max(holding.taken_at, brief.updated_at if brief else 0)
-    return at if at <= now and (dated_back or holding.note.startswith(_RELEASED)) else None
+    return at if at <= now and (dated_back or note.hints_at_release) else None
 
 
-def is_sign_of_life(note: str) -> bool:
-    """Neither a release nor what a watcher wrote is one."""
-    return not (_is_plain_release(note) or is_starting(note))
+def _spell_ending(ending: Ending) -> str:
+    if ending.death:
+        return _spell_death(ending.death)
+    if ending.how in _PHRASES:
+        return _joined(_PHRASES[ending.how], ending.text)
+    if _ending_in(ending.text) != ending:
+        return f'"{ending.text}"'  # Bare, these words would be read as one of our phrases.
+    return ending.text
 
 
-def is_inferred_release(note: str) -> bool:
-    return not note.startswith(_RELEASED)
+def _spell_death(death: Death) -> str:
+    words = str(death.cause)
+    if death.until:
+        words += f" until {timestamps.render(death.until // SECOND * SECOND)}"
+    if death.spent:
+        words += f" ({death.spent})"
+    return words
 
 
-def _is_plain_release(note: str) -> bool:
-    return note == _RELEASED or note.startswith(f"{_RELEASED}:")
+def _ending_in(words: str) -> Ending:
+    phrase, _, text = words.partition(": ")
+    for how, known in _PHRASES.items():
+        if phrase == known:
+            return Ending(how, text)
+    match = re.fullmatch(rf"({'|'.join(Cause)})(?: until (\S+))?(?: \((.*)\))?", words)
+    if not match:
+        return Ending(text=words)
+    until = None
+    with suppress(ValueError):
+        until = timestamps.parse(match[2] or "")
+    account = account_in(match[3] or "") or ()
+    return died(Death(Cause(match[1]), until, *account))
+
+
+def _joined(phrase: str, text: str) -> str:
+    return f"{phrase}: {text}" if text else phrase

@@ -13,9 +13,11 @@ from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.appended import record_edit
 from marvin_watch.memory.callers import load_caller, own_caller, save_caller
+from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.handover import record_handover
 from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term_tag
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
+from marvin_watch.memory.notes import Note
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.terms import LocalTerm, is_supervised, load_term, needed_permit, save_term
 from marvin_watch.project.home import Home
@@ -78,14 +80,15 @@ class Writer:
             return None
         return f"The brief is {size:,} characters, of {MAX_PAGE_CHARS:,} at most. {_how_to_condense(self._sections)}"
 
-    def take(self, note: str = "", *, force: bool = False, command: str = "take") -> None:
+    def take(self, text: str = "", *, force: bool = False, command: str = "take") -> None:
         if not force and (holder := self._live_holder()):
             remedy = f"Wait until it steps down or goes quiet, or replace it with `marvin-watch {command} --force`."
             raise Refused(f"{holder}\n{remedy}")
-        self._hold(note, command=command, force=force)
+        self._hold(Note(text), command=command, force=force)
 
-    def take_for_run(self, note: str = "") -> None:
+    def take_for_run(self, confirm_within: int = 0) -> None:
         """Begin a term for a run that is about to start. This write is not the run's own."""
+        note = Note(excuse=confirm_within, starting=confirm_within > 0)
         stamp: int | None = next_stamp(self.memory, self.agent, self.now, new_term=True)
         if stamp and self.project.arbiter:
             from marvin_watch.memory.asking import use_bid
@@ -94,13 +97,13 @@ class Writer:
         if stamp:
             self._write_term(note, stamp, new_term=True, confirms=False)
 
-    def beat(self, note: str = "") -> None:
+    def beat(self, busy_for: int = 0) -> None:
         self._refuse_old_token()
         if holder := self._live_holder():
             raise Refused(f"{holder} {STOP}")
-        self._hold(note)
+        self._hold(Note(excuse=busy_for))
 
-    def beat_for(self, note: str) -> None:
+    def beat_for(self, note: Note) -> None:
         """The watcher's beat for a holder here. It never waits for an arbiter, where the watcher speaks by itself."""
         if self.holds and not self._is_superseded():
             self._write_term(note, next_stamp(self.memory, self.agent, self.now, new_term=False), new_term=False)
@@ -123,22 +126,23 @@ class Writer:
         before = self._page_to_edit()
         if self.holds and self.lease and self.lease.starting and not append:
             changes = self._keeping_the_plan(changes, before.get("next", "").strip())
-        stamp = self._hold("")  # First: text that is refused is a heartbeat all the same.
+        stamp = self._hold(Note())  # First: text that is refused is a heartbeat all the same.
         self._write_page(_edited(before, changes, append), stamp)
         record_edit(self.project.home, changes, append=append)
 
-    def finish(self, note: str) -> None:
+    def finish(self, summary: str) -> None:
         """Clear `next` and let go. A run may do so after its own release, and anyone while the lease is free."""
         if not self.owns_term:
             self._refuse_old_token()
         if holder := self._live_holder():
             raise Refused(f"{holder} Only it can finish the work; `marvin-watch take --force` replaces it.")
-        stamp = self._hold("")
+        stamp = self._hold(Note())
         if self.leading:
             self._write_page(self._page_to_edit() | {"next": ""}, stamp)
-        Writer(self.project, self.agent, self.token, stamp + 1).release(note)  # It reads what was just written.
+        # A new writer, which reads what was just written.
+        Writer(self.project, self.agent, self.token, stamp + 1).release(Ending(How.DONE, summary))
 
-    def release(self, note: str) -> bool:
+    def release(self, ending: Ending) -> bool:
         """False if there was nothing of ours to release."""
         if not self.owns_term or not self.lease:
             if holder := self._live_holder():
@@ -148,7 +152,7 @@ class Writer:
         dated = next_stamp(self.memory, self.agent, self.now, new_term=False) - notes.BACKDATE
         if dated == self.lease.start:  # Equal dates mark a first take.
             dated += 1
-        self._write_holding(Holding(self.agent, self.lease.start, dated, note))
+        self._write_holding(Holding(self.agent, self.lease.start, dated, notes.spell(ending)))
         if self.local.term:
             save_term(self.project.home, self.local._replace(released=True))
         return True
@@ -189,7 +193,7 @@ class Writer:
         ago = format_duration(self.now - holder.heard)
         return f"{who} holds Marvin, which puts it in charge of this project. It was heard {ago} ago."
 
-    def _hold(self, note: str, *, command: str = "", force: bool = False) -> int:
+    def _hold(self, note: Note, *, command: str = "", force: bool = False) -> int:
         stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)
         begins_at = self._arbitrated(stamp, command, force)
         return self._write_term(note, begins_at or stamp, new_term=bool(begins_at) or not self.holds)
@@ -215,8 +219,9 @@ class Writer:
 
         return load_known(self.project.home).is_anothers
 
-    def _write_term(self, note: str, stamp: int, *, new_term: bool, confirms: bool = True) -> int:
-        holding = Holding(self.agent, self.lease.start if self.lease and not new_term else stamp, stamp, note)
+    def _write_term(self, note: Note, stamp: int, *, new_term: bool, confirms: bool = True) -> int:
+        start = self.lease.start if self.lease and not new_term else stamp
+        holding = Holding(self.agent, start, stamp, notes.spell(note))
         self.term = term_name(self.agent, holding.taken_at)
         if not new_term:
             local = self.local._replace(confirmed=True) if self.token else self.local

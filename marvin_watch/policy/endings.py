@@ -4,11 +4,11 @@ from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How, died
 from marvin_watch.memory.lease import Lease
 from marvin_watch.policy import budget, spending
 from marvin_watch.policy.alerts import Kind
-from marvin_watch.policy.evidence import Ending
+from marvin_watch.policy.evidence import Outcome
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.state import Bill, CleanEnd, FailedRun, Run, Stop
 from marvin_watch.policy.verdict import State, in_words, summary_of
@@ -29,16 +29,16 @@ WHY_STOPPED = {
 }
 
 
-def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> str:
-    """Book how the run ended, and return the note for its release."""
+def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> Ending | None:
+    """Book how the run ended, and return its term's ending. None if there is no release to write."""
     policy_state, started = plan.policy_state, plan.evidence.process.started
     stop = run.stopping or (Stop.LET_GO if run.let_go or (lease and lease.released) else None)
     if stop in (Stop.SPENT, Stop.ALLOWANCE, Stop.LAPSED) and lease and lease.released and not lease.death:
         stop = Stop.LET_GO  # It was quicker, and its own last word stands.
     if stop is None and lease is None and run.term:
         stop = Stop.DISPLACED
-    how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else ending.detail
-    fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": ending.code}
+    how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else outcome.detail
+    fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": outcome.code}
     fields |= policy_state.bills.get(run.id, Bill(0)).spent._asdict()
 
     if stop is Stop.HALTED or plan.evidence.process.halted:
@@ -46,7 +46,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         plan.log("ended", words, cause=None, confirmed=run.confirmed, **fields)
         if not started:
             budget.refund(policy_state)
-        return "" if lease and lease.released else notes.STOPPED
+        return None if lease and lease.released else Ending(How.STOPPED)
 
     if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED, Stop.LAPSED):
         plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
@@ -56,48 +56,50 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, ending: Ending) -> st
         elif run.stopping:
             headline = f"successor {run.successor} was stopped"
             plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that just one agent is at work.")
-        calling_off = notes.death_note(Death(Cause.LAUNCH_FAILED))
+        calling_off = died(Death(Cause.LAUNCH_FAILED))
         if stop is Stop.LAPSED:  # No fault of the successor's, so it does not rest.
-            unfinished = notes.death_note(Death(Cause.CRASHED)) if run.confirmed else calling_off
-            return notes.release_note() if plan.verdict.state is State.IDLE else unfinished
-        return {Stop.DISPLACED: "", Stop.CALLED_OFF: calling_off, Stop.YIELDED: notes.release_note()}[stop]
+            unfinished = died(Death(Cause.CRASHED)) if run.confirmed else calling_off
+            return Ending() if plan.verdict.state is State.IDLE else unfinished
+        return {Stop.DISPLACED: None, Stop.CALLED_OFF: calling_off, Stop.YIELDED: Ending()}[stop]
 
-    death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else ending.death or _at_cap(plan, stop))
+    death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else outcome.death or _at_cap(plan, stop))
     capped = death is not None and death.cause is Cause.CAP
-    if run.confirmed and (capped or (not death and (stop is Stop.LET_GO or (stop is None and ending.code == 0)))):
+    if run.confirmed and (capped or (not death and (stop is Stop.LET_GO or (stop is None and outcome.code == 0)))):
         holder = plan.evidence.situation.holder
-        progress = ending.changed or bool(lease and holder and holder.directed >= holder.began)
-        policy_state.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(ending))
+        progress = outcome.changed or bool(lease and holder and holder.directed >= holder.began)
+        policy_state.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(outcome))
         budget.forgive(policy_state, run.successor)
         finished = bool(lease and holder and summary_of(holder) is not None)
-        outcome = "finished the work" if finished else "made progress" if progress else "made no progress"
-        words = f"{run.successor} {outcome}, {'reached its cap, ' * capped}and stepped down."
+        result = "finished the work" if finished else "made progress" if progress else "made no progress"
+        words = f"{run.successor} {result}, {'reached its cap, ' * capped}and stepped down."
         fields |= {"finished": finished, "progress": progress}
         plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
-        return "" if stop is Stop.LET_GO else notes.release_note(Cause.CAP if capped else "")
+        if stop is Stop.LET_GO:
+            return None
+        return died(Death(Cause.CAP)) if capped else Ending()
 
-    error = "" if death else f"Its error: {one_line(ending.error, 300)}" if ending.error else _last_words(ending)
+    error = "" if death else f"Its error: {one_line(outcome.error, 300)}" if outcome.error else _last_words(outcome)
     death = death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
     death = death.of(account_in(plan.evidence.vendors.get(run.successor, "")))
     ran_for = plan.now - (run.spawned or plan.now)
-    how = f"{how}, and {ending.detail}" if run.stopping and ending.misconfigured else how
+    how = f"{how}, and {outcome.detail}" if run.stopping and outcome.misconfigured else how
     why = f"{in_words(death)}. It {how}" + (
-        f" (it ran for {format_duration(ran_for)})" if ending.code is not None else ""
+        f" (it ran for {format_duration(ran_for)})" if outcome.code is not None else ""
     )
     plan.log("ended", f"{run.successor}: {why}.", cause=death.cause, confirmed=run.confirmed, **fields)
 
     # After a good long run its past failures are forgotten, and a full context is mended by a fresh start.
     proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
     excused = proved_itself and death.cause is Cause.CONTEXT
-    failure = FailedRun(run.successor, why, not run.confirmed and ending.misconfigured, excused, error)
+    failure = FailedRun(run.successor, why, not run.confirmed and outcome.misconfigured, excused, error)
     policy_state.failures = (*policy_state.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
         budget.forgive(policy_state, run.successor)
     if not excused:
-        printed = ending.printed if ending.death else None
+        printed = outcome.printed if outcome.death else None
         budget.note_failure(policy_state, run.successor, death, plan.settings.launch, plan.now, printed)
     # A cap reads as a release, and this run never took over.
-    return notes.death_note(Death(Cause.LAUNCH_FAILED) if capped else death)
+    return died(Death(Cause.LAUNCH_FAILED) if capped else death)
 
 
 def _at_cap(plan: Plan, stop: Stop | None) -> Death | None:
@@ -107,6 +109,6 @@ def _at_cap(plan: Plan, stop: Stop | None) -> Death | None:
     return Death(Cause.CAP) if stop is Stop.SPENT else None
 
 
-def _last_words(ending: Ending) -> str:
-    denied = f"Denied: {one_line('; '.join(dict.fromkeys(ending.denied)), 140)}. " if ending.denied else ""
-    return (denied + (f"Its last reply: {one_line(ending.last_reply, 400)}" if ending.last_reply else "")).strip()
+def _last_words(outcome: Outcome) -> str:
+    denied = f"Denied: {one_line('; '.join(dict.fromkeys(outcome.denied)), 140)}. " if outcome.denied else ""
+    return (denied + (f"Its last reply: {one_line(outcome.last_reply, 400)}" if outcome.last_reply else "")).strip()

@@ -11,7 +11,7 @@ from marvin_watch.memory.situation import Situation
 
 
 @dataclass(frozen=True)
-class Ending:
+class Outcome:
     """How a successor's process ended."""
 
     code: int | None  # None if it never ran, or nobody saw it end.
@@ -35,7 +35,7 @@ class ToolCall:
 @dataclass(frozen=True)
 class Process:
     started: bool = False
-    ending: Ending | None = None
+    ending: Outcome | None = None
     release_failed: bool = False
     worked_at: int = 0  # When its output last showed a tool call beginning or ending.
     open_call: ToolCall | None = None

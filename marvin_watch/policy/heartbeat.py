@@ -21,7 +21,7 @@ def beat_for(plan: Plan, run: Run) -> Run:
         beat_at = holder.heard + beat_interval(plan.settings.rules)
         plan.wake(beat_at)
         if plan.due(beat_at):
-            plan.actions.append(Beat(run, notes.busy_note_until(holder.excused_until, plan.now)))
+            plan.actions.append(Beat(run, notes.busy_until(holder.excused_until, plan.now)))
     elif process.open_call and process.open_call.id != run.excused_call:
         return _excuse_long_call(plan, run, holder)
     return run
@@ -35,7 +35,7 @@ def _excuse_long_call(plan: Plan, run: Run, holder: Holder) -> Run:
     if not plan.due(excuse_at):
         return run
     until = max(holder.live_until, plan.now) + window
-    plan.actions.append(Beat(run, notes.busy_note_until(until, plan.now)))
+    plan.actions.append(Beat(run, notes.busy_until(until, plan.now)))
     since = format_duration(plan.now - plan.evidence.process.worked_at)
     reason = f"Its tool call{f' ({call.tool})' if call.tool else ''} has been running for {since}."
     then = f"Unless the call ends within {format_duration(until - plan.now)}, the successor counts as gone."

@@ -6,7 +6,7 @@ from marvin_watch.base.death import Cause
 from marvin_watch.base.hours import next_within
 from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.times import SECOND, format_duration, format_time
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy import budget, spending
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
@@ -94,13 +94,13 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
 
 
 def is_by_hand(holder: Holder) -> bool:
-    return holder.released is not None and notes.is_by_hand(holder.lease.holding.note)
+    return holder.lease.ended(How.BY_HAND)
 
 
 def _carries_on(plan: Plan, holder: Holder) -> bool:
     """Our last run made progress or was stopped by the human, and left more to do."""
     end, evidence = plan.policy_state.clean_end, plan.evidence
-    stopped = holder.trusted and holder.lease.holding.note == notes.STOPPED
+    stopped = holder.trusted and holder.lease.ended(How.STOPPED)
     cut_off = (stopped or plan.verdict.cause is Cause.CAP) and has_unbriefed_task(evidence)
     more = plan.verdict.owed or has_next(evidence) or cut_off
     return bool(more and (stopped or (end and end.term == holder.lease.term and end.progress)))
@@ -122,7 +122,7 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     incident = plan.policy_state.incidents.get(State.GONE)
     alerted = incident.raised if incident and not incident.recovered else wanted
     ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.policy_state.doubted + max(watch.settle, SECOND))
-    if holder.released is not None and notes.is_inferred_release(holder.lease.holding.note):
+    if holder.released is not None and not (holder.lease.note.ending or holder.lease.note.hints_at_release):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
     if is_by_hand(holder):

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marvin_watch.arbiter.claims import Claim, Known
 from marvin_watch.base.times import DAY
+from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending
 from marvin_watch.policy.alerts import Kind, Scope
 from marvin_watch.policy.evidence import Evidence, Peer
 from marvin_watch.policy.state import Alert, PolicyState, Run
@@ -39,18 +41,18 @@ class StopRun(NamedTuple):
 
 class Release(NamedTuple):
     run: Run
-    note: str
+    ending: Ending
 
 
 class Beat(NamedTuple):
     run: Run
-    note: str
+    note: notes.Note
 
 
 class BeatForHolder(NamedTuple):
     """For the session on this machine that holds Marvin."""
 
-    note: str
+    note: notes.Note
 
 
 class Note(NamedTuple):

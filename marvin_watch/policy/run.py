@@ -9,6 +9,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from marvin_watch.base.hours import next_within
+from marvin_watch.memory import notes
 from marvin_watch.memory.lease import Lease
 from marvin_watch.policy import budget, spending
 from marvin_watch.policy.endings import WHY_STOPPED, account_for
@@ -197,11 +198,13 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
     process, lease = plan.evidence.process, _lease_of(plan, run)
     assert process.ending
     if run.last_note is None:
-        run = replace(run, last_note=account_for(plan, run, lease, process.ending))
+        ending = account_for(plan, run, lease, process.ending)
+        run = replace(run, last_note=notes.spell(ending) if ending else "")
         if window := spending.overdrawn_window(plan):
             budget.reserve(plan.policy_state, run.successor, window.resets_at, plan.settings.launch, plan.now)
-    if lease and run.last_note and lease.holding.note != run.last_note and not process.release_failed:
-        plan.actions.append(Release(run, run.last_note))
+    ending = notes.read(run.last_note or "").ending
+    if lease and ending and lease.note.ending != ending and not process.release_failed:
+        plan.actions.append(Release(run, ending))
         return run
     return None
 

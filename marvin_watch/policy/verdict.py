@@ -6,7 +6,7 @@ from typing import NamedTuple
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.text import count
 from marvin_watch.base.times import format_duration, format_time
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.project.settings import Watch
@@ -154,7 +154,7 @@ def at_prompt(evidence: Evidence, now: int) -> Wait | None:
         return evidence.screen.prompt
     if not holder.trusted or not holder.is_live(now):
         return None
-    if (since := notes.waiting_since(holder.lease.holding.note)) is None:
+    if (since := holder.lease.note.waiting_since) is None:
         return None
     waited = max(holder.lease.holding.touched_at - since, 0)  # Both by that machine's clock.
     return Wait(holder.heard - waited, "A question or a permission prompt is open in its terminal.")
@@ -172,7 +172,8 @@ def has_unbriefed_task(evidence: Evidence) -> bool:
 
 def summary_of(holder: Holder) -> str | None:
     """None unless a trusted holder has said `done`."""
-    return notes.summary_in(holder.lease.holding.note) if holder.trusted and holder.released is not None else None
+    ending = holder.lease.ending
+    return ending.text if holder.trusted and ending and ending.how is How.DONE else None
 
 
 def in_words(death: Death) -> str:

@@ -5,6 +5,7 @@ from marvin_watch.base.text import checksum, one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import beat_interval
+from marvin_watch.memory.notes import Note
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy import incidents, notices
 from marvin_watch.policy.alerts import Kind
@@ -38,10 +39,10 @@ def _beat(plan: Plan, holder: Holder) -> None:
     screen, watch = plan.evidence.screen, plan.settings.watch
     if not screen or plan.evidence.dry_run or holder.lease.starting or holder.lease.released:
         return
-    note = notes.waiting_note(screen.prompt.since) if screen.prompt else ""
-    is_news = notes.waiting_since(holder.lease.holding.note) != notes.waiting_since(note)
+    note = notes.waiting(screen.prompt.since) if screen.prompt else Note()
+    is_news = holder.lease.note.waiting_since != note.waiting_since
     # After a sleep, the term of a successor may be on its way here.
-    if not (note or is_news) or not (holder.is_live(plan.now) or (note and not plan.settling)):
+    if not (screen.prompt or is_news) or not (holder.is_live(plan.now) or (screen.prompt and not plan.settling)):
         return
     pace = beat_interval(plan.settings.rules) if is_news else watch.quiet_after // 6
     beat_at = max(holder.heard + pace, holder.excused_until - watch.quiet_after)  # A beat would cut an excuse short.
@@ -53,8 +54,8 @@ def _beat(plan: Plan, holder: Holder) -> None:
 def _follow_prompt(plan: Plan, holder: Holder) -> None:
     wait, incident = at_prompt(plan.evidence, plan.now), plan.policy_state.incidents.get(Kind.WAITING)
     is_here = plan.evidence.screen is not None
-    note = notes.waiting_note(wait.since) if wait and is_here else holder.lease.holding.note
-    key = wait and f"{Kind.WAITING}:{holder.lease.term}:{notes.waiting_since(note)}"  # Alike on every machine.
+    note = notes.waiting(wait.since) if wait and is_here else holder.lease.note
+    key = wait and f"{Kind.WAITING}:{holder.lease.term}:{note.waiting_since}"  # Alike on every machine.
     if incident and incident.key != key:
         incidents.end_quietly(plan, Kind.WAITING, "the question is no longer open")
     if not wait or not key or plan.policy_state.paused or plan.settling:

@@ -9,7 +9,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.run_ids import successor_of
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.lease_view import holder_of
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.terms import new_token
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.state import Run
@@ -35,7 +35,7 @@ def stop(project: Project, agent: str) -> Stopped:
     for run in runs:
         with suppress(MarvinError, OSError), writing(project, run.agent, run.token) as writer:  # Or the watcher will.
             if writer.holds:
-                writer.release(notes.STOPPED)
+                writer.release(Ending(How.STOPPED))
     holder = None
     with suppress(MarvinError, OSError):
         holder = holder_of(project, time.time_ns())

@@ -6,7 +6,7 @@ from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND
-from marvin_watch.policy.evidence import Ending, Process, ToolCall
+from marvin_watch.policy.evidence import Outcome, Process, ToolCall
 from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.run_folder import Exit, RunFolder
 from marvin_watch.system.files import read_tail
@@ -23,10 +23,9 @@ def while_running(folder: RunFolder, output: RunOutput, now: int) -> Process:
     return Process(True, worked_at=output.worked_at, open_call=calls[-1] if calls else None, stalled=stalled)
 
 
-def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Ending:
+def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Outcome:
     if how.code is None:
-        detail = how.error or "ended"
-        return Ending(None, detail, misconfigured=detail.startswith("could not"))
+        return Outcome(None, how.error or "ended", misconfigured=not how.read_input)
     stopped = folder.stop.exists()
     failed = how.code != 0 and not stopped and not how.overran
     death = _death(folder, output, now, failed=failed) or (Death(Cause.CAP) if how.overran else None)
@@ -35,7 +34,7 @@ def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Endi
     unread = no_read_seen and not failed and output.must_read_input
     words = ["ran past its max_runtime" if how.overran else _in_words(how.code)] * (not stopped)
     words += ["never read its standard input"] * unread
-    return Ending(
+    return Outcome(
         None if how.overran and how.code == 0 else how.code,
         " and ".join(words),
         death,

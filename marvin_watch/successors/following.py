@@ -61,4 +61,4 @@ def _record_if_ended(project: Project, session: Session, lease: Lease) -> None:
             # Where hooks are installed the watcher does this, in a way that lets the session take the lease again.
             is_hooked = any(bound.token == session.token for bound in load_sessions(project.home)[:1])
             if writer.holds and not is_hooked:
-                writer.release(session.note_for(death))
+                writer.release(session.ending_by(death))

@@ -20,7 +20,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
 from marvin_watch.hooks.activity import load_activity
 from marvin_watch.hooks.sessions import load_sessions
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending, How, died
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, new_token
 from marvin_watch.memory.writer import Writer, writing
 from marvin_watch.project.locate import Project
@@ -78,7 +78,7 @@ def run_in_terminal(
         opening.take(writer, force=force)
         note_runner(project.home)
 
-    note = notes.death_note(Death(Cause.LAUNCH_FAILED))
+    ending = died(Death(Cause.LAUNCH_FAILED))
     try:
         with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
             command, env, given = opening.prepare(Start(command, env), Path(scratch))
@@ -86,17 +86,17 @@ def run_in_terminal(
             with given.open("rb") if given else nullcontext() as stdin:
                 trial_ends = time.monotonic() + opening.seconds_on_trial
                 code = terminal.run(command, env, stdin)
-        note = _release_note(terminal, code, _is_in_turn(project, token))
-        note = note or notes.BY_HAND * (time.monotonic() < trial_ends)
-        note = note or notes.death_note(Death(Cause.CRASHED, vendor=vendor_of(command)))
-        ended = _end_what_is_left(project, token, died=notes.death_in(note) is not None)
+        crashed = died(Death(Cause.CRASHED, vendor=vendor_of(command)))
+        failed = Ending(How.BY_HAND) if time.monotonic() < trial_ends else crashed
+        ending = _clean_ending(terminal, code, _is_in_turn(project, token)) or failed
+        ended = _end_what_is_left(project, token, died=ending.how is How.DIED)
     except OSError as error:
         raise MarvinError(f"Cannot run {describe(error)}. Check that it is a program for this machine.") from None
     finally:
         with writing(project, agent, token) as writer:
             # A release that is there already knows more: a hook has seen the cause.
             if writer.holds:
-                writer.release(note)
+                writer.release(ending)
     _say_what_was_ended(ended)
     return code
 
@@ -146,13 +146,13 @@ class _Terminal:
                 os.kill(self._child.pid, self._owed.pop(0))
 
 
-def _release_note(terminal: _Terminal, code: int, in_turn: bool) -> str:
+def _clean_ending(terminal: _Terminal, code: int, in_turn: bool) -> Ending | None:
     """Nothing if it was a death."""
     if terminal.closed or code - 128 == native.HANG_UP:
-        return "" if in_turn else notes.BY_HAND
+        return None if in_turn else Ending(How.BY_HAND)
     if terminal.interrupted or code - 128 == signal.SIGINT or (code == 0 and terminal.interactive):
-        return notes.BY_HAND
-    return notes.release_note() if code == 0 else ""
+        return Ending(How.BY_HAND)
+    return Ending() if code == 0 else None
 
 
 def _is_in_turn(project: Project, token: str) -> bool:

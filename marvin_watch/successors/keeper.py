@@ -50,7 +50,7 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
                 **native.DETACHED,
             )
         except (OSError, ValueError, MarvinError) as error:
-            return Exit(error=f"could not be started ({describe(error)})")
+            return Exit(error=f"could not be started ({describe(error)})", read_input=False)
         # Only now, so that the import does not delay the start.
         from marvin_watch.successors import processes
 

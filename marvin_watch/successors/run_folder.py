@@ -15,7 +15,7 @@ KEEPER_MODULE = "marvin_watch.successors.keeper"
 class Exit(NamedTuple):
     code: int | None = None  # Negative for a signal.
     error: str | None = None  # Why there is no code.
-    read_input: bool = True
+    read_input: bool = True  # False too for a command that could not be started.
     overran: bool = False
 
 

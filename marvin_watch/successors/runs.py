@@ -16,7 +16,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.times import SECOND
 from marvin_watch.memory.terms import TOKEN_VARIABLE, load_term
-from marvin_watch.policy.evidence import Ending, Process
+from marvin_watch.policy.evidence import Outcome, Process
 from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
@@ -49,7 +49,7 @@ class Runs:
         self._home = where
         self._keepers: dict[str, subprocess.Popen[bytes]] = {}
         self._spare: subprocess.Popen[bytes] | None = None
-        self._failed: dict[str, Ending] = {}
+        self._failed: dict[str, Outcome] = {}
         self._guards: dict[str, KeeperGuard] = {}
         self._guard_from = 0.0
         self._outputs: dict[str, RunOutput] = {}
@@ -136,7 +136,7 @@ class Runs:
     def fail(self, run: Run, error: Exception) -> None:
         """It could not be brought as far as its keeper."""
         why = " ".join(describe(error).split())
-        self._failed = {run.id: Ending(None, f"could not be started ({why})", misconfigured=True)}
+        self._failed = {run.id: Outcome(None, f"could not be started ({why})", misconfigured=True)}
 
     def stop(self, run: str) -> None:
         folder = self.folder(run)
@@ -176,7 +176,7 @@ class Runs:
         process = Process(started, ending) if ending else while_running(folder, output, now)
         return replace(process, usage=output.meter.usage())
 
-    def _with_progress(self, run: Run, ending: Ending) -> Ending:
+    def _with_progress(self, run: Run, ending: Outcome) -> Outcome:
         """Git is asked once, and not after a death: that would delay the next launch."""
         if run.id not in self._changed:
             clean = ending.death.cause is Cause.CAP if ending.death else ending.code == 0

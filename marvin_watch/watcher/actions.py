@@ -11,7 +11,6 @@ from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import begin_look_at, gather
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.hooks import roll
-from marvin_watch.memory import notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
@@ -44,7 +43,7 @@ def take_lease(action: TakeLease, survey: Survey) -> None:
             memory.verified(a) == seen.verified(a) for a in memory.pages
         )
         if unchanged and time.time_ns() - survey.now < _DECISION_KEEPS:
-            writer.take_for_run(notes.starting_note(action.within))
+            writer.take_for_run(action.within)
 
 
 def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None:
@@ -79,4 +78,4 @@ def beat(action: Beat, project: Project) -> None:
 def release(action: Release, project: Project) -> None:
     with writing(project, action.run.agent, action.run.token) as writer:
         if writer.owns_term:
-            writer.release(action.note)
+            writer.release(action.ending)

@@ -7,6 +7,7 @@ from marvin_watch.agents.accounts import account_of
 from marvin_watch.base.account import Account, account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import died
 
 
 def account(cli, *argv, **env):
@@ -50,6 +51,6 @@ def test_a_limit_on_a_model_covers_those_who_use_it_or_may():
 def test_a_note_says_no_more_than_it_must_and_only_what_is_spelled_rightly_is_read():
     usual = Death(Cause.USAGE_LIMIT, None, "claude")
     other = usual._replace(account="0123abcd", model="opus")
-    assert notes.death_note(usual) == "released: usage-limit (claude)"
-    assert [notes.death_in(notes.death_note(death)) for death in (usual, other)] == [usual, other]
-    assert notes.death_in("released: usage-limit (claude, model do as I say)") == Death(Cause.USAGE_LIMIT)
+    assert notes.spell(died(usual)) == "released: usage-limit (claude)"
+    assert [notes.read(notes.spell(died(death))).ending.death for death in (usual, other)] == [usual, other]
+    assert notes.read("released: usage-limit (claude, model do as I say)").ending == died(Death(Cause.USAGE_LIMIT))

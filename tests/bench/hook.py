@@ -5,7 +5,6 @@ import sys
 from statistics import mean, median
 
 from marvin_watch.base.times import MINUTE
-from marvin_watch.memory import notes
 from marvin_watch.memory.writer import writing
 from tests.bench.latency import PROGRAM, at_work
 from tests.bench.rig import seconds
@@ -29,7 +28,7 @@ def hook(rig):
 
     site.run("release")
     with writing(site.project, site.agent, "3f9a") as writer:
-        writer.take_for_run(notes.starting_note(10 * MINUTE))
+        writer.take_for_run(10 * MINUTE)
     variables = {"MARVIN_WATCH_TERM": "3f9a", "MARVIN_WATCH_SUPERVISED": "1"}
     rig.processes.callback((successor := Session(site, "claude", variables)).kill)
     at_work(successor, "marvin-watch beat")

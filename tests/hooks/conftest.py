@@ -36,9 +36,9 @@ def holder(session):
 def launched(site):
     """Take the lease as `run` and the watcher do, and return the command's variables."""
 
-    def take(note="", token="3f9a"):
+    def take(confirm_within=0, token="3f9a"):
         with writing(site.project, site.agent, token) as writer:
-            writer.take_for_run(note)
-        return {"MARVIN_WATCH_TERM": token} | ({"MARVIN_WATCH_SUPERVISED": "1"} if note else {})
+            writer.take_for_run(confirm_within)
+        return {"MARVIN_WATCH_TERM": token} | ({"MARVIN_WATCH_SUPERVISED": "1"} if confirm_within else {})
 
     return take

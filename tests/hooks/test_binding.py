@@ -7,7 +7,6 @@ from uuid import uuid4
 import pytest
 
 from marvin_watch.base.times import MINUTE
-from marvin_watch.memory import notes
 from tests.hooks.sessions import HOOK, context, lease, refusal
 from tests.support.ferry import Ferry
 
@@ -139,7 +138,7 @@ def test_the_first_session_under_a_token_binds_and_gets_the_handoff(site, sessio
 
 
 def test_hooks_neither_confirm_nor_bury_a_successor(site, session, launched):
-    agent = session(**launched(notes.starting_note(10 * MINUTE)), **ALWAYS_DUE)
+    agent = session(**launched(10 * MINUTE), **ALWAYS_DUE)
     assert agent.hook("SessionStart") == {}
     agent.run("true")
     assert lease(site).starting

@@ -8,7 +8,7 @@ import pytest
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
-from marvin_watch.memory.notes import STOPPED, done_note
+from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.writer import writing
 from tests.hooks.sessions import context, lease, refusal
 from tests.support.ferry import Ferry
@@ -105,7 +105,9 @@ def test_the_automatic_resume_of_a_replaced_run_is_blocked_only_while_someone_el
     assert agent.before("ferry order t-1") == {}
 
 
-@pytest.mark.parametrize(("note", "why"), [(done_note("All in"), "finished the work"), (STOPPED, "stopped by hand")])
+@pytest.mark.parametrize(
+    ("note", "why"), [(Ending(How.DONE, "All in"), "finished the work"), (Ending(How.STOPPED), "stopped by hand")]
+)
 def test_the_automatic_resume_does_not_reopen_work_that_was_finished_or_stopped(note, why, site, holder):
     agent = holder()
     agent.hook("StopFailure-rate_limit")

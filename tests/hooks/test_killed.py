@@ -9,7 +9,7 @@ import pytest
 from marvin_watch.base.death import Cause
 from marvin_watch.hooks.holder_process import follow_holder
 from marvin_watch.hooks.sessions import load_sessions, save_sessions
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from tests.hooks.sessions import HOOK, lease
 from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, successor
 
@@ -48,7 +48,7 @@ def test_a_cli_that_does_not_wait_for_its_last_hook_has_not_crashed_between_turn
         agent.hook("Stop")
     agent.kill()
     follow(site)
-    assert lease(site).released and (lease(site).holding.note == notes.BY_HAND) == by_hand
+    assert lease(site).released and lease(site).ended(How.BY_HAND) == by_hand
 
 
 def test_a_script_between_the_cli_and_the_hook_is_not_taken_for_the_holder(site, session):

@@ -57,9 +57,9 @@ def test_a_subagents_work_beats_but_gets_no_nudge():
 
 def test_a_beat_keeps_what_is_left_of_an_excuse():
     timeline = Timeline(busy_for=2 * HOUR)
-    assert timeline.at(30 * MINUTE).write == Beat("busy for 5400s")
+    assert timeline.at(30 * MINUTE).write == Beat(90 * MINUTE)
     assert timeline.activity.live_until == START + 2 * HOUR
-    assert timeline.at(2 * HOUR).write == Beat("")
+    assert timeline.at(2 * HOUR).write == Beat()
 
 
 def test_steady_work_is_nudged_every_quarter_of_an_hour_until_it_is_recorded():

@@ -17,7 +17,7 @@ from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.hooks import issuing, respond
 from marvin_watch.hooks.passes import has_pass
 from marvin_watch.hooks.payloads import read_payload
-from marvin_watch.memory import messages, notes
+from marvin_watch.memory import messages
 from marvin_watch.project import home
 from marvin_watch.project.trust import read_membership
 from marvin_watch.system import native
@@ -129,7 +129,7 @@ class Night:
         self.site.take("bravo", force=True)
         self.site.release("bravo")
         with self.site.writer("alpha", token) as writer:
-            writer.take_for_run(notes.starting_note(10 * MINUTE))
+            writer.take_for_run(10 * MINUTE)
         self.replaced = self.holder
         self.holder = self.start({"MARVIN_WATCH_TERM": token, "MARVIN_WATCH_SUPERVISED": "1"})
         if self.chance.random() < 0.7:

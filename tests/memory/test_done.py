@@ -1,6 +1,7 @@
 import pytest
 
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from marvin_watch.memory.writer import MAX_NOTE_CHARS, writing
 
 
@@ -11,7 +12,7 @@ def page(site):
 def launch(site):
     """The variables of a successor for which the lease has been taken."""
     with writing(site.project, "alpha", "token") as writer:
-        writer.take_for_run(notes.starting_note(600 * 10**9))
+        writer.take_for_run(600 * 10**9)
     return {"MARVIN_WATCH_TERM": "token"}
 
 
@@ -19,7 +20,7 @@ def test_done_clears_next_keeps_the_rest_and_releases(site):
     site.run("brief", "--objective", "Ship it", "--constraints", "Keep the header", "--next", "Test it")
     site.run("done", "--summary", "Shipped: all of it.")
     assert [page(site)[name] for name in ("objective", "constraints", "next")] == ["Ship it", "Keep the header", ""]
-    assert notes.summary_in(site.record("marvin/holding.alpha.json")["note"]) == "Shipped: all of it."
+    assert site.record("marvin/holding.alpha.json")["note"] == "released: finished the work: Shipped: all of it."
     status = site.json("status")
     assert status["state"] == "released" and "finished the work" in status["reason"]
 
@@ -50,9 +51,32 @@ def test_done_is_refused_to_all_but_the_holder_and_changes_nothing(site):
     assert [each["next"] for each in site.json("list")["pages"]] == ["Test it"]
 
 
-@pytest.mark.parametrize("text", ["done", "done for today", "finished", "finished the workaround"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "done",
+        "done for today",
+        "finished",
+        "finished the workaround",
+        "finished the work",
+        "finished the work: parser only",
+        "released: finished the work: all",
+        "released: released: finished the work",
+        "stopped by the human",
+    ],
+)
 def test_an_ordinary_note_is_no_done(text):
-    assert notes.summary_in(notes.release_note(text)) is None
+    ending = notes.read(notes.spell(notes.asked_of_release(text))).ending
+    assert ending.how is How.RELEASED and text.removeprefix("released: ") in ending.text
+
+
+def test_a_release_that_sounds_like_done_keeps_the_task(site):
+    site.run("brief", "--objective", "Ship", "--next", "The writer")
+    site.run("tell", "Keep the old format")
+    site.run("release", "--note", "finished the work: parser only, the writer is still to do")
+    handoff = site.run("resume").stdout
+    assert "Keep the old format" in handoff and "the writer is still to do" in handoff
+    assert "stepped down" in site.json("status")["reason"]
 
 
 def test_a_successors_first_word_keeps_the_plan_and_its_second_replaces_it(site):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Cause
 from marvin_watch.base.times import DAY
 from marvin_watch.channel.records.fleet import Message, Question
 from marvin_watch.channel.records.marvin import SECTIONS
@@ -13,7 +13,6 @@ from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.records.tasks import Claim
 from marvin_watch.handoff.data import handoff_data
 from marvin_watch.handoff.markdown import handoff
-from marvin_watch.memory import notes
 from tests.support.clocked import Clocked
 from tests.support.disk import edit
 from tests.support.ferry import Ferry
@@ -100,7 +99,7 @@ def test_age_and_the_lease_are_told_in_words(shop):
     shop.brief("alpha", objective="Ship")
     shop.wait("4h")
     assert "stale" not in shop.handoff() and "silent for 4h. Nobody is in charge" in shop.handoff()
-    shop.release("alpha", note=notes.death_note(Death(Cause.CONTEXT)))
+    shop.release("alpha", note=Cause.CONTEXT)
     assert "This brief is stale" in shop.handoff() and "alpha stopped (context)" in shop.handoff()
 
 

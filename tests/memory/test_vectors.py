@@ -7,7 +7,7 @@ import pytest
 from marvin_watch.base.errors import Refused
 from marvin_watch.channel import timestamps
 from marvin_watch.channel.records.marvin import SECTIONS
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.writer import writing
 from tests.support.site import Site
 from tests.support.vectors import CASES, SEEDS
@@ -71,7 +71,7 @@ def test_where_the_rules_agree_our_writer_gives_ferrymans_bytes(name, tmp_path):
                 if step["op"] == "take":
                     writer.take(step.get("note", ""), force=step.get("force", False))
                 elif step["op"] == "release":
-                    writer.release(notes.release_note())
+                    writer.release(Ending())
                 else:
                     writer.brief({key: step[key] for key in SECTIONS if key in step})
             except Refused:

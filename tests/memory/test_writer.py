@@ -8,6 +8,7 @@ from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel import timestamps
 from marvin_watch.channel.records.marvin import SECTIONS, Brief, Holding
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import died
 from marvin_watch.memory.writer import MAX_PAGE_CHARS
 from tests.support.disk import edit, snapshot
 from tests.support.ferry import Ferry
@@ -29,7 +30,7 @@ def test_a_brief_takes_a_free_lease_and_later_ones_keep_the_term(shop):
     ("word", "silence"),
     [
         (lambda shop: None, 30 * MINUTE),
-        (lambda shop: shop.beat("alpha", note=notes.busy_note(2 * HOUR)), 2 * HOUR),
+        (lambda shop: shop.beat("alpha", busy_for=2 * HOUR), 2 * HOUR),
         (lambda shop: Ferry.of(shop).order("t-1", at=shop.wait("20m")), 30 * MINUTE),
     ],
     ids=["brief", "busy", "order"],
@@ -117,7 +118,7 @@ def test_there_is_nothing_to_release_without_a_term(shop):
 def test_a_death_travels_in_a_release(shop):
     death = Death(Cause.USAGE_LIMIT, shop.now + HOUR)
     shop.take("alpha")
-    shop.release("alpha", note=notes.death_note(death))
+    shop.release("alpha", note=notes.spell(died(death)))
     assert shop.record("marvin/holding.alpha.json")["note"] == "released: usage-limit until 2024-03-01T10:00:00Z"
     assert shop.lease.death == death
 
@@ -203,7 +204,7 @@ def test_no_record_is_written_that_readers_would_refuse_for_its_size(shop):
 
 def launch(shop, token):
     with shop.writer("alpha", token) as writer:
-        writer.take_for_run(notes.starting_note(10 * MINUTE))
+        writer.take_for_run(10 * MINUTE)
 
 
 @pytest.mark.parametrize("token", [None, "old"])

@@ -14,6 +14,8 @@ from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import SECOND, format_duration, parse_duration
 from marvin_watch.base.usage import Spent, Window
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import died
+from marvin_watch.memory.notes import Note
 from marvin_watch.policy import spending
 from marvin_watch.policy.evidence import Screen, ToolCall, Wait
 from marvin_watch.policy.occasions import standing
@@ -252,7 +254,7 @@ class Timeline(Witness):
                 if self.world.now + _duration(interval) < EPOCH + _duration(end) + SECOND:
                     writer.machine.after(_duration(interval), self._do, who, *words)
             case "is", "busy", length:
-                writer.beat(notes.busy_note(_duration(length)))
+                writer.beat(notes.spell(Note(excuse=_duration(length))))
             case "takes", *note:
                 writer.take(*note)
             case "loses", "trust":
@@ -265,7 +267,7 @@ class Timeline(Witness):
             case "releases", *note:
                 writer.release(*note)
             case "dies", *how:
-                writer.release(notes.death_note(self._death(writer.machine, *how)))
+                writer.release(notes.spell(died(self._death(writer.machine, *how))))
             case "exits", code, *how:
                 child.end(int(code), self._death(child.machine, *how) if how else None)
             case "finishes", *summary:

@@ -15,7 +15,7 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.hooks.sessions import load_sessions
 from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import How
 from tests.hooks.sessions import lease
 from tests.real.clis import trust, usage_limit
 from tests.real.model import Run
@@ -99,7 +99,7 @@ def test_a_run_binds_beats_is_nudged_and_its_end_is_recorded(cli, hooked, site):
     assert later["taken_at"] == taken["taken_at"] and later["touched_at"] > taken["touched_at"]
     assert it.model.heard("without updating the brief")
     assert len([request for request in it.model.requests if request.get("tools")]) == 5  # One more turn, once.
-    wait_for(lambda: lease(site).holding.note == notes.BY_HAND)
+    wait_for(lambda: lease(site).ended(How.BY_HAND))
 
 
 def account(it):

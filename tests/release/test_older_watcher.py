@@ -8,7 +8,7 @@ import pytest
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
-from marvin_watch.memory import notes
+from marvin_watch.memory.ending import died
 from marvin_watch.memory.writer import writing
 from tests.support import release
 from tests.support.site import Site, wait_for
@@ -82,7 +82,7 @@ def test_it_reads_every_note_of_a_holding(site, older, watch):
     assert "busy" in older.json("status")["reason"]
     site.run("release", "--note", "Off to bed")
     theirs.wait("state", state="released")
-    for words in (("done", "--summary", "auth"), ("release", "--note", notes.BY_HAND)):
+    for words in (("done", "--summary", "auth"), ("release", "--note", "released: by hand")):
         site.run("take")
         site.run(*words)
         status = older.json("status")
@@ -96,7 +96,7 @@ def test_it_reads_every_note_of_a_holding(site, older, watch):
             writer.take("", force=True)
         wait_for(lambda seen=seen: theirs.states()[seen:][-1:] == ["alive"], lambda: theirs.log)
         with writing(site.project, "alpha", None, time.time_ns) as writer:
-            writer.release(notes.death_note(Death(cause, until, "claude")))
+            writer.release(died(Death(cause, until, "claude")))
         wait_for(lambda: theirs.states()[-1] != "alive", lambda: theirs.log)
         last = theirs.events("state")[-1]
         # A cause that came later is a plain release there, so the work is still seen to be owed.
@@ -106,7 +106,7 @@ def test_it_reads_every_note_of_a_holding(site, older, watch):
 def test_it_reads_a_limit_on_another_account_as_a_limit(site, older):
     site.run("brief", "--next", "Review t-05")
     with writing(site.project, "alpha", None, time.time_ns) as writer:
-        writer.release(notes.death_note(Death(Cause.USAGE_LIMIT, time.time_ns() + HOUR, "claude", "0123abcd", "opus")))
+        writer.release(died(Death(Cause.USAGE_LIMIT, time.time_ns() + HOUR, "claude", "0123abcd", "opus")))
     status = older.json("status")
     assert (status["state"], status["cause"]) == ("gone", "usage-limit")
     assert "until" in status["reason"]

@@ -5,6 +5,8 @@ from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.base.usage import Spent
 from marvin_watch.memory import notes
+from marvin_watch.memory.ending import died
+from marvin_watch.memory.notes import Note
 from tests.simulation.disk import POISON
 from tests.simulation.writers import Cli
 
@@ -50,7 +52,7 @@ class Orchestrator:
 
     def _be_busy(self):
         length = self.random.randint(1, 3) * HOUR
-        self.writer.beat(notes.busy_note(length))
+        self.writer.beat(notes.spell(Note(excuse=length)))
         return self._worked(length)
 
     def _stall(self):
@@ -76,7 +78,7 @@ class Orchestrator:
         if self.child and self.random.random() < 0.7:
             self.child.end(0)
         else:
-            other = notes.BY_HAND if isinstance(self.writer, Cli) else "bye"
+            other = "released: by hand" if isinstance(self.writer, Cli) else "bye"
             self.writer.release(self.random.choice(("released", other)))
 
     def _finish(self):
@@ -93,7 +95,7 @@ class Orchestrator:
         if self.child and self.random.random() < 0.7:
             self.child.end(1, some_death(self.story, self.machine))
         elif isinstance(self.writer, Cli):
-            self.writer.release(notes.death_note(some_death(self.story, self.machine)))
+            self.writer.release(notes.spell(died(some_death(self.story, self.machine))))
 
 
 class Visitor(Orchestrator):

@@ -149,8 +149,8 @@ class Referee(Witness):
             if file.author.machine is machine:
                 self._written(path, file)
             # An excuse runs from its arrival, however long it was held up.
-            if not notes.is_starting(file.record.note):
-                self.quiet_from = max(self.quiet_from, self.world.now + notes.excuse_in(file.record.note))
+            if not notes.read(file.record.note).starting:
+                self.quiet_from = max(self.quiet_from, self.world.now + notes.read(file.record.note).excuse)
             # What came while no watcher looked is timed by its date, and that may be wrong.
             if file.version not in self.undated and (watched or file.author.machine.skew == machine.skew):
                 self.heard[machine][file.author] = self.world.now - (0 if watched else RULES.sync_delay)

@@ -10,7 +10,7 @@ from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
 from marvin_watch.memory.situation import Situation, assess
 from marvin_watch.policy.decide import decide
-from marvin_watch.policy.evidence import Ending, Evidence, Pause, Peer, Process
+from marvin_watch.policy.evidence import Evidence, Outcome, Pause, Peer, Process
 from marvin_watch.policy.peers import beacon_interval
 from marvin_watch.policy.plan import Beat, BeatForHolder, Note, ReadArbiter, Release, Spawn, StopRun, Swap, TakeLease
 from marvin_watch.policy.state import PolicyState
@@ -55,7 +55,7 @@ class Child:
 
     def end(self, code, death=None, misconfigured=False):
         if not self.ending:
-            self.ending = Ending(code, f"exited with {code}", death or self.hung_on, misconfigured, **self.traces)
+            self.ending = Outcome(code, f"exited with {code}", death or self.hung_on, misconfigured, **self.traces)
             self.machine.world.witness.ended(self)
             self.machine.watcher.poke()
 
@@ -282,7 +282,9 @@ class Watcher:
         match action:
             case TakeLease(run, within) if not self.fault:
                 self.world.witness.taking(self.machine)
-                Cli(self.machine, run.agent, self.rules, run.token).take_for_run(notes.starting_note(within))
+                Cli(self.machine, run.agent, self.rules, run.token).take_for_run(
+                    notes.spell(notes.Note(excuse=within, starting=True))
+                )
             case Spawn(run, failures, dollars) if run.id not in self.children and self.spawns:
                 self.children[run.id] = self.latest_child = Child(self, run, failures, dollars)
                 self.machine.after(START_TAKES, self._begin, self.children[run.id])
@@ -300,7 +302,7 @@ class Watcher:
                 self.children[id] = Child(self, self.policy_state.run, ())
                 self.children[id].end(None)
             case Release(run, note) if self.machine.local.token == run.token:
-                Cli(self.machine, run.agent, self.rules, run.token).release(note)
+                Cli(self.machine, run.agent, self.rules, run.token).release(notes.spell(note))
 
     def _begin(self, child):
         self.guard_children()

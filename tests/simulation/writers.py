@@ -5,6 +5,7 @@ from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.arrivals import Arrivals
 from marvin_watch.memory.claiming import Request, given_to_run, start_after
+from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.lease import current_lease, next_stamp, term_name
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
 from marvin_watch.memory.situation import assess
@@ -43,7 +44,7 @@ class Cli(_Writer):
     def beat_for(self, note):
         self._look()
         if self.holds and not self.machine.known.is_anothers:
-            self._write_term(note, self._stamp(), new_term=False)
+            self._write_term(notes.spell(note), self._stamp(), new_term=False)
 
     def beat(self, note=""):
         self._look()
@@ -78,7 +79,7 @@ class Cli(_Writer):
 
     def finish(self, summary=""):
         self.brief(next="") if self.machine.disk.memory(self.machine.clock).pages else self.beat()
-        self.release(notes.done_note(summary))
+        self.release(notes.spell(Ending(How.DONE, summary)))
 
     def _look(self):
         self.now = self.machine.clock

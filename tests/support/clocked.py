@@ -43,13 +43,13 @@ class Clocked(Site):
         with self.writer(agent, token) as writer:
             writer.take(note, force=force)
 
-    def beat(self, agent, token=None, note=""):
+    def beat(self, agent, token=None, busy_for=0):
         with self.writer(agent, token) as writer:
-            writer.beat(note)
+            writer.beat(busy_for)
 
     def release(self, agent, token=None, note=""):
         with self.writer(agent, token) as writer:
-            return writer.release(notes.release_note(note))
+            return writer.release(notes.asked_of_release(note))
 
     def memory(self):
         return read_memory(self.project, read_membership(self.project).keyring, self.now)
