@@ -38,6 +38,7 @@ from marvin_watch.agents.interface import (
 from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, text_at, texts_in
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.git_config import literal_pattern
 from marvin_watch.base.usage import Spent
 
 _BUDGET, _MAX_DOLLARS = "--max-budget-usd", 20
@@ -121,6 +122,7 @@ class _Claude(AgentCli):
     model_variable = "ANTHROPIC_MODEL"
     instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
     new_instruction_file = "CLAUDE.md"  # Older releases do not read AGENTS.md.
+    project_settings = (".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
     transcripts = "projects/*/{id}.jsonl"
     reports = ("dollars", "tokens", "allowance")
     api_keys = ("CLAUDE_API_KEY",)
@@ -294,7 +296,7 @@ def _write_work_settings(launch: LaunchSpec, hold: Hold) -> dict[str, str]:
     """Returns the variables that go with them."""
     from marvin_watch.agents import claude_sandbox
 
-    paths = (claude_sandbox.literal(path.as_posix()) + "/**" * path.is_dir() for path in launch.guarded)
+    paths = (literal_pattern(path.as_posix()) + "/**" * path.is_dir() for path in launch.guarded)
     settings: Record = {"permissions": {"deny": [f"Edit(/{path})" for path in paths]}}
     if hold.sandbox:
         settings["sandbox"] = claude_sandbox.settings(launch)

@@ -1,7 +1,6 @@
 """Claude Code's sandbox, set so that editing, testing and committing still work under it."""
 
 import os
-import re
 import shutil
 import stat
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from marvin_watch.agents.interface import LaunchSpec, user_home
 from marvin_watch.agents.records import Record
-from marvin_watch.base.git_config import config_variables
+from marvin_watch.base.git_config import config_variables, literal_pattern
 
 # Where one of these is missing, the sandbox mounts a device in its place, on which `git add -A` fails.
 _PLACEHOLDERS = (
@@ -54,7 +53,7 @@ def hide_placeholders(launch: LaunchSpec) -> dict[str, str]:
     users = b""
     with suppress(OSError):
         users = (launch.cwd / (named or usual)).read_bytes()
-    here = "" if (launch.cwd / ".git").exists() else f"**/{literal(launch.cwd.name)}"
+    here = "" if (launch.cwd / ".git").exists() else f"**/{literal_pattern(launch.cwd.name)}"
     names = [".claude/", *(name for name in _PLACEHOLDERS if not (launch.cwd / name).exists())]
     file = launch.folder / "git-ignore"
     file.write_bytes(users + os.fsencode("".join(f"\n{here}/{name}" for name in names)))
@@ -71,11 +70,6 @@ def remove_placeholders(cwd: Path) -> bool:
                 path.unlink()
                 removed = True
     return removed
-
-
-def literal(path: str) -> str:
-    """As a gitignore pattern, which is also the syntax of Claude Code's rules for files."""
-    return re.sub(r"[][*?\\]", r"\\\g<0>", path)
 
 
 def _output(argv: list[str], env: Mapping[str, str]) -> str:

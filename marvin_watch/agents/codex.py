@@ -108,6 +108,7 @@ class _Codex(AgentCli):
     home_variables = ("CODEX_HOME",)
     account_variables = ("CODEX_API_KEY",)
     instruction_files = ("AGENTS.override.md", "AGENTS.md")
+    project_settings = (".codex/hooks.json", ".codex/config.toml", ".codex/rules")
     run_flags = ("--no-daemon",)
     transcripts = "sessions/*/*/*/rollout-*{id}.jsonl"
     reports = ("tokens", "allowance")

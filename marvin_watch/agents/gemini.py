@@ -16,6 +16,7 @@ from marvin_watch.agents.interface import (
     Invocation,
     LaunchSpec,
     PastSession,
+    tail_of,
     toml,
     user_home,
 )
@@ -98,6 +99,7 @@ class _Gemini(AgentCli):
     account_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT")
     model_variable = "GEMINI_MODEL"
     instruction_files, new_instruction_file = ("GEMINI.md",), "GEMINI.md"
+    project_settings = (".gemini/settings.json", ".gemini/policies")
     transcripts = "tmp/*/chats/session-*-{id:.8}.jsonl"
     reports = ("tokens",)
     api_keys = ("GEMINI_API_KEY",)
@@ -214,9 +216,12 @@ def _rules(launch: LaunchSpec) -> Iterator[Record]:
         yield shell | allow | {"priority": 0}
         closed = [f"marvin-watch {name}" for name in ("-C", *HUMAN_COMMANDS)]
         yield shell | {"commandPrefix": closed, "decision": "deny", "priority": 1}
-        names = "|".join(re.escape(f"{path.parent.name}/{path.name}") for path in launch.guarded)
-        guarded = rf'\x00"file_path":"[^"]*(?:{names})[/"]'
-        yield {"toolName": ["write_file", "replace"], "argsPattern": guarded, "decision": "deny", "priority": 101}
+        for path in launch.guarded:  # A rule each, since it skips a pattern that is too long.
+            spellings = [f'[^"]*{re.escape(tail_of(path))}']
+            if path.is_relative_to(cwd := launch.cwd.resolve()):
+                spellings.append(rf"(?:\./)?{re.escape(path.relative_to(cwd).as_posix())}")
+            guarded = rf'\x00"file_path":"(?:{"|".join(spellings)})[/"]'
+            yield {"toolName": ["write_file", "replace"], "argsPattern": guarded, "decision": "deny", "priority": 999}
 
 
 CLI = _Gemini()

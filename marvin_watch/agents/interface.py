@@ -23,6 +23,7 @@ class LaunchSpec(NamedTuple):
     guarded: Sequence[Path]  # Files in there that are not a successor's to change.
     needed: Sequence[str]  # Variables that must reach its commands.
     access: Access = Access.ORCHESTRATE
+    args: Sequence[str] = ()  # The user's own, which `with_args` adds.
 
 
 class Endpoint(NamedTuple):
@@ -78,6 +79,7 @@ class AgentCli:
     install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
     instruction_files: tuple[str, ...] = ("AGENTS.md",)  # It reads the first of them that a project has.
     new_instruction_file = "AGENTS.md"  # For a project with none of them.
+    project_settings: tuple[str, ...] = ()  # A project's files that set its limits, or name programs that it runs.
     run_flags: tuple[str, ...] = ()  # What it needs in the human's terminal, under `marvin-watch run`.
     transcripts = ""  # A glob pattern in its config folder, with `{id}` for the session's.
     reports: tuple[str, ...] = ()  # Which of "dollars", "tokens" and "allowance" its `usage_events` give.
@@ -171,6 +173,12 @@ def addresses_of(vendor: str) -> tuple[str, ...]:
 def with_value_apart(argv: Sequence[str], flag: str) -> list[str]:
     """`--flag=value` as two words."""
     return [part for word in argv for part in (word.split("=", 1) if word.startswith(f"{flag}=") else [word])]
+
+
+def tail_of(path: Path) -> str:
+    """For a rule that sees a path as the model spelled it: its end, from the last hidden folder such as `.git`."""
+    start = max((at for at, part in enumerate(path.parts) if part.startswith(".")), default=1)
+    return "/".join(path.parts[start:])
 
 
 def user_home(env: Mapping[str, str]) -> Path:

@@ -18,6 +18,7 @@ from marvin_watch.agents.interface import (
     Invocation,
     LaunchSpec,
     PastSession,
+    tail_of,
     user_home,
 )
 from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, record_in, text_at
@@ -61,6 +62,7 @@ class _Opencode(AgentCli):
     reports = ("dollars", "tokens")
     api_keys = ("OPENCODE_API_KEY",)
     instruction_files = ("AGENTS.md", "CLAUDE.md")
+    project_settings = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
     install_folders = ("~/.opencode/bin",)
 
     def command(self, launch: LaunchSpec) -> Invocation:
@@ -157,12 +159,22 @@ def _permission(launch: LaunchSpec) -> Record:
     shell |= {f"{each} *": "allow" for each in OPEN_COMMANDS} | {"marvin-watch take *--force*": "deny"}
     permission: Record = {"edit": "deny", "task": "deny", "webfetch": "deny", "websearch": "deny", "bash": shell}
     if works:
-        guarded = (f"*{path.parent.name}/{path.name}" + "/*" * path.is_dir() for path in launch.guarded)
-        permission["edit"] = {"*": "allow"} | dict.fromkeys(guarded, "deny")
+        permission["edit"] = {"*": "allow"} | dict.fromkeys(_guarded(launch), "deny")
         # By default these two ask, and a question ends the run.
         permission["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in launch.writable}
         permission["read"] = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
     return permission
+
+
+def _guarded(launch: LaunchSpec) -> Iterator[str]:
+    """Its rules see a path from the top of the repository."""
+    cwd = launch.cwd.resolve()
+    top = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
+    for path in launch.guarded:
+        inside = "/*" if path.is_dir() else ""
+        yield f"*{tail_of(path)}{inside}"
+        if path.is_relative_to(top):
+            yield f"{path.relative_to(top).as_posix()}{inside}"
 
 
 def _locks(env: Mapping[str, str]) -> Path:

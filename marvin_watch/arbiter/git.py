@@ -14,7 +14,7 @@ from pathlib import Path
 
 from marvin_watch.arbiter.store import NO_ANSWER, NO_ROUTE, ArbiterError, Stored, explain
 from marvin_watch.base.errors import describe
-from marvin_watch.base.git_config import config_variables
+from marvin_watch.base.git_config import allowing_pushes, config_variables
 from marvin_watch.project.arbiter_address import GitAddress
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.system.files import entries, make_folder
@@ -135,6 +135,7 @@ def _commit(content: bytes) -> bytes:
 def _environment(address: GitAddress, repository: Path) -> dict[str, str]:
     """The user's own, with the address in it: other users can read a command line, but not this."""
     env = {name: value for name, value in without_our_variables().items() if name not in _OF_A_REPOSITORY}
+    env = allowing_pushes(env)
     config = [
         ("remote.arbiter.url", address.url),
         ("core.hooksPath", os.devnull),

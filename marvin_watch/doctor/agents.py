@@ -40,7 +40,7 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
     try:
         with TemporaryDirectory() as scratch:  # Presets write their policy files as the command is made.
             run = RunFolder(Home(Path(scratch)), "doctor")
-            command = command_for(project, settings, successor, successor.agent or project.agent, "", run)
+            command = command_for(project, settings, successor, successor.agent or project.agent, "", run, trial=True)
         access = check_access(successor, command.env)
     except MarvinError as error:
         yield fault_from(error)

@@ -9,6 +9,8 @@ from marvin_watch import agents
 from marvin_watch.agents.accounts import account_of
 from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec
 from marvin_watch.base.access import ACCESS_VARIABLE, Access
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.git_config import config_variables
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.worktree import forget_looks
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
@@ -16,12 +18,22 @@ from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
 from marvin_watch.successors.own_hooks import with_our_hooks
+from marvin_watch.successors.repositories import forbid_pushes, repository_at, with_submodules
 from marvin_watch.successors.run_folder import RunFolder
-from marvin_watch.successors.workspace import confine
+from marvin_watch.successors.workspace import Work, confine, make_missing_folders, temporary_folder
 from marvin_watch.system import native
 
 RESUME_FILE = "{resume_file}"
 _NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE, ACCESS_VARIABLE)
+
+
+class Rights(NamedTuple):
+    access: Access = Access.ORCHESTRATE
+    push: bool = False
+    writable: Sequence[Path] = ()  # Besides the usual folders.
+
+
+_LEAST = Rights()
 
 
 class Command(NamedTuple):
@@ -68,15 +80,25 @@ def tidy_after_killed_runs(project: Project, settings: Settings) -> None:
 
 
 def command_for(
-    project: Project, settings: Settings, successor: Successor, agent: str, token: str, run: RunFolder
+    project: Project,
+    settings: Settings,
+    successor: Successor,
+    agent: str,
+    token: str,
+    run: RunFolder,
+    *,
+    trial: bool = False,
 ) -> Command:
+    """A `trial` changes nothing outside the run's folder."""
     env = _environment(project, settings, successor, agent, token)
     cwd = working_folder(project, successor)
     words = [word.replace(RESUME_FILE, str(run.handoff)) for word in (*successor.command, *successor.args)]
     if not successor.preset:
         return Command([os.path.expanduser(words[0]), *words[1:]], cwd, env)
     writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]
-    argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, Access(successor.access))
+    more = [project.root / os.path.expanduser(folder) for folder in successor.writable]
+    rights = Rights(Access(successor.access), successor.push, more)
+    argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, rights, trial=trial)
     return Command(argv, cwd, env | additions)
 
 
@@ -86,16 +108,45 @@ def prepare(
     folder: Path,
     env: Mapping[str, str],
     cwd: Path,
-    writable: Sequence[Path] = (),
-    access: Access = Access.ORCHESTRATE,
+    own: Sequence[Path] = (),
+    rights: Rights = _LEAST,
+    *,
+    trial: bool = False,
 ) -> Invocation:
-    """How to start a preset in `cwd`. `writable` is what `marvin-watch` and `ferry` write to."""
+    """How to start a preset in `cwd`. `own` is what `marvin-watch` and `ferry` write to."""
     folder.mkdir(parents=True, exist_ok=True)
-    cli, mark = agents.named(preset), {} if access is Access.FULL else {ACCESS_VARIABLE: access.value}
-    writable, guarded = confine(writable, cwd if access is Access.WORK else None, env)
-    launch = LaunchSpec(folder.absolute(), {**env, **mark}, cwd.absolute(), writable, guarded, _NEEDED, access)
+    cli, access, folder = agents.named(preset), rights.access, folder.absolute()
+    work = Work(cwd, list(with_submodules(repository_at(cwd, env), env)))
+    ours = {} if access is Access.FULL else {ACCESS_VARIABLE: access.value}
+    if access is not Access.FULL and not rights.push:
+        ours |= config_variables(env, [_no_push(folder, work, own, env)])
+    if access is Access.WORK and not trial:
+        make_missing_folders(work, env)
+    writable, guarded = confine(own, work if access is Access.WORK else None, env)
+    writable += _opened(rights.writable, trial)
+    needed = [*_NEEDED, *(name for name in ours if name not in _NEEDED)]
+    launch = LaunchSpec(folder, {**env, **ours}, cwd.absolute(), writable, guarded, needed, access, tuple(extra_args))
     argv, more = cli.command(launch)
-    return Invocation(with_our_hooks(cli.with_args(launch, argv, extra_args), env, cwd, launch.folder), more | mark)
+    return Invocation(with_our_hooks(cli.with_args(launch, argv, extra_args), env, cwd, folder), ours | more)
+
+
+def _no_push(folder: Path, work: Work, own: Sequence[Path], env: Mapping[str, str]) -> tuple[str, str]:
+    # `ferry` may carry a channel by git.
+    synced = (repository_at(path, env) for path in own if (path / ".git/HEAD").is_file())
+    channel = next((each for each in synced if each.folders[-1:] != work.repositories[0].folders[-1:]), None)
+    scratch = [spelling for path in (temporary_folder(env), work.cwd) for spelling in (path.absolute(), path.resolve())]
+    return forbid_pushes(folder, work.repositories, scratch, channel)
+
+
+def _opened(folders: Sequence[Path], trial: bool) -> list[Path]:
+    for folder in folders:
+        try:
+            if not trial and not folder.exists():
+                folder.mkdir(parents=True)
+        except OSError as error:
+            cause = f"The folder {folder} in `writable` cannot be made ({describe(error)})."
+            raise MarvinError(cause, "Make it, or take it off the list.") from None
+    return [folder.resolve() for folder in folders]
 
 
 def find_program(command: Command) -> str | None:

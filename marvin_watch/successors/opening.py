@@ -36,15 +36,24 @@ _RIGHTS = {
     Access.WORK: "You may edit the project, run its commands and tests, and commit.",
     Access.FULL: "No tool call of yours is held for approval, so keep to the task and to what the human said.",
 }
+_NO_PUSH = " You may not push: leave your commits here, for the human to read and push."
 
 
-def opening(agent: str, project: str, confirm_within: int, failures: Sequence[str], access: str | None = None) -> str:
+def opening(
+    agent: str,
+    project: str,
+    confirm_within: int,
+    failures: Sequence[str],
+    access: str | None = None,
+    *,
+    push: bool = False,
+) -> str:
     """`failures` says, in a line each, why earlier successors failed. Only a preset has an `access`."""
+    rights = f" {_RIGHTS[Access(access)]}" if access else ""
+    if access and Access(access) is not Access.FULL and not push:
+        rights += _NO_PUSH
     text = _OPENING.format(
-        agent=one_line(agent),
-        project=one_line(project),
-        patience=format_duration(confirm_within),
-        rights=f" {_RIGHTS[Access(access)]}" if access else "",
+        agent=one_line(agent), project=one_line(project), patience=format_duration(confirm_within), rights=rights
     )
     if failures:
         text += "\nSuccessors before you failed:\n\n"

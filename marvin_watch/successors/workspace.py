@@ -1,56 +1,97 @@
 """Where a preset's commands may write, and what in there is not theirs to change."""
 
-import time
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.agents.interface import user_home
-from marvin_watch.system.git import Git, GitFailed
+from marvin_watch.successors.repositories import Repository, hook_folders, run_by_git
 
 # What the watcher runs, where it looks, who it is, what it has spent and what the human said.
 _OURS = (
     *("config.toml", "config.last-good.toml", "bridge.toml", "keys", "human"),
     *("watcher.db", "inbox/runs", "logs"),
 )
-# What git and the agent CLIs would later run, outside any sandbox.
-_GITS = ("config", "config.worktree", "hooks", "commondir")
-_GIT_SECONDS = 1
 _CACHES = (".cache", ".npm", "Library/Caches")
 
 
-def confine(own: Sequence[Path], cwd: Path | None, env: Mapping[str, str]) -> tuple[list[Path], list[Path]]:
-    """The writable folders, and the guarded paths in them.
+class _Tool(NamedTuple):
+    """A build tool that keeps its downloads in one folder with its programs and its config."""
 
-    `own` is what `marvin-watch` and `ferry` write to. `cwd` is given for a successor that works there.
-    """
+    variable: str  # It moves that folder.
+    home: str
+    used_with: tuple[str, ...]  # The files of a project that is built with it.
+    caches: tuple[str, ...]
+    programs: str = ""  # A pattern for the copies of itself that lie in those caches.
+
+
+_TOOLS = (
+    _Tool("CARGO_HOME", ".cargo", ("Cargo.toml",), ("registry", "git")),
+    _Tool("MAVEN_USER_HOME", ".m2", ("pom.xml",), ("repository", "wrapper"), "wrapper/dists/*/*/"),
+    _Tool(
+        "GRADLE_USER_HOME",
+        ".gradle",
+        ("gradlew", "build.gradle", "build.gradle.kts"),
+        ("caches", "wrapper", "daemon", "native", "notifications", "workers", ".tmp"),
+        "wrapper/dists/*/*/*/",
+    ),
+    _Tool("GOPATH", "go", ("go.mod", "go.work"), ("pkg/mod", "pkg/sumdb")),
+)
+
+
+class Work(NamedTuple):
+    """Where a successor edits."""
+
+    cwd: Path
+    repositories: Sequence[Repository]  # That folder's, then its submodules.
+
+
+def confine(own: Sequence[Path], work: Work | None, env: Mapping[str, str]) -> tuple[list[Path], list[Path]]:
+    """The writable folders, and the guarded paths in them. `own` is what `marvin-watch` and `ferry` write to."""
     writable = [path.resolve() for path in own]
     guarded = [path / name for path in writable for name in _OURS]
-    if cwd:
-        cwd, gits = cwd.resolve(), _git_folders(cwd)
-        writable += [cwd, *gits, *(path.resolve() for path in _scratch(env) if path.is_dir())]
-        guarded += [*(git / name for git in gits for name in _GITS), *(cwd / name for name in _settings())]
-        guarded += [cwd / ".git"] * (cwd / ".git").is_file()  # In a worktree it says which folders we open.
+    if work:
+        cwd = work.cwd.resolve()
+        scratch = [temporary_folder(env), *_caches(cwd, env)]
+        writable += [cwd, *work.repositories[0].folders, *(path.resolve() for path in scratch if path.is_dir())]
+        guarded += [path for repository in work.repositories for path in run_by_git(repository, env)]
+        guarded += [cwd / name for cli in agents.built_in() for name in cli.project_settings]
+        for tool in _TOOLS:
+            guarded += sorted(_home_of(tool, env).resolve().glob(tool.programs)) if tool.programs else []
     # A sandbox would make an empty file of a path that is missing.
-    return list(dict.fromkeys(writable)), [path for path in guarded if path.exists()]
+    return list(dict.fromkeys(writable)), [path for path in dict.fromkeys(guarded) if path.exists()]
 
 
-def _git_folders(cwd: Path) -> list[Path]:
-    """A worktree's own, and the repository's."""
-    with suppress(GitFailed):
-        answer = Git.careful(cwd, time.monotonic() + _GIT_SECONDS).text("rev-parse", "--git-dir", "--git-common-dir")
-        return [(cwd / line).resolve() for line in answer.splitlines()]
-    return []
+def make_missing_folders(work: Work, env: Mapping[str, str]) -> None:
+    """A sandbox can open or guard only a folder that is there."""
+    hooks = [folder for repository in work.repositories for folder in hook_folders(repository, env)]
+    inside = [work.cwd.resolve(), *work.repositories[0].folders]
+    for folder in [*(each for each in hooks if any(map(each.is_relative_to, inside))), *_tool_caches(work.cwd, env)]:
+        with suppress(OSError):  # Then the successor cannot make it either.
+            folder.mkdir(parents=True, exist_ok=True)
 
 
-def _settings() -> list[str]:
-    return [f".{cli.name}/{cli.hooks.file}" for cli in agents.built_in() if cli.hooks]
+def temporary_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("TMPDIR") or env.get("TEMP") or "/tmp")
 
 
-def _scratch(env: Mapping[str, str]) -> Iterator[Path]:
+def _caches(cwd: Path, env: Mapping[str, str]) -> Iterator[Path]:
     """Compilers and test runners fail without these."""
-    yield Path(env.get("TMPDIR") or "/tmp")
     yield from (user_home(env) / name for name in _CACHES)
-    if cache := env.get("XDG_CACHE_HOME"):
-        yield Path(cache)
+    yield from (Path(env[name]) for name in ("XDG_CACHE_HOME", "GOMODCACHE") if env.get(name))
+    yield from _tool_caches(cwd, env)
+
+
+def _tool_caches(cwd: Path, env: Mapping[str, str]) -> Iterator[Path]:
+    for tool in _TOOLS:
+        home = _home_of(tool, env)
+        if home.is_dir() or any((cwd / name).exists() for name in tool.used_with):
+            yield from (home / name for name in tool.caches)
+
+
+def _home_of(tool: _Tool, env: Mapping[str, str]) -> Path:
+    moved = env.get(tool.variable, "").split(os.pathsep)[0]  # GOPATH is a list.
+    return Path(moved) if os.path.isabs(moved) else user_home(env) / tool.home

@@ -5,7 +5,7 @@ import pytest
 from marvin_watch.base.access import HOLDER_COMMANDS, Access
 from marvin_watch.cli.commands import COMMANDS
 from marvin_watch.cli.main import main
-from marvin_watch.successors.command import prepare
+from marvin_watch.successors.command import Rights, prepare
 from tests.support.site import Site
 
 MARK = {"MARVIN_WATCH_ACCESS": "work"}
@@ -19,8 +19,8 @@ def site(tmp_path):
 
 @pytest.mark.parametrize("access", Access)
 def test_only_full_access_goes_unmarked(access, tmp_path):
-    env = prepare("codex", [], tmp_path, {"HOME": str(tmp_path)}, tmp_path, access=access).env
-    assert env == ({} if access is Access.FULL else {"MARVIN_WATCH_ACCESS": access})
+    env = prepare("codex", [], tmp_path, {"HOME": str(tmp_path)}, tmp_path, rights=Rights(access, push=True)).env
+    assert env.get("MARVIN_WATCH_ACCESS") == (None if access is Access.FULL else access)
 
 
 def test_a_marked_successor_has_the_holders_commands_and_no_others(site, monkeypatch, capsys):

@@ -12,7 +12,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import MINUTE
 from marvin_watch.handoff.worktree import begin_look, sharing_looks
 from marvin_watch.project.in_force import config_in_force
-from marvin_watch.successors.command import prepare, tidy_after_killed_runs
+from marvin_watch.successors.command import Rights, prepare, tidy_after_killed_runs
 from marvin_watch.successors.opening import opening
 from tests.support.repository import Repository
 
@@ -35,7 +35,7 @@ def test_codex_settings_are_toml_whatever_the_path(tmp_path):
     (local / ".codex/config.toml").write_text('shell_environment_policy.include_only = ["HOME"]')
     env = {"HOME": str(local), "MARVIN_WATCH_PROJECT": 'C:\\"x"', "SECRET": "hidden"}
 
-    argv, _ = prepare("codex", [], local / "run", env, tmp_path, [local])
+    argv, _ = prepare("codex", [], local / "run", env, tmp_path, [local], Rights(push=True))
 
     settings = tomllib.loads("\n".join(flag[9:] for flag in argv if flag.startswith("--config=")))
     access = {":root": "read", str(local): "write", str(local / "config.toml"): "read"}
@@ -84,6 +84,8 @@ def test_the_opening_teaches_done_and_says_what_each_level_may_do():
     assert len(set(texts.values())) == len(texts)
     assert all("`marvin-watch done --summary" in text for text in texts.values())
     assert [level for level, text in texts.items() if "You may edit" in text] == [Access.WORK]
+    assert [level for level, text in texts.items() if "may not push" in text] == [Access.ORCHESTRATE, Access.WORK]
+    assert "push" not in opening("box", "demo", MINUTE, [], Access.WORK, push=True)
 
 
 def test_what_a_killed_sandbox_left_is_not_in_the_handoff_though_git_was_asked_before(site):
