@@ -112,7 +112,9 @@ def _play(scratch: Project, settings: Settings, successor: Successor, signals: l
         writer.take_for_run(limit)
     command = command_for(scratch, settings, successor, run.agent, run.token, folder)
     steps = (_CONFIRM, *_WORK * _may_edit(successor), _FINISH)
-    prompt = opening(run.agent, scratch.name, limit, (), successor.access if successor.preset else None)
+    prompt = opening(
+        run.agent, scratch.name, limit, (), successor.access if successor.preset else None, push=successor.push
+    )
     prompt += _TASK.format("\n".join(f"- {step}" for step in steps))
     try:
         runs.start(run, command, prompt, limit, dollars=MOST_DOLLARS)  # Its keeper holds it to the limit without us.

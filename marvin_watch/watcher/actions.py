@@ -54,7 +54,8 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     folder = runs.folder(run.id)
     make_folder(folder.path)
     access = successor.access if successor.preset else None
-    first_lines = opening(run.agent, project.name, settings.launch.confirm_within, action.failures, access) + "\n"
+    patience = settings.launch.confirm_within
+    first_lines = opening(run.agent, project.name, patience, action.failures, access, push=successor.push) + "\n"
     tidy_after_killed_runs(project, settings)  # Before the handoff lists their leavings as work.
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
