@@ -1,14 +1,18 @@
 import os
 import signal
+import sys
 import time
 from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import warm
 from tests.support.servers import Receiver
 from tests.support.site import Site
 from tests.support.watcher import Watcher, end_runs
+
+sys.dont_write_bytecode = False  # Or every worker of every run compiles all the tests anew.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -19,6 +23,12 @@ settings.load_profile("seeded")
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _commands_are_forked():
+    with warm.serving():
+        yield
 
 
 @pytest.fixture(autouse=True)

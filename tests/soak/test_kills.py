@@ -1,7 +1,7 @@
 """Real rounds: the watcher is killed up to three times in one takeover, at seeded steps and moments.
 
 Before or after each kill, the config may be edited, a process frozen or the tree cleaned.
-ROUNDS says how many rounds, and SEED the seed of the first. One round in twenty sends its alerts through Apprise.
+ROUNDS says how many rounds, and SEED the seed of the first.
 """
 
 import os
@@ -22,7 +22,6 @@ SEED, ROUNDS = int(os.environ.get("SEED", "0")), int(os.environ.get("ROUNDS", "2
 @pytest.mark.parametrize("seed", range(SEED, SEED + ROUNDS))
 def test_kill_and_restart(site, phone, watch, seed):
     chance = random.Random(seed)
-    rigs = {"program": RIGGED} | ({"NO_APPRISE": "1"} if seed % 20 else {})
     set_scene(site, phone)
     with Mishaps(site) as mishaps:
 
@@ -36,7 +35,7 @@ def test_kill_and_restart(site, phone, watch, seed):
             step = chance.choice(list(STEPS))
             times = chance.randint(1, 8 if step in ("save", "verdict") else 2)
             print(point := f"{step}:{chance.choice(['before', 'after'])}:{times}")
-            watcher = watch(site, ready=False, KILL_AT=point, **rigs)
+            watcher = watch(site, ready=False, KILL_AT=point, program=RIGGED)
             wait_for(lambda watcher=watcher: watcher.lines or watcher.process.poll())
             perhaps_a_mishap()
             # If the step does not come first, the kill lands wherever the watcher happens to be.
@@ -44,4 +43,4 @@ def test_kill_and_restart(site, phone, watch, seed):
                 watcher.process.wait(chance.uniform(0, 1.5))
             watcher.kill()
             perhaps_a_mishap()
-        restart_and_check(site, phone, watch, kills, **rigs)
+        restart_and_check(site, phone, watch, kills)

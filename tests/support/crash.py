@@ -58,8 +58,8 @@ class Mishaps(ExitStack):
         self.repository.git("clean", "-xfd", "--exclude=started-*", "--exclude=draft-*")
 
 
-def restart_and_check(site, phone, watch, kills=1, **rigs):
-    watcher, marvin = watch(site, **rigs), Marvin.open(site.root)
+def restart_and_check(site, phone, watch, kills=1):
+    watcher, marvin = watch(site), Marvin.open(site.root)
     phone.wait("is gone")
     phone.wait("all clear")
     wait_for(lambda: (status := marvin.status()).state == "alive" and not status.undelivered_alerts)

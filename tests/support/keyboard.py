@@ -1,16 +1,12 @@
 """The real command line on a pseudo-terminal that is its own, and a person who answers it."""
 
 import os
-import subprocess
-import sys
 import termios
 from contextlib import contextmanager
 
+from tests.support import warm
 from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 from tests.support.terminal import Screen
-
-# Only a controlling terminal turns Ctrl-C into a signal.
-_LOG_IN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class Keyboard(Screen):
@@ -43,9 +39,10 @@ class Keyboard(Screen):
 def typing(site, *words, **env):
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (40, 100))
-    command = [sys.executable, "-S", "-c", _LOG_IN, *MARVIN_WATCH, *map(str, words)]
+    command = [*MARVIN_WATCH, *map(str, words)]
     env = site.env | {"TERM": "xterm-256color"} | env
-    process = subprocess.Popen(command, cwd=site.root, env=env, stdin=theirs, stdout=theirs, stderr=theirs)
+    # Only a controlling terminal turns Ctrl-C into a signal.
+    process = warm.start(command, site.root, env, theirs, log_in=True)
     os.close(theirs)
     keyboard = Keyboard(process, ours)
     try:

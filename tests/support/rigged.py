@@ -5,23 +5,16 @@ CLOCK_FILE=path       Add the seconds in that file to the wall clock.
 HANG_FILE=path        Hang in every decision for as long as that file exists, and touch path.reached.
 FREEZE=writer         SIGSTOP itself as soon as it holds the write lock.
 FREEZE=keeper         SIGSTOP each keeper as soon as it is started.
-NO_APPRISE=1          Post each alert to its json:// URL directly. Loading Apprise is most of a kill round's cost.
 DEAF=1                Lose every file event.
 NO_GLANCE=1           Never glance at the folder unasked, so that only an event can be in time.
 """
 
 import inspect
-import json
 import os
 import signal
 import sys
 import time
-from contextlib import closing
-from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import urlsplit
-
-from anyio import to_thread
 
 from marvin_watch.alerts import delivery
 from marvin_watch.base.times import HOUR
@@ -99,23 +92,7 @@ def rig_frozen_writer():
     writer.Writer = rigged
 
 
-def rig_direct_posts():
-    def post(request):
-        url = urlsplit(request["url"])
-        with closing(HTTPConnection(url.netloc)) as server:
-            server.request("POST", url.path, json.dumps({"title": request["title"], "message": request["body"]}))
-            assert server.getresponse().status == 200
-
-    async def ask(request):
-        if "body" in request:
-            await to_thread.run_sync(post, request)
-
-    delivery._ask = ask
-
-
 if __name__ == "__main__":
-    if os.environ.get("NO_APPRISE"):
-        rig_direct_posts()
     if frozen := os.environ.get("FREEZE"):
         {"writer": rig_frozen_writer, "keeper": rig_frozen_keeper}[frozen]()
     if point := os.environ.get("KILL_AT"):

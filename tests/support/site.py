@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from marvin_watch.project.example import toml
 from marvin_watch.project.locate import open_project
 from marvin_watch.project.setup import set_up
+from tests.support import warm
 
 DATA = Path(__file__).parents[1] / "data"
 MARVIN_WATCH = [sys.executable, "-m", "marvin_watch"]
@@ -62,13 +62,8 @@ class Site:
 
     def run(self, *words, code=0, stdin="", **env):
         """`code=None` takes any exit code."""
-        done = subprocess.run(
-            [*self.program, *map(str, words)],
-            cwd=self.root,
-            env=self.env | env,
-            input=stdin if isinstance(stdin, bytes) else stdin.encode(),
-            capture_output=True,
-        )
+        given = stdin if isinstance(stdin, bytes) else stdin.encode()
+        done = warm.run([*self.program, *map(str, words)], self.root, self.env | env, given)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
         assert code in (None, done.returncode), f"exit {done.returncode}: {done.stdout}{done.stderr}"

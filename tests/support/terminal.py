@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 import termios
 import threading
 from contextlib import contextmanager, suppress
 
+from tests.support import warm
 from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 
 
@@ -41,7 +41,7 @@ def running(site, *words, terminal=True, **env):
         termios.tcsetwinsize(theirs, (40, 80))
     env = site.env | {"TERM": "xterm-256color"} | env
     command = [*MARVIN_WATCH, *map(str, words)]
-    process = subprocess.Popen(command, cwd=site.root, env=env, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs)
+    process = warm.start(command, site.root, env, theirs)
     os.close(theirs)
     screen = Screen(process, ours)
     try:

@@ -1,7 +1,6 @@
 """A real `watch` process, and what it says."""
 
 import json
-import subprocess
 import sys
 import threading
 import time
@@ -14,6 +13,7 @@ from marvin_watch.base.times import HOUR
 from marvin_watch.project.home import Home
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import is_locked
+from tests.support import warm
 from tests.support.ferry import Ferry
 from tests.support.site import MARVIN_WATCH, PATIENCE, wait_for
 
@@ -48,15 +48,7 @@ def end_runs(site):
 class Watcher:
     def __init__(self, site, *words, program=MARVIN_WATCH, **env):
         self.site, self.lines = site, []
-        self.process = subprocess.Popen(
-            [*program, "watch", "--json", *map(str, words)],
-            cwd=site.root,
-            env=site.env | env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+        self.process = warm.start([*program, "watch", "--json", *map(str, words)], site.root, site.env | env)
         self._reader = threading.Thread(target=lambda: self.lines.extend(self.process.stdout), daemon=True)
         self._reader.start()
 

@@ -2,7 +2,6 @@
 
 import http.client
 import re
-import subprocess
 import time
 from contextlib import closing, contextmanager
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.channel.timestamps import render
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.state import store
+from tests.support import warm
 from tests.support.site import MARVIN_WATCH
 
 
@@ -43,13 +43,15 @@ class Web:
 @contextmanager
 def serving(site, *words, program=MARVIN_WATCH):
     command = [*program, "web", "--port", "0", *map(str, words)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, cwd=site.root, env=site.env, **pipes) as process:
+    process = warm.start(command, site.root, site.env)
+    with process.stdout:
         try:
             yield Web(process)
         finally:
             process.terminate()
-        assert "Traceback" not in (output := process.stdout.read()), output
+        output = process.stdout.read()
+    process.wait()
+    assert "Traceback" not in output, output
 
 
 class Past:

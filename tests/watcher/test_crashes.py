@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.crash import MISHAPS, Mishaps, restart_and_check, set_scene
 from tests.support.site import wait_for
+from tests.support.warm import AFRESH
 from tests.support.watcher import AT_ONCE, RIGGED, died_long_ago, is_running, starts, successor
 
-QUICKLY = {"program": RIGGED, "NO_APPRISE": "1"}
 POINTS = [
     *(f"{step}:{when}:1" for step in ("lease", "spawn", "release", "delivery") for when in ("before", "after")),
     *("verdict:after:1", "token:after:1", "token:after:2", "spawn:before:2", "spawn:after:2", "delivery:before:2"),
@@ -22,18 +22,17 @@ POINTS = [
 @pytest.mark.parametrize("point", POINTS)
 def test_killed_at_any_step_it_loses_no_alert_and_starts_no_twin(site, phone, watch, point):
     set_scene(site, phone)
-    rigs = {"program": RIGGED} if point.startswith("delivery") else QUICKLY
-    assert watch(site, ready=False, KILL_AT=point, **rigs).ended() == -signal.SIGKILL
-    restart_and_check(site, phone, watch, **rigs)
+    assert watch(site, ready=False, KILL_AT=point, program=RIGGED).ended() == -signal.SIGKILL
+    restart_and_check(site, phone, watch)
 
 
 @pytest.mark.parametrize("mishap", MISHAPS)
 def test_a_mishap_while_it_is_down_in_mid_takeover_changes_nothing(site, phone, watch, mishap):
     set_scene(site, phone)
     with Mishaps(site) as mishaps:
-        assert watch(site, ready=False, KILL_AT="spawn:after:1", **QUICKLY).ended() == -signal.SIGKILL
+        assert watch(site, ready=False, KILL_AT="spawn:after:1", program=RIGGED).ended() == -signal.SIGKILL
         getattr(mishaps, mishap)()
-        restart_and_check(site, phone, watch, **QUICKLY)
+        restart_and_check(site, phone, watch)
 
 
 def test_a_restart_neither_harms_the_successor_nor_loses_its_exit(site, watch):
@@ -119,7 +118,7 @@ def test_deleting_the_state_resets_no_budget_and_starts_no_twin(site, watch):
 def test_when_nothing_can_be_written_it_alerts_and_launches_only_once_it_can_save(site, phone, watch):
     site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [phone.url]})
     site.run("brief", "--next", "Go on.")
-    watcher = watch(site)
+    watcher = watch(site, **AFRESH)
     resource.prlimit(watcher.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
     site.run("release", "--note", "crashed")
     phone.wait("is gone")
