@@ -59,7 +59,9 @@ def marvin(*words, at=SHOP, text=""):
 
 def hook(event, **fields):
     own = {"session_id": "session-1", "cwd": str(SHOP), "transcript_path": str(TRANSCRIPT)}
-    marvin("hook", text=json.dumps(json.loads((SAMPLES / f"hook-{event}.json").read_text()) | own | fields))
+    payload = json.loads((SAMPLES / f"hook-{event}.json").read_text()) | own | fields
+    installed = json.loads((SHOP / ".claude/settings.json").read_text())["hooks"]["Stop"][0]["hooks"][0]["command"]
+    marvin(*installed.split()[1:], text=json.dumps(payload))
 
 
 def watch(at):
