@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, UsageError, describe
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.memory import notes
@@ -124,7 +125,8 @@ class Marvin:
         return start_watcher(self._signing()[0])
 
     def take(self, note: str = "", force: bool = False) -> Held:
-        if notes.is_reserved(_checked("note", _note, note)):
+        note = _checked("note", _note, note)
+        if notes.is_reserved(note):
             raise UsageError("That note starts like one that marvin-watch writes itself. Word it another way.")
         with self._writing() as writer:
             writer.take(note, force=force)
@@ -404,4 +406,4 @@ def _text(text: object) -> str:
 def _note(note: object) -> str:
     if len(text := _text(note)) > MAX_NOTE_CHARS:
         raise ValueError(f"a note has at most {MAX_NOTE_CHARS:,} characters; longer text belongs in the brief")
-    return text
+    return masked(text)  # It goes into the shared channel.

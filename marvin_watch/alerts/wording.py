@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from marvin_watch.base.text import one_line
+from marvin_watch.base.secrets import masked_widely
+from marvin_watch.base.text import one_line, plain
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.alerts import Kind
@@ -74,6 +75,7 @@ def _size(text: str) -> int:
 
 
 def _clip(text: str, chars: int) -> str:
-    line = one_line(text[: chars * 4], chars)
+    """Every word of an alert passes here. It is masked before the cut, which could leave half of a key."""
+    line = one_line(masked_widely(plain(text)), chars)
     cut = line.encode()[: chars * MAX_BODY_BYTES // MAX_BODY_CHARS].decode(errors="ignore")
     return line if cut == line else cut[:-1] + "…"

@@ -6,13 +6,17 @@ The text can be long and hostile, so no pattern looks far ahead from a place whe
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 MASK = "[masked]"
 
 Span = tuple[int, int]
 
 _PEM_BEGIN = r"(?:-----BEGIN|---- BEGIN) [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
+_PEM_LINE = r"""(?:\\[nr]|[\s"',+]|[\w-]{1,20}: [^\n]{1,80}\n){0,40}+[A-Za-z0-9+/=]{16,}+"""
+_PEM_REST = r"(?s:(?!BEGIN ).){0,20000}?END [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 _VENDOR_TOKENS = (
     r"(?:gh[pousr]_[A-Za-z0-9]{16}|github_pat_\w{20}|gl(?:pat|dt|rt|ptt|cbt|oas|agent)-[\w-]{16})[\w-]*",
     r"(?:sk-(?:ant|proj|or|svcacct|admin)-[\w-]{12}|[sr]k_(?:live|test)_[A-Za-z0-9]{10}|pypi-AgE[\w-]{20})[\w-]*",
@@ -29,15 +33,15 @@ _VENDOR_TOKEN = rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{'|'.join(_VENDOR_TOKENS)}
 # Each rule is words of which the text must hold one, and a pattern whose last group is the secret.
 # The words spare a hook the time to compile patterns that cannot match.
 _WORDS_BETWEEN = r"(?:[ \t\\\n]{1,12}+[^\s|;&]{1,200}+){0,12}?[ \t\\\n]{1,12}+"
-_ARGUMENT = r"""(?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|([^\s"'`-][^\s"'`]*))"""
+_ARGUMENT = r"""(?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|([^\s"'`-][^\s"'`]*(?<![;,])))"""
 _SHAPES = (
-    ("private key", rf"(?s)({_PEM_BEGIN}.*?(?:-{{4,5}} ?END [A-Z0-9 ]{{0,60}}-{{4,5}}|\Z))"),
+    ("private key", rf"({_PEM_BEGIN}(?:{_PEM_REST}|(?:{_PEM_LINE})++))"),
     ("private-lines", r"Private-Lines: \d{1,3}\s{1,2}((?:[\w+/=]{20,}\s?)+)"),
     ("eyj", r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)"),
     (":", r"(?<!\d)(\d{8,10}:AA[\w-]{30,})"),  # A Telegram bot's token.
     ("hook", r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)/([\w/-]{10,})"),
     ("webhookb2", r"/webhookb2/([\w@/-]{20,})"),
-    ("://", r"://[^\s/:@]{0,100}+:(?!\d{1,5}[/?#])([^\s\"'<>]{1,200}?)@(?=[\w\[][^\s@/]{0,200}+(?!@))"),
+    ("://", r"://[^\s/:]{0,100}+:(?!\d{1,5}[/?#])([^\s\"'<>]{1,200}?)@(?=[\w\[][^\s@/]{0,200}+(?!@))"),
     ("://", r"(?:https?)://((?=[A-Za-z]{0,40}\d)[A-Za-z0-9]{16,200}+):?@"),
     ("authorization", r"""(?i)authorization[\\"'\]]{0,3} ?[:=,] {0,3}[\\"'`]{0,2}(?:basic|bearer|token|bot|apikey) """
      r"(?!(?:token|auth|authentication|header|scheme)\b)([\w.~+/=:-]+)"),
@@ -61,34 +65,44 @@ _SHAPES = (
     ("auth", r"""(?i)auth ?[=(] ?\(?["'][^"'\n]{1,100}["'], ?["']([^"'\n]{1,200})["']\)"""),
     ("</", r"(?i)<\w{0,30}(?:password|passphrase|secret|token|apikey)>([^<\n]{1,500})</"),
     ("value", r"""(?i)(?:password|_pass|secret|token|api_?key)["']?,?\s{1,40}["']?value["']?[:=] ?""" + _ARGUMENT),
+    ("password(", r"""(?i)password\(["']([^"'\n]{3,200})["']\)"""),
+    ("define(|setenv(", r"""(?:define|setenv)\(["']\w{0,40}(?:PASSWORD|SECRET|TOKEN|_KEY)["'], ?""" + _ARGUMENT),
+    ("env ", rf"\bENV \w{{0,40}}(?:PASSWORD|_PASS|SECRET|TOKEN) {_ARGUMENT}"),
+    ("htpasswd", rf"\bhtpasswd -[a-zA-Z]{{0,3}}b[a-zA-Z]{{0,3}} \S{{1,200}} \S{{1,100}} {_ARGUMENT}"),
+    (" / ", r"(?i)\b(?:log ?in|sign in|credentials|creds)(?::| as| with| is| are) \S{1,100} / (?=\S{0,60}\d)(\S{6,})"),
     ("login", r"\blogin \S{1,100}\s{1,9}password (\S{4,200})[ \t]*(?:\n|\Z)"),  # As in .netrc.
 )  # fmt: skip
 
 _NAME_ENDS = "pass|pw|secret|token|key|auth|cred|sig|session|pat|pin"
 _NAME = rf"(?i)(?<![\w.-])(?=[\w.-]{{0,80}}?(?:{_NAME_ENDS}))[\w.-]{{2,100}}+"
 _LINK = (
-    r"""(?i)[\\"'`\]*]{0,3}+(?:(?P<equals>=(?![=>]))|[ \t]{0,20}(?P<spaced>:=|=>|={1,3}|:(?!:))\*{0,2}[ \t]{0,20}"""
+    r"""(?i)(?:'s(?= )|[\\"'`\]*]{0,3}+)(?:(?P<equals>=(?![=>]))|[ \t]{0,20}"""
+    r"(?P<spaced>: str(?:ing)? =|:=|=>|={1,3}|:(?!:))\*{0,2}[ \t]{0,20}"
     r"|(?P<said>(?: (?:for|of|to|on|in)(?: [^\s:]{1,40}){1,4}?)?(?: is now| is| was| to|:| =):? {1,3})|[ \t]{1,8})"
 )
-_VALUE = r"""[bfr]?(?P<quote>\\?["'`])(?P<quoted>[^\n]*?)(?<!\\)(?P=quote)|[\\"'`]{0,2}(?P<bare>\S{1,256})"""
-_LONGEST_BARE = 256
+# Of a value without quotes, only the start is judged.
+_VALUE = r"""[bfr]?(?P<quote>\\?["'`])(?P<quoted>[^\n]*?)(?<!\\)(?P=quote)|[\\"'`]{0,2}(?P<bare>\S{1,80})"""
+# A password can hold `&` and `;`, so these end it only where another setting follows.
+_VALUE_END = r"""\s|[;,&][A-Za-z_]{2,40}=|;[A-Z][a-z]{1,20} [A-Za-z ]{1,20}=|\\n|\\?["'`](?:[\s,;:)}\]]|$)"""
 _REFERENCE = (
     r"\$(?:[A-Z_]+\d?|[A-Z][A-Z\d]*_\w+|[a-z_]+|\d|env:\w+)|\$[({].*|\{\{.*|\{[\w.]*\}?|<[\w -]*>?|%\(?\w+(?:%|\)s)|%s"
     r"|[*.x…•]+|[^\w]{1,2}|\[masked\]?.*|\[?(?i:redacted)\]?|(?i:true|false|none|null|nil|undefined|yes|no|on|off)"
+    r"|\d{2,5}:\d{2,5}"
 )
 _CODE = (
     r"[A-Za-z_][A-Za-z_.:]*\d{0,2}(?:\(|\(\).*|\([\w\"'.]+[),].*|\([a-z_.]+|[(\[][\"'].*|\[[a-z_]+\]?)"
     r"|(?:self|this|os|env|process|settings|config|cfg|args|var|req|request|secrets|user|opts|options)\.[\w.]+!?"
     r"|(?:~|\.{1,2}|\$\w+)/.*|(?:/[a-z_.][\w.-]*){2,}/?|[A-Z]:\\.*|[\w./-]+\.(?:pem|key|json|txt|env|ya?ml|p12|pub)"
-    r"|(?:https?|op|vault|file)://.*|arn:.*"
+    r"|(?:https?|op|vault|file)://.*|arn:.*|/(?:srv|tmp|app|root|work)|\w+Error|value=.*"
 )
 _TERM = (
     r"(?i)(?:sha|md|aes|rsa|base|utf|oauth|argon|pbkdf|ed|x|hs|rs|es|pkcs|rfc|iso|tls|v|u?int|ipv|http|blake)"
     r"\d+(?:[a-z]{0,3}\d?|hashed|encoded)|\d+(?:bits?|bytes?|chars?|days?|hours?|min|mins|minutes)"
 )
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-"
 _DESCRIBES = (
     "str string text bytes int bool boolean any secretstr optional required missing empty invalid incorrect wrong "
-    "expired hashed unchanged unknown hidden password varchar todo tbd await new not the"
+    "expired hashed unchanged unknown hidden password varchar todo tbd await new not the flag option argument and or"
 )
 
 _PASSWORD = ("password", "passwd", "passphrase", "passcode", "pwd", "dbpass", "sshpass", "storepass", "keypass")
@@ -125,10 +139,35 @@ def masked_widely(text: str) -> str:
     return _without(text, chain(words, digits))
 
 
+def masked_data(data: dict[str, Any]) -> dict[str, Any]:
+    """A JSON object with each of its texts masked."""
+    return {name: _masked_value(value) for name, value in data.items()}
+
+
 def holds_key(text: str) -> bool:
     """Only what cannot be mistaken: a private key with its body, or a vendor's token."""
-    private_key = _PEM_BEGIN + r"""(?:\\[nr]|[\s"',+]|[\w-]{1,20}: [^\n]{1,80}\n){0,40}+[A-Za-z0-9+/]{16}"""
-    return bool(re.search(private_key, text) or re.search(_VENDOR_TOKEN, text))
+    return bool(re.search(_PEM_BEGIN + _PEM_LINE, text) or re.search(_VENDOR_TOKEN, text))
+
+
+class KeyLines:
+    """Masks the body of a private key in text that comes a line at a time, where `masked` cannot see it whole."""
+
+    def __init__(self) -> None:
+        self._in_key = False
+
+    def masked(self, line: str) -> str:
+        if self._in_key and re.fullmatch(r"\s*(?:[A-Za-z0-9+/=]*|(?:Proc-Type|DEK-Info|Version|Comment): .*)", line):
+            return line and MASK
+        self._in_key = "PRIVATE KEY" in line and bool(re.search(_PEM_BEGIN + "$", line))
+        return line
+
+
+def _masked_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return masked_data(value)
+    if isinstance(value, list | tuple):
+        return [_masked_value(each) for each in value]
+    return masked(value) if type(value) is str else value  # An enum's member is one of our own words.
 
 
 def _without(text: str, spans: Iterable[Span]) -> str:
@@ -164,20 +203,33 @@ def _named(text: str) -> Iterator[Span]:
         return
     done = 0
     for name in re.finditer(_NAME, text):
-        kind = _kind_of(name[0]) if name.start() >= done else None
+        kind = _kind_of(_whole_name(text, name)) if name.start() >= done else None
         link = re.compile(_LINK).match(text, name.end()) if kind else None
         value = re.compile(_VALUE).match(text, link.end()) if link else None
-        if kind and link and value:
-            start, end = value.span("quoted") if value["quote"] else _bare_span(text, name, value)
-            if _is_secret(kind, name[0], link, value, text[start:end]):
-                done = _end_of_word(text, end) if end - start == _LONGEST_BARE and not value["quote"] else end
-                yield start, done
+        if not kind or not link or not value:
+            continue
+        in_query, start = text.endswith(("?", "&"), 0, name.start()), value.start("bare")
+        word = value["quoted"] if value["quote"] else text[start : _bare_end(text, start, value.end(), in_query)]
+        if _is_secret(kind, name[0], link, value, word):
+            span = value.span("quoted") if value["quote"] else (start, _bare_end(text, start, len(text), in_query))
+            done = span[1]
+            yield span
+
+
+def _whole_name(text: str, name: re.Match[str]) -> str:
+    """In prose the word before tells an `API key` from a `sort key`."""
+    if name[0].lower() not in ("key", "pass"):
+        return name[0]
+    before = re.search(r"[A-Za-z]+ \Z", text[max(name.start() - 20, 0) : name.start()])
+    is_telling = before and before[0].strip().lower() in f"{_SECRET_KEYS} {_NO_SECRET_KEYS} {_NO_PASSWORDS}".split()
+    return before[0] + name[0] if before and is_telling else name[0]
 
 
 def _words_in(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*", name)]
 
 
+@lru_cache(maxsize=256)
 def _kind_of(name: str) -> _Name | None:
     """By its last word, so that `password_file` and `token_url` name no secret."""
     words = _words_in(name)
@@ -185,10 +237,10 @@ def _kind_of(name: str) -> _Name | None:
         words.pop()
     before, last = ["", "", *words][-2:]
     last = last.rstrip("0123456789")
-    if last.endswith(_PASSWORD) or last == "requirepass":
+    if last.endswith(_PASSWORD) or last in ("pw", "requirepass"):
         return _Name.PASSWORD
-    if last in ("pass", "pw"):
-        return _Name.PASSWORD if before and before not in _NO_PASSWORDS.split() else _Name.DOUBTFUL
+    if last == "pass" and before:
+        return None if before in _NO_PASSWORDS.split() else _Name.PASSWORD
     if last.endswith("token"):
         return None if before in _NO_SECRET_TOKENS.split() else _Name.KEY
     if last.endswith(("secret", "apikey")):
@@ -197,26 +249,15 @@ def _kind_of(name: str) -> _Name | None:
         return _Name.KEY
     if last == "key":
         return None if before in _NO_SECRET_KEYS.split() else _Name.DOUBTFUL
-    if last in ("auth", "credential", "credentials", "creds", "sig", "signature", "pat", "pin"):
+    if last in ("pass", "auth", "credential", "credentials", "creds", "sig", "signature", "sessionid", "pat", "pin"):
         return _Name.DOUBTFUL
     return None
 
 
-def _bare_span(text: str, name: re.Match[str], value: re.Match[str]) -> Span:
-    """A password can hold `&` and `;`, so these end it only where another setting follows."""
-    word, start = value["bare"], value.start("bare")
-    is_in_query = text[name.start() - 1 : name.start()] in ("?", "&")
-    ends = r"""[;,&](?=[A-Za-z_]{2,}=)|;(?=[A-Z][a-z]+$)|\\n|\\?["'`](?:[,;:)}\]]|$)"""
-    if end := re.search(ends + r"|[&#]" if is_in_query else ends, word):
-        word = word[: end.start()]
-    if len(word) < _LONGEST_BARE:
-        word = word.rstrip(".,;)]}")
-    return start, start + len(word)
-
-
-def _end_of_word(text: str, start: int) -> int:
-    space = re.compile(r"\s").search(text, start)
-    return space.start() if space else len(text)
+def _bare_end(text: str, start: int, limit: int, in_query: bool) -> int:
+    ends = re.compile(_VALUE_END + "|[&#]" if in_query else _VALUE_END).search(text, start, limit)
+    end = ends.start() if ends else limit
+    return start + len(text[start:end].rstrip(".,;)]}"))
 
 
 def _is_secret(kind: _Name, name: str, link: re.Match[str], value: re.Match[str], word: str) -> bool:
@@ -227,11 +268,11 @@ def _is_secret(kind: _Name, name: str, link: re.Match[str], value: re.Match[str]
         return _is_doubtful_secret(name, word, is_assigned or bool(link["said"]))
     if kind is _Name.KEY and word.isdigit() and len(word) < 8:
         return False
-    is_flag = name.startswith("-") and not word.startswith("-")
+    is_flag = name.startswith("-") and not word.startswith("-") and word not in _DESCRIBES.split()
     if link["equals"] or is_flag or (value["quote"] and (is_assigned or kind is _Name.PASSWORD)):
         return bool(value["quote"]) or not _is_variable_for(name, word)
     if _is_made_up(word):
-        return True
+        return not _is_variable_for(name, word)
     if not is_assigned and not link["said"]:
         return False
     if kind is _Name.PASSWORD and re.fullmatch(r"\d{4,}|[A-Za-z]{17,}|(?:[a-z]+-){3,}[a-z]+", word):
@@ -246,16 +287,18 @@ def _is_secret(kind: _Name, name: str, link: re.Match[str], value: re.Match[str]
 def _is_doubtful_secret(name: str, word: str, is_given: bool) -> bool:
     if name.lower().endswith("pin"):
         return is_given and word.isdigit()
+    if name.endswith("_KEY"):
+        return _is_made_up(word) and not re.fullmatch(r"[a-z_-]+(?:\d|\d{4})", word)
     if name.lower().endswith("key"):
-        is_named_so = name.isupper() and "_" in name
-        return bool(re.fullmatch(r"[\w+/=-]{20,}" if not is_named_so else r"\S{8,}", word)) and _is_noise(word)
+        return bool(re.fullmatch(r"[\w+=-]{12,}|[\w+/]{20,}=+", word)) and _is_noise(word) and not re.match(_UUID, word)
     return is_given and _is_made_up(word)
 
 
 def _is_variable_for(name: str, word: str) -> bool:
     """As in `connect(password=db_password)`, or `--token GITHUB_TOKEN`."""
-    is_identifier = re.fullmatch(r"[a-z_.]+|[a-z]+(?:[A-Z][a-z]+)+|[A-Z]+(?:_[A-Z]+)+", word)
-    return bool(is_identifier) and not name.isupper() and _words_in(word)[-1:] == _words_in(name)[-1:]
+    is_identifier = re.fullmatch(r"[a-z_]+(?:\.[a-z_.]+\d?)?|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|[A-Z]+(?:_[A-Z]+)+", word)
+    ends_alike = _words_in(word.rstrip("0123456789"))[-1:] == _words_in(name)[-1:]
+    return bool(is_identifier) and ends_alike and not name.isupper()
 
 
 def _is_made_up(word: str) -> bool:

@@ -11,7 +11,7 @@ from marvin_watch.channel.listing import Found, Listing
 from marvin_watch.channel.summaries import Context, Summary
 
 # Raise it whenever the same files would come to another summary.
-RULES = 2
+RULES = 3
 # Keys that are read together.
 BATCH = 32
 # What is read ahead is in memory all at once, and any peer can plant many files or large ones.

@@ -8,6 +8,7 @@ from contextlib import suppress
 from sys import intern
 from typing import Any, NamedTuple
 
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import MINUTE
 from marvin_watch.channel import folder
@@ -106,7 +107,9 @@ class _Reading:
         self.acts.append(Act(intern(kind), intern(shown(_actor(record), 128)), at))
 
     def quote(self, record: Any, text: str, limit: int) -> str | None:
-        return one_line(text.lstrip()[: limit * 4], limit) if self.context.keyring.trusts(record.signed_by) else None
+        if not self.context.keyring.trusts(record.signed_by):
+            return None
+        return one_line(masked(text.lstrip()[: limit * 4]), limit)  # Masked first: the cut could leave half of a key.
 
     def summary(self, **fields: Any) -> Summary:
         return Summary(tuple(self.acts), tuple(self.problems), tuple(sorted(self.signers)), **fields)

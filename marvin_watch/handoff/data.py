@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from marvin_watch.base.secrets import masked_data
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff import work
@@ -15,7 +16,7 @@ from marvin_watch.memory.survey import Survey
 def handoff_data(survey: Survey) -> dict[str, Any]:
     holder, membership = survey.situation.holder, survey.membership
     findings = gather(survey)
-    return {
+    data = {
         "project": survey.project.name,
         "holder": holder and holder.lease.agent,
         "live": holder is not None and holder.is_live(survey.now),
@@ -57,6 +58,7 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
             if shared.tree
         ],
     }
+    return masked_data(data)
 
 
 def _notes_data(notes: Notes) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """The handoff's text. Every line that someone else wrote is quoted, so none can pass for ours."""
 
-from marvin_watch.base.text import one_line, plain
+from marvin_watch.base.text import plain
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.records.marvin import Brief
@@ -8,7 +8,7 @@ from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff import recent, work
 from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.findings import Findings, gather
-from marvin_watch.handoff.quoting import TITLE, quoted
+from marvin_watch.handoff.quoting import TITLE, quoted, quoted_line
 from marvin_watch.memory.appended import appended_sections
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.handover import RELEASED, SILENT, Handover
@@ -147,7 +147,7 @@ def _lease(survey: Survey, for_holder: bool) -> str:
         return line
     if not holder.trusted:
         return f"{line} Its note is withheld: the name is not trusted here."
-    return f"{line} Its note:\n{quoted(one_line(note, 400))}"
+    return f"{line} Its note:\n{quoted_line(note, 400)}"
 
 
 def _predecessor(handover: Handover) -> str:

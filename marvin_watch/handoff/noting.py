@@ -165,8 +165,8 @@ def _with_todos(notes: Notes, event: Event) -> Notes:
 
 
 def _kept(text: str, chars: int, *, prose_only: bool = False) -> str:
-    """Masked before its last cut, which could otherwise leave half of a key."""
-    text = plain(_both_ends(before_any_handoff(text), 2 * chars))
+    """Masked before it is stored, and before the cut that could leave half of a key."""
+    text = plain(_both_ends(before_any_handoff(text), _LONGEST_LINE))
     return _both_ends(masked(re.sub(_FENCED, "[code left out]", text) if prose_only else text).strip(), chars)
 
 

@@ -1,9 +1,10 @@
-"""Other people's text inside a handoff, and a handoff inside other people's text."""
+"""Other people's text inside a prompt, with its secrets masked; and a handoff inside other people's text."""
 
 import json
 import re
 
-from marvin_watch.base.text import plain
+from marvin_watch.base.secrets import masked
+from marvin_watch.base.text import one_line, plain
 
 TITLE = "# Marvin: the orchestrator's memory for"
 _OPENINGS = (TITLE, "# You are the successor")
@@ -12,12 +13,17 @@ _MARKUP = re.compile(r"^((?:[\s>]|[-*+]\s|\d{1,9}[.)]\s)*)(#|=+\s*$|-+\s*$|```|~
 
 
 def quoted(text: str) -> str:
-    lines = (_MARKUP.sub(r"\1\\\2", line) for line in plain(text).splitlines())
+    lines = (_MARKUP.sub(r"\1\\\2", line) for line in masked(plain(text)).splitlines())
     return "\n".join(f"> {line}".rstrip() for line in lines)
+
+
+def quoted_line(text: str, limit: int) -> str:
+    return quoted(one_line(masked(plain(text)), limit))
 
 
 def as_data(text: str, limit: int = 200) -> str:
     """A name or a subject, in quotes that it cannot close."""
+    text = masked(text)
     shortened = text if len(text) <= limit else f"{text[: limit - 1]}…"
     return plain(json.dumps(shortened, ensure_ascii=False)).replace("\n", " ")
 

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from marvin_watch.base.secrets import masked_data
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.channel import folder
 from marvin_watch.channel.names import fold
@@ -64,7 +65,7 @@ def read_shared(project: Project, keyring: Keyring) -> list[Shared]:
 def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
     """Writes only if there is news: Syncthing starves a file that keeps changing."""
     notes = json.dumps(as_document(shared.notes._replace(source=Source(), todos_by="")))
-    tree = json.dumps(shared.tree and tree_data(shared.tree))
+    tree = json.dumps(shared.tree and masked_data(tree_data(shared.tree)))
     record = _Record(_VERSION, project.ferryman_id or "", shared.agent, shared.at, shared.term, notes, tree)
     before, _ = read_records(_Record, _PREFIX, project, keyring).get(fold(shared.agent), (None, 0))
     if not before or before._replace(at=record.at, signed_by=None, signature=None) != record:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from marvin_watch.base.errors import STOP, MarvinError, Refused
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel import folder
 from marvin_watch.channel.records.marvin import Brief, Holding
@@ -245,7 +246,10 @@ class Writer:
     def _write_holding(self, holding: Holding) -> None:
         folder.write(self.project.channel, self.signer.sign(holding))
 
-    def _write_page(self, sections: dict[str, str], stamp: int) -> None:
+    def _write_page(self, given: dict[str, str], stamp: int) -> None:
+        sections = {name: masked(text) for name, text in given.items()}
+        if sections != given:
+            self.warnings.append("What looked like a key was masked. Say where a secret is kept, and not what it is.")
         deadline = sections.get("deadline", "")
         text: dict[str, Any] = {
             "objective": "",

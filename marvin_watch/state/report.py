@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marvin_watch.base.run_ids import is_run_id, launch_of
+from marvin_watch.base.secrets import masked, masked_data
 from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.base.usage import Spent, sum_of
 from marvin_watch.channel.timestamps import render
@@ -31,16 +32,16 @@ def report(status: Status, past: Timeline) -> Json:
     brief = page.brief if page else None
     runs = [_run(event, render(at)) for at, event in past.events if event["event"] == "ended"]
     runs += _unended(status, {run["run"] for run in runs})
-    needs = [{"kind": kind, "text": plain(text.strip()[:_LONGEST])} for kind, text in _needs(status)]
+    needs = [{"kind": kind, "text": _words(text)} for kind, text in _needs(status)]
     mood, outcome = _outcome(status, summary is not None, {need["kind"] for need in needs})
     return {
         "project": status.name,
         "outcome": outcome,
         "mood": mood,
         "finished": summary is not None,
-        "summary": summary and plain(summary),
-        "objective": plain(brief.objective.strip()[:_LONGEST]) if brief else None,
-        "next": plain(brief.next.strip()[:_LONGEST]) if brief else None,
+        "summary": summary and _words(summary),
+        "objective": _words(brief.objective) if brief else None,
+        "next": _words(brief.next) if brief else None,
         "waiting": now["waiting"],
         "needs_you": needs,
         "unacknowledged": any(
@@ -54,8 +55,12 @@ def report(status: Status, past: Timeline) -> Json:
     }
 
 
+def _words(text: str) -> str:
+    return masked(plain(text.strip()))[:_LONGEST]
+
+
 def _run(event: Json, ended: str | None, running: bool = False) -> Json:
-    run = {name: event.get(name) for name in _KEPT}
+    run = masked_data({name: event.get(name) for name in _KEPT})
     run["ended"], run["running"] = ended, running
     if not run["started"]:
         run_id = str(run["run"])
@@ -81,7 +86,7 @@ def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
 def _needs(status: Status) -> Iterator[tuple[str, str]]:
     situation = status.evidence.situation
     brief = situation.page.brief if situation.page else None
-    asked = [status.waiting.question if status.waiting else "", brief.waiting_on_human if brief else ""]
+    asked = [status.waiting.question if status.waiting else "", _words(brief.waiting_on_human) if brief else ""]
     # The open question may be the start of the brief's.
     if one_line(asked[1], _LONGEST).startswith(one_line(asked[0], _LONGEST).removesuffix("…")):
         del asked[0]

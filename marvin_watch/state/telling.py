@@ -32,7 +32,10 @@ class Said(NamedTuple):
 
 
 def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool) -> Told:
-    if sign := sign_of_an_agent() or by_holder * "it is the agent in charge":
+    sign = sign_of_an_agent()
+    if by_holder and not sign:
+        sign = "it is the agent in charge"
+    if sign:
         raise MarvinError(
             f"`tell` speaks as the human, and this is taken for an agent: {sign}.\n",
             "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
@@ -53,9 +56,9 @@ def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool)
         )
     else:
         words = "Not delivered yet: no agent is in charge. The next one gets it when it starts."
-    return Told(
-        delivered, holder, words + " What looked like a key was masked." * (kept.count(MASK) > text.count(MASK))
-    )
+    if kept.count(MASK) > text.count(MASK):
+        words += " What looked like a key was masked."
+    return Told(delivered, holder, words)
 
 
 def said(project: Project) -> list[Said]:

@@ -4,7 +4,6 @@ import signal
 
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.death import Cause, Death
-from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND
 from marvin_watch.policy.evidence import Outcome, Process, ToolCall
 from marvin_watch.successors.output import RunOutput
@@ -39,9 +38,9 @@ def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Outc
         " and ".join(words),
         death,
         misconfigured=unread or (no_read_seen and failed),
-        last_reply=masked(output.last_reply or output.last_lines * (not failed)),
-        denied=tuple(map(masked, output.denied)),
-        error=masked(output.last_error or output.last_lines * failed),
+        last_reply=output.last_reply or ("" if failed else output.last_lines),
+        denied=tuple(output.denied),
+        error=output.last_error or (output.last_lines if failed else ""),
         printed=output.printed_at or None,
     )
 

@@ -1,4 +1,4 @@
-"""What a run's output says of its work, read as it grows."""
+"""What a run's output says of its work, read as it grows. Its words leave here masked."""
 
 import os
 from collections import deque
@@ -10,11 +10,13 @@ from marvin_watch import agents
 from marvin_watch.agents.events import Event, Kind
 from marvin_watch.agents.other import OTHER
 from marvin_watch.agents.records import record_in
-from marvin_watch.base.text import one_line
+from marvin_watch.base.secrets import KeyLines, masked
+from marvin_watch.base.text import one_line, plain
 from marvin_watch.successors.meter import Meter
 from marvin_watch.successors.run_folder import RunFolder
 
 _LONGEST_REPLY, _DENIALS_KEPT, _OPEN_CALLS_KEPT, _LINES_KEPT = 4_000, 20, 100, 3
+_LONGEST_READ = 16_000  # More than is kept, so that a key at the cut is still seen whole.
 
 
 class RunOutput:
@@ -23,7 +25,7 @@ class RunOutput:
         self.cli = (launched.cli and agents.find(launched.cli)) or OTHER
         self.must_read_input = self.cli is OTHER and not launched.by_file
         self.meter = Meter(folder, self.cli)
-        self.session = self.last_reply = self.last_error = ""
+        self.session = self._last_reply = self._last_error = ""
         self.ends_in_error = False
         self._plain: deque[str] = deque(maxlen=_LINES_KEPT)
         self.printed_at = self.worked_at = 0  # When it last printed anything, and last began or ended a tool call.
@@ -31,13 +33,14 @@ class RunOutput:
         self.denied: list[str] = []
         self._place = (0, 0)  # The inode of the log that was read last, and how far.
         self._unfinished_line, self._in_reply = b"", False
+        self._key_lines = KeyLines()
 
     def catch_up(self) -> None:
         for raw in self._new_lines():
             line = raw.decode(errors="replace").strip()
             events = self.cli.output_events(record) if (record := record_in(line)) else self.cli.log_events(line)
             if events is None and line:
-                self._plain.append(line)
+                self._plain.append(self._key_lines.masked(line))
             for event in events or ():
                 self._note(event)
             if record:
@@ -45,9 +48,17 @@ class RunOutput:
         self.meter.read_transcript()
 
     @property
+    def last_reply(self) -> str:
+        return _end_of(self._last_reply)
+
+    @property
+    def last_error(self) -> str:
+        return masked(plain(self._last_error))
+
+    @property
     def last_lines(self) -> str:
         """What it printed as plain text since its last sign of work."""
-        return "\n".join([*self._plain, self._unfinished_line.decode(errors="replace")]).strip()[-_LONGEST_REPLY:]
+        return _end_of("\n".join([*self._plain, self._unfinished_line.decode(errors="replace")]).strip())
 
     def _new_lines(self) -> Iterator[bytes]:
         logs = [self._folder.older_log, self._folder.log]
@@ -66,24 +77,32 @@ class RunOutput:
                 self.session = event.id
                 self.meter.begin(event.id)
             case Kind.REPLY:
-                before = self.last_reply if event.partial and self._in_reply else ""
-                self.last_reply = (before + event.text)[-_LONGEST_REPLY:]
+                before = self._last_reply if event.partial and self._in_reply else ""
+                self._last_reply = (before + event.text)[-_LONGEST_READ:]
             case Kind.TOOL_CALL:
-                self.open_calls = dict([*self.open_calls.items(), (event.id, one_line(event.text))][-_OPEN_CALLS_KEPT:])
+                self.open_calls = dict([*self.open_calls.items(), (event.id, _call(event))][-_OPEN_CALLS_KEPT:])
             case Kind.TOOL_RESULT:
                 self.open_calls.pop(event.id, None)
             case Kind.DENIAL:
-                called = self.open_calls.pop(event.id, None) or one_line(event.text)
+                called = self.open_calls.pop(event.id, None) or _call(event)
                 self.denied = list(dict.fromkeys([*self.denied, called]))[-_DENIALS_KEPT:]
         if event.kind is Kind.ERROR:
-            self.ends_in_error, self.last_error = True, event.text or self.last_error
+            self.ends_in_error, self._last_error = True, event.text or self._last_error
         elif event.kind is not Kind.SESSION:
-            self.ends_in_error, self.last_error = False, ""
+            self.ends_in_error, self._last_error = False, ""
             self._plain.clear()
         self._in_reply = event.kind is Kind.REPLY
         self.meter.worked |= event.kind in (Kind.REPLY, Kind.TOOL_RESULT)
         if event.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.DENIAL):
             self.worked_at = self.printed_at
+
+
+def _end_of(text: str) -> str:
+    return masked(plain(text[-_LONGEST_READ:]))[-_LONGEST_REPLY:]
+
+
+def _call(event: Event) -> str:
+    return one_line(masked(event.text[:_LONGEST_REPLY]))
 
 
 def _inode(file: Path) -> int | None:

@@ -112,7 +112,7 @@ class LogReader(RunOutput):
             events = list(self.cli.output_events(record)) if record else self.cli.log_events(line.lstrip())
             if events is None or (record and not events and self.cli is OTHER):
                 yield from self._whole_reply()
-                yield Entry("output", line)
+                yield Entry("output", self._key_lines.masked(line))
             for event in events or ():
                 yield from self._of_event(event)
                 self._note(event)
@@ -131,7 +131,7 @@ class LogReader(RunOutput):
                 yield Entry("tool", event.text)
             case Kind.DENIAL:
                 yield Entry("denied", self.open_calls.get(event.id) or event.text)
-            case Kind.ERROR if event.text and event.text != self.last_error:
+            case Kind.ERROR if event.text and event.text != self._last_error:
                 yield Entry("error", event.text)
             case Kind.TODOS if event.todos:
                 items = (f"[{'x' if status == 'completed' else ' '}] {text}" for _, text, status in event.todos)
@@ -145,5 +145,5 @@ class LogReader(RunOutput):
 
 def _safe(text: str) -> str:
     # Masked before the last cut, which could leave half a key that no longer looks like one.
-    text = plain(masked(text[: 2 * LONGEST_ENTRY])).strip("\n")
+    text = masked(plain(text[: 2 * LONGEST_ENTRY])).strip("\n")
     return text if len(text) <= LONGEST_ENTRY else text[: LONGEST_ENTRY - 1] + "…"

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from marvin_watch.base.secrets import masked_data
 from marvin_watch.base.text import count, plain
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.timestamps import render
@@ -29,7 +30,8 @@ class Journal:
         self._printer.start()
 
     def write(self, project: str, event: str, text: str, at: int, **fields: Any) -> dict[str, Any]:
-        entry = {"at": render(at), "project": project, "event": event, "text": text, **fields}
+        """Returns the entry as the history is to keep it."""
+        entry = masked_data({"at": render(at), "project": project, "event": event, "text": text, **fields})
         self._put(json.dumps(entry) if self._as_json else for_people(entry, at))
         return entry
 
@@ -70,4 +72,6 @@ def introduction(project: Project, settings: Settings, dry_run: bool) -> str:
         *(f"Successor {name} would fail: its program is not found." for name in unfindable(project, settings)),
         *(f"Check the config: {doubt}." for doubt in settings.doubts()),
     ]
-    return "\n".join(lines + ["Dry run: nothing is written, sent or launched."] * dry_run)
+    if dry_run:
+        lines.append("Dry run: nothing is written, sent or launched.")
+    return "\n".join(lines)

@@ -5,6 +5,7 @@ its objective.
 import time
 from argparse import ArgumentParser, Namespace
 
+from marvin_watch.base.secrets import masked, masked_data
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
@@ -24,7 +25,7 @@ def run(args: Namespace) -> None:
     memory = read_memory(project, read_membership(project).keyring, now)
     pages = in_order(memory)
     if args.json:
-        print_json({"pages": [page_data(page) for page in pages]})
+        print_json({"pages": [masked_data(page_data(page)) for page in pages]})
         return
     if not pages:
         print('No agent has written a brief yet. An agent starts one with: marvin-watch brief --objective "..."')
@@ -34,7 +35,7 @@ def run(args: Namespace) -> None:
             shown(page.agent),
             "?" if page.claimed_date is None else format_duration(now - page.claimed_date),
             page.signature,
-            one_line(page.brief.objective, 80) if page.brief else "(withheld)",
+            one_line(masked(page.brief.objective), 80) if page.brief else "(withheld)",
         )
         for page in pages
     ]

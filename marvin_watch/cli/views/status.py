@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from marvin_watch.base.hours import next_within
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
@@ -108,7 +109,7 @@ def _brief(status: Status) -> Iterator[Cell]:
     if page.withheld:
         yield Cell(f"withheld: {page.withheld}", "red")
     elif page.brief and page.brief.objective.strip():
-        yield Cell(one_line(page.brief.objective, 120), "italic")
+        yield Cell(one_line(masked(page.brief.objective), 120), "italic")
 
 
 def _pause(status: Status) -> Iterator[Cell]:
