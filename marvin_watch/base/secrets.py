@@ -41,8 +41,15 @@ _SHAPES = (
     (":", r"(?<!\d)(\d{8,10}:AA[\w-]{30,})"),  # A Telegram bot's token.
     ("hook", r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)/([\w/-]{10,})"),
     ("webhookb2", r"/webhookb2/([\w@/-]{20,})"),
-    ("://", r"://[^\s/:]{0,100}+:(?!\d{1,5}[/?#])([^\s\"'<>]{1,200}?)@(?=[\w\[][^\s@/]{0,200}+(?!@))"),
-    ("://", r"(?:https?)://((?=[A-Za-z]{0,40}\d)[A-Za-z0-9]{16,200}+):?@"),
+    ("://", r"""://[^\s/:]{0,100}+:(?!\d{1,5}[/?#])([^\s"'<>]{1,200}?)@(?!sha256:)(?=[\w\[][^\s@/]{0,200}+(?!@))"""),
+    ("@tcp(", r":([^\s:]{1,100})@tcp\("),
+    ("sqlplus", r"\bsqlplus (?:-\w )?\w{1,40}/(\S{1,100}?)(?:@[\w./:-]+)?(?!\S)"),
+    (" the password| my password", r"(?<!\S)(?=\S{0,40}\d)(?=\S{0,40}[A-Za-z]{2})(\S{7,100}+) "
+     r"(?:as|is) (?:the|my) password(?![ -]\w)"),
+    ("getenv(|environ.get(", r"(?:getenv|environ\.get)\("
+     r"""["']\w{0,40}(?:PASSWORD|SECRET|TOKEN)["'], ?["']([^"'\n]+)"""),
+    ("secret set", rf"\bsecret set{_WORDS_BETWEEN}(?:--body|-b) {_ARGUMENT}"),
+    ("://", r"(?:https?)://((?=[A-Za-z]{0,40}\d)[A-Za-z0-9]{12,200}+)@"),
     ("authorization", r"""(?i)authorization[\\"'\]]{0,3} ?[:=,] {0,3}[\\"'`]{0,2}(?:basic|bearer|token|bot|apikey) """
      r"(?!(?:token|auth|authentication|header|scheme)\b)([\w.~+/=:-]+)"),
     ("bearer", r"(?i)\bbearer (?=[\w.~+/=-]{0,60}\d)([\w.~+/=-]{10,})"),
@@ -50,7 +57,7 @@ _SHAPES = (
     ("cookie", r"""(?i)\bcookie["']?: ?["']?(?=[\w.-]{1,60}=)([^\n"']+)"""),
     ("mysql|mariadb|7z|rar", rf"\b(?:mysql\w{{0,8}}|mariadb[\w-]{{0,8}}|7za?|(?:un)?rar){_WORDS_BETWEEN}-p{_ARGUMENT}"),
     ("sshpass", rf"\bsshpass -p ?{_ARGUMENT}"),
-    ("login|mongo", rf"\b(?:(?:docker|podman|az|oc|cf|registry) login|mongo[a-z]{{0,7}})"
+    ("login|mongo|twine", rf"\b(?:(?:docker|podman|az|oc|cf|registry) login|mongo[a-z]{{0,7}}|twine upload)"
      rf"{_WORDS_BETWEEN}-p {_ARGUMENT}"),
     ("redis-cli", rf"\bredis-cli{_WORDS_BETWEEN}-a {_ARGUMENT}"),
     ("sqlcmd|bcp|zip|mosquitto", rf"\b(?:sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub){_WORDS_BETWEEN}-P ?{_ARGUMENT}"),
@@ -73,31 +80,37 @@ _SHAPES = (
     ("login", r"\blogin \S{1,100}\s{1,9}password (\S{4,200})[ \t]*(?:\n|\Z)"),  # As in .netrc.
 )  # fmt: skip
 
-_NAME_ENDS = "pass|pw|secret|token|key|auth|cred|sig|session|pat|pin"
+_NAME_ENDS = "pass|pw|secret|token|key|auth|cred|sig|session|pat|pin|salt"
 _NAME = rf"(?i)(?<![\w.-])(?=[\w.-]{{0,80}}?(?:{_NAME_ENDS}))[\w.-]{{2,100}}+"
 _LINK = (
     r"""(?i)(?:'s(?= )|[\\"'`\]*]{0,3}+)(?:(?P<equals>=(?![=>]))|[ \t]{0,20}"""
     r"(?P<spaced>: str(?:ing)? =|:=|=>|={1,3}|:(?!:))\*{0,2}[ \t]{0,20}"
-    r"|(?P<said>(?: (?:for|of|to|on|in)(?: [^\s:]{1,40}){1,4}?)?(?: is now| is| was| to|:| =):? {1,3})|[ \t]{1,8})"
+    r"|(?P<said>(?: (?:for|of|to|on|in)(?: [^\s:]{1,40}){1,4}?)?(?: is now| is| was| to|:| =| -):? {1,3})|[ \t]{1,8})"
 )
 # Of a value without quotes, only the start is judged.
 _VALUE = r"""[bfr]?(?P<quote>\\?["'`])(?P<quoted>[^\n]*?)(?<!\\)(?P=quote)|[\\"'`]{0,2}(?P<bare>\S{1,80})"""
 # A password can hold `&` and `;`, so these end it only where another setting follows.
-_VALUE_END = r"""\s|[;,&][A-Za-z_]{2,40}=|;[A-Z][a-z]{1,20} [A-Za-z ]{1,20}=|\\n|\\?["'`](?:[\s,;:)}\]]|$)"""
+_VALUE_END = (
+    r"""\s|[;,&][A-Za-z_]{4,40}=|;(?i:uid|ssl)=|;[A-Z][a-z]{1,20} [A-Za-z ]{1,20}=|\\{1,2}n|\\?["'`](?:[\s,;:)}\]]|$)"""
+)
 _REFERENCE = (
-    r"\$(?:[A-Z_]+\d?|[A-Z][A-Z\d]*_\w+|[a-z_]+|\d|env:\w+)|\$[({].*|\{\{.*|\{[\w.]*\}?|<[\w -]*>?|%\(?\w+(?:%|\)s)|%s"
-    r"|[*.x…•]+|[^\w]{1,2}|\[masked\]?.*|\[?(?i:redacted)\]?|(?i:true|false|none|null|nil|undefined|yes|no|on|off)"
+    r"\$(?:[A-Z_]+\d?|[A-Z][A-Z\d]*_\w+|[a-z_]+|\d|env:\w+)|\$[({].*|\{\{.*"
+    r"|\{(?:[A-Za-z_.]*|[A-Z_\d]+)\}?|<(?:[A-Za-z_-]*|[\w -]*>)|%\(?\w+(?:%|\)s)|%s"
+    r"|[*.x…•]+|[^\w]{1,2}"
+    r"|\[masked\]?.*|\[?(?i:redacted)\]?|(?i:true|false|none|null|nil|undefined|yes|no|on|off)"
     r"|\d{2,5}:\d{2,5}"
 )
 _CODE = (
-    r"[A-Za-z_][A-Za-z_.:]*\d{0,2}(?:\(|\(\).*|\([\w\"'.]+[),].*|\([a-z_.]+|[(\[][\"'].*|\[[a-z_]+\]?)"
+    r"[A-Za-z_][A-Za-z_.:]*\d{0,2}(?:\(|\(\).*|\([\w\"'.]+[),].*|\([a-z_.]+|[(\[][\"'].*|\[[A-Za-z_]+\]?)"
+    r"|[a-z_]+\.[a-z_.]*(?:password|token|secret|key)"
     r"|(?:self|this|os|env|process|settings|config|cfg|args|var|req|request|secrets|user|opts|options)\.[\w.]+!?"
     r"|(?:~|\.{1,2}|\$\w+)/.*|(?:/[a-z_.][\w.-]*){2,}/?|[A-Z]:\\.*|[\w./-]+\.(?:pem|key|json|txt|env|ya?ml|p12|pub)"
-    r"|(?:https?|op|vault|file)://.*|arn:.*|/(?:srv|tmp|app|root|work)|\w+Error|value=.*"
+    r"|(?:https?|op|vault|file)://.*|arn:.*|/(?:srv|tmp|app|root|work)|\w+Error|value=.*|0x[0-9a-fA-F]{40}"
+    r"|[Tt]est(?:_\w+|[A-Z][a-z]\w+)|id=.*"
 )
 _TERM = (
-    r"(?i)(?:sha|md|aes|rsa|base|utf|oauth|argon|pbkdf|ed|x|hs|rs|es|pkcs|rfc|iso|tls|v|u?int|ipv|http|blake)"
-    r"\d+(?:[a-z]{0,3}\d?|hashed|encoded)|\d+(?:bits?|bytes?|chars?|days?|hours?|min|mins|minutes)"
+    r"(?i)(?:s3|k8s|bcrypt|cl|o|sha|md|aes|rsa|base|utf|oauth|argon|pbkdf|ed|x|hs|rs|es|pkcs|rfc|iso|tls|v|u?int|ipv|http|blake)"
+    r"\d+(?:[a-z]{0,3}\d?|bucket|hashed|encoded)|\d+(?:bits?|bytes?|chars?|days?|hours?|min|mins|minutes)"
 )
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-"
 _DESCRIBES = (
@@ -109,7 +122,7 @@ _PASSWORD = ("password", "passwd", "passphrase", "passcode", "pwd", "dbpass", "s
 _SUFFIXES = "prod production staging dev test live old new value base b64 hex data str"
 _SECRET_KEYS = (
     "api secret private priv access account license licence encryption signing master subscription auth app "
-    "application client service admin shared role deploy webhook hmac jwt"
+    "application client service admin shared role webhook hmac jwt"
 )
 _NO_SECRET_KEYS = (
     "partition primary foreign sort cache idempotency object s3 row hash range public pub publishable unique "
@@ -117,6 +130,7 @@ _NO_SECRET_KEYS = (
 )
 _NO_SECRET_TOKENS = "page next continuation max pad eos bos unk sep cls mask start end stop design cancellation per"
 _NO_PASSWORDS = "first second third last single multi one two render low high must should tests test all"
+_TELLING_WORDS = frozenset(f"{_SECRET_KEYS} {_NO_SECRET_KEYS} {_NO_PASSWORDS}".split())
 
 
 class _Name(Enum):
@@ -206,7 +220,7 @@ def _named(text: str) -> Iterator[Span]:
         kind = _kind_of(_whole_name(text, name)) if name.start() >= done else None
         link = re.compile(_LINK).match(text, name.end()) if kind else None
         value = re.compile(_VALUE).match(text, link.end()) if link else None
-        if not kind or not link or not value:
+        if not kind or not link or not value or _is_in_identifier(text, name):
             continue
         in_query, start = text.endswith(("?", "&"), 0, name.start()), value.start("bare")
         word = value["quoted"] if value["quote"] else text[start : _bare_end(text, start, value.end(), in_query)]
@@ -216,13 +230,18 @@ def _named(text: str) -> Iterator[Span]:
             yield span
 
 
+def _is_in_identifier(text: str, name: re.Match[str]) -> bool:
+    """As in `arn:...:secret:prod/db`, the image `acme/auth:2024a1`, or the place `src/token:12`."""
+    follows_part = text.endswith((":", "/"), 0, name.start())
+    return follows_part and bool(re.fullmatch(r":\w", text[name.end() : name.end() + 2])) and name[0].islower()
+
+
 def _whole_name(text: str, name: re.Match[str]) -> str:
     """In prose the word before tells an `API key` from a `sort key`."""
     if name[0].lower() not in ("key", "pass"):
         return name[0]
-    before = re.search(r"[A-Za-z]+ \Z", text[max(name.start() - 20, 0) : name.start()])
-    is_telling = before and before[0].strip().lower() in f"{_SECRET_KEYS} {_NO_SECRET_KEYS} {_NO_PASSWORDS}".split()
-    return before[0] + name[0] if before and is_telling else name[0]
+    before = text[max(name.start() - 20, 0) : name.start()].removesuffix(" ").rpartition(" ")[2]
+    return f"{before} {name[0]}" if before.lower() in _TELLING_WORDS else name[0]
 
 
 def _words_in(name: str) -> list[str]:
@@ -233,6 +252,8 @@ def _words_in(name: str) -> list[str]:
 def _kind_of(name: str) -> _Name | None:
     """By its last word, so that `password_file` and `token_url` name no secret."""
     words = _words_in(name)
+    if name.isupper() and re.fullmatch(r"(?:PASSWORD|API_KEY)_[A-Z]+|\w*SECRET_ID", name):
+        return _Name.DOUBTFUL  # API_KEY_OPENAI is a secret, and API_KEY_HEADER is not.
     while words and words[-1] in _SUFFIXES.split():
         words.pop()
     before, last = ["", "", *words][-2:]
@@ -249,7 +270,20 @@ def _kind_of(name: str) -> _Name | None:
         return _Name.KEY
     if last == "key":
         return None if before in _NO_SECRET_KEYS.split() else _Name.DOUBTFUL
-    if last in ("pass", "auth", "credential", "credentials", "creds", "sig", "signature", "sessionid", "pat", "pin"):
+    if last in (
+        "pass",
+        "authorization",
+        "auth",
+        "credential",
+        "credentials",
+        "creds",
+        "sig",
+        "signature",
+        "sessionid",
+        "pat",
+        "pin",
+        "salt",
+    ):
         return _Name.DOUBTFUL
     return None
 
@@ -261,11 +295,17 @@ def _bare_end(text: str, start: int, limit: int, in_query: bool) -> int:
 
 
 def _is_secret(kind: _Name, name: str, link: re.Match[str], value: re.Match[str], word: str) -> bool:
+    is_assigned = bool(link["equals"] or link["spaced"])
+    if name in ("PASS", "BASIC_AUTH") and link["equals"]:
+        kind = _Name.PASSWORD
+    if kind is _Name.DOUBTFUL and not _is_doubtful_secret(name, word, is_assigned or bool(link["said"])):
+        return False
     if len(word) < 3 or re.fullmatch(_REFERENCE, word) or re.fullmatch(_CODE, word):
         return False
-    is_assigned = bool(link["equals"] or link["spaced"])
     if kind is _Name.DOUBTFUL:
-        return _is_doubtful_secret(name, word, is_assigned or bool(link["said"]))
+        return True
+    if name.lstrip("-") == "secret" and re.fullmatch(r"[a-z]+(?:-[a-z]+)+", word):
+        return False  # The name of one, as in Kubernetes.
     if kind is _Name.KEY and word.isdigit() and len(word) < 8:
         return False
     is_flag = name.startswith("-") and not word.startswith("-") and word not in _DESCRIBES.split()
@@ -280,11 +320,14 @@ def _is_secret(kind: _Name, name: str, link: re.Match[str], value: re.Match[str]
     # A plain word that ends its line is a setting. If more words follow, it is prose.
     ends_line = re.compile(r"[ \t]*(?:[\r\n#]|\Z)").match(value.string, value.end())
     is_plain = word.lower() in _DESCRIBES.split() or _is_variable_for(name, word)
-    is_setting = kind is _Name.PASSWORD or name.isupper() or len(_words_in(name)) > 1
+    is_code = name.startswith(("self.", "this.")) or (link["spaced"] or "").startswith("==")
+    is_setting = not is_code and (kind is _Name.PASSWORD or name.isupper() or len(_words_in(name)) > 1)
     return is_assigned and is_setting and bool(ends_line) and not is_plain
 
 
 def _is_doubtful_secret(name: str, word: str, is_given: bool) -> bool:
+    if " " in word or not re.search(r"[\dA-Z]", word):
+        return False
     if name.lower().endswith("pin"):
         return is_given and word.isdigit()
     if name.endswith("_KEY"):

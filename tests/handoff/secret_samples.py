@@ -23,6 +23,12 @@ MADE_UP = ["hunter22", "k9fj2mq8zp", "Tr0ub4dor-3x", "Xy7$k9fj2mq", "Xy7pQ2&k9fj
 # Whatever stands at § is a secret, even a plain word.
 FOR_ANY_WORD = r"""
 DB_PASS=§
+PASS=§
+app:§@tcp(db:3306)/shop
+sqlplus scott/§
+os.getenv("DB_PASSWORD", "§")
+gh secret set TOKEN --body §
+twine upload -u me -p §
 export PGPASSWORD=§ && psql
 MYSQL_PWD=§ mysql
 SMTP_PW=§
@@ -92,6 +98,10 @@ kubectl create secret generic db --from-literal=password=§
 # Here only a word that looks made up is one.
 FOR_MADE_UP_WORDS = r"""
 REDIS_AUTH=§
+API_KEY_OPENAI=§
+Authorization: §
+Password - §
+use § as the password.
 STRIPE_KEY=§
 X-Api-Key: §
 curl -H "X-Auth-Token: §" https://example.org
@@ -139,6 +149,8 @@ OTHER_PLACES = [
     ("DB_PASSWORD=§", "123456"),
     ("DB_PASSWORD=§", "k9(fj2;mq#8"),
     ("DB_PASSWORD=§ make", "k9" * 300),
+    ("DB_PASSWORD=§", "Xy7&ab=k9fj2"),
+    ("DB_PASSWORD=§", "<k9fj2mq8zp"),
     ("key §", HEX * 2),
 ]
 
@@ -169,6 +181,12 @@ Edit src/main/java/com/Example2/AbstractSingletonProxyFactoryBeanV2Test.java and
 auth/token.py:120: error, and src/password.ts:14:3
 tests/test_auth.py::test_token[oauth2] fails, as does test_password: AssertionError
 static/js/main.{HEX}.js
+arn:aws:secretsmanager:eu-west-1:123456789012:secret:prod/db-AbC123
+docker pull acme/auth:2024abc1, or docker://alpine:3.19@sha256:{HEX}
+--- PASS: TestExport2 (0.00s)
+docker build --secret id=npmrc,src=.npmrc --secret my-app-secrets
+API_KEY_HEADER=X-Api-Key DEPLOY_KEY=deploy_staging
+the token 0x{HEX}12345678
 branch fix/token-refresh-PROJ-1234
 The token is expired, and the password: never log it. Set max_tokens=4096 and API_KEY=$API_KEY.
 Use sk-learn-style-estimators, token = next(tokens), and https://example.org:8080/a@b
@@ -190,6 +208,9 @@ password = os.environ["DB_PASSWORD"]
 token = request.headers.get("X-Token")
 api_key=settings.OPENAI_API_KEY, password=db_password, token=token
 password = form.password2
+self._token = before
+if ours.token == theirs:
+{{"DB_PASSWORD": address.login.password, "Authorization": "Bearer $TOKEN"}}
 def login(password: str, token: Optional[str] = None):
     password: string;
     access_token: AccessToken

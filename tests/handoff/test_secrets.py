@@ -33,7 +33,7 @@ def test_what_only_looks_like_a_secret_stays():
     assert [masked(text) for text in made.HARMLESS if masked(text) != text] == []
 
 
-@given(st.lists(st.sampled_from([place.replace("§", secret) for place, secret in PLANTED] + made.HARMLESS)))
+@given(st.lists(st.sampled_from([place.replace("§", secret) for place, secret in PLANTED] + made.HARMLESS), max_size=8))
 def test_masking_again_changes_nothing(lines):
     once = masked("\n".join(lines))
     assert masked(once) == once
