@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
@@ -19,6 +20,7 @@ from marvin_watch.agents.events import (
     Total,
     UsageEvent,
     failed,
+    shows_refusal,
     todo_list,
     tool_call,
     window,
@@ -33,9 +35,22 @@ from marvin_watch.agents.interface import (
     LaunchSpec,
     PastSession,
     addresses_of,
+    user_home,
     with_value_apart,
 )
-from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, text_at, texts_in
+from marvin_watch.agents.records import (
+    Record,
+    amount_at,
+    count_at,
+    field,
+    list_at,
+    merged,
+    settings_in,
+    strings_at,
+    table_at,
+    text_at,
+    texts_in,
+)
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.git_config import literal_pattern
@@ -48,6 +63,7 @@ _TASK_TOOLS = ("TaskCreate", "TaskUpdate")
 _MODEL_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 _MODELS = ("ANTHROPIC_MODEL", "ANTHROPIC_*_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL")
 _SETTINGS = "claude-settings.json"
+_PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _AUTO_RESUME = "Your claude.ai usage limit has reset"
 # How the prompts start that it gives itself: a notification, a command's output, another session's message.
 _NOT_TYPED = rf"\s*(?:<(?:[a-z]+(?:-[a-z]+)+|channel)[ >]|\[Request interrupted|{_AUTO_RESUME})"
@@ -122,7 +138,7 @@ class _Claude(AgentCli):
     model_variable = "ANTHROPIC_MODEL"
     instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
     new_instruction_file = "CLAUDE.md"  # Older releases do not read AGENTS.md.
-    project_settings = (".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
+    project_settings = (*_PROJECT_SETTINGS, ".mcp.json")
     transcripts = "projects/*/{id}.jsonl"
     reports = ("dollars", "tokens", "allowance")
     api_keys = ("CLAUDE_API_KEY",)
@@ -151,7 +167,7 @@ class _Claude(AgentCli):
             argv += ["--permission-mode", "dontAsk", "--allowedTools", *(f"Bash({each} *)" for each in OPEN_COMMANDS)]
         elif launch.access is Access.WORK:
             closed += ["-C*", *(f"{name} *" for name in HUMAN_COMMANDS)]
-            env = _write_work_settings(launch, self.hold(launch.access, launch.env))
+            env = _write_work_settings(launch, self._users_settings(launch))
             argv += ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
             argv += ["--settings", str(launch.folder / _SETTINGS)]
         if launch.access is Access.FULL:
@@ -170,7 +186,7 @@ class _Claude(AgentCli):
             flag, _, value = word.partition("=")
             if flag == "--settings":
                 users = _read_settings(value or next(words, ""), launch.cwd)
-                file.write_text(json.dumps(_merged(json.loads(file.read_bytes()), users)), encoding="utf-8")
+                file.write_text(json.dumps(merged(json.loads(file.read_bytes()), users)), encoding="utf-8")
             else:
                 others.append(word)
         return [*argv, *others]
@@ -187,6 +203,32 @@ class _Claude(AgentCli):
 
         obstacle = claude_sandbox.obstacle(env)
         return Hold(obstacle is None, obstacle)
+
+    def hides(self, launch: LaunchSpec, path: Path) -> bool:
+        from marvin_watch.agents import claude_sandbox
+
+        return claude_sandbox.hides(launch, self._users_settings(launch), path)
+
+    def closed_servers(self, launch: LaunchSpec) -> dict[str, str]:
+        state = settings_in(Path(launch.env.get("CLAUDE_CONFIG_DIR") or user_home(launch.env), ".claude.json"))
+        places = (state, table_at(state, "projects", str(launch.cwd)), settings_in(launch.cwd / ".mcp.json"))
+        rules = table_at(self._users_settings(launch), "permissions")
+        ruled = " ".join([*launch.args, *strings_at(rules, "allow"), *strings_at(rules, "deny")])
+        tools = {
+            name: "mcp__" + re.sub(r"[^\w-]", "_", name) for each in places for name in table_at(each, "mcpServers")
+        }
+        return {
+            name: f'Add "--allowedTools", "{tool}" to its `args`.'
+            for name, tool in tools.items()
+            if not re.search(rf"{tool}(?:__|(?![\w-]))", ruled)
+        }
+
+    def _users_settings(self, launch: LaunchSpec) -> Record:
+        files = [self.config_folder(launch.env) / "settings.json", *(launch.cwd / name for name in _PROJECT_SETTINGS)]
+        words = pairwise(with_value_apart(launch.args, "--settings"))
+        given = [_read_settings(value, launch.cwd) for flag, value in words if flag == "--settings"]
+        settings: Record = reduce(merged, [*map(settings_in, files), *given])
+        return settings
 
     def tidy(self, cwd: Path, env: Mapping[str, str]) -> bool:
         from marvin_watch.agents import claude_sandbox
@@ -242,7 +284,7 @@ class _Claude(AgentCli):
             case {"subtype": "permission_denied"}:
                 yield Event(Kind.DENIAL, text_at(record, "tool_name"), text_at(record, "tool_use_id"))
             case {"type": "assistant" | "user"}:
-                yield from list(_content(record)) or [WORK]
+                yield from [*_refusals(record), *_content(record)] or [WORK]
             case {"type": "result"} if "error" not in record:
                 yield WORK
 
@@ -292,16 +334,16 @@ def _task(result: object) -> Iterator[Event]:
             yield Event(Kind.TODO, todos=((number, "", status),))
 
 
-def _write_work_settings(launch: LaunchSpec, hold: Hold) -> dict[str, str]:
+def _write_work_settings(launch: LaunchSpec, users: Record) -> dict[str, str]:
     """Returns the variables that go with them."""
     from marvin_watch.agents import claude_sandbox
 
     paths = (literal_pattern(path.as_posix()) + "/**" * path.is_dir() for path in launch.guarded)
     settings: Record = {"permissions": {"deny": [f"Edit(/{path})" for path in paths]}}
-    if hold.sandbox:
-        settings["sandbox"] = claude_sandbox.settings(launch)
+    if launch.sandbox:
+        settings["sandbox"] = claude_sandbox.settings(launch, users)
     (launch.folder / _SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
-    return claude_sandbox.hide_placeholders(launch) if hold.sandbox else {}
+    return claude_sandbox.hide_placeholders(launch) if launch.sandbox else {}
 
 
 def _read_settings(value: str, cwd: Path) -> Record:
@@ -314,10 +356,13 @@ def _read_settings(value: str, cwd: Path) -> Record:
     return settings
 
 
-def _merged(ours: Any, users: Any) -> Any:
-    if isinstance(ours, dict) and isinstance(users, dict):
-        return ours | {key: _merged(ours.get(key), value) for key, value in users.items()}
-    return ours + users if isinstance(ours, list) and isinstance(users, list) else users
+def _refusals(record: Record) -> Iterator[Event]:
+    """Those for which it prints no `permission_denied`."""
+    for block in list_at(record, "message", "content"):
+        output, failed_there = texts_in(field(block, "content")), field(block, "is_error") is True
+        by_rule = failed_there and re.match(r"<tool_use_error>.{0,200}denied by your permission settings", output)
+        if by_rule or shows_refusal(output, failed_in_sandbox=failed_there and output.startswith("Exit code")):
+            yield Event(Kind.DENIAL, "a tool call", text_at(block, "tool_use_id"))
 
 
 def _content(record: Record) -> Iterator[Event]:

@@ -3,11 +3,12 @@
 import json
 import os
 import re
-import tomllib
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from marvin_watch.agents import codex_sandbox
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.events import (
@@ -18,6 +19,7 @@ from marvin_watch.agents.events import (
     Total,
     UsageEvent,
     failed,
+    shows_refusal,
     todo_list,
     tool_call,
     window,
@@ -32,13 +34,24 @@ from marvin_watch.agents.interface import (
     addresses_of,
     toml,
 )
-from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, text_at, texts_in
+from marvin_watch.agents.records import (
+    Record,
+    amount_at,
+    count_at,
+    field,
+    list_at,
+    record_in,
+    table_at,
+    text_at,
+    texts_in,
+)
 from marvin_watch.base.access import Access
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.usage import Spent
 
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
+_APPROVAL = "default_tools_approval_mode"
+_REJECTED = r"(?:Script error:\n)?(?:exec_command failed: .*Rejected\(|patch rejected|approval policy is Never)"
 _LAST, _WINDOW = "payload.info.last_token_usage", "payload.info.model_context_window"
 _GAUGES = (
     Gauge("context", (f"{_LAST}.input_tokens", f"{_LAST}.output_tokens"), _WINDOW),
@@ -120,18 +133,27 @@ class _Codex(AgentCli):
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]
         settings = ["allow_login_shell=false"]  # A login shell resets PATH.
         settings += (f"shell_environment_policy.{setting}" for setting in self._variables(launch))
-        if launch.access is Access.FULL:
-            argv += ["--dangerously-bypass-approvals-and-sandbox"]
-        else:
-            # It reads allow rules only from the user's own folders, so we open its sandbox just far enough.
+        # It reads allow rules only from the user's own folders, so we open its sandbox just far enough.
+        if profile := codex_sandbox.profile(launch, self.config_folder(launch.env)):
             settings += ['default_permissions="marvin-watch"', 'approval_policy="never"']
-            settings += [f"permissions.marvin-watch.filesystem={toml(_paths(launch))}"]
-            if launch.access is Access.WORK:  # Without it, a test cannot even listen on loopback.
-                settings += ["permissions.marvin-watch.network.enabled=true"]
+            settings += (f"permissions.marvin-watch.{key}={toml(table)}" for key, table in profile.items())
+        else:
+            argv += ["--dangerously-bypass-approvals-and-sandbox"]
         return Invocation([*argv, *(f"--config={setting}" for setting in settings)], {})
 
     def hold(self, access: Access, env: Mapping[str, str]) -> Hold:
         return Hold(sandbox=access is not Access.FULL)
+
+    def hides(self, launch: LaunchSpec, path: Path) -> bool:
+        return codex_sandbox.hides(launch, self.config_folder(launch.env), path)
+
+    def closed_servers(self, launch: LaunchSpec) -> dict[str, str]:
+        servers = table_at(codex_sandbox.users_config(launch, self.config_folder(launch.env)), "mcp_servers")
+        return {
+            name: f'Add "--config", \'mcp_servers.{name}.{_APPROVAL}="approve"\' to its `args`.'
+            for name, server in servers.items()
+            if field(server, "enabled") is not False and field(server, _APPROVAL) != "approve"
+        }
 
     def reopen(self, session: str) -> list[str] | None:
         """It would take up the preset's permissions, whose profile is gone, so the user's own are named."""
@@ -212,6 +234,15 @@ class _Codex(AgentCli):
             case {"type": "response_item"} | {"payload": {"type": "task_started" | "task_complete"}}:
                 yield WORK
 
+    def unprinted_refusals(self, record: Record) -> Iterator[Event]:
+        """Its output has no item for a call that a rule rejects, or that its sandbox stops at once."""
+        match record:
+            case {"payload": {"call_id": str(call), "output": output}}:
+                parts = [output] if isinstance(output, str) else [text_at(part, "text") for part in list_at(output)]
+                yield Event(Kind.DENIAL if any(map(_is_refusal, parts)) else Kind.TOOL_RESULT, "a tool call", call)
+            case {"payload": {"call_id": str(call), "name": str(tool), **given}}:
+                yield Event(Kind.TOOL_CALL, _called(tool, text_at(given, "input") or text_at(given, "arguments")), call)
+
     def own_lines(self, lines: Sequence[str]) -> Sequence[str]:
         """In text mode it prints prose and tool output under headings, and its own errors after "ERROR"."""
         headings = [index for index, line in enumerate(lines) if re.match(_SECTION, line)]
@@ -225,27 +256,8 @@ def _tokens(usage: object) -> Spent:
     return Spent(tokens=count_at(usage, "input_tokens", "output_tokens") or count_at(usage, "total_tokens"))
 
 
-def _paths(launch: LaunchSpec) -> dict[str, str]:
-    """For its sandbox, in which every command fails if a read-only path is a link."""
-    if odd := next((path for path in launch.writable if re.search(r"[][*?]", str(path))), None):
-        raise MarvinError(f"Codex's sandbox would read {odd} as a pattern.", "Rename it without [, ], * and ?.")
-    paths = {":root": "read"}
-    for folder in launch.writable:
-        # It makes each folder's .git read-only unless told otherwise, and ours can be a link.
-        if not (link := folder / ".git").is_symlink():
-            opened = [folder]
-        elif link.exists() and link.resolve() not in launch.writable:  # Opening the link would open the repository.
-            opened = [path for path in folder.iterdir() if path.is_dir() and path != link]
-        else:
-            opened = [folder, link]
-        paths |= dict.fromkeys(map(str, opened), "write")
-    return paths | {str(path.resolve()): "read" for path in launch.guarded}
-
-
 def _config(folder: Path) -> Record:
-    with suppress(OSError, ValueError):  # Codex has better words for a broken config.
-        return tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))
-    return {}
+    return codex_sandbox.read_config(folder / "config.toml")
 
 
 def _bring(rollout: Path, sessions: Path) -> None:
@@ -267,10 +279,43 @@ def _bring(rollout: Path, sessions: Path) -> None:
 
 def _tool_event(item: Record, *, finished: bool) -> Event:
     paths = " ".join(text_at(change, "path") for change in list_at(item, "changes"))
-    call = tool_call(text_at(item, "id"), item["type"], {"file_path": paths, **item})
-    # Its sandbox refuses nothing: a command simply fails there.
-    confined = item.get("status") == "failed" and (paths or "Read-only file" in text_at(item, "aggregated_output"))
-    return call._replace(kind=Kind.DENIAL if confined else Kind.TOOL_RESULT) if finished else call
+    tool = ".".join(filter(None, (text_at(item, "server"), text_at(item, "tool"))))
+    subject = _without_shell(text_at(item, "command")) or paths or tool or text_at(item, "url")
+    call = tool_call(text_at(item, "id"), item["type"], {"command": subject})
+    if not finished:
+        return call
+    has_failed = item.get("status") == "failed"
+    refused = shows_refusal(text_at(item, "aggregated_output"), failed_in_sandbox=has_failed)
+    if has_failed and (paths or re.search("requires approval|cancelled", text_at(item, "error", "message"))):
+        refused = True
+    return call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
+
+
+def _without_shell(command: str) -> str:
+    """As the model gave it, and as the transcript has it."""
+    with suppress(ValueError):
+        match shlex.split(command):
+            case [_, "-c" | "-lc", script]:
+                return script
+    return command
+
+
+def _called(tool: str, source: str) -> str:
+    """In the words of `_tool_event`, from a call's JSON or from the script that makes the call."""
+    source = source[:20_000]
+    if quoted := re.findall(r'\bcmd"?:\s*("(?:[^"\\]|\\.)*")', source):
+        commands = (text_at(record_in(f'{{"cmd": {each}}}'), "cmd") or each for each in quoted)
+        return f"command_execution {'; '.join(commands)}"
+    if paths := re.findall(r"\*\*\* \w+ File: (.+?)(?:\\n|\n)", source):
+        return f"file_change {' '.join(paths)}"
+    return tool
+
+
+def _is_refusal(output: str) -> bool:
+    if result := record_in(output):
+        return shows_refusal(text_at(result, "output"), failed_in_sandbox=bool(result.get("exit_code")))
+    has_failed = re.search(r"(?m)^Process exited with code [1-9]", output[:300])
+    return bool(re.match(_REJECTED, output) or (has_failed and shows_refusal(output, failed_in_sandbox=True)))
 
 
 def _plan(source: str) -> list[Event]:

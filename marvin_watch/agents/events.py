@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from marvin_watch.agents.errors.cli_error import CliError
 from marvin_watch.agents.records import amount_at, field, text_at
+from marvin_watch.base.git_config import NO_PUSH
 from marvin_watch.base.times import SECOND
 from marvin_watch.base.usage import Spent, Window
 
@@ -75,6 +76,12 @@ def window(name: str, percent: float | None, resets_at: object) -> list[Window]:
 
 def failed(error: CliError) -> Event:
     return Event(Kind.ERROR, error.message, error=error)
+
+
+def shows_refusal(output: str, *, failed_in_sandbox: bool = False) -> bool:
+    """For a command that its CLI let run. Git or the sandbox then makes it fail, and no event says so."""
+    walls = ("Read-only file system", "Permission denied", "Operation not permitted")
+    return f"'{NO_PUSH}'" in output or (failed_in_sandbox and any(words in output for words in walls))
 
 
 def todo_list(items: object) -> list[Event]:

@@ -7,7 +7,19 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload, Reply, permission_for, transcript_name
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import WORK, Event, Gauge, Kind, Step, Total, UsageEvent, failed, todo_list, tool_call
+from marvin_watch.agents.events import (
+    WORK,
+    Event,
+    Gauge,
+    Kind,
+    Step,
+    Total,
+    UsageEvent,
+    failed,
+    shows_refusal,
+    todo_list,
+    tool_call,
+)
 from marvin_watch.agents.interface import (
     OPEN_COMMANDS,
     AgentCli,
@@ -17,15 +29,27 @@ from marvin_watch.agents.interface import (
     LaunchSpec,
     PastSession,
     tail_of,
-    toml,
     user_home,
 )
-from marvin_watch.agents.records import Record, count_at, field, list_at, text_at, texts_in
+from marvin_watch.agents.records import (
+    Record,
+    count_at,
+    field,
+    list_at,
+    merged,
+    settings_in,
+    strings_at,
+    table_at,
+    text_at,
+    texts_in,
+)
 from marvin_watch.base.access import HUMAN_COMMANDS, Access
 from marvin_watch.base.usage import Spent
 
 _GAUGES = (Gauge("context", ("tokens.total",), 2**20),)  # The size of all its models. It does not say so itself.
 _REFUSALS = ("policy_violation", "tool_not_registered")
+_PROJECT_SETTINGS = ".gemini/settings.json"
+_MODES = {Access.ORCHESTRATE: [], Access.WORK: ["--approval-mode=auto_edit"], Access.FULL: ["--approval-mode=yolo"]}
 _SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
 # What it adds to a prompt: a hook's words, and the files that the prompt names with @.
 _ADDED = r"(?s)<hook_context>.*?(?:</hook_context>|\Z)|--- Content from referenced files ---.*"
@@ -99,7 +123,7 @@ class _Gemini(AgentCli):
     account_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT")
     model_variable = "GEMINI_MODEL"
     instruction_files, new_instruction_file = ("GEMINI.md",), "GEMINI.md"
-    project_settings = (".gemini/settings.json", ".gemini/policies")
+    project_settings = (_PROJECT_SETTINGS, ".gemini/policies")
     transcripts = "tmp/*/chats/session-*-{id:.8}.jsonl"
     reports = ("tokens",)
     api_keys = ("GEMINI_API_KEY",)
@@ -117,21 +141,38 @@ class _Gemini(AgentCli):
         return Path(env.get("GEMINI_CLI_HOME") or user_home(env), ".gemini")
 
     def command(self, launch: LaunchSpec) -> Invocation:
-        argv = ["gemini", "--skip-trust", "--output-format", "stream-json"]
-        if launch.access is Access.FULL:
-            return Invocation([*argv, "--approval-mode=yolo"], {})
-        policy = launch.folder / "gemini-policy.toml"
-        tables = ("".join(f"{key} = {toml(value)}\n" for key, value in rule.items()) for rule in _rules(launch))
-        policy.write_text("".join(f"[[rule]]\n{table}" for table in tables), encoding="utf-8")
-        # The flag splits at commas, so keep the project's own path out of it.
-        ours = policy.relative_to(launch.cwd) if policy.is_relative_to(launch.cwd) else policy
-        if "," in str(ours):
-            from tempfile import mkdtemp
+        import tomlkit  # Hooks load this file, and cannot afford that package.
 
-            (ours := Path(mkdtemp(prefix="marvin-watch-"), policy.name)).write_bytes(policy.read_bytes())
-        # The flag also replaces the user's policies, unless we name them too.
-        argv += [f"--policy={ours}", f"--policy={self.config_folder(launch.env) / 'policies'}"]
-        return Invocation(argv + ["--approval-mode=auto_edit"] * (launch.access is Access.WORK), {})
+        argv = ["gemini", "--skip-trust", "--output-format", "stream-json"]
+        rules = [*_limits(settings_in(launch.cwd / _PROJECT_SETTINGS)), *_rules(launch)]
+        if rules:
+            policy = launch.folder / "gemini-policy.toml"
+            policy.write_text(tomlkit.dumps({"rule": rules}), encoding="utf-8")
+            # The flag replaces the user's policies, unless we name them too. Of equal rules, the first counts.
+            argv += [f"--policy={_without_comma(path, launch)}" for path in (*self._policies(launch), policy)]
+        return Invocation([*argv, *_MODES[launch.access]], {})
+
+    def _policies(self, launch: LaunchSpec) -> list[Path]:
+        """The user's. A project's are named only if Gemini CLI trusts it, as they may also allow."""
+        folder = self.config_folder(launch.env)
+        named = strings_at(settings_in(folder / "settings.json"), "policyPaths")
+        trust = settings_in(folder / "trustedFolders.json")
+        levels = {Path(path).parent if how == "TRUST_PARENT" else Path(path): how for path, how in trust.items()}
+        nearest = next((levels[each] for each in (launch.cwd, *launch.cwd.parents) if each in levels), "")
+        if nearest in ("TRUST_FOLDER", "TRUST_PARENT"):
+            named += strings_at(settings_in(launch.cwd / _PROJECT_SETTINGS), "policyPaths")
+        paths = [user_home(launch.env) / name[2:] if name.startswith("~/") else launch.cwd / name for name in named]
+        return paths or [folder / "policies"]
+
+    def closed_servers(self, launch: LaunchSpec) -> dict[str, str]:
+        files = (self.config_folder(launch.env) / "settings.json", launch.cwd / _PROJECT_SETTINGS)
+        settings = merged(*map(settings_in, files))
+        ruled = (*strings_at(settings, "mcp", "allowed"), *strings_at(settings, "mcp", "excluded"))
+        return {
+            name: f'Set "trust": true for it under mcpServers in {self.title}\'s settings.json.'
+            for name, server in table_at(settings, "mcpServers").items()
+            if not field(server, "trust") and name not in ruled
+        }
 
     def reopen(self, session: str) -> list[str] | None:
         return ["gemini", "--resume", session]
@@ -178,7 +219,11 @@ class _Gemini(AgentCli):
             case {"type": "tool_use", "tool_id": str(call)}:
                 yield tool_call(call, text_at(record, "tool_name"), record.get("parameters"))
             case {"type": "tool_result"}:
-                refused = text_at(record, "error", "type") in _REFUSALS
+                refused = (
+                    text_at(record, "error", "type") in _REFUSALS
+                    or text_at(record, "error", "message").startswith("Path not in workspace")
+                    or shows_refusal(text_at(record, "output"))
+                )
                 yield Event(Kind.DENIAL if refused else Kind.TOOL_RESULT, id=text_at(record, "tool_id"))
             case {"type": "message" | "result"}:
                 yield WORK
@@ -206,22 +251,58 @@ def _typed(text: str) -> Iterator[Event]:
         yield Event(Kind.PROMPT, said)
 
 
+def _without_comma(path: Path, launch: LaunchSpec) -> Path:
+    """`--policy` splits its value at commas."""
+    short = path.relative_to(launch.cwd) if path.is_relative_to(launch.cwd) else path
+    if "," not in str(short) or not path.exists():
+        return short
+    import shutil
+    from tempfile import mkdtemp
+
+    copy = Path(mkdtemp(prefix="marvin-watch-"), path.name.replace(",", "-"))
+    return Path(shutil.copytree(path, copy) if path.is_dir() else shutil.copy(path, copy))
+
+
+def _limits(settings: Record) -> Iterator[Record]:
+    """What a project's settings deny. It reads them only in a folder that it trusts, which a worktree may not be."""
+    deny = {"decision": "deny", "priority": 99}
+    for entry in (*strings_at(settings, "tools", "exclude"), *strings_at(settings, "tools", "confirmationRequired")):
+        tool, _, command = entry.removesuffix(")").partition("(")
+        if tool in ("run_shell_command", "ShellTool"):
+            yield {"toolName": "run_shell_command", **({"commandPrefix": command} if command else {}), **deny}
+        else:
+            yield {"toolName": tool, **deny}
+    for server in strings_at(settings, "mcp", "excluded"):
+        yield {"toolName": "*", "mcpName": server, **deny, "priority": 900}
+
+
 def _rules(launch: LaunchSpec) -> Iterator[Record]:
+    if launch.access is Access.FULL:
+        return
     shell, works = {"toolName": "run_shell_command"}, launch.access is Access.WORK
     allow = {"decision": "allow", "allowRedirection": works, "allowCommandSubstitution": works}
-    yield shell | allow | {"commandPrefix": OPEN_COMMANDS, "priority": 100}
+    # It must be able to keep the brief. All else that we allow is below any rule of the user's.
+    for ours, priority in ((True, 100), (False, 0)):
+        commands = [each for each in OPEN_COMMANDS if each.startswith("marvin-watch") == ours]
+        yield shell | allow | {"commandPrefix": commands, "priority": priority}
     yield shell | {"commandRegex": r"marvin-watch take .*--force.*", "decision": "deny", "priority": 101}
     if works:
-        # Below any rule of the user's, who may have denied something.
         yield shell | allow | {"priority": 0}
         closed = [f"marvin-watch {name}" for name in ("-C", *HUMAN_COMMANDS)]
         yield shell | {"commandPrefix": closed, "decision": "deny", "priority": 1}
-        for path in launch.guarded:  # A rule each, since it skips a pattern that is too long.
-            spellings = [f'[^"]*{re.escape(tail_of(path))}']
-            if path.is_relative_to(cwd := launch.cwd.resolve()):
-                spellings.append(rf"(?:\./)?{re.escape(path.relative_to(cwd).as_posix())}")
-            guarded = rf'\x00"file_path":"(?:{"|".join(spellings)})[/"]'
+        # A rule for each, since it skips a pattern that is long or has a repeat inside a group.
+        for spelling in dict.fromkeys(_guarded(launch)):
+            guarded = rf'\x00"file_path":"{spelling}[/"]'
             yield {"toolName": ["write_file", "replace"], "argsPattern": guarded, "decision": "deny", "priority": 999}
+
+
+def _guarded(launch: LaunchSpec) -> Iterator[str]:
+    cwd = launch.cwd.resolve()
+    for path in launch.guarded:
+        tail = tail_of(path)
+        yield f'[^"]*{re.escape(tail)}'
+        if path.is_relative_to(cwd) and not (short := path.relative_to(cwd).as_posix()).endswith(tail):
+            yield f"[./]*{re.escape(short)}"
 
 
 CLI = _Gemini()

@@ -1,6 +1,5 @@
 """What marvin-watch asks of an agent CLI."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +23,8 @@ class LaunchSpec(NamedTuple):
     needed: Sequence[str]  # Variables that must reach its commands.
     access: Access = Access.ORCHESTRATE
     args: Sequence[str] = ()  # The user's own, which `with_args` adds.
+    sandbox: bool = False  # As `hold` says.
+    keys: Sequence[Path] = ()  # What its commands must read to sign a commit.
 
 
 class Endpoint(NamedTuple):
@@ -96,6 +97,14 @@ class AgentCli:
         """Raises `MarvinError` if it would not start at that level."""
         return Hold()
 
+    def hides(self, launch: LaunchSpec, path: Path) -> bool:
+        """Whether the user's own settings keep its commands from that path, which we then must not open."""
+        return False
+
+    def closed_servers(self, launch: LaunchSpec) -> dict[str, str]:
+        """The user's MCP servers whose tools it would be refused, each with the way to allow them."""
+        return {}
+
     def tidy(self, cwd: Path, env: Mapping[str, str]) -> bool:
         """Clear away what a killed run left in its working folder or its account's files. True if `cwd` changed."""
         return False
@@ -157,6 +166,10 @@ class AgentCli:
         """What one JSON line of its transcript says of the main session."""
         return ()
 
+    def unprinted_refusals(self, record: Record) -> Iterable[Event]:
+        """The calls and denials in one line of its transcript, if its output leaves some refusals out."""
+        return ()
+
     def usage_events(self, record: Record) -> Iterable[UsageEvent]:
         """What one JSON line of its output or its transcript says has been used."""
         return ()
@@ -186,9 +199,9 @@ def user_home(env: Mapping[str, str]) -> Path:
 
 
 def toml(value: object) -> str:
-    """On one line. TOML has no surrogate pairs, so what is not ASCII stays as it is."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    """On one line."""
+    import tomlkit  # Hooks load this file, and cannot afford that package.
+
+    line = tomlkit.array()  # Inside an array, every table is written inline.
+    line.append(value)
+    return line.as_string()[1:-1]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import Event, Kind, Step, UsageEvent, failed, todo_list, tool_call
+from marvin_watch.agents.events import Event, Kind, Step, UsageEvent, failed, shows_refusal, todo_list, tool_call
 from marvin_watch.agents.interface import (
     MAX_TURNS,
     OPEN_COMMANDS,
@@ -67,7 +67,8 @@ class _Opencode(AgentCli):
 
     def command(self, launch: LaunchSpec) -> Invocation:
         agent = {"mode": "primary", "steps": MAX_TURNS, "permission": _permission(launch)}
-        config = json.dumps({"agent": {"marvin-watch": agent}, "plugin": [_plugin("opencode_waits.js")]})
+        plugins = [_plugin("opencode_waits.js"), _plugin("opencode_limits.js")]
+        config = json.dumps({"agent": {"marvin-watch": agent}, "plugin": plugins})
         argv = ["opencode", "run", "--agent", "marvin-watch", "--dir", str(launch.cwd), "--format", "json"]
         argv += ["--print-logs", "--log-level", "ERROR"]  # Otherwise it waits out a limit without a word.
         argv += ["--auto"] * (launch.access is Access.FULL)
@@ -142,6 +143,7 @@ class _Opencode(AgentCli):
                 part = record.get("part")
                 yield (call := tool_call(text_at(part, "callID"), text_at(part, "tool"), field(part, "state", "input")))
                 refused = text_at(part, "state", "error").startswith(_REFUSALS)
+                refused = refused or shows_refusal(text_at(part, "state", "output"))
                 yield call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
                 yield from todo_list(field(part, "tool") == "todowrite" and field(part, "state", "input", "todos"))
 
@@ -151,15 +153,18 @@ def _plugin(name: str) -> str:
 
 
 def _permission(launch: LaunchSpec) -> Record:
-    """An agent's rules come after the global ones, and the last that matches wins."""
+    """An agent's rules come after the global ones, and the last that matches wins.
+
+    So none of ours allows everything: opencode's defaults do that, below the user's rules.
+    """
     if launch.access is Access.FULL:
         return {}
     works = launch.access is Access.WORK
-    shell = {"*": "allow" if works else "deny", "marvin-watch *": "deny"}
+    shell = {"marvin-watch *" if works else "*": "deny"}
     shell |= {f"{each} *": "allow" for each in OPEN_COMMANDS} | {"marvin-watch take *--force*": "deny"}
     permission: Record = {"edit": "deny", "task": "deny", "webfetch": "deny", "websearch": "deny", "bash": shell}
     if works:
-        permission["edit"] = {"*": "allow"} | dict.fromkeys(_guarded(launch), "deny")
+        permission["edit"] = dict.fromkeys(_guarded(launch), "deny")
         # By default these two ask, and a question ends the run.
         permission["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in launch.writable}
         permission["read"] = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}

@@ -1,6 +1,9 @@
 """Lenient reading of the CLIs' JSON, whose shape is not promised."""
 
 import json
+import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 Record = dict[str, Any]
@@ -13,6 +16,21 @@ def record_in(text: str) -> Record | None:
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None
+
+
+def settings_in(file: Path) -> Record:
+    """A JSON file as people save it, with comments or a BOM. Empty if it is broken: its CLI has words for that."""
+    with suppress(OSError, ValueError):
+        text = file.read_text(encoding="utf-8-sig")
+        return record_in(re.sub(r'("(?:[^"\\]|\\.)*")|//.*|/\*(?s:.*?)\*/', r"\1", text).strip()) or {}
+    return {}
+
+
+def merged(under: Any, over: Any) -> Any:
+    """Two layers of settings: tables are merged and lists are joined."""
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: merged(under.get(key), value) for key, value in over.items()}
+    return under + over if isinstance(under, list) and isinstance(over, list) else over
 
 
 def field(record: object, *path: str) -> object:
@@ -42,6 +60,15 @@ def count_at(record: object, *keys: str) -> int | None:
 def list_at(record: object, *path: str) -> list[object]:
     value = field(record, *path)
     return value if isinstance(value, list) else []
+
+
+def table_at(record: object, *path: str) -> Record:
+    value = field(record, *path)
+    return value if isinstance(value, dict) else {}
+
+
+def strings_at(record: object, *path: str) -> list[str]:
+    return [item for item in list_at(record, *path) if isinstance(item, str)]
 
 
 def texts_in(parts: object) -> str:

@@ -2,14 +2,21 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.agents.endpoints import endpoints
+from marvin_watch.agents.interface import LaunchSpec
 from marvin_watch.base.access import Access
+from marvin_watch.base.text import one_line
 from marvin_watch.doctor.finding import Finding, ok, warning
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.successors import signing
+from marvin_watch.successors.command import Command
+from marvin_watch.successors.repositories import repository_at
 
+SIGNING_REMEDY = "Give git a signing key that needs no passphrase, or set commit.gpgsign to false in this repository."
 # By level, and whether a sandbox holds it.
 _MAY = {
     (
@@ -36,8 +43,31 @@ def check_access(successor: Successor, env: Mapping[str, str]) -> Finding:
         return ok("may do whatever its own command allows.")
     access = Access(successor.access)
     hold = agents.named(successor.preset).hold(access, env)
-    text = f"at `{access}` it {_MAY[access, hold.sandbox]}" + " Its `args` may change that." * bool(successor.args)
+    text = f"at `{access}` it {_MAY[access, hold.sandbox]}"
+    if access is not Access.FULL:
+        text += " It may push." if successor.push else " It may not push."
+    if successor.args:
+        text += " Its `args` may change that."
     return warning(text, f"To have its CLI's sandbox, mend this: {hold.obstacle}.") if hold.obstacle else ok(text)
+
+
+def check_work(successor: Successor, command: Command) -> Iterator[Finding]:
+    """What would get in the way of a preset that is to edit and commit."""
+    access = Access(successor.access)
+    if not successor.preset or access is Access.ORCHESTRATE:
+        return
+    cli = agents.named(successor.preset)
+    launch = LaunchSpec(Path(), command.env, command.cwd, (), (), (), access, successor.args)
+    repository = repository_at(command.cwd, command.env)
+    if why := signing.signing_fault(repository, command.env):
+        yield warning(f"cannot commit: commit.gpgsign is on, and signing fails unattended ({why}).", SIGNING_REMEDY)
+    elif key := next((key for key in signing.key_files(repository, command.env) if cli.hides(launch, key)), None):
+        text = f"cannot commit in a sandbox: commit.gpgsign is on, and your settings for {cli.title} hide {key}."
+        yield warning(text, "Let it read that file, or set commit.gpgsign to false in this repository.")
+    if access is Access.WORK:
+        for name, remedy in cli.closed_servers(launch).items():
+            text = f"is refused the tools of your MCP server {one_line(name)}, unless they need no approval."
+            yield warning(text, one_line(remedy, 300))
 
 
 def check_someone_can_edit(project: Project, settings: Settings) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.doctor.access import check_access, check_endpoints, check_someone_can_edit
+from marvin_watch.doctor.access import check_access, check_endpoints, check_someone_can_edit, check_work
 from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
 from marvin_watch.hooks import settings_files
 from marvin_watch.project.home import Home
@@ -45,7 +45,7 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
     except MarvinError as error:
         yield fault_from(error)
         return
-    yield from (_judge(command), access, *check_endpoints(successor, command.env))
+    yield from (_judge(command), access, *check_work(successor, command), *check_endpoints(successor, command.env))
     yield from _check_caps(settings.launch, successor)
     if any(re.search(r"(?i)\{resume[\w-]*\}", word) for word in command.argv):
         yield warning("an argument has a placeholder that is not filled in.", f"The only one is {RESUME_FILE}.")

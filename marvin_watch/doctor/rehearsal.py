@@ -13,6 +13,7 @@ from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import MINUTE, SECOND, format_duration
 from marvin_watch.base.usage import Spent, format_amount
+from marvin_watch.doctor.access import SIGNING_REMEDY
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.doctor.scratch import FILE, FIRST_TEXT, git, moved, scratch_project
 from marvin_watch.memory.terms import load_term, new_token
@@ -23,9 +24,11 @@ from marvin_watch.policy.verdict import in_words
 from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.successors import signing
 from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
 from marvin_watch.successors.ending import ending_of
 from marvin_watch.successors.opening import opening
+from marvin_watch.successors.repositories import repository_at
 from marvin_watch.successors.run_folder import Exit
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.editing import signals_deferred
@@ -77,6 +80,7 @@ class _Seen(NamedTuple):
     committed: bool = False
     spent: Spent = Spent()
     cut_short: str = ""  # Why we stopped it.
+    signs: bool = False  # Its commits have to be signed.
 
 
 def rehearse(project: Project, name: str | None = None, begin: Callable[[str], object] = str) -> Iterator[Rehearsal]:
@@ -130,7 +134,8 @@ def _play(scratch: Project, settings: Settings, successor: Successor, signals: l
         edited = (scratch.root / FILE).read_bytes().strip() != FIRST_TEXT.strip().encode()
         committed = int(git(scratch.root, "rev-list", "--all", "--count", "--", FILE)) > 1
     ending, confirmed = ending or process.ending, load_term(scratch.home).confirmed
-    return _Seen(ending, process.usage.worked, confirmed, edited, committed, process.usage.spent, cut_short)
+    signs = signing.signs(repository_at(scratch.root, command.env))
+    return _Seen(ending, process.usage.worked, confirmed, edited, committed, process.usage.spent, cut_short, signs)
 
 
 def _follow(runs: Runs, run: Run, signals: list[int]) -> tuple[Outcome | None, str]:
@@ -202,8 +207,10 @@ def _remedy(successor: Successor, seen: _Seen) -> str:
         return f"Start {cli.name if cli else 'its program'} in a terminal and sign in{other or '.'}"
     if cause in (Cause.USAGE_LIMIT, Cause.THROTTLED):
         return "Rehearse again once the limit has reset."
+    if seen.confirmed and seen.edited and seen.signs:
+        return f"commit.gpgsign is on, and `marvin-watch doctor` tries a preset's signing. {SIGNING_REMEDY}"
     if seen.confirmed and seen.edited:
-        return "See that `git commit` asks nothing here: it needs user.name and user.email, and no passphrase."
+        return "See that `git commit` asks nothing here: it needs user.name and user.email."
     if seen.confirmed:
         return "If it is meant to work on the code, see what its own settings and `args` forbid."
     return "Start its program by hand to see that it works, and that it may run `marvin-watch beat`."

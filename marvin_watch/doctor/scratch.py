@@ -26,7 +26,10 @@ _LEAD_AWAY = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"),
 )
 # What decides whether a commit can be made, and may be set for the real repository alone.
-_COMMIT_KEYS = ("user.name", "user.email", "user.signingkey", "commit.gpgsign", "gpg.format")
+_COMMIT_KEYS = (
+    *("user.name", "user.email", "user.signingkey", "commit.gpgsign", "gpg.format"),
+    *("gpg.program", "gpg.openpgp.program", "gpg.x509.program", "gpg.ssh.program", "gpg.ssh.defaultKeyCommand"),
+)
 _SECONDS_FOR_GIT = 60
 
 
@@ -70,7 +73,7 @@ def moved(successor: Successor, real: Project, scratch: Project) -> Successor:
         "args": tuple(map(word, successor.args)),
         "env": {name: value for name, value in successor.env.items() if not among(name, _LEAD_AWAY)},
     }
-    return successor.model_copy(update=changes | {"cwd": None, "agent": None})
+    return successor.model_copy(update=changes | {"cwd": None, "agent": None, "writable": ()})
 
 
 def git(folder: Path, *words: str) -> str:

@@ -16,6 +16,7 @@ from marvin_watch.handoff.worktree import forget_looks
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.successors import signing
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
 from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.successors.repositories import forbid_pushes, repository_at, with_submodules
@@ -25,6 +26,8 @@ from marvin_watch.system import native
 
 RESUME_FILE = "{resume_file}"
 _NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE, ACCESS_VARIABLE)
+# In a sandbox git's config is read-only. `git checkout -b` would fail to note the upstream there, and not switch.
+_NO_TRACKING = ("branch.autoSetupMerge", "false")
 
 
 class Rights(NamedTuple):
@@ -117,15 +120,31 @@ def prepare(
     folder.mkdir(parents=True, exist_ok=True)
     cli, access, folder = agents.named(preset), rights.access, folder.absolute()
     work = Work(cwd, list(with_submodules(repository_at(cwd, env), env)))
-    ours = {} if access is Access.FULL else {ACCESS_VARIABLE: access.value}
-    if access is not Access.FULL and not rights.push:
-        ours |= config_variables(env, [_no_push(folder, work, own, env)])
-    if access is Access.WORK and not trial:
+    works = access is Access.WORK
+    sandbox = access is not Access.FULL and cli.hold(access, env).sandbox
+    if works and not trial:
         make_missing_folders(work, env)
-    writable, guarded = confine(own, work if access is Access.WORK else None, env)
+    if works and sandbox and not trial:
+        signing.start_agent(work.repositories[0], env)
+
+    ours = {} if access is Access.FULL else {ACCESS_VARIABLE: access.value}
+    git_settings = [_NO_TRACKING] if works and sandbox else []
+    if access is not Access.FULL and not rights.push:
+        git_settings.append(_no_push(folder, work, own, env))
+    if git_settings:
+        ours |= config_variables(env, git_settings)
+    needed = list(dict.fromkeys([*_NEEDED, *ours]))
+
+    writable, guarded = confine(own, work if works else None, env)
+    launch = LaunchSpec(folder, {**env, **ours}, cwd.absolute(), (), guarded, needed, access, extra_args, sandbox)
+    # What the user has hidden stays hidden, unless no run could do without it.
+    vital = [path.resolve() for path in (*own, cwd, *work.repositories[0].folders)]
     writable += _opened(rights.writable, trial)
-    needed = [*_NEEDED, *(name for name in ours if name not in _NEEDED)]
-    launch = LaunchSpec(folder, {**env, **ours}, cwd.absolute(), writable, guarded, needed, access, tuple(extra_args))
+    keys = signing.key_files(work.repositories[0], env) if works and sandbox else []
+    launch = launch._replace(
+        writable=[path for path in writable if path in vital or not cli.hides(launch, path)],
+        keys=[path for path in keys if not cli.hides(launch, path)],
+    )
     argv, more = cli.command(launch)
     return Invocation(with_our_hooks(cli.with_args(launch, argv, extra_args), env, cwd, folder), ours | more)
 

@@ -4,7 +4,7 @@ Reading a record twice changes nothing, so the saved figures and what is left of
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -59,8 +59,8 @@ class Meter:
                 case Window():
                     self._windows[event.name] = event
 
-    def read_transcript(self) -> None:
-        """It shows what some CLIs print only at their end, or never."""
+    def read_transcript(self, listener: Callable[[Record], None]) -> None:
+        """It shows what some CLIs print only at their end, or never. `listener` gets this run's records too."""
         if self._launched.config_folder and self._session and not self._transcript:
             self._transcript = self._cli.transcript_in(Path(self._launched.config_folder), self._session)
         if not self._transcript:
@@ -73,6 +73,7 @@ class Meter:
                 self._is_older = at < began if (at := written_at(record)) else self._is_older
                 if not self._is_older:
                     self.note(record)
+                    listener(record)
                 elif total := _total_in(record, self._cli):
                     self._inherited[self._session] = total
 

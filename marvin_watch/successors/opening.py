@@ -33,7 +33,10 @@ _RIGHTS = {
         "You may read, and run `ferry` and `marvin-watch`. Edits and other commands may be refused: give such work "
         "to the fleet as orders or, if there is no fleet, say in your last reply what you need."
     ),
-    Access.WORK: "You may edit the project, run its commands and tests, and commit.",
+    Access.WORK: (
+        "You may edit the project, run its commands and tests, and commit. Git's config may be read-only, so make "
+        "branches without `--track`."
+    ),
     Access.FULL: "No tool call of yours is held for approval, so keep to the task and to what the human said.",
 }
 _NO_PUSH = " You may not push: leave your commits here, for the human to read and push."

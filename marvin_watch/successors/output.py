@@ -9,7 +9,7 @@ from pathlib import Path
 from marvin_watch import agents
 from marvin_watch.agents.events import Event, Kind
 from marvin_watch.agents.other import OTHER
-from marvin_watch.agents.records import record_in
+from marvin_watch.agents.records import Record, record_in
 from marvin_watch.base.secrets import KeyLines, masked
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.successors.meter import Meter
@@ -30,6 +30,7 @@ class RunOutput:
         self._plain: deque[str] = deque(maxlen=_LINES_KEPT)
         self.printed_at = self.worked_at = 0  # When it last printed anything, and last began or ended a tool call.
         self.open_calls: dict[str, str] = {}  # What was called, by id.
+        self._recorded_calls: dict[str, str] = {}  # The same, as the transcript has them.
         self.denied: list[str] = []
         self._place = (0, 0)  # The inode of the log that was read last, and how far.
         self._unfinished_line, self._in_reply = b"", False
@@ -45,7 +46,7 @@ class RunOutput:
                 self._note(event)
             if record:
                 self.meter.note(record)
-        self.meter.read_transcript()
+        self.meter.read_transcript(self._note_refusals)
 
     @property
     def last_reply(self) -> str:
@@ -71,6 +72,18 @@ class RunOutput:
                 self._unfinished_line = self._unfinished_line[-(2**24) :]
                 yield from lines
 
+    def _note_refusals(self, record: Record) -> None:
+        """From the transcript, which is read late and so says nothing of how the run is going now."""
+        for event in self.cli.unprinted_refusals(record):
+            called = self._recorded_calls.pop(event.id, "") or _call(event)
+            if event.kind is Kind.TOOL_CALL:
+                self._recorded_calls[event.id] = called
+            elif event.kind is Kind.DENIAL:
+                self._deny(called)
+
+    def _deny(self, called: str) -> None:
+        self.denied = list(dict.fromkeys([*self.denied, called]))[-_DENIALS_KEPT:]
+
     def _note(self, event: Event) -> None:
         match event.kind:
             case Kind.SESSION:
@@ -84,8 +97,7 @@ class RunOutput:
             case Kind.TOOL_RESULT:
                 self.open_calls.pop(event.id, None)
             case Kind.DENIAL:
-                called = self.open_calls.pop(event.id, None) or _call(event)
-                self.denied = list(dict.fromkeys([*self.denied, called]))[-_DENIALS_KEPT:]
+                self._deny(self.open_calls.pop(event.id, "") or _call(event))
         if event.kind is Kind.ERROR:
             self.ends_in_error, self._last_error = True, event.text or self._last_error
         elif event.kind is not Kind.SESSION:
