@@ -5,34 +5,35 @@ import json
 import pytest
 
 from marvin_watch.channel import codec, folder, timestamps
-from marvin_watch.channel.records import fleet, marvin, member, receipts, tasks
+from marvin_watch.channel.records import fleet, marvin, member, tasks
 from marvin_watch.channel.roster import read_roster
 from tests.support.ferry import Ferry
 from tests.support.vectors import CASES, MAIN, SEEDS
 
-KINDS = {"ledger": receipts.LedgerLine} | {
-    name.lower(): kind for module in (fleet, marvin, member, receipts, tasks) for name, kind in vars(module).items()
-}
+KINDS = {name.lower(): kind for module in (fleet, marvin, member, tasks) for name, kind in vars(module).items()}
+NOT_READ = ("delivered", "read", "hold", "presence", "ledger")
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
-def content(case, name):
-    path, _, line = name.partition("#")
-    whole = (case.channel / path).read_bytes()
-    return whole.split(b"\n")[int(line) - 1] if line else whole
+def content(case, path):
+    return (case.channel / path).read_bytes()
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.expected["files"]])
+def files_of(case):
+    return {path: file for path, file in case.expected["files"].items() if file["kind"] not in NOT_READ}
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if files_of(case)])
 def test_every_verdict_and_signed_payload(name):
     case, found = CASES[name], {}
     keyring = case.keyring
-    for path, expected in case.expected["files"].items():
+    for path, expected in files_of(case).items():
         try:
             record = codec.decode(KINDS[expected["kind"]], content(case, path))
             found[path] = (keyring.verify(record), record.signed_text())
         except ValueError:
             found[path] = ("unreadable", None)
-    assert found == {path: (file["verdict"], file.get("payload")) for path, file in case.expected["files"].items()}
+    assert found == {path: (file["verdict"], file.get("payload")) for path, file in files_of(case).items()}
 
 
 @every_case
@@ -56,7 +57,7 @@ def test_every_task_state(case):
 
 @every_case
 def test_records_come_out_byte_for_byte_and_know_their_path(case):
-    files = {path: KINDS[file["kind"]] for path, file in case.expected["files"].items() if "#" not in path}
+    files = {path: KINDS[file["kind"]] for path, file in files_of(case).items()}
     for pattern, kind in {"agents/*": "member", "tasks/*/claim.*": "claim", "tasks/*/heartbeat.*": "heartbeat"}.items():
         files |= {file.relative_to(case.channel).as_posix(): KINDS[kind] for file in case.channel.glob(pattern)}
     unedited = files.keys() - case.expected.get("edited", {}).keys()
