@@ -1,7 +1,5 @@
 """The Healthchecks convention: a URL that is fetched for as long as all is well."""
 
-from marvin_watch.alerts.failure import from_error, from_status
-
 _SECONDS_TO_ANSWER = 10
 # Healthchecks answers these with 200 too, though it has not counted the ping.
 _IGNORED = {
@@ -12,14 +10,12 @@ _IGNORED = {
 
 def ping(url: str) -> str | None:
     """Why it failed, without the URL. Blocks."""
-    from http.client import HTTPException  # Not loaded for those who set no ping_url.
-    from urllib.error import HTTPError
-    from urllib.request import urlopen
+    from marvin_watch.alerts.fetching import Lost, fetched  # Not loaded for those who set no ping_url.
 
     try:
-        with urlopen(url, timeout=_SECONDS_TO_ANSWER) as answer:
-            return _IGNORED.get(answer.read(64).strip())
-    except HTTPError as error:
-        return from_status(error.code).why
-    except (OSError, HTTPException, ValueError) as error:
-        return failure.why if (failure := from_error(str(error))) else "could not reach the server"
+        with fetched(url, _SECONDS_TO_ANSWER) as body:
+            return _IGNORED.get(body.read(64).strip())
+    except Lost as error:
+        return str(error)
+    except OSError:
+        return "the server's answer broke off"

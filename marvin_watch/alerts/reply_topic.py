@@ -6,21 +6,15 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPException, HTTPResponse
-from urllib.error import HTTPError
+from io import BufferedReader
 from urllib.parse import parse_qsl, unquote, urlsplit
-from urllib.request import Request, urlopen
 
-from marvin_watch.alerts.failure import UNREACHABLE, from_error, from_status
+from marvin_watch.alerts.fetching import Lost, fetched
 from marvin_watch.base.errors import MarvinError
 
 MAX_LINE_BYTES = 2_048  # A message with all that ntfy adds to it. A tap takes about 250.
 _SCHEMES = {"ntfy": "http", "ntfys": "https", "http": "http", "https": "https"}
 _FORM = "Write it as ntfys://TOKEN@HOST/TOPIC, with USER:PASSWORD@ or no login in place of TOKEN@ if you like."
-
-
-class Lost(Exception):
-    """Why the topic cannot be read, without its URL."""
 
 
 @dataclass(frozen=True)
@@ -33,24 +27,14 @@ class ReplyTopic:
 
         It ends when the server hangs up or is silent for `patience` seconds. With no cursor, no tap is skipped.
         """
-        request = Request(f"{self.address}/json?since=all")
-        if self.authorization:
-            request.add_unredirected_header("Authorization", self.authorization)
-        try:
-            stream = urlopen(request, timeout=patience)
-        except HTTPError as error:
-            error.close()
-            raise Lost(from_status(error.code).why) from None
-        except (OSError, HTTPException, ValueError) as error:
-            raise Lost((from_error(str(error)) or UNREACHABLE).why) from None
-        with stream, suppress(OSError, HTTPException, ValueError):
+        with fetched(f"{self.address}/json?since=all", patience, self.authorization) as stream, suppress(OSError):
             for number, event in enumerate(_events(stream)):
                 if not number and "event" not in event and "message" not in event:
                     raise Lost("the server does not answer as ntfy does")
                 yield str(event["message"]) if "message" in event else None
 
 
-def _events(stream: HTTPResponse) -> Iterator[dict[str, object]]:
+def _events(stream: BufferedReader) -> Iterator[dict[str, object]]:
     """One that is too long is neither kept nor parsed, and reads as an empty message."""
     begins = True
     while line := stream.readline(MAX_LINE_BYTES):

@@ -7,7 +7,7 @@ import anyio
 from anyio import from_thread, to_thread
 
 from marvin_watch.alerts.buttons import LASTS, Buttons, Tap, digest
-from marvin_watch.alerts.reply_topic import Lost
+from marvin_watch.alerts.fetching import Lost
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration, format_time, parse_duration
 from marvin_watch.policy.alerts import Kind

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from marvin_watch.alerts.buttons import LASTS, Buttons
-from marvin_watch.alerts.reply_topic import Lost, reply_topic
+from marvin_watch.alerts.fetching import Lost
+from marvin_watch.alerts.reply_topic import reply_topic
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import DAY

@@ -101,6 +101,8 @@ def test_a_private_authority_is_named_as_the_cause_and_can_be_trusted(site, cert
         assert "delivered" in site.run("test-alert", SSL_CERT_FILE=str(certificate)).stdout
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         assert "certificate is not trusted" in ping(f"https://{server.address}")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert ping(f"https://{server.address}") is None
 
 
 @pytest.mark.parametrize(("body", "words"), [(b"OK (not found)", "no such check"), (b"OK (rate limited)", "too many")])
