@@ -17,14 +17,14 @@ from marvin_watch.project.home import Home
 from marvin_watch.system.files import make_folder
 
 LASTS = 12 * HOUR  # As long as ntfy keeps a message.
-_REMEMBERED = 7 * DAY  # After it has expired, so that even a refusal is sent once.
+_REMEMBERED = 7 * DAY  # How long a tap is known after it expires, so that it is refused only once.
 _KEY_BYTES = 32
 _TAP = re.compile(r"(1\.(ack|pause|stop)\.([0-9a-f]{12})\.([0-9]{1,12})\.([0-9a-f]{12}))\.([0-9a-f]{32})")
 
 
 class Tap(NamedTuple):
     answer: str
-    occasion: str  # As `digest` has it.
+    occasion: str  # Shortened by `digest`.
     expires: int
     nonce: str
 

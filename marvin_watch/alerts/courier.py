@@ -64,7 +64,7 @@ class Courier:
             if not (blamed := await self._round(destination, pending)):
                 wait = 1
                 continue
-            # Each try that goes unanswered may be one more copy, so those grow ever rarer.
+            # An unanswered try may still have delivered a copy, so the wait after one grows past LONGEST_WAIT.
             wait = max(wait, _WAIT_AFTER_SILENCE) if Blame.SILENCE in blamed else min(wait, LONGEST_WAIT)
             with anyio.move_on_after(wait):
                 await news.wait()

@@ -8,7 +8,7 @@ _HINTS = {
     403: "; check the login or token, and its rights",
     429: " (too many requests)",
 }
-# These say nothing about the message, so the next one would fare no better.
+# These statuses are not about the notification, so the next one would be refused too.
 _REFUSES_ALL = {401, 403, 404, 408, 429, 502, 503, 504}
 
 

@@ -82,7 +82,7 @@ class Outbox:
             marks = []
             if item.notification == notification:
                 marks, overtaken = where, True
-            # Older news of the same matter must not come last. And a target that refuses all gets no backlog.
+            # Skip older news of the same matter, which would arrive last, and what only some targets still lack.
             elif overtaken and (_matter(item.notification) == _matter(notification) or _targets(item, destination)):
                 marks = [destination.id]
             items.append(replace(item, sent_to=tuple(dict.fromkeys((*item.sent_to, *marks)))))

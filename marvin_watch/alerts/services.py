@@ -36,7 +36,7 @@ SERVICES = {
     "YouLMK": Service("priority", "high", "low", "url"),
     **dict.fromkeys(("DBus", "GLib", "Gnome"), Service("urgency", "high", "low")),
 }
-# Some have two names for it, and some take a priority for each of Apprise's tones.
+# Some services have two names for the priority, and some take a priority for each of Apprise's tones.
 _OWN_PRIORITY = {"priority", "urgency", "level", "info", "success", "warning", "failure"}
 
 

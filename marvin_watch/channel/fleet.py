@@ -136,7 +136,8 @@ class Fleet:
         for entry, sign in ((old, -1), (new, 1)):
             if entry and entry.summary.verified and entry.summary.standing:
                 self._tasks += sign
-                self._unfinished += sign * (entry.summary.standing.phase not in FINISHED)
+                if entry.summary.standing.phase not in FINISHED:
+                    self._unfinished += sign
         self._questions.pop(key, None)
         self._approvals.pop(key, None)
         self._rechecks.pop(key, None)
@@ -196,7 +197,7 @@ def _as_believed(new: Entry, old: Entry | None, now: int) -> Entry:
 
 
 def _believed(new: TaskPhase, before: TaskPhase | None, landed: int, now: int) -> TaskPhase:
-    if new.since > now:  # A future date buys no time.
+    if new.since > now:  # A date in the future must not put off staleness.
         return new._replace(since=min(new.since, landed))
     # The heartbeat is absent for a moment while Syncthing replaces it.
     if before and new.phase == before.phase == TaskState.CLAIMED and new.holder == before.holder:

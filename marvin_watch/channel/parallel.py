@@ -17,7 +17,7 @@ from marvin_watch.channel.entries import BATCH, RULES, Entry, Reader
 from marvin_watch.system import native
 
 _CHILD = "marvin_watch.channel.parallel"
-# Each takes 20 MB while it lasts, and this process could not keep up with many more.
+# Each child takes 20 MB while it lasts, and this process could not keep up with many more.
 _MOST_CHILDREN = 8
 # After an upgrade under a running watcher, a child may read by other rules.
 _EDITION = (__version__, RULES)
@@ -62,7 +62,7 @@ class _Child:
 
     def ask(self, request: object) -> None:
         assert self._process.stdin
-        with suppress(OSError), self._process.stdin as pipe:  # Then no answer comes.
+        with suppress(OSError), self._process.stdin as pipe:  # A dead child shows by its missing answer.
             pickle.dump(request, pipe)
 
     def answer(self) -> list[Entry | None] | None:

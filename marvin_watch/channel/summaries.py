@@ -119,7 +119,7 @@ def read_ahead(sources: list[Source], keyring: Keyring) -> dict[str, Source]:
     """Those files of tasks that parse, by name. To parse many and then verify many is a fifth quicker than by turns."""
     parsed = []
     for source in sources:
-        with suppress(FileNotFoundError, ValueError):  # Its summary will meet the same.
+        with suppress(FileNotFoundError, ValueError):  # The summary will report this error.
             parsed.append((source, folder.read(TASK_FILES[_prefix(source)][0], source.file)))
     return {
         file: Source(path, file, by, folder.judge(record, path, keyring, delegable=type(record) in _DELEGABLE))

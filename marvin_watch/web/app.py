@@ -56,7 +56,7 @@ def application(projects: Mapping[str, Project], gate: Gate) -> Starlette:
     ]
     refusals: Any = {HTTPException: _refusal, MarvinError: _refusal}
     app = Starlette(routes=routes, middleware=[Middleware(_Guarded, gate)], exception_handlers=refusals)
-    app.router.redirect_slashes = False  # Behind a proxy it would name the wrong scheme.
+    app.router.redirect_slashes = False  # Behind a proxy, a redirect would name the wrong scheme.
     return app
 
 
@@ -154,7 +154,8 @@ async def _form(request: Request) -> Form:
     try:
         async with asyncio.timeout(SECONDS_FOR_BODY):
             async for chunk in request.stream():
-                if len(body := body + chunk) > LARGEST_BODY:
+                body += chunk
+                if len(body) > LARGEST_BODY:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "The request did not arrive whole.") from None

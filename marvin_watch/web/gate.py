@@ -22,7 +22,7 @@ class Gate:
     def __init__(self, token: str, port: int, hosts: Collection[str]) -> None:
         self._token, self._hosts = token, hosts
         self._names = {*_LOOPBACK, *map(_without_port, hosts)}
-        self._cookie = f"marvin-watch-{port}"  # A browser keeps one jar for all ports.
+        self._cookie = f"marvin-watch-{port}"  # A browser shares cookies among all ports.
 
     def admit(self, request: Request) -> Response | None:
         """Raises to refuse. Returns an answer if the token came in the address, which then has to go."""
@@ -59,9 +59,9 @@ class Gate:
     def _swap_for_cookie(self, request: Request) -> Response:
         query = request.url.remove_query_params("token").query
         path = "/" + request.scope["raw_path"].decode("latin-1").lstrip("/\\")  # Two slashes would name another host.
-        answer = RedirectResponse(path + f"?{query}" * bool(query), 303)
+        answer = RedirectResponse(f"{path}?{query}" if query else path, 303)
         secure = request.headers.get("x-forwarded-proto") == "https"
-        # Lax, so that a tap on an alert arrives with it.
+        # With SameSite=Strict, a link that is opened from an alert would come without the cookie.
         answer.set_cookie(self._cookie, self._token, _COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax")
         return answer
 

@@ -78,7 +78,8 @@ def night_of(report: Report) -> Night | None:
         lane = lanes[lane_of[chapter.who]] if chapter.kind == "held" else None
         _add(lane.bars if lane else gaps.setdefault(chapter.kind, []), Bar(place(chapter.start), place(chapter.end)))
         if lane:
-            lane.deaths.update([place(chapter.end)] * chapter.died)
+            if chapter.died:
+                lane.deaths.add(place(chapter.end))
             lane.commits.update(place(commit.at) for commit in (chapter.run and chapter.run.commits) or ())
     story = [each for each in chapters if each.kind == "held" or each.end - each.start >= _WORTH_TELLING]
     stood = sum((each.end - each.start for each in chapters if each.kind in ("gap", "idle")), timedelta())
@@ -100,7 +101,8 @@ def _others(report: Report) -> list[Chapter]:
     chapters: list[Chapter] = []
     holding = None  # The chapter of such a holder, until its term is seen to end.
     for span in report.spans:
-        run = runs[at - 1] if (at := bisect_left(runs, span.end, key=lambda run: run.started)) else None
+        begun = bisect_left(runs, span.end, key=lambda run: run.started)
+        run = runs[begun - 1] if begun else None
         done = report.finished and (last_term is None or span.start >= last_term.end)
         if span.state in _HELD:
             # A run's term begins a little before its process, and ends a little after.
@@ -111,11 +113,13 @@ def _others(report: Report) -> list[Chapter]:
                 holding = len(chapters) - 1
             continue
         if span.state == "gone" and span.start > report.since and not (run or _has_begun(chapters)):
-            chapters.append(Chapter(span.start, span.start, "held", span.who or "?", ""))  # At the first look.
+            # The holder was already gone when the watcher first looked.
+            chapters.append(Chapter(span.start, span.start, "held", span.who or "?", ""))
             holding = len(chapters) - 1
         if holding is not None and span.state in ("gone", "released"):
             died = span.state == "gone"
-            what = phrases.died(span.cause) if died else "finished the work" if done else "stepped down"
+            release = "finished the work" if done else "stepped down"
+            what = phrases.died(span.cause) if died else release
             chapters[holding], holding = chapters[holding]._replace(what=what, died=died), None
         if (kind := _GAPS.get(span.state)) and not (span.state == "released" and (done or (run and run.finished))):
             _extend(chapters, Chapter(span.start, span.end, kind, "", _GAP_WORDS[kind]))

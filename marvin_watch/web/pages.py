@@ -15,7 +15,7 @@ from marvin_watch import phrases
 from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.web.night import STORY_LENGTH
 
-# A page that refuses carries it inside, since /static needs the token too.
+# A page that refuses a visitor has its style inline, since /static needs the token too.
 _STYLE = (Path(__file__).with_name("static") / "page.css").read_text(encoding="utf-8")
 STYLE_HASH = f"'sha256-{b64encode(sha256(_STYLE.encode()).digest()).decode()}'"
 
@@ -28,7 +28,11 @@ def _blocks(handoff: str) -> Iterator[tuple[str, str]]:
     """Its own headings, quotes and the rest. No Markdown is rendered, so no line can make a link or an image."""
 
     def kind(line: str) -> str:
-        return "heading" if re.match("#+ ", line) else "quote" if line.startswith(">") else "text" if line else ""
+        if re.match("#+ ", line):
+            return "heading"
+        if line.startswith(">"):
+            return "quote"
+        return "text" if line else ""
 
     for name, lines in groupby(handoff.splitlines(), kind):
         if name:

@@ -60,7 +60,7 @@ class Project:
         return await _within(SECONDS_TO_ACT, lambda: call(self._afresh()))
 
     def _afresh(self) -> Marvin:
-        if project_root(str(self._folder)) != self._folder:  # It found one further up.
+        if project_root(str(self._folder)) != self._folder:  # A project further up was found.
             raise MarvinError(f"{self._folder} is no longer a project.", "Run `marvin-watch init` there.")
         return Marvin.open(self._folder)
 
