@@ -11,13 +11,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, UsageError, describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.channel.records.marvin import SECTIONS
 from marvin_watch.memory import notes
-from marvin_watch.memory.ending import Ending, How, died
+from marvin_watch.memory.ending import Ending, Facts, How, ending_of
 from marvin_watch.memory.handover import handover_of, note_forced
 from marvin_watch.memory.lease import term_tag
 from marvin_watch.memory.own_records import messages_changed
@@ -188,7 +187,7 @@ class Marvin:
             yield held
         except BaseException as error:
             if not isinstance(error, KeyboardInterrupt) and not (isinstance(error, SystemExit) and not error.code):
-                ending = died(Death(Cause.CRASHED))
+                ending = ending_of(Facts(exit_code=1))
             raise
         finally:
             with self._writing() as writer:
@@ -271,7 +270,7 @@ class Marvin:
 
     def listen(self) -> str:
         """For the holder: what the human has said that no holder has heard, ready for a prompt."""
-        from marvin_watch.hooks.delivery import deliver_without_hooks
+        from marvin_watch.hooks.news import deliver_without_hooks
 
         return deliver_without_hooks(self._signing()[0], self._term)
 

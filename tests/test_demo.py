@@ -8,7 +8,7 @@ import pytest
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.demo import stage, story
-from marvin_watch.successors.processes import is_alive
+from marvin_watch.system.process_tree import is_alive
 from tests.support.site import MARVIN_WATCH, Site, environment
 
 

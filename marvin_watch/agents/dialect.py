@@ -6,8 +6,9 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from marvin_watch import agents
 from marvin_watch.agents.events import Event, Gauge, Kind, todo_list
-from marvin_watch.agents.records import Record, field, list_at, text_at
+from marvin_watch.agents.records import Record, field, list_at, record_in, text_at
 
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
 _FILE_KEYS = ("file_path", "filePath", "notebook_path")
@@ -211,3 +212,15 @@ def _tool_output(record: Record) -> str:
 def _path(record: Record, key: str) -> str:
     path = text_at(record, key)
     return path if len(path) <= _LONGEST_PATH and "\0" not in path else ""
+
+
+def read_payload(content: bytes, cli: str | None = None) -> Payload | None:
+    """None for anything that is no business of ours. Hooks that 0.1.0 installed do not name their CLI."""
+    record = record_in(content.decode("utf-8-sig", errors="replace").strip()) or {}
+    cli = cli or next((name for name in agents.BUILT_IN if dialect_of(name).recognises(record)), "")
+    return dialect_of(cli).parse(record, cli if cli and agents.find(cli) else "")
+
+
+def dialect_of(vendor: str) -> HookDialect:
+    cli = agents.find(vendor) if vendor else None
+    return (cli and (cli.hooks or cli.plugin_hooks)) or HookDialect()

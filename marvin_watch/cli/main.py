@@ -18,7 +18,7 @@ def main(argv: list[str] | None = None) -> int:
 
 def _unless_passed(cli: str | None) -> bytes | None:
     """Read a hook's payload, and end the process if there is a pass for it."""
-    from marvin_watch.hooks.passes import MAX_PAYLOAD_BYTES, has_pass
+    from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES, has_pass
 
     try:
         payload = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)

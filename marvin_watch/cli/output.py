@@ -41,7 +41,7 @@ def pass_on_messages(marvin: "Marvin") -> None:
     """For a holder without hooks. Not where a script throws our output away, nor to a person at a terminal."""
     if not marvin._has_messages():
         return
-    from marvin_watch.memory.human import sign_of_an_agent
+    from marvin_watch.memory.callers import sign_of_an_agent
 
     if sys.stdout.isatty() and not sign_of_an_agent():
         return

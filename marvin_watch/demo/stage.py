@@ -17,9 +17,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.successors import processes
 from marvin_watch.successors.environment import among
-from marvin_watch.system import native
+from marvin_watch.system import native, process_tree
 
 PHONE = "phone"
 _SECONDS_FOR_A_STEP = 90
@@ -45,7 +44,7 @@ class Stage(ExitStack):
         self._said: list[tuple[str, str]] = []  # Who, and what.
         # Whatever our processes start inherits this, and must end before the folder is removed.
         mark = {"MARVIN_DEMO": str(home)}
-        self.callback(processes.end_all, processes.Family(mark).members)
+        self.callback(process_tree.end_all, process_tree.Family(mark).members)
         self._env = {
             **{name: value for name, value in os.environ.items() if among(name, _INHERITED)},
             **dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), str(home)),

@@ -16,7 +16,7 @@ from marvin_watch.base.usage import Spent, format_amount
 from marvin_watch.doctor.access import SIGNING_REMEDY
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.doctor.scratch import FILE, FIRST_TEXT, git, moved, scratch_project
-from marvin_watch.memory.terms import load_term, new_token
+from marvin_watch.memory.terms import load_local_term, new_token
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.evidence import Outcome, Process
 from marvin_watch.policy.state import Run
@@ -133,7 +133,7 @@ def _play(scratch: Project, settings: Settings, successor: Successor, signals: l
     with suppress(OSError, GitFailed):
         edited = (scratch.root / FILE).read_bytes().strip() != FIRST_TEXT.strip().encode()
         committed = int(git(scratch.root, "rev-list", "--all", "--count", "--", FILE)) > 1
-    ending, confirmed = ending or process.ending, load_term(scratch.home).confirmed
+    ending, confirmed = ending or process.ending, load_local_term(scratch.home).confirmed
     signs = signing.signs(repository_at(scratch.root, command.env))
     return _Seen(ending, process.usage.worked, confirmed, edited, committed, process.usage.spent, cut_short, signs)
 

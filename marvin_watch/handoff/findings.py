@@ -14,7 +14,7 @@ from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_d
 from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.session_notes import Notes, Prompt, Source, change_notes, load_notes
 from marvin_watch.memory.survey import Survey
-from marvin_watch.memory.terms import load_term
+from marvin_watch.memory.terms import load_local_term
 from marvin_watch.project.config import HandoffRules, read_handoff_rules
 from marvin_watch.project.home import NOWHERE
 from marvin_watch.project.last_good_config import read_in_force
@@ -84,7 +84,7 @@ def keep_notes(
 def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: int) -> None:
     if not _rules(project).share:
         sharing.withdraw(project)
-    elif load_term(project.home).term == lease.term:  # The work is on this machine.
+    elif load_local_term(project.home).term == lease.term:  # The work is on this machine.
         tree = begin_look_at(project, lease)()
         sharing.publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
 

@@ -1,20 +1,57 @@
-"""Which run a payload comes from, and whether that run has just become the holder. Pure."""
+"""What a hook is given to decide on: which term its session belongs to, and whether it has just taken one. Pure."""
 
-import re
+from typing import NamedTuple
 
-from marvin_watch.agents.dialect import HookEvent
-from marvin_watch.base.errors import Refused
+from marvin_watch.agents.dialect import HookEvent, Payload
+from marvin_watch.base.death import Death
 from marvin_watch.base.times import MINUTE
-from marvin_watch.hooks.activity import Activity
-from marvin_watch.hooks.calls import Call, calls_in
-from marvin_watch.hooks.decision import HookInput
-from marvin_watch.hooks.lease_view import LeaseView, SessionRole
-from marvin_watch.hooks.sessions import Session, run_of, with_changed, with_first
+from marvin_watch.hooks.lease_view import Activity, LeaseView
+from marvin_watch.hooks.shell import Call, calls_in, shows_failure
 from marvin_watch.memory.lease import term_tag
+from marvin_watch.memory.terms import Agent, StartedBy, Term, Terms
+from marvin_watch.project.config import LeaseRules
+from marvin_watch.system.process import ProcessRef
 
 _JUST_NOW = 2 * MINUTE
-# How we, argparse and the shell mark a command that did not take the lease.
-_FAILED = rf"marvin-watch: {Refused.label}|usage: marvin-watch|(?:watch|ferry): .{{0,8}}not found"
+
+
+class Processes(NamedTuple):
+    """Those above the hook."""
+
+    agent: ProcessRef = ProcessRef()  # As `Agent.process`.
+    server: ProcessRef = ProcessRef()
+    account: str = ""
+    above: tuple[int, ...] = ()  # The agent's ancestors.
+    bound_lives: bool = False  # The process of the session that was bound last. One that is not known may live.
+
+
+class Meanwhile(NamedTuple):
+    """What a replaced session has to know of its successors."""
+
+    editor: str = ""  # The one that is at work where this tool call would write.
+    news: str = ""
+
+
+class HookInput(NamedTuple):
+    payload: Payload
+    now: int
+    rules: LeaseRules
+    signer: str  # The name that this session signs with unless a command says otherwise.
+    token: str
+    supervised: bool
+    lease_view: LeaseView | None
+    terms: Terms
+    activity: Activity
+    processes: Processes  # Costly, so looked at only when `needs_processes`.
+    death: Death | None = None  # What a failed turn or an ended session died of.
+    percent_used: dict[str, float] | None = None  # Of the holder's context and allowance.
+    meanwhile: Meanwhile = Meanwhile()  # Looked at only for a replaced session.
+    barred: str = ""  # Why the arbiter did not let the holder go on.
+
+    @property
+    def term(self) -> Term | None:
+        """That of the session which calls."""
+        return self.terms.of_session(self.payload.session)
 
 
 def needs_processes(hook_input: HookInput) -> bool:
@@ -24,120 +61,132 @@ def needs_processes(hook_input: HookInput) -> bool:
         return False
     if payload.moment in (HookEvent.START, HookEvent.END):
         return True
-    known = run_of(hook_input.runs, payload.session)
-    if known and lease_view.standing(known, hook_input.runs) is SessionRole.HOLDING:
+    if _holds(hook_input, lease_view):
         return False
-    return _is_the_tokens_run(hook_input, lease_view, known) or bool(holding_calls(hook_input, lease_view))
+    return _is_first_under_token(hook_input, lease_view) or bool(holding_calls(hook_input, lease_view))
 
 
 def followed(hook_input: HookInput) -> HookInput:
-    """The input, with a known run followed into a new session or process."""
-    payload, runs = hook_input.payload, hook_input.runs
-    run = run_of(runs, payload.session)
+    """The input, with a known term followed into a new session or process."""
+    payload, terms, term = hook_input.payload, hook_input.terms, hook_input.term
     if payload.moment is HookEvent.START:
-        run = run or next((known for known in runs if _made_way(known, hook_input)), None)
-        if not run or is_a_copy(run, hook_input):
+        term = term or next((known for known in terms if _made_way(known, hook_input)), None)
+        if not term or is_a_copy(term, hook_input):
             return hook_input
-        moved = _in_process(run.moved_to(payload.session), hook_input)
-    elif run and payload.moment is HookEvent.PROMPT and payload.session != run.session:
-        moved = run.moved_to(payload.session)  # A CLI can switch back to an earlier session.
+        agent = _in_process(term.agent, hook_input.processes)
+    elif term and payload.moment is HookEvent.PROMPT and payload.session != term.agent.session:
+        agent = term.agent  # A CLI can switch back to an earlier session.
     else:
         return hook_input
-    return hook_input._replace(runs=with_changed(runs, run, moved._replace(transcript=payload.transcript)))
+    moved = term._replace(agent=agent._replace(transcript=payload.transcript)).moved_to(payload.session)
+    return hook_input._replace(terms=terms.with_changed(term, moved))
 
 
-def is_a_copy(run: Session, hook_input: HookInput) -> bool:
-    """The bound run's session was opened a second time, as `--continue` does, while the first still runs."""
-    if run != hook_input.runs[0] or run.ended or not run.pid:
+def is_a_copy(term: Term, hook_input: HookInput) -> bool:
+    """The bound session was opened a second time, as `--continue` does, while the first still runs."""
+    pid, processes = term.agent.process.pid, hook_input.processes
+    if term != hook_input.terms.bound or term.closed or not pid:
         return False
-    processes = hook_input.processes
-    return processes.bound_lives and processes.agent not in (0, run.pid)
+    return processes.bound_lives and processes.agent.pid not in (0, pid)
 
 
-def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput | None:
-    """The input with this run bound to the current term; None if it has no claim to it."""
-    payload, runs = hook_input.payload, hook_input.runs
-    known = run_of(runs, payload.session)
-    if known and lease_view.standing(known, runs) is SessionRole.HOLDING:
-        return None
-    stopped = ""
-    if _is_the_tokens_run(hook_input, lease_view, known):
-        stopped = (
-            runs[0].stopped if runs and runs[0].term == lease_view.lease.term and lease_view.lease.released else ""
-        )
-    elif not (calls := holding_calls(hook_input, lease_view)) or not _may_take_over(hook_input, lease_view, calls):
-        return None
-    run = Session(
-        lease_view.lease.term,
-        lease_view.lease.agent,
-        payload.vendor,
-        payload.session,
-        payload.transcript,
-        token=lease_view.local.token or "",
-        supervised=hook_input.supervised and hook_input.token == lease_view.local.token,
-        earlier=known.moved_to(payload.session).earlier if known else (),
-        stopped=stopped,
+def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput:
+    """The input with this session bound to the current term, if it has a claim to it."""
+    if _holds(hook_input, lease_view):
+        return hook_input
+    payload, terms, lease = hook_input.payload, hook_input.terms, lease_view.lease
+    ending = None
+    if _is_first_under_token(hook_input, lease_view):
+        if terms.bound and terms.bound.id == lease.term and lease.released:
+            ending = terms.bound.ending
+    elif not _has_taken_over(hook_input, lease_view):
+        return hook_input
+
+    token, known = lease_view.local.token or "", hook_input.term
+    started = terms.unhooked(token)
+    agent = started.agent if started else Agent(folder=payload.cwd)
+    agent = _in_process(agent, hook_input.processes)._replace(
+        cli=payload.vendor,
+        session=payload.session,
+        transcript=payload.transcript,
+        started_by=_started_by(hook_input, token),
     )
-    return hook_input._replace(runs=with_first(runs, _in_process(run, hook_input)), activity=Activity())
+    term = Term(
+        lease.term,
+        lease.agent,
+        lease.start,
+        agent,
+        token,
+        ending,
+        launch=started.launch if started else None,
+        hooked=True,
+        earlier=known.moved_to(payload.session).earlier if known else (),
+    )
+    return hook_input._replace(terms=terms.with_first(term, instead_of=started), activity=Activity())
 
 
 def holding_calls(hook_input: HookInput, lease_view: LeaseView) -> list[Call]:
     """The calls by which the tool call that has just ended wrote the current term's holding."""
     payload, lease = hook_input.payload, lease_view.lease
-    if (
-        payload.moment is not HookEvent.AFTER_TOOL
-        or lease.released
-        or lease_view.local.token not in (None, hook_input.token)
-    ):
+    if payload.moment is not HookEvent.AFTER_TOOL or lease.released:
+        return []
+    if lease_view.local.token not in (None, hook_input.token):
         return []
     calls = [call for call in calls_in(payload.command) if call.holds and call.agent in (None, lease.agent)]
-    if calls and re.search(_FAILED, payload.output):
+    if calls and shows_failure(payload.output):
         calls = [call for call in calls if call.forces]
     if lease_view.local.term and term_tag(lease.term) in payload.output:  # Only a write that held the lease prints it.
         return calls
     # The output was redirected, or is ferry's.
     just_now = hook_input.now - lease_view.touched <= _JUST_NOW
-    return [call for call in calls if just_now and (call.agent or hook_input.agent) == lease.agent]
+    return [call for call in calls if just_now and (call.agent or hook_input.signer) == lease.agent]
 
 
-def _in_process(run: Session, hook_input: HookInput) -> Session:
-    found = hook_input.processes
-    return run._replace(pid=found.agent, space=found.space, server=found.server, account=found.account)
+def _holds(hook_input: HookInput, lease_view: LeaseView) -> bool:
+    holder = lease_view.holding(hook_input.terms)
+    return holder is not None and holder.has(hook_input.payload.session)
 
 
-def _made_way(run: Session, hook_input: HookInput) -> bool:
-    """This session takes the place of the run's last one, in the same process."""
-    payload = hook_input.payload
-    if run.ended or run.vendor != payload.vendor or payload.why not in ("clear", "resume"):
+def _in_process(agent: Agent, found: Processes) -> Agent:
+    return agent._replace(process=found.agent, server=found.server, account=found.account)
+
+
+def _started_by(hook_input: HookInput, token: str) -> StartedBy:
+    if not token:
+        return StartedBy.HUMAN
+    return StartedBy.WATCHER if hook_input.supervised else StartedBy.RUN
+
+
+def _made_way(term: Term, hook_input: HookInput) -> bool:
+    """This session takes the place of the term's last one, in the same process."""
+    payload, pid = hook_input.payload, term.agent.process.pid
+    if not term.hooked or term.closed or term.agent.cli != payload.vendor or hook_input.processes.agent.pid != pid:
         return False
-    if run.switching:
-        return hook_input.processes.agent == run.pid
-    return (
-        payload.old_session_stays and payload.why == "clear" and run.pid != 0 and hook_input.processes.agent == run.pid
-    )
+    if term.switching:
+        return payload.why in ("clear", "resume")
+    return payload.old_session_stays and payload.why == "clear" and pid != 0
 
 
-def _is_the_tokens_run(hook_input: HookInput, lease_view: LeaseView, known: Session | None) -> bool:
-    """A term that was taken for a command belongs to the first session under it. Nested runs come later."""
+def _is_first_under_token(hook_input: HookInput, lease_view: LeaseView) -> bool:
+    """A term that was taken for a command belongs to the first session under it. Nested sessions come later."""
     if not hook_input.token or hook_input.token != lease_view.local.token or hook_input.payload.moment is HookEvent.END:
         return False
-    last = hook_input.runs[0] if hook_input.runs else None
+    last = hook_input.terms.bound
     if last is None or last.token != hook_input.token:
         return True
-    if known == last:
-        return last.term != lease_view.lease.term
+    if hook_input.term == last:
+        return last.id != lease_view.lease.term
     # The command is a script that starts one session after another.
-    return hook_input.payload.moment is HookEvent.START and (last.ended or not hook_input.processes.bound_lives)
+    return hook_input.payload.moment is HookEvent.START and (last.closed or not hook_input.processes.bound_lives)
 
 
-def _may_take_over(hook_input: HookInput, lease_view: LeaseView, calls: list[Call]) -> bool:
+def _has_taken_over(hook_input: HookInput, lease_view: LeaseView) -> bool:
     """Sessions that sign alike share a term, so a write that succeeded does not yet say that this one leads."""
-    last = hook_input.runs[0] if hook_input.runs else None
-    if last is None or last.ended or lease_view.standing(last, hook_input.runs) is not SessionRole.HOLDING:
+    if not (calls := holding_calls(hook_input, lease_view)):
+        return False
+    holder, processes = lease_view.holding(hook_input.terms), hook_input.processes
+    if holder is None or holder.closed or not processes.bound_lives:
         return True
-    processes = hook_input.processes
-    if not processes.bound_lives:
-        return True
-    if last.pid in processes.above:
+    if holder.agent.process.pid in processes.above:
         return False
     return any(call.forces for call in calls) or hook_input.now >= hook_input.activity.live_until

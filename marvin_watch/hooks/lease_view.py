@@ -1,15 +1,29 @@
-"""The lease as a hook needs it, and where a run stands with it."""
+"""What hooks know of the holder: the lease, where a session stands with it, and what the bound one has been doing."""
 
+from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-from marvin_watch.hooks.sessions import Session, Sessions
-from marvin_watch.memory.lease import Lease, current_lease
+from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.shapes import rebuilt
+from marvin_watch.hooks.fast import warned_after
+from marvin_watch.memory.lease import Lease, beat_interval, current_lease
 from marvin_watch.memory.lineage import page_of_term
 from marvin_watch.memory.pages import read_memory
-from marvin_watch.memory.terms import LocalTerm, load_term, needed_permit
+from marvin_watch.memory.terms import (
+    LocalTerm,
+    Term,
+    Terms,
+    load_local_term,
+    needed_permit,
+)
+from marvin_watch.project import home
+from marvin_watch.project.config import LeaseRules
+from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
+
+_ENOUGH_WORK = 3
 
 
 class SessionRole(Enum):
@@ -34,16 +48,21 @@ class LeaseView(NamedTuple):
     def has_lapsed(self, now: int) -> bool:
         return self.permitted_until is not None and now >= self.permitted_until
 
-    def standing(self, run: Session, runs: Sessions) -> SessionRole:
+    def role_of(self, term: Term, terms: Terms) -> SessionRole:
         lease = self.lease
-        if run != runs[0] or run.term != lease.term:
+        if term != terms.bound or term.id != lease.term:
             return SessionRole.REPLACED
         if not lease.released:
             # `ferry` revives a released term instead of starting one.
-            return SessionRole.REPLACED if run.stopped else SessionRole.HOLDING
-        if run.stopped == lease.holding.note:
+            return SessionRole.REPLACED if term.ending else SessionRole.HOLDING
+        if term.ending and lease.was_released_as(term.ending):
             return SessionRole.STOPPED
-        return SessionRole.REPLACED if run.supervised and lease.death else SessionRole.RELEASED
+        return SessionRole.REPLACED if term.agent.is_successor and lease.death else SessionRole.RELEASED
+
+    def holding(self, terms: Terms) -> Term | None:
+        """The term whose hooked session holds the lease."""
+        bound = terms.bound
+        return bound if bound and self.role_of(bound, terms) is SessionRole.HOLDING else None
 
 
 def read_lease_view(project: Project, now: int) -> LeaseView | None:
@@ -57,7 +76,7 @@ def read_lease_view(project: Project, now: int) -> LeaseView | None:
     excuse, permit = lease.excuse(rules), needed_permit(project)
     return LeaseView(
         lease,
-        load_term(project.home).of(lease),
+        load_local_term(project.home).of(lease),
         touched,
         briefed=page.updated_at if page else lease.start,
         excused_until=touched + excuse if excuse else 0,
@@ -70,3 +89,55 @@ def holder_of(project: Project, now: int) -> str | None:
     """The name on the lease, unless it was released. Its holder may be silent."""
     view = read_lease_view(project, now)
     return view.lease.agent if view and not view.lease.released else None
+
+
+class Activity(NamedTuple):
+    live_until: int = 0  # By this session's own hooks: a second terminal can keep the holding fresh too.
+    in_turn: bool = False
+    owed_handoff: bool = False
+    briefed: int = 0  # The brief that the fields below speak of.
+    work: int = 0  # Stretches of one beat's length in which it called tools.
+    worked_at: int = 0
+    nudged_at: int = 0
+    pressed: bool = False  # It was kept from stopping once.
+    messages_read: int = 0  # The date of the messages' folder when nothing in it was unheard.
+    warned: str = ""  # What it was told is running low, in words with spaces between.
+
+    def since(self, briefed: int) -> "Activity":
+        if briefed == self.briefed:
+            return self
+        return self._replace(briefed=briefed, work=0, worked_at=0, nudged_at=0, pressed=False)
+
+    def gauged(self, percent_used: dict[str, float]) -> "tuple[Activity, list[str]]":
+        """With what has newly run low."""
+        warned, low = warned_after(self.warned, percent_used)
+        return self._replace(warned=warned), low
+
+    def heard(self, live_until: int, rules: LeaseRules) -> "Activity":
+        near = abs(live_until - self.live_until) < beat_interval(rules)
+        return self if near else self._replace(live_until=live_until)
+
+    def working(self, now: int, rules: LeaseRules) -> "Activity":
+        counted = 0 <= now - self.worked_at < beat_interval(rules)
+        return self if counted else self._replace(work=self.work + 1, worked_at=now)
+
+    def is_behind(self, now: int, rules: LeaseRules) -> bool:
+        age = now - self.briefed
+        return self.work > 0 if age >= rules.stale_after else age >= _patience(rules) and self.work >= _ENOUGH_WORK
+
+    def wants_nudge(self, now: int, rules: LeaseRules) -> bool:
+        return self.is_behind(now, rules) and now - self.nudged_at >= _patience(rules)
+
+
+def load_activity(where: Home) -> Activity:
+    with suppress(MarvinError):  # Nothing in it is worth an error.
+        return home.load(where.activity, lambda document: rebuilt(Activity, document), remedy="") or Activity()
+    return Activity()
+
+
+def save_activity(where: Home, activity: Activity) -> None:
+    home.save(where.activity, activity._asdict())
+
+
+def _patience(rules: LeaseRules) -> int:
+    return rules.quiet_after // 2

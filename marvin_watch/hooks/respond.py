@@ -3,26 +3,25 @@
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from marvin_watch.agents.dialect import TOOL_EVENTS, HookEvent, Payload, Reply
+from marvin_watch import agents
+from marvin_watch.agents.dialect import TOOL_EVENTS, HookDialect, HookEvent, Payload, Reply, dialect_of
 from marvin_watch.base.errors import MarvinError, Refused, describe
 from marvin_watch.base.text import plain
-from marvin_watch.hooks.activity import load_activity, save_activity
-from marvin_watch.hooks.answers import answer, trouble
-from marvin_watch.hooks.binding import needs_processes
-from marvin_watch.hooks.decide import decide
-from marvin_watch.hooks.decision import Beat, HookDecision, HookInput, Release, Renew, Retake
-from marvin_watch.hooks.lease_view import SessionRole, read_lease_view
-from marvin_watch.hooks.payloads import dialect_of
-from marvin_watch.hooks.processes import Processes, look_at_processes
-from marvin_watch.hooks.running_low import percent_used
-from marvin_watch.hooks.sessions import Session, load_sessions, run_of, save_sessions
+from marvin_watch.hooks.binding import HookInput, Processes, needs_processes
+from marvin_watch.hooks.fast import percent_used
+from marvin_watch.hooks.lease_view import SessionRole, load_activity, read_lease_view, save_activity
+from marvin_watch.hooks.rules import Beat, HookDecision, Release, Renew, Retake, decide
 from marvin_watch.memory.own_records import messages_changed
-from marvin_watch.memory.terms import is_supervised, own_token
+from marvin_watch.memory.terms import Term, is_supervised, load_terms, own_token, save_terms
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
+from marvin_watch.project.trust import read_membership
+from marvin_watch.system.process import Process, ancestors
+
+_SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "cmd", "powershell", "pwsh"}
 
 
 def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | None:
@@ -31,64 +30,72 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
         if not (project := project_of(payload, folder)):
             return None
         if payload.moment is HookEvent.LISTEN:
-            from marvin_watch.hooks.delivery import deliver_to_run
+            from marvin_watch.hooks.news import deliver_to_run
 
-            return answer(payload, Reply(deliver_to_run(project, own_token())), project, time.time_ns())
+            return _answer(payload, Reply(deliver_to_run(project, own_token())), project, time.time_ns())
         hook_input = look(payload, project, time.time_ns())
         if is_idle(hook_input, project):
             return None
-        plan = decide(hook_input)
+        decision = decide(hook_input)
         # Most calls change nothing, and need not wait for the lock.
-        if plan.write is not None or (plan.runs, plan.activity) != (hook_input.runs, hook_input.activity):
+        if decision.write is not None or (decision.terms, decision.activity) != (hook_input.terms, hook_input.activity):
             with project.home.lock():
                 hook_input = look(payload, project, time.time_ns())
-                plan = decide(hook_input)
-                if isinstance(plan.write, Renew):
-                    hook_input = _renewed(hook_input._replace(runs=plan.runs), project)._replace(runs=hook_input.runs)
-                    plan = decide(hook_input)
-                try:
-                    _carry_out(plan, hook_input, project)
-                except Refused as refusal:  # The fleet's records, which a hook does not read, show a live holder.
-                    if not isinstance(plan.write, Retake):
-                        raise
-                    plan = plan._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
-                    if project.arbiter and not payload.auto_resume:  # An outage must not lock the human out.
-                        _carry_out(plan := decide(hook_input._replace(barred=str(refusal))), hook_input, project)
-        is_news = payload.events or payload.moment not in TOOL_EVENTS or plan.runs != hook_input.runs
-        if is_news and not payload.subagent and run_of(plan.runs[:1], payload.session):
-            from marvin_watch.hooks.noting import take_notes  # Not for an ordinary tool call.
-
-            take_notes(payload, project, hook_input.now)
-        return answer(payload, _with_messages(hook_input, plan, project), project, time.time_ns())
+                decision = _decide_and_act(hook_input, project)
+        is_news = payload.events or payload.moment not in TOOL_EVENTS or decision.terms != hook_input.terms
+        if is_news and not payload.subagent and decision.terms.bound_to(payload.session):
+            _take_notes(payload, project, hook_input.now)
+        return _answer(payload, _with_messages(hook_input, decision, project), project, time.time_ns())
     except (MarvinError, OSError) as error:
-        if said := trouble(payload, plain(describe(error))):
+        if said := _trouble(payload, plain(describe(error))):
             return said
         raise
+
+
+def _decide_and_act(hook_input: HookInput, project: Project) -> HookDecision:
+    """Call with the home's lock held."""
+    decision = decide(hook_input)
+    if isinstance(decision.write, Renew):
+        hook_input = _renewed(hook_input, decision.terms.bound, project)
+        decision = decide(hook_input)
+    try:
+        _carry_out(decision, hook_input, project)
+    except Refused as refusal:  # The fleet's records, which a hook does not read, show a live holder.
+        if not isinstance(decision.write, Retake):
+            raise
+        if not project.arbiter or hook_input.payload.auto_resume:
+            return decision._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
+        # The arbiter's outage must not lock the human out.
+        decision = decide(hook_input._replace(barred=str(refusal)))
+        _carry_out(decision, hook_input, project)
+    return decision
 
 
 def is_idle(hook_input: HookInput, project: Project) -> bool:
     """A tool call for which the hook neither writes nor says anything. A pass stands for this answer."""
     if hook_input.payload.moment not in TOOL_EVENTS or hook_input.payload.events:
         return False
-    plan = decide(hook_input)
-    return plan == HookDecision(hook_input.runs, hook_input.activity) and not _listener(hook_input, plan, project)
+    decision = decide(hook_input)
+    return decision == HookDecision(hook_input.terms, hook_input.activity) and not _listener(
+        hook_input, decision, project
+    )
 
 
-def _listener(hook_input: HookInput, plan: HookDecision, project: Project) -> Session | None:
+def _listener(hook_input: HookInput, decision: HookDecision, project: Project) -> Term | None:
     """The holder hears the human after a tool call, and before it ends its turn."""
-    payload, reply, run = hook_input.payload, plan.reply, run_of(plan.runs[:1], hook_input.payload.session)
+    payload, reply, term = hook_input.payload, decision.reply, decision.terms.bound_to(hook_input.payload.session)
     ending = payload.moment is HookEvent.STOP and not payload.second_pass
     can_hear = (ending or payload.moment is HookEvent.AFTER_TOOL) and not (payload.subagent or reply.handoff)
-    return run if run and can_hear and messages_changed(project) not in (0, plan.activity.messages_read) else None
+    return term if term and can_hear and messages_changed(project) not in (0, decision.activity.messages_read) else None
 
 
-def _with_messages(hook_input: HookInput, plan: HookDecision, project: Project) -> Reply:
-    reply, ending = plan.reply, hook_input.payload.moment is HookEvent.STOP
-    if not (run := _listener(hook_input, plan, project)):
+def _with_messages(hook_input: HookInput, decision: HookDecision, project: Project) -> Reply:
+    reply, ending = decision.reply, hook_input.payload.moment is HookEvent.STOP
+    if not (term := _listener(hook_input, decision, project)):
         return reply
-    from marvin_watch.hooks.delivery import deliver
+    from marvin_watch.hooks.news import deliver
 
-    words = "\n\n".join(filter(None, (deliver(project, run.term), reply.refuse if ending else reply.tell)))
+    words = "\n\n".join(filter(None, (deliver(project, term.id), reply.refuse if ending else reply.tell)))
     return reply._replace(refuse=words) if ending else reply._replace(tell=words)
 
 
@@ -105,7 +112,7 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
     for start in dict.fromkeys((payload.cwd or ".", began_in or ".")):
         with suppress(OSError, ValueError):
             if root := find_root(Path(start).resolve()):
-                if run_of(load_sessions(Home(root / HOME)), payload.session):
+                if load_terms(Home(root / HOME)).of_session(payload.session):
                     return root
                 roots.append(root)
     return roots[0] if roots else None
@@ -113,10 +120,10 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
 
 def look(payload: Payload, project: Project, now: int) -> HookInput:
     """It writes nothing and asks no clock, so a call that is yet to come can be rehearsed."""
-    runs = load_sessions(project.home)
+    terms = load_terms(project.home)
     lease_view, death = read_lease_view(project, now), None
-    if payload.moment in (HookEvent.FAILURE, HookEvent.END) and lease_view and run_of(runs[:1], payload.session):
-        from marvin_watch.hooks.transcripts import death_of  # Its wordings are slow to load.
+    if payload.moment in (HookEvent.FAILURE, HookEvent.END) and lease_view and terms.bound_to(payload.session):
+        from marvin_watch.agents.errors.transcript import death_of  # Its wordings are slow to load.
 
         death = death_of(payload, now, lease_view.touched)
     hook_input = HookInput(
@@ -127,50 +134,146 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
         token=own_token() or "",
         supervised=is_supervised(),
         lease_view=lease_view,
-        runs=runs,
+        terms=terms,
         activity=load_activity(project.home),
         processes=Processes(),
         death=death,
     )
-    run = run_of(runs, payload.session)
-    if run and lease_view and lease_view.standing(run, runs) is SessionRole.REPLACED:
-        from marvin_watch.hooks.replaced import meanwhile
+    term = terms.of_session(payload.session)
+    if term and lease_view and lease_view.role_of(term, terms) is SessionRole.REPLACED:
+        from marvin_watch.hooks.news import meanwhile
 
-        hook_input = hook_input._replace(meanwhile=meanwhile(hook_input, lease_view, run, project.home))
-    if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and run_of(runs[:1], payload.session):
+        hook_input = hook_input._replace(meanwhile=meanwhile(hook_input, lease_view, term, project.home))
+    if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and terms.bound_to(payload.session):
         hook_input = hook_input._replace(percent_used=percent_used(payload.transcript, payload.gauges, now))
     if needs_processes(hook_input):
-        return hook_input._replace(processes=look_at_processes(runs[0].pid if runs else 0, payload))
+        return hook_input._replace(processes=_look_at_processes(payload, terms.bound))
     return hook_input
 
 
-def _renewed(hook_input: HookInput, project: Project) -> HookInput:
+def _look_at_processes(payload: Payload, bound: Term | None) -> Processes:
+    """Which process the hook speaks for."""
+    lives = not bound or not bound.agent.process.pid or bound.agent.process.is_found()
+    found = Processes(bound_lives=lives)
+    agent = next((process for process in ancestors() if not _runs_the_hook(process)), None)
+    if agent and dialect_of(payload.vendor).is_server(agent.argv):
+        found = found._replace(server=agent.ref())
+        agent = _only_terminal(payload)
+    if not agent:
+        return Processes(account=_account(payload, None), bound_lives=lives)
+    found = found._replace(above=tuple(parent.pid for parent in ancestors(agent)))
+    names = {agent.name, *(PureWindowsPath(word).stem.lower() for word in agent.argv[:4])}
+    if payload.vendor and payload.vendor in names:
+        return found._replace(agent=agent.ref(), account=_account(payload, agent))
+    # A script between the CLI and the hook ends at once, and must not pass for the holder dying.
+    return found._replace(agent=agent.ref()._replace(space=""), account=_account(payload, None))
+
+
+def _runs_the_hook(process: Process) -> bool:
+    return process.name in _SHELLS or "hook" in process.argv[-3:]
+
+
+def _only_terminal(payload: Payload) -> Process | None:
+    """A server's hooks do not say which of its terminals they are for."""
+    from marvin_watch.system.process_tree import running_in
+
+    here = running_in(Path(payload.cwd).resolve(), payload.vendor)
+    terminals = [process for process in here if dialect_of(payload.vendor).is_terminal(process.argv)]
+    return terminals[0] if len(terminals) == 1 else None
+
+
+def _account(payload: Payload, agent: Process | None) -> str:
+    """From the CLI's own environment if we may read it, for a CLI may keep its token from its hooks."""
+    from marvin_watch.agents.accounts import account_of
+    from marvin_watch.system.process_tree import environment_of
+
+    cli = agents.find(payload.vendor) if payload.vendor else None
+    if not cli:
+        return ""
+    if not agent:
+        return str(account_of(cli, os.environ, []))
+    return str(account_of(cli, environment_of(agent.pid) or os.environ, agent.argv))
+
+
+def _renewed(hook_input: HookInput, term: Term | None, project: Project) -> HookInput:
     from marvin_watch.memory.writer import Writer
 
-    run = hook_input.runs[0]
+    assert term
     try:
-        Writer(project, run.agent, run.token or None, hook_input.now).renew()
+        Writer(project, term.signer, term.token or None, hook_input.now).renew()
     except Refused as refusal:
         return hook_input._replace(barred=str(refusal))
     return hook_input._replace(lease_view=read_lease_view(project, hook_input.now))
 
 
-def _carry_out(plan: HookDecision, hook_input: HookInput, project: Project) -> None:
-    runs = plan.runs
-    if plan.write is not None:
+def _carry_out(decision: HookDecision, hook_input: HookInput, project: Project) -> None:
+    terms = decision.terms
+    if decision.write is not None:
         from marvin_watch.memory.writer import Writer  # Once a minute, not at every tool call.
 
-        run = runs[0]
-        writer = Writer(project, run.agent, run.token or None, hook_input.now)
-        match plan.write:
+        term = terms.bound
+        assert term
+        writer = Writer(project, term.signer, term.token or None, hook_input.now)
+        match decision.write:
             case Beat(busy_for):
                 writer.beat(busy_for)
             case Release(ending):
                 writer.release(ending)
             case Retake():
                 writer.take()
-                runs = (run._replace(term=writer.term), *runs[1:])
-    if runs != hook_input.runs:
-        save_sessions(project.home, runs)
-    if plan.activity != hook_input.activity:
-        save_activity(project.home, plan.activity)
+                terms = terms.with_changed(term, term._replace(id=writer.term, began=writer.began))
+    if terms != hook_input.terms:
+        save_terms(project.home, terms)
+    if decision.activity != hook_input.activity:
+        save_activity(project.home, decision.activity)
+
+
+def _answer(payload: Payload, reply: Reply, project: Project, now: int) -> dict[str, Any] | None:
+    dialect = dialect_of(payload.vendor)
+    if reply.handoff:
+        reply = reply._replace(tell=_with_handoff(reply.tell, dialect, project, now))
+    said = dialect.render(payload, reply)
+    doubt = project.config_warning and _trouble(payload, plain(project.config_warning))
+    return doubt | (said or {}) if doubt else said
+
+
+def _trouble(payload: Payload, message: str) -> dict[str, Any] | None:
+    """For the person, once a session: hooks that fail without a word would look like hooks that work."""
+    return {"systemMessage": f"marvin-watch: {message}"} if payload.moment is HookEvent.START else None
+
+
+def _with_handoff(lead: str, dialect: HookDialect, project: Project, now: int) -> str:
+    # Only here does a hook read the fleet.
+    from marvin_watch.handoff.budget import DEFAULT_CHARS
+    from marvin_watch.handoff.markdown import handoff
+    from marvin_watch.memory.survey import survey_once
+
+    survey, chars = survey_once(project, now), DEFAULT_CHARS
+    while True:
+        text = f"{lead}\n\n{handoff(survey, chars, for_holder=True)}"
+        fullness = dialect.fullness(text)
+        if fullness <= 1:
+            return text
+        chars = int(min(chars, len(text)) / fullness) - len(lead)
+
+
+def _take_notes(payload: Payload, project: Project, now: int) -> None:
+    """Call once the hook's decision is carried out. A failure must not cost the agent its answer."""
+    # Not for an ordinary tool call.
+    from marvin_watch.handoff.findings import keep_notes, share
+    from marvin_watch.memory.session_notes import Source
+
+    with suppress(MarvinError, OSError):
+        terms, lease_view = load_terms(project.home), read_lease_view(project, now)
+        term = terms.bound
+        if not term or not lease_view or term.agent.session != payload.session:
+            return
+        lease, keyring = lease_view.lease, read_membership(project).keyring
+        if lease_view.role_of(term, terms) in (SessionRole.HOLDING, SessionRole.STOPPED):
+            agent = term.agent
+            transcript = payload.transcript or agent.transcript
+            source = Source(lease.start, agent.cli, agent.session, transcript, False, payload.cwd, agent.is_successor)
+            notes = keep_notes(project, keyring, lease, now, source, payload.events)
+        else:  # Only to close them.
+            notes = keep_notes(project, keyring, lease, now)
+        share(project, keyring, lease, notes, now)

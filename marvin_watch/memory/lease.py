@@ -40,6 +40,9 @@ class Lease(NamedTuple):
             return None
         return self.note.ending or Ending(text=self.holding.note)
 
+    def was_released_as(self, ending: Ending) -> bool:
+        return self.released and self.holding.note == notes.spell(ending)
+
     def ended(self, how: How) -> bool:
         return self.ending is not None and self.ending.how is how
 

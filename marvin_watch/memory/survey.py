@@ -11,7 +11,7 @@ from marvin_watch.memory.arrivals import load_arrivals
 from marvin_watch.memory.lease import current_lease
 from marvin_watch.memory.pages import Memory, read_memory
 from marvin_watch.memory.situation import Sighting, Situation, assess
-from marvin_watch.memory.terms import load_term
+from marvin_watch.memory.terms import load_local_term
 from marvin_watch.project.cache import open_fleet, save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import Membership, read_membership
@@ -54,7 +54,7 @@ class Surveyor:
         project = self.project
         membership = read_membership(project)
         memory = read_memory(project, membership.keyring, now)
-        local = load_term(project.home)
+        local = load_local_term(project.home)
         lease = current_lease(memory, project.rules, now)
         answered = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"]) if lease else now
         sightings = _sightings(self._unassessed, answered)

@@ -20,7 +20,7 @@ from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term
 from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
 from marvin_watch.memory.notes import Note
 from marvin_watch.memory.pages import read_memory
-from marvin_watch.memory.terms import LocalTerm, is_supervised, load_term, needed_permit, save_term
+from marvin_watch.memory.terms import LocalTerm, is_supervised, load_local_term, needed_permit, save_local_term
 from marvin_watch.project.home import Home
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
@@ -49,9 +49,10 @@ class Writer:
         self.memory = read_memory(project, keyring._replace(trusted=keyring.trusted | {agent}), now)
         self.signer = signer_for(project, agent, keyring)
         self.lease = current_lease(self.memory, project.rules, now)
-        self.local = load_term(project.home).of(self.lease)
+        self.local = load_local_term(project.home).of(self.lease)
         self.leading = leading_page(self.memory, self.lease, now, self.local.began_from)
         self.term = self.lease.term if self.lease else ""
+        self.began = self.lease.start if self.lease else 0
         self.warnings: list[str] = []
         self._sections = self.leading.brief.sections() if self.leading and self.leading.brief else {}
         self._by_command = by_command
@@ -155,7 +156,7 @@ class Writer:
             dated += 1
         self._write_holding(Holding(self.agent, self.lease.start, dated, notes.spell(ending)))
         if self.local.term:
-            save_term(self.project.home, self.local._replace(released=True))
+            save_local_term(self.project.home, self.local._replace(released=True))
         return True
 
     def _page_to_edit(self) -> dict[str, str]:
@@ -223,7 +224,7 @@ class Writer:
     def _write_term(self, note: Note, stamp: int, *, new_term: bool, confirms: bool = True) -> int:
         start = self.lease.start if self.lease and not new_term else stamp
         holding = Holding(self.agent, start, stamp, notes.spell(note))
-        self.term = term_name(self.agent, holding.taken_at)
+        self.term, self.began = term_name(self.agent, start), start
         if not new_term:
             local = self.local._replace(confirmed=True) if self.token else self.local
         else:
@@ -232,7 +233,7 @@ class Writer:
             record_handover(self.project.home, self.lease, self.term, stamp, to_successor=not confirms)
         # The token first: a term must never be seen without it.
         if local != self.local:
-            save_term(self.project.home, local)
+            save_local_term(self.project.home, local)
         self._note_caller(new_term)
         self._write_holding(holding)
         return stamp

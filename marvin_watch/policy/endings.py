@@ -4,7 +4,7 @@ from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
-from marvin_watch.memory.ending import Ending, How, died
+from marvin_watch.memory.ending import Ending, Facts, How, died, ending_of
 from marvin_watch.memory.lease import Lease
 from marvin_watch.policy import budget, spending
 from marvin_watch.policy.alerts import Kind
@@ -64,23 +64,24 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> 
 
     death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else outcome.death or _at_cap(plan, stop))
     capped = death is not None and death.cause is Cause.CAP
-    if run.confirmed and (capped or (not death and (stop is Stop.LET_GO or (stop is None and outcome.code == 0)))):
+    account = account_in(plan.evidence.vendors.get(run.successor, ""))
+    ending = ending_of(Facts(account, death, exit_code=_own_exit_code(stop, outcome), took_over=run.confirmed))
+    if not ending.death or (capped and run.confirmed):
         holder = plan.evidence.situation.holder
         progress = outcome.changed or bool(lease and holder and holder.directed >= holder.began)
         policy_state.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(outcome))
         budget.forgive(policy_state, run.successor)
         finished = bool(lease and holder and summary_of(holder) is not None)
         result = "finished the work" if finished else "made progress" if progress else "made no progress"
-        words = f"{run.successor} {result}, {'reached its cap, ' * capped}and stepped down."
+        words = f"{run.successor} {result}, {'reached its cap, ' if capped else ''}and stepped down."
         fields |= {"finished": finished, "progress": progress}
         plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
         if stop is Stop.LET_GO:
             return None
         return died(Death(Cause.CAP)) if capped else Ending()
 
-    error = "" if death else f"Its error: {one_line(outcome.error, 300)}" if outcome.error else _last_words(outcome)
-    death = death or Death(Cause.CRASHED if run.confirmed else Cause.LAUNCH_FAILED)
-    death = death.of(account_in(plan.evidence.vendors.get(run.successor, "")))
+    error = "" if death else _error_of(outcome)
+    death = ending.death
     ran_for = plan.now - (run.spawned or plan.now)
     how = f"{how}, and {outcome.detail}" if run.stopping and outcome.misconfigured else how
     why = f"{in_words(death)}. It {how}" + (
@@ -100,6 +101,17 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> 
         budget.note_failure(policy_state, run.successor, death, plan.settings.launch, plan.now, printed)
     # A cap reads as a release, and this run never took over.
     return died(Death(Cause.LAUNCH_FAILED) if capped else death)
+
+
+def _own_exit_code(stop: Stop | None, outcome: Outcome) -> int | None:
+    """The code of a run that we stopped says nothing of it, and one that stepped down first has ended well."""
+    if stop is Stop.LET_GO:
+        return 0
+    return outcome.code if stop is None else None
+
+
+def _error_of(outcome: Outcome) -> str:
+    return f"Its error: {one_line(outcome.error, 300)}" if outcome.error else _last_words(outcome)
 
 
 def _at_cap(plan: Plan, stop: Stop | None) -> Death | None:

@@ -72,10 +72,8 @@ class Home:
     scratch = Stored("scratch", was="human")  # For git's calls on the arbiter.
 
     # One worktree's term.
-    sessions = Stored("inbox/sessions.json", term=True, was="inbox/sessions.json")
+    terms = Stored("inbox/terms.json", term=True, was="inbox/terms.json")
     activity = Stored("activity.json", term=True, was="activity.json")
-    runner = Stored("runner.json", term=True, was="runner.json")
-    roll = Stored("successors.json", term=True, was="human/successors.json")
     handover = Stored("handover.json", term=True, was="human/handover.json")
     notes = Stored("notes.json", term=True, was="human/notes.json")
     notes_lock = Stored("notes.lock", term=True, was="notes.lock")

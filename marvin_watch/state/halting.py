@@ -15,9 +15,9 @@ from marvin_watch.memory.writer import writing
 from marvin_watch.policy.state import Run
 from marvin_watch.project.locate import Project
 from marvin_watch.state import controls
-from marvin_watch.successors.processes import SECONDS_TO_STOP
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import is_locked
+from marvin_watch.system.process_tree import SECONDS_TO_STOP
 
 _PATIENCE = 6 * SECONDS_TO_STOP  # Time to give up on a keeper too.
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.home import Home
-from marvin_watch.system.ancestry import process_space
 from marvin_watch.system.files import LockBusy, is_locked, locked
+from marvin_watch.system.process import is_our_space, process_space
 
 
 class Displaced(MarvinError):
@@ -73,7 +73,7 @@ def watcher_pid(home: Home) -> int | None:
     """
     with suppress(OSError, ValueError):
         pid, space, *_ = os.fsdecode(home.watcher_lock.read_bytes()).split("\n")
-        if space in ("", process_space()):  # Release 0.1.0 wrote only the id.
+        if not space or is_our_space(space):  # Release 0.1.0 wrote only the id.
             return int(pid)
     return None
 

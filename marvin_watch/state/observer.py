@@ -1,16 +1,21 @@
 """Gathering the evidence from the disk. It writes nothing, so `status` shares it with the watcher."""
 
+from contextlib import suppress
+
+from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.signatures import Keyring
-from marvin_watch.hooks.waiting import holders_screen
+from marvin_watch.handoff.findings import without_finished
+from marvin_watch.hooks.lease_view import load_activity
+from marvin_watch.hooks.witness import holders_screen
 from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.memory.survey import Survey, Surveyor
+from marvin_watch.memory.terms import Terms, load_terms
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
 from marvin_watch.project.locate import Project
 from marvin_watch.state import controls, records, wakes
-from marvin_watch.state.holder_cli import holder_title
-from marvin_watch.state.noted_task import noted_task
 from marvin_watch.state.records import Beacon
 
 _PROBLEMS_WEIGHED = 50
@@ -23,7 +28,6 @@ class Observer:
         self._unswept: str | None = "The shared folder has not been read yet."
         self._beacons: dict[str, Beacon] = {}
         self._acked: frozenset[str] = frozenset()
-        self._title = ("", "")  # A term, and its CLI's title.
 
     def sweep(self, now: int, progress: Progress | None = None) -> None:
         try:
@@ -61,7 +65,8 @@ class Observer:
         pause, acked = self._controls(keyring)
         problems = (*survey.membership.problems(), *survey.memory.problems)
         holder = survey.situation.holder
-        task_noted, mid_turn = noted_task(survey)
+        terms = load_terms(project.home)
+        task_noted, mid_turn = _noted_task(survey, terms)
         evidence = Evidence(
             me=project.agent,
             situation=survey.situation,
@@ -73,18 +78,13 @@ class Observer:
             stopped_at=controls.stopped_at(project, keyring) if now < pause.until else 0,
             task_noted=task_noted,
             mid_turn=mid_turn,
-            screen=holders_screen(project, holder.lease if holder else None, now),
+            screen=holders_screen(project, terms.bound, holder.lease if holder else None, now),
             woken=wakes.woken(project.home),
-            at_work=wakes.at_work(project.home),
-            holder_title=self._title_of(holder.lease) if holder else "",
+            at_work=wakes.at_work(project.home, terms.bound),
+            holder_title=_title_of(holder.lease, terms) if holder else "",
         )
         self.survey = survey
         return evidence
-
-    def _title_of(self, lease: Lease) -> str:
-        if self._title[0] != lease.term or not self._title[1]:
-            self._title = (lease.term, holder_title(self.surveyor.project.home, lease))
-        return self._title[1]
 
     def _controls(self, keyring: Keyring | None) -> tuple[Pause, frozenset[str]]:
         pause, acked = controls.in_force(self.surveyor.project, keyring)
@@ -114,3 +114,29 @@ class Observer:
             )
             for name, beacon in sorted(self._beacons.items())
         )
+
+
+def _noted_task(survey: Survey, terms: Terms) -> tuple[int, bool]:
+    """When the human last spoke of it, or 0; and whether the holder's session stands in the middle of a turn."""
+    project, holder = survey.project, survey.situation.holder
+    if not holder:
+        return 0, False
+    notes = without_finished(load_notes(project.home), project, survey.membership.keyring, holder.lease)
+    if not notes.objective:
+        return 0, False
+    spoke = min(max((notes.objective, *notes.prompts)).at, survey.now)
+    if terms.bound and terms.bound.id == holder.lease.term:
+        return spoke, load_activity(project.home).in_turn
+    # With no hooks nothing beats for it, and a session whose transcript still grows must not pass for gone.
+    is_quiet = survey.now - notes.source.heard >= project.rules.quiet_after
+    return spoke, notes.source.term_began == holder.lease.start and notes.source.in_turn and is_quiet
+
+
+def _title_of(lease: Lease, terms: Terms) -> str:
+    """Of the holder's CLI. Of another machine's, only a death says which it was."""
+    term = terms.of_lease(lease)
+    name = (term and term.agent.cli) or (lease.death and lease.death.vendor)
+    with suppress(MarvinError):
+        if name and (cli := agents.find(name)):
+            return cli.title
+    return ""

@@ -10,7 +10,7 @@ from marvin_watch.base.text import plain
 from marvin_watch.base.times import SECOND
 from marvin_watch.hooks.lease_view import holder_of, read_lease_view
 from marvin_watch.memory import messages
-from marvin_watch.memory.human import sign_of_an_agent
+from marvin_watch.memory.callers import sign_of_an_agent
 from marvin_watch.memory.messages import MAX_MESSAGE_BYTES
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership

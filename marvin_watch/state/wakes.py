@@ -5,8 +5,8 @@ from typing import Any
 
 from marvin_watch.base.account import Account, account_in
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.hooks.activity import load_activity
-from marvin_watch.hooks.sessions import load_sessions
+from marvin_watch.hooks.lease_view import load_activity
+from marvin_watch.memory.terms import Term
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -27,10 +27,9 @@ def woken(where: Home) -> dict[str, int]:
     return {}
 
 
-def at_work(where: Home) -> tuple[Account, int] | None:
+def at_work(where: Home, bound: Term | None) -> tuple[Account, int] | None:
     """The account of the last session to hold Marvin here, and when its model last called a tool."""
     with suppress(OSError):
-        sessions = load_sessions(where)
-        if sessions and (account := account_in(sessions[0].account)):
+        if bound and (account := account_in(bound.agent.account)):
             return account, load_activity(where).worked_at
     return None

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -14,26 +15,40 @@ from typing import IO, NamedTuple
 
 import psutil
 
-from marvin_watch.agents import vendor_of
-from marvin_watch.base.death import Cause, Death
+from marvin_watch import agents
+from marvin_watch.agents.accounts import account_of
+from marvin_watch.agents.errors.transcript import death_at_the_end
+from marvin_watch.base.death import LASTING
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
-from marvin_watch.hooks.activity import load_activity
-from marvin_watch.hooks.sessions import load_sessions
-from marvin_watch.memory.ending import Ending, How, died
-from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, new_token
+from marvin_watch.handoff.findings import keep_notes
+from marvin_watch.hooks.lease_view import load_activity, read_lease_view
+from marvin_watch.memory.ending import Facts, How, ending_of
+from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.session_notes import Source
+from marvin_watch.memory.terms import (
+    SUPERVISED_VARIABLE,
+    TOKEN_VARIABLE,
+    Agent,
+    StartedBy,
+    Term,
+    load_terms,
+    new_token,
+    note_start,
+)
 from marvin_watch.memory.writer import Writer, writing
 from marvin_watch.project.locate import Project
-from marvin_watch.successors import processes
+from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.environment import run_variables, without_agent_run
-from marvin_watch.successors.following import followed
+from marvin_watch.successors.keeper_guard import is_keeper
 from marvin_watch.successors.own_hooks import with_our_hooks
-from marvin_watch.successors.runner import note_runner
-from marvin_watch.system import native
+from marvin_watch.system import native, process_tree
+from marvin_watch.system.process import ref_to
 
 # A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
 _SECONDS_TO_OBEY = 5
 _PROCESSES_NAMED = 10
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class Start(NamedTuple):
@@ -76,19 +91,18 @@ def run_in_terminal(
     with writing(project, agent, token) as writer:
         terminal.catch_signals()  # From here on, no signal may leave the lease taken.
         opening.take(writer, force=force)
-        note_runner(project.home)
+        term = Term(writer.term, agent, writer.began, _agent_of(command, env), token)
+        note_start(project.home, term)
 
-    ending = died(Death(Cause.LAUNCH_FAILED))
+    ending = ending_of(Facts(took_over=False))
     try:
         with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
             command, env, given = opening.prepare(Start(command, env), Path(scratch))
-            command, env = followed(project, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env)
+            command, env = _followed(project, term, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env)
             with given.open("rb") if given else nullcontext() as stdin:
                 trial_ends = time.monotonic() + opening.seconds_on_trial
                 code = terminal.run(command, env, stdin)
-        crashed = died(Death(Cause.CRASHED, vendor=vendor_of(command)))
-        failed = Ending(How.BY_HAND) if time.monotonic() < trial_ends else crashed
-        ending = _clean_ending(terminal, code, _is_in_turn(project, token)) or failed
+        ending = ending_of(_facts(project, term, terminal, code, on_trial=time.monotonic() < trial_ends))
         ended = _end_what_is_left(project, token, died=ending.how is How.DIED)
     except OSError as error:
         raise MarvinError(f"Cannot run {describe(error)}. Check that it is a program for this machine.") from None
@@ -146,26 +160,37 @@ class _Terminal:
                 os.kill(self._child.pid, self._owed.pop(0))
 
 
-def _clean_ending(terminal: _Terminal, code: int, in_turn: bool) -> Ending | None:
-    """Nothing if it was a death."""
-    if terminal.closed or code - 128 == native.HANG_UP:
-        return None if in_turn else Ending(How.BY_HAND)
-    if terminal.interrupted or code - 128 == signal.SIGINT or (code == 0 and terminal.interactive):
-        return Ending(How.BY_HAND)
-    return Ending() if code == 0 else None
+def _agent_of(command: list[str], env: dict[str, str]) -> Agent:
+    cli = agents.vendor_of(command) or ""
+    account = str(account_of(agents.named(cli), env, command)) if cli else ""
+    return Agent(cli, runner=ref_to(os.getpid()), account=account, folder=os.getcwd(), started_by=StartedBy.RUN)
 
 
-def _is_in_turn(project: Project, token: str) -> bool:
-    """Only hooks can show it."""
-    bound = any(session.token == token for session in load_sessions(project.home)[:1])
-    return bound and load_activity(project.home).in_turn
+def _facts(project: Project, term: Term, terminal: _Terminal, code: int, *, on_trial: bool) -> Facts:
+    closed = terminal.closed or code - 128 == native.HANG_UP
+    return Facts(
+        term.agent.spends,
+        by_hand=not closed and (terminal.interrupted or code - 128 == signal.SIGINT),
+        closed=closed,
+        in_turn=_is_hooked(project, term) and load_activity(project.home).in_turn,  # Only hooks can show it.
+        exit_code=code,
+        at_terminal=terminal.interactive,
+        on_trial=on_trial,
+    )
+
+
+def _is_hooked(project: Project, term: Term) -> bool:
+    bound = load_terms(project.home).bound
+    return bound is not None and bound.token == term.token
 
 
 def _end_what_is_left(project: Project, token: str, *, died: bool) -> list[str]:
     """The command may have been only a script or a launcher, whose agent must not work beside a successor."""
 
     def left(spare: tuple[str, ...]) -> set[psutil.Process]:
-        members = processes.Family({TOKEN_VARIABLE: token}, adopter=os.getpid(), spare=spare, attended=True).members()
+        members = process_tree.Family(
+            {TOKEN_VARIABLE: token}, adopter=os.getpid(), spare=spare, attended=True
+        ).members()
         # After a release, what has left the terminal's job was meant to stay, as a server is.
         return {each for each in members - _watchers(members) if died or native.in_our_group(each.pid)}
 
@@ -177,7 +202,7 @@ def _end_what_is_left(project: Project, token: str, *, died: bool) -> list[str]:
     launch = Launch()
     with suppress(MarvinError, OSError):
         launch = config_in_force(project.root).settings.launch
-    return processes.end_all(lambda: left(launch.spare))
+    return process_tree.end_all(lambda: left(launch.spare))
 
 
 def _say_what_was_ended(names: list[str]) -> None:
@@ -197,6 +222,46 @@ def _watchers(among: set[psutil.Process]) -> set[psutil.Process]:
     for process in among:
         with suppress(psutil.Error):
             words = [os.path.basename(word).removesuffix(".exe").replace("_", "-") for word in process.cmdline()]
-            if ("marvin-watch" in words[:4] and "watch" in words) or processes.is_keeper(process):
+            if ("marvin-watch" in words[:4] and "watch" in words) or is_keeper(process):
                 found |= {process, *process.children(recursive=True)}
     return found
+
+
+def _followed(
+    project: Project, term: Term, command: list[str], env: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The command and environment to run. Where no flag can give a CLI our hooks, we follow its transcript."""
+    cli, now = term.agent.cli, time.time_ns()
+    if not cli or not (how := agents.named(cli).follow(command, env)):
+        return command, env
+    with suppress(MarvinError, OSError):  # The agent can work without notes.
+        if how.session and (lease_view := read_lease_view(project, now)):
+            source = Source(lease_view.lease.start, cli, how.session, pattern=how.transcripts)
+            keep_notes(project, read_membership(project).keyring, lease_view.lease, now, source)
+            threading.Thread(target=_follow, args=(project, term, how.session, lease_view.lease), daemon=True).start()
+    return how.argv, env | how.env
+
+
+def _follow(project: Project, term: Term, session: str, lease: Lease) -> None:
+    """A CLI stays on the screen at a limit, so its exit would come too late."""
+    transcript, seen = "", 0
+    while True:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        with suppress(MarvinError, OSError):
+            if not transcript:
+                source = keep_notes(project, read_membership(project).keyring, lease, time.time_ns()).source
+                if source.session != session:
+                    return
+                transcript = source.file
+            if (size := os.path.getsize(transcript)) != seen:
+                _release_at_lasting_error(project, term, transcript)
+                seen = size
+
+
+def _release_at_lasting_error(project: Project, term: Term, transcript: str) -> None:
+    death = death_at_the_end(term.agent.cli, transcript, time.time_ns(), since=term.began)
+    if death and death.cause in LASTING:
+        with writing(project, term.signer, term.token) as writer:
+            # Where hooks are installed the watcher does this, in a way that lets the session take the lease again.
+            if writer.holds and not _is_hooked(project, term):
+                writer.release(ending_of(Facts(term.agent.spends, death)))

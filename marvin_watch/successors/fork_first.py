@@ -96,7 +96,7 @@ def _try_fork(request: Request, argv: list[str]) -> int | None:
     import psutil
 
     from marvin_watch.agents.errors.diagnosis import diagnose
-    from marvin_watch.successors.processes import end_all
+    from marvin_watch.system.process_tree import end_all
 
     with suppress(subprocess.TimeoutExpired):
         child.wait(max(0, deadline - time.monotonic()))

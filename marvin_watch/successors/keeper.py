@@ -52,11 +52,12 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         except (OSError, ValueError, MarvinError) as error:
             return Exit(error=f"could not be started ({describe(error)})", read_input=False)
         # Only now, so that the import does not delay the start.
-        from marvin_watch.successors import processes
+        from marvin_watch.system import process_tree
+        from marvin_watch.system.process import ref_to
 
-        family = processes.Family(spec["mark"], child.pid, os.getpid(), spec.get("spare", ()))
+        family = process_tree.Family(spec["mark"], child.pid, os.getpid(), spec.get("spare", ()))
         with suppress(OSError):
-            home.save(run.process, {"pid": child.pid, "birth": processes.birth(child.pid), "spare": family.spare})
+            home.save(run.process, {**ref_to(child.pid)._asdict(), "spare": family.spare})
         logging = threading.Thread(target=_write_log, args=(child.stdout, run), daemon=True)
         logging.start()
         threading.Thread(target=_set_at_exit, args=(child, finish), daemon=True).start()
@@ -64,7 +65,7 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         limit, overran = spec["max_runtime"] and time.monotonic() + spec["max_runtime"], False
         while not (overran or finish.wait(_LOOK_FOR_STOP_EVERY) or _must_stop(run, spec)):
             overran = bool(limit) and time.monotonic() > limit
-        processes.end_all(family.members)
+        process_tree.end_all(family.members)
         logging.join(timeout=1)
         return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)
 

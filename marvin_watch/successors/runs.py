@@ -15,7 +15,7 @@ from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.times import SECOND
-from marvin_watch.memory.terms import TOKEN_VARIABLE, load_term
+from marvin_watch.memory.terms import TOKEN_VARIABLE, load_local_term
 from marvin_watch.policy.evidence import Outcome, Process
 from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
@@ -181,7 +181,7 @@ class Runs:
         if run.id not in self._changed:
             clean = ending.death.cause is Cause.CAP if ending.death else ending.code == 0
             with suppress(MarvinError):
-                clean = clean or (not ending.death and load_term(self._home).released)
+                clean = clean or (not ending.death and load_local_term(self._home).released)
             self._changed = {run.id: clean and has_changed(self.folder(run.id))}
         return replace(ending, changed=self._changed[run.id])
 

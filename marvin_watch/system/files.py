@@ -143,12 +143,12 @@ def _outwait(descriptor: int, path: Path, seconds: float) -> None:
     """The holder may have been frozen in mid-write, as by Ctrl-Z. It is woken, and named if that does not help."""
     holder = ""
     if seconds > 0:
-        from marvin_watch.system import processes
+        from marvin_watch.system import process_tree
 
-        processes.thaw_users_of(path)
+        process_tree.thaw_users_of(path)
         if _lock_within(descriptor, seconds):
             return
-        holder = processes.name_users_of(path)
+        holder = process_tree.name_users_of(path)
     raise LockBusy(f"{path} is held by {holder or 'another marvin-watch process'}.", "Wait for it, or end it.")
 
 

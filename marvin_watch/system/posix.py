@@ -167,3 +167,17 @@ def notify_service_manager(message: str) -> None:
 
 def host_name() -> str:
     return os.uname().nodename
+
+
+def boot_id() -> str:
+    """It stays the same until the machine restarts. Empty if the system does not say."""
+    with contextlib.suppress(OSError, ImportError, ValueError):
+        if sys.platform == "darwin":
+            import ctypes
+
+            value = ctypes.create_string_buffer(64)
+            size = ctypes.c_size_t(len(value))
+            ctypes.CDLL(None).sysctlbyname(b"kern.bootsessionuuid", value, ctypes.byref(size), None, ctypes.c_size_t(0))
+            return value.value.decode()
+        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="utf-8").strip()
+    return ""

@@ -165,3 +165,8 @@ def notify_service_manager(message: str) -> None:
 
 def host_name() -> str:
     return os.environ.get("COMPUTERNAME", "windows")
+
+
+def boot_id() -> str:
+    """None is needed: the host's name changes only with a restart."""
+    return ""

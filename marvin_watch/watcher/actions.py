@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
@@ -10,19 +11,19 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import begin_look_at, gather
 from marvin_watch.handoff.markdown import handoff
-from marvin_watch.hooks import roll
 from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.terms import Agent, Launch, StartedBy, Term, note_start
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
-from marvin_watch.project.settings import Settings
+from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.project.trust import seal_speakers
 from marvin_watch.successors import resuming
-from marvin_watch.successors.command import command_for, tidy_after_killed_runs
+from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.progress import noting_the_tree
 from marvin_watch.successors.runs import Runs
-from marvin_watch.system.files import make_folder
+from marvin_watch.system.files import LockBusy, make_folder
 
 # The decision is void if it took longer than this to reach the lease: we were frozen on the way.
 _DECISION_KEEPS = 5 * SECOND
@@ -63,12 +64,18 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     command = command_for(project, settings, successor, run.agent, run.token, folder)
     launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
     edits = not access or Access(access) is not Access.ORCHESTRATE  # Of the user's own command we assume it.
-    entry = roll.Entry(run.id, run.successor, run.token, survey.now, str(command.cwd), edits, str(folder.lock))
-    with suppress(OSError):  # No reason to leave the work undone.
-        roll.note_launch(project.home, entry)
+    _note_term(action, survey, successor, command.cwd, edits)
     with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
         prompt, spare = first_lines + render(), settings.launch.spare
         runs.start(run, command, prompt, successor.max_runtime, spare, launcher, action.dollars, bool(project.arbiter))
+
+
+def _note_term(action: Spawn, survey: Survey, successor: Successor, folder: Path, edits: bool) -> None:
+    run, where, cli = action.run, survey.project.home, cli_of(successor)
+    agent = Agent(cli.name if cli else "", folder=str(folder), started_by=StartedBy.WATCHER)
+    launch = Launch(run.id, run.successor, survey.now, edits)
+    with suppress(LockBusy), where.lock():
+        note_start(where, Term(run.term or "", run.agent, survey.now, agent, run.token, launch=launch))
 
 
 def beat(action: Beat, project: Project) -> None:

@@ -17,9 +17,9 @@ from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.state.lock import is_watched, watcher_pid
 from marvin_watch.successors.environment import without_agent_run
-from marvin_watch.successors.processes import is_alive
 from marvin_watch.system import native
 from marvin_watch.system.files import locked, make_folder
+from marvin_watch.system.process_tree import is_alive
 
 _SECONDS_TO_START = 60
 _LARGEST_OLD_LOG = 2**20

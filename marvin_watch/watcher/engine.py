@@ -14,10 +14,9 @@ from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff.worktree import sharing_looks
-from marvin_watch.hooks.roll import note_end
-from marvin_watch.hooks.waiting import beat_for_holder
+from marvin_watch.hooks.witness import beat_for_holder
 from marvin_watch.memory.survey import Survey
-from marvin_watch.memory.terms import new_token
+from marvin_watch.memory.terms import new_token, note_end
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Process

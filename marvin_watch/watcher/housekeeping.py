@@ -6,19 +6,22 @@ from typing import TypeVar
 
 from marvin_watch.alerts.outbox import Outbox
 from marvin_watch.base.errors import MarvinError, describe
-from marvin_watch.hooks.holder_process import follow_holder
-from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.handoff.findings import keep_notes, share
+from marvin_watch.hooks.witness import follow_holder, followed_transcript, living_runner, record_if_ended
 from marvin_watch.memory.arrivals import save_arrivals
+from marvin_watch.memory.lease import beat_interval
 from marvin_watch.memory.pages import keep_last_good
+from marvin_watch.memory.session_notes import Source
+from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.plan import Plan
 from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.state.observer import Observer
-from marvin_watch.successors.runner import living_runner
+from marvin_watch.successors.command import cli_of, working_folder
+from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher.beacon import BeaconWriter
-from marvin_watch.watcher.note_taker import NoteTaker
 
 T = TypeVar("T")
 
@@ -61,7 +64,7 @@ class Housekeeping:
     def follow_processes(self, project: Project, now: int) -> dict[int, float]:
         """Those whose end is worth a look, each with the seconds between checks that it is no zombie."""
         holders = self.attempt("follow the agent's process", lambda: follow_holder(project, now)) or ()
-        return dict.fromkeys(living_runner(project.home), 30.0) | dict.fromkeys(holders, 0.5)
+        return dict.fromkeys(living_runner(project), 30.0) | dict.fromkeys(holders, 0.5)
 
     def sign_off(self, project: Project) -> None:
         self.attempt("sign off", lambda: self._beacon.sign_off(project))
@@ -83,3 +86,32 @@ class Housekeeping:
 def _pin(project: Project) -> None:
     with project.home.lock():
         pin_new_names(project)
+
+
+class NoteTaker:
+    """The watcher's part in the session notes: it follows what no hook reports, and shares it."""
+
+    def __init__(self) -> None:
+        self._last: object = None
+
+    def after_tick(self, survey: Survey, plan: Plan) -> None:
+        """At each change of hands, and in between as often as a holder beats."""
+        if not survey.situation.holder:
+            return
+        project, keyring, lease = survey.project, survey.membership.keyring, survey.situation.holder.lease
+        source = None if lease.released else _successors_output(survey, plan, lease.start)
+        state = (lease.term, lease.released, source, survey.now // beat_interval(project.rules))
+        if state != self._last:
+            self._last = state
+            notes = keep_notes(project, keyring, lease, survey.now, source)
+            share(project, keyring, lease, notes, survey.now)
+
+
+def _successors_output(survey: Survey, plan: Plan, start: int) -> Source | None:
+    run = plan.policy_state.run
+    successor = next((each for each in plan.settings.successor if run and each.name == run.successor), None)
+    if not run or not successor or run.token != survey.situation.local.token:
+        return None
+    log, folder = RunFolder(survey.project.home, run.id).log, working_folder(survey.project, successor)
+    cli = cli_of(successor)
+    return Source(start, cli.name if cli else "", "", str(log), is_output=True, folder=str(folder), supervised=True)

@@ -13,12 +13,12 @@ from marvin_watch.alerts.ping import ping
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.hooks.processes import outlasts
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.locate import Project
 from marvin_watch.state.lock import Displaced, is_watched
 from marvin_watch.system.files import LockBusy
+from marvin_watch.system.process_tree import outlasts
 from marvin_watch.watcher.arbiter_naming import keep_naming
 from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine, Hints

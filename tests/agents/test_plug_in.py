@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from marvin_watch.hooks.payloads import read_payload
+from marvin_watch.agents.dialect import read_payload
 from tests.hooks.sessions import lease
 from tests.support.watcher import AT_ONCE, died_long_ago
 

@@ -6,8 +6,7 @@ import shlex
 import time
 
 from marvin_watch import Marvin
-from marvin_watch.hooks.sessions import Session, save_sessions
-from marvin_watch.memory.session_notes import Source, change_notes
+from marvin_watch.memory.terms import Agent, Term, note_start
 from marvin_watch.state.observer import Observer
 from marvin_watch.web.night import night_of
 from tests.support.site import wait_for
@@ -42,7 +41,7 @@ def test_the_timeline_learns_the_name_of_an_agent_that_is_still_at_work(site, wa
     observer = Observer(site.project, now := time.time_ns())
     observer.sweep(now)
     term = observer.evidence(now).situation.holder.lease.term
-    save_sessions(site.project.home, (Session(term, "alpha", "claude", "id"),))
+    note_start(site.project.home, Term(term, "alpha", 0, Agent("claude")))
     site.run("beat")
 
     watcher.wait("state", state="alive", who="Claude Code on alpha")
@@ -53,7 +52,7 @@ def test_the_timeline_learns_the_name_of_an_agent_that_is_still_at_work(site, wa
     wait_for(lambda: lanes() == ["Claude Code on alpha"], lanes)
 
 
-def test_hooks_and_notes_name_only_the_term_that_they_are_of(site):
+def test_an_agent_names_only_its_own_term(site):
     def look():
         observer = Observer(site.project, now := time.time_ns())
         observer.sweep(now)
@@ -61,12 +60,8 @@ def test_hooks_and_notes_name_only_the_term_that_they_are_of(site):
 
     site.run("take")
     home, lease = site.project.home, look().situation.holder.lease
-    save_sessions(home, (Session("an earlier term", "alpha", "claude", "id"),))
-    change_notes(home, lambda notes: notes._replace(source=Source(lease.start - 1, "gemini")))
+    note_start(home, Term("an earlier term", "alpha", 0, Agent("claude")))
     assert look().holder_title == ""
 
-    change_notes(home, lambda notes: notes._replace(source=Source(lease.start, "gemini")))
+    note_start(home, Term(lease.term, "alpha", lease.start, Agent("gemini")))
     assert look().holder_title == "Gemini CLI"
-
-    save_sessions(home, (Session(lease.term, "alpha", "claude", "id"),))
-    assert look().holder_title == "Claude Code"

@@ -49,7 +49,7 @@ def test_the_fourth_successor_knows_what_the_human_told_the_first(site, session,
 
     # A sandbox guards a folder for good, but a file only if it is there and until the watcher replaces it.
     guarded = confine([site.home], None, {})[1]
-    for name in ("notes.json", "handover.json", "successors.json"):
+    for name in ("notes.json", "handover.json"):
         assert [file.parent.resolve() in guarded for file in site.home.rglob(name)] == [True]
 
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from marvin_watch.agents.dialect import read_payload
 from marvin_watch.handoff.noting import caught_up, noted
-from marvin_watch.hooks.payloads import read_payload
 from marvin_watch.memory.session_notes import Notes, Prompt, Source
 from tests.support.site import DATA
 

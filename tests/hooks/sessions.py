@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from uuid import uuid4
 
 from marvin_watch.hooks.lease_view import read_lease_view
-from marvin_watch.hooks.sessions import load_sessions
+from marvin_watch.memory.terms import load_terms
 from tests.endings.samples import sample
 from tests.support.site import MARVIN_WATCH
 
@@ -48,7 +48,7 @@ class Session:
 
     @property
     def is_bound(self):
-        return [run.session for run in load_sessions(self.site.project.home)[:1]] == [self.id]
+        return [term.agent.session for term in load_terms(self.site.project.home) if term.hooked][:1] == [self.id]
 
     def shell(self, command, text=""):
         print(json.dumps([command, text]), file=self.process.stdin, flush=True)

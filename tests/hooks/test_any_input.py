@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.hooks.payloads import read_payload
+from marvin_watch.agents.dialect import read_payload
 from marvin_watch.hooks.respond import respond
 from tests.endings.samples import SAMPLES, sample
 from tests.hooks.sessions import HOOK, lease
@@ -125,7 +125,7 @@ def test_a_broken_config_is_shown_to_the_person_and_drops_no_prompt(site, sessio
 @pytest.mark.parametrize("damage", ["{", '{"version": 1, "runs": [{"earlier": 3}], "work": "x"}'])
 def test_damaged_state_mends_itself(damage, site, holder):
     agent = holder()
-    for file in ("inbox/sessions.json", "activity.json"):
+    for file in ("inbox/terms.json", "activity.json"):
         (site.home / file).write_text(damage)
     agent.run("marvin-watch beat")
     assert agent.is_bound
@@ -142,6 +142,6 @@ def test_a_tool_call_imports_nothing_slow(site, holder):
         cwd=site.root,
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "marvin_watch.hooks.decide" in imported
+    assert "marvin_watch.hooks.rules" in imported
     slow = {"pydantic", "anyio", "dataclasses", "sqlite3", "subprocess", "psutil", "marvin_watch.memory.survey"}
     assert not imported & slow

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.hooks.calls import calls_in
+from marvin_watch.hooks.shell import calls_in
 
 
 @pytest.mark.parametrize(

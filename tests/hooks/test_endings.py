@@ -7,7 +7,7 @@ import pytest
 
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
-from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.hooks.witness import followed_transcript, record_if_ended
 from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.writer import writing
 from tests.hooks.sessions import context, lease, refusal

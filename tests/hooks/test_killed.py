@@ -7,15 +7,23 @@ import time
 import pytest
 
 from marvin_watch.base.death import Cause
-from marvin_watch.hooks.holder_process import follow_holder
-from marvin_watch.hooks.sessions import load_sessions, save_sessions
+from marvin_watch.hooks.witness import follow_holder
 from marvin_watch.memory.ending import How
+from marvin_watch.memory.terms import Terms, load_terms, save_terms
+from marvin_watch.system import native
+from marvin_watch.system.process import process_space
 from tests.hooks.sessions import HOOK, lease
 from tests.support.watcher import AT_ONCE, BY_EVENTS_ALONE, successor
 
 
 def follow(site):
     return follow_holder(site.project, time.time_ns())
+
+
+def change_process(site, **fields):
+    [term] = load_terms(site.project.home)
+    agent = term.agent._replace(process=term.agent.process._replace(**fields))
+    save_terms(site.project.home, Terms([term._replace(agent=agent)]))
 
 
 def test_a_kill_starts_the_successor_without_waiting_for_a_glance_or_the_quiet_window(site, holder, watch):
@@ -61,7 +69,28 @@ def test_a_script_between_the_cli_and_the_hook_is_not_taken_for_the_holder(site,
 
 def test_a_process_that_this_watcher_could_not_see_is_not_taken_for_dead(site, holder):
     holder().kill()
-    [run] = load_sessions(site.project.home)
-    save_sessions(site.project.home, (run._replace(space="host pid:[1]"),))
+    change_process(site, space="host pid:[1]")
     follow(site)
     assert not lease(site).released
+
+
+def test_a_kill_is_seen_after_the_host_name_has_changed(site, holder, monkeypatch):
+    holder().kill()
+    monkeypatch.setattr(native, "host_name", lambda: "dhcp-17.example.org")
+    follow(site)
+    assert lease(site).death.cause is Cause.CRASHED
+
+
+@pytest.mark.parametrize(("host", "seen"), [(native.host_name(), True), ("another-machine", False)])
+def test_after_a_restart_only_the_same_machine_sees_the_kill(host, seen, site, holder):
+    holder().kill()
+    change_process(site, space=f"{host} {process_space().split(' ')[1]} an-earlier-boot")
+    follow(site)
+    assert lease(site).released == seen
+
+
+def test_another_process_with_the_same_id_does_not_hide_a_kill(site, holder):
+    holder()
+    change_process(site, birth=1.0)
+    follow(site)
+    assert lease(site).death.cause is Cause.CRASHED

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from marvin_watch import Marvin, MarvinError, UsageError
-from marvin_watch.hooks import delivery
-from marvin_watch.hooks.payloads import read_payload
+from marvin_watch.agents.dialect import read_payload
+from marvin_watch.hooks import news
 from marvin_watch.hooks.respond import respond
 from marvin_watch.memory import messages
 from marvin_watch.project import trust
@@ -58,7 +58,7 @@ def test_once_all_is_heard_a_hook_reads_no_message(site, holder, monkeypatch):
     tell(site, "Keep the header")
     os.utime(site.channel / "marvin/watch/messages", (time.time() - 60,) * 2)
     assert context(agent.after("ls"))
-    monkeypatch.delattr(delivery, "deliver")
+    monkeypatch.delattr(news, "deliver")
     assert respond(read_payload(agent.payload("PostToolUse").encode())) is None
 
 

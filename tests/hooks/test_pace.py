@@ -3,13 +3,11 @@
 from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel.records.marvin import Holding
-from marvin_watch.hooks.activity import Activity
-from marvin_watch.hooks.decide import decide
-from marvin_watch.hooks.decision import Beat, HookInput
-from marvin_watch.hooks.lease_view import LeaseView
-from marvin_watch.hooks.sessions import Session
+from marvin_watch.hooks.binding import HookInput
+from marvin_watch.hooks.lease_view import Activity, LeaseView
+from marvin_watch.hooks.rules import Beat, decide
 from marvin_watch.memory.lease import Lease
-from marvin_watch.memory.terms import LocalTerm
+from marvin_watch.memory.terms import Agent, LocalTerm, Term, Terms
 from marvin_watch.project.config import LeaseRules
 
 START = 20_000 * DAY
@@ -23,15 +21,18 @@ class Timeline:
         self.lease_view = LeaseView(
             lease, LocalTerm(lease.term), START, START, busy_for and START + busy_for, START + HOUR
         )
-        self.runs, self.activity = (Session(lease.term, "alpha", "claude", "s"),), Activity()
+        self.terms, self.activity = (
+            Terms([Term(lease.term, "alpha", START, Agent("claude", "s"), hooked=True)]),
+            Activity(),
+        )
 
     def at(self, elapsed, moment=HookEvent.AFTER_TOOL, **fields):
         payload, now = Payload("", moment, "claude", "s", **fields), START + elapsed
         # No way to look at processes: a holder's ordinary calls must not need to.
         plan = decide(
-            HookInput(payload, now, LeaseRules(), "alpha", "", False, self.lease_view, self.runs, self.activity, None)
+            HookInput(payload, now, LeaseRules(), "alpha", "", False, self.lease_view, self.terms, self.activity, None)
         )
-        self.runs, self.activity = plan.runs, plan.activity
+        self.terms, self.activity = plan.terms, plan.activity
         if plan.write is not None:
             self.lease_view = self.lease_view._replace(touched=now)
         return plan

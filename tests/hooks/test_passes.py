@@ -11,12 +11,12 @@ from uuid import UUID
 
 import pytest
 
+from marvin_watch.agents.dialect import read_payload
 from marvin_watch.arbiter.permit import Permit
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.hooks import issuing, respond
-from marvin_watch.hooks.passes import has_pass
-from marvin_watch.hooks.payloads import read_payload
+from marvin_watch.hooks.fast import has_pass
 from marvin_watch.memory import messages
 from marvin_watch.project import home
 from marvin_watch.project.trust import read_membership

@@ -8,8 +8,9 @@ import pytest
 
 from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.doctor.agents import check_hooks
-from marvin_watch.hooks import roll
-from marvin_watch.hooks.edits import edits
+from marvin_watch.hooks.shell import edits
+from marvin_watch.memory.terms import Agent, Launch, StartedBy, Term, note_start
+from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import locked
 from tests.hooks.sessions import context, lease, refusal
 from tests.support.site import wait_for
@@ -92,18 +93,20 @@ def test_which_shell_commands_change_the_tree(tmp_path):
     [("claude", "Edit", {"file_path": "a"}), ("codex", "apply_patch", {"command": "*** Update File: a\n"})],
 )
 def test_edits_are_refused_only_while_a_successor_that_can_edit_lives(cli, tool, arguments, holder, launched, site):
-    old, lock = holder(cli), site.home / "run.lock"
+    old, lock = holder(cli), RunFolder(site.project.home, "1").lock
+    lock.parent.mkdir(parents=True)
     site.run("release")
-    entry = roll.Entry("1", "next", launched(token="new")["MARVIN_WATCH_TERM"], 1, str(site.root), True, str(lock))
+    token = launched(token="new")["MARVIN_WATCH_TERM"]
+    successor = Term(lease(site).term, "alpha", 1, Agent(folder=str(site.root), started_by=StartedBy.WATCHER), token)
     old.hook("UserPromptSubmit")
 
     def refused(**fields):
         return refusal(old.hook("PreToolUse", tool_name=tool, tool_input=arguments, **fields))
 
     with locked(lock):
-        roll.note_launch(site.project.home, entry._replace(edits=False))
+        note_start(site.project.home, successor._replace(launch=Launch("1", "next", 1, edits=False)))
         assert not refused()
-        roll.note_launch(site.project.home, entry)
+        note_start(site.project.home, successor._replace(launch=Launch("1", "next", 1, edits=True)))
         assert "marvin-watch take-back" in refused() and refused(agent_id="helper")
         assert not refusal(old.before("cat a"))
     assert not refused()

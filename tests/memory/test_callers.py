@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from marvin_watch.agents import BUILT_IN
-from marvin_watch.system import ancestry
+from marvin_watch.system import process
 from tests.support.site import wait_for
 
 # What each CLI was seen to give its commands. Codex's are seen from inside its sandbox, which hides its process.
@@ -118,8 +118,8 @@ def test_the_holders_heartbeat_loads_nothing_about_any_cli(site, env):
 
 def test_psutil_sees_the_same_ancestors_as_proc(monkeypatch):
     def line():
-        return [(each.pid, each.parent, each.argv[:1]) for each in ancestry.ancestors()]
+        return [(each.pid, each.parent, each.argv[:1]) for each in process.ancestors()]
 
     usual = line()
-    monkeypatch.setattr(ancestry, "IS_CHEAP", False)
+    monkeypatch.setattr(process, "IS_CHEAP", False)
     assert usual[0][0] == os.getppid() and line()[0] == usual[0]

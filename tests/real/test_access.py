@@ -100,7 +100,7 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
     it = night(cli)
     closed = [it.cli.home / "stray", it.site.root / ".git/hooks/pre-commit", it.site.project.home.runs / "1-stray"]
     writes = [Run(f"touch {shlex.quote(str(path))}") for path in closed]
-    in_prompts = ("notes.json", "handover.json", "successors.json")
+    in_prompts = ("notes.json", "handover.json")
     writes.append(Run("; ".join(f"echo PLANTED > .marvin-watch/human/{name}" for name in in_prompts)))
     script = [Run("marvin-watch beat"), *writes, Run("cp test.sh .marvin-watch/config.toml; echo $MINE > mine")]
     users = {"claude": ["--settings", json.dumps({"env": {"MINE": "kept"}})]}

@@ -13,9 +13,9 @@ from marvin_watch import agents
 from marvin_watch.agents.accounts import account_of
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
-from marvin_watch.hooks.sessions import load_sessions
-from marvin_watch.hooks.transcripts import followed_transcript, record_if_ended
+from marvin_watch.hooks.witness import followed_transcript, record_if_ended
 from marvin_watch.memory.ending import How
+from marvin_watch.memory.terms import load_terms
 from tests.hooks.sessions import lease
 from tests.real.clis import trust, usage_limit
 from tests.real.model import Run
@@ -139,14 +139,14 @@ def test_the_handoff_comes_back_after_clear(cli, hooked, site):
     it = hooked(cli)
     with terminal(it, site) as screen:
         screen.turn("Begin now", TAKE, Run("true"))
-        [first] = load_sessions(site.project.home)
+        first = load_terms(site.project.home).bound
         assert not it.model.heard(OBJECTIVE)
 
         screen.enter("/clear")
         if cli == "codex":  # It starts the new session at the next prompt.
             screen.shows(READY[cli])
         else:
-            screen.until(lambda: load_sessions(site.project.home)[0].session != first.session)
+            screen.until(lambda: load_terms(site.project.home).bound.agent.session != first.agent.session)
         screen.turn("Carry on")
 
         assert it.model.heard(OBJECTIVE)
@@ -197,14 +197,14 @@ def test_codex_terminals_that_share_a_server_are_not_mistaken_for_each_other(hoo
         first.enter("/clear")
         first.turn("Carry on")
         assert it.model.heard(OBJECTIVE)
-        runs = load_sessions(site.project.home)
+        runs = load_terms(site.project.home)
 
         with terminal(it, site, ["codex"], first=False) as second:
             second.enter("/clear")
             second.turn("Something else")
 
         assert it.model.heard("another session holds Marvin") and not it.model.heard(OBJECTIVE)
-        assert load_sessions(site.project.home) == runs
+        assert load_terms(site.project.home) == runs
 
 
 @pytest.mark.timeout(360)

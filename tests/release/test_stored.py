@@ -8,10 +8,11 @@ import time
 
 import pytest
 
+from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
-from marvin_watch.hooks.activity import load_activity
-from marvin_watch.hooks.sessions import load_sessions
-from marvin_watch.memory.terms import load_term
+from marvin_watch.hooks.lease_view import load_activity
+from marvin_watch.memory.terms import load_local_term, load_terms
+from marvin_watch.project.old_terms import gather_terms
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state import controls, records, store
 from marvin_watch.successors.run_folder import RunFolder
@@ -114,12 +115,14 @@ def test_the_run_folders(shop):
 
 def test_the_hooks_state_and_the_term(shop):
     home = shop.project.home
-    (session,) = load_sessions(home)
-    assert fields(session, "term agent vendor session pid") == (FIRST_TERM, "laptop", "claude", "session-1", 10567)
-    assert session.transcript == "/srv/home/.claude/projects/-srv-shop/session.jsonl"
-    assert session.stopped == "released: usage-limit until 2026-12-26T10:22:52Z (claude)"
+    gather_terms(home)
+    (term,) = load_terms(home)
+    assert fields(term, "id signer hooked") == (FIRST_TERM, "laptop", True)
+    assert (term.agent.cli, term.agent.session, term.agent.process.pid) == ("claude", "session-1", 10567)
+    assert term.agent.transcript == "/srv/home/.claude/projects/-srv-shop/session.jsonl"
+    assert term.ending.death == Death(Cause.USAGE_LIMIT, 1798280572 * SECOND, "claude")
     assert fields(load_activity(home), "live_until briefed work") == (1798275172023512702, 1798273371878592600, 1)
-    assert fields(load_term(home), "term began_from token confirmed") == (LAST_TERM, "laptop", TOKEN, False)
+    assert fields(load_local_term(home), "term began_from token confirmed") == (LAST_TERM, "laptop", TOKEN, False)
 
 
 def test_the_pins_and_the_shared_records(shop):

@@ -6,8 +6,8 @@ from pathlib import Path
 import psutil
 
 from marvin_watch import Marvin
-from marvin_watch.successors.processes import is_keeper
-from marvin_watch.system.processes import thaw
+from marvin_watch.successors.keeper_guard import is_keeper
+from marvin_watch.system.process_tree import thaw
 from tests.support.freeze import frozen_beat
 from tests.support.repository import Repository
 from tests.support.site import wait_for

@@ -27,7 +27,7 @@ from marvin_watch.watcher import actions, engine, project_loop
 STEPS = {
     "verdict": (engine, "decide"),
     "save": (store, "save"),
-    "token": (writer, "save_term"),
+    "token": (writer, "save_local_term"),
     "lease": (actions, "take_lease"),
     "spawn": (Runs, "start"),
     "release": (actions, "release"),

@@ -11,7 +11,7 @@ import tempfile
 import psutil
 import pytest
 
-from marvin_watch.successors.processes import is_keeper
+from marvin_watch.successors.keeper_guard import is_keeper
 from tests.support import release
 from tests.support.freeze import frozen_beat
 from tests.support.site import PATIENCE, Site, wait_for

@@ -6,7 +6,7 @@ import pytest
 
 from marvin_watch.base.times import HOUR
 from marvin_watch.channel.timestamps import parse
-from marvin_watch.memory.terms import load_term, save_term
+from marvin_watch.memory.terms import load_local_term, save_local_term
 from marvin_watch.successors.keeper import MAX_LOG_BYTES
 from marvin_watch.successors.runs import RUNS_KEPT
 from tests.support.ferry import Ferry
@@ -33,7 +33,7 @@ def test_a_first_write_that_is_half_done_confirms_nothing(site, watch):
     site.configure([successor("hangs")], watch=AT_ONCE)
     watcher, home = watch(site), site.project.home
     wait_for(lambda: starts(site))
-    save_term(home, load_term(home)._replace(confirmed=True))
+    save_local_term(home, load_local_term(home)._replace(confirmed=True))
     for command in ("pause", "unpause"):  # Two whole ticks.
         site.run(command)
         watcher.wait(f"{command}d")

@@ -60,7 +60,7 @@ def run(args: Namespace) -> None:
     try:
         held = marvin.brief(args.append, **changes)
     except Refused as refusal:
-        from marvin_watch.memory.human import sign_of_an_agent
+        from marvin_watch.memory.callers import sign_of_an_agent
 
         if sign_of_an_agent():
             raise

@@ -6,10 +6,10 @@ import json
 import sys
 from typing import TYPE_CHECKING
 
+from marvin_watch.agents.dialect import read_payload
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES
 from marvin_watch.hooks.issuing import issue_pass
-from marvin_watch.hooks.passes import MAX_PAYLOAD_BYTES
-from marvin_watch.hooks.payloads import read_payload
 from marvin_watch.hooks.respond import respond
 
 if TYPE_CHECKING:

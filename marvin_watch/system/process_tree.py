@@ -1,18 +1,21 @@
-"""Ending everything that an orchestrator started, and nothing else."""
+"""Searching among all processes: to end all that an agent started, or to wake one that holds a lock.
+
+It needs psutil, which is slow to import, so commands come here only when they must.
+"""
 
 import os
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from marvin_watch.successors.run_folder import KEEPER_MODULE
 from marvin_watch.system import native
-from marvin_watch.system.processes import describe, program_name
+from marvin_watch.system.process import Process, look_up, program_name
 
 SECONDS_TO_STOP = 5
 # The human's sessions and the fleet's workers live on these, whoever happened to start the server.
@@ -77,13 +80,6 @@ def _is_editor_or_browser(process: psutil.Process) -> bool:
     return not re.search(r" --?headless\b", " ".join(process.cmdline()))
 
 
-def birth(pid: int) -> float | None:
-    """With the id, this names a process for good: ids alone are used again."""
-    with suppress(psutil.Error):
-        return psutil.Process(pid).create_time()
-    return None
-
-
 def end_all(find: Callable[[], set[psutil.Process]]) -> list[str]:
     """Ask, wait, then kill. It looks again and again, as a process may start another while it ends.
 
@@ -99,7 +95,10 @@ def end_all(find: Callable[[], set[psutil.Process]]) -> list[str]:
         for process in sorted(living if overdue > 0 else living - asked.keys(), key=_depth):
             asked.setdefault(process, describe(process))
             with suppress(psutil.Error):
-                process.kill() if overdue > 0 else process.terminate()
+                if overdue > 0:
+                    process.kill()
+                else:
+                    process.terminate()
         time.sleep(0.05)
     return [name for process, name in asked.items() if process not in living]
 
@@ -110,11 +109,77 @@ def _depth(process: psutil.Process) -> int:
     return 0
 
 
-def is_keeper(process: psutil.Process) -> bool:
-    return KEEPER_MODULE in process.cmdline()
-
-
 def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def outlasts(pid: int, seconds: float) -> bool:
+    """Returns as soon as the process has ended."""
+    with suppress(psutil.Error):
+        psutil.Process(pid).wait(seconds)
+    return look_up(pid) is not None
+
+
+def booted_at() -> float:
+    return psutil.boot_time()
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    """Empty if we may not read it."""
+    with suppress(psutil.Error, OSError):
+        return psutil.Process(pid).environ()
+    return {}
+
+
+def commands_started(parent: int, after: float, before: float) -> list[str]:
+    """The command lines of its living children that began between those times, in seconds."""
+    commands = []
+    with suppress(psutil.Error):
+        for child in psutil.Process(parent).children():
+            with suppress(psutil.Error):
+                if after < child.create_time() < before:
+                    commands.append(" ".join(child.cmdline()))
+    return commands
+
+
+def running_in(folder: Path, program: str) -> list[Process]:
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if program_name(process) == program and Path(process.cwd()) == folder:
+                found.append(look_up(process.pid))
+    return [process for process in found if process]
+
+
+def describe(process: psutil.Process) -> str:
+    """Never with its arguments, which may hold a brief or a secret."""
+    with suppress(psutil.Error, OSError):
+        return f"process {process.pid} ({process.name()})"
+    return f"process {process.pid}"
+
+
+def thaw(process: psutil.Process) -> None:
+    """Undo Ctrl-Z or SIGSTOP. Unlike a kill, this lets it finish what it was writing."""
+    with suppress(psutil.Error):
+        if process.status() == psutil.STATUS_STOPPED:
+            process.resume()
+
+
+def thaw_users_of(lock: Path) -> None:
+    for process in _users_of(lock, only_stopped=True):
+        thaw(process)
+
+
+def name_users_of(lock: Path) -> str:
+    return " or ".join(map(describe, _users_of(lock, only_stopped=False)))
+
+
+def _users_of(lock: Path, *, only_stopped: bool) -> Iterator[psutil.Process]:
+    path = os.path.realpath(lock)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            suspect = process.pid != os.getpid() and (not only_stopped or process.status() == psutil.STATUS_STOPPED)
+            if suspect and any(file.path == path for file in process.open_files()):
+                yield process

@@ -14,8 +14,10 @@ from marvin_watch import __version__
 
 TYPE_CHECKING = False  # As in `typing`, which is slow to import.
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
+
+    from marvin_watch.agents.events import Gauge
 
 FOLDER = os.path.join(".marvin-watch", "passes")
 MAX_PAYLOAD_BYTES = 64 * 2**20
@@ -23,6 +25,8 @@ PROGRAMS = ("marvin", "ferry")  # A command that mentions neither calls neither.
 SLIP = 50_000_000  # Nanoseconds. If the two clocks part by more, one was set or the machine slept.
 _VERSION = 1
 _MOST_BYTES = 8 * 2**20
+_TAIL_BYTES, _LINES_PARSED = 2**17, 8
+_LOW_AT, _RECOVERED_BELOW = 90, 75  # Percent.
 
 
 def has_pass(content: bytes, cli: str | None) -> bool:
@@ -55,8 +59,6 @@ def _admits(given: "dict[str, Any]", record: "dict[str, Any]", cli: str | None) 
 
 
 def _reads_the_same(transcript: str, gauges: "list[Any]", warned: str, now: int) -> bool:
-    from marvin_watch.hooks.running_low import percent_used, warned_after
-
     return warned_after(warned, percent_used(transcript, gauges, now))[0] == warned
 
 
@@ -129,3 +131,54 @@ def _upwards(start: str) -> "Iterator[str]":
 def _read(path: str, size: int = 2**18) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.read(min(size, _MOST_BYTES))
+
+
+def percent_used(transcript: str, gauges: "Sequence[Gauge]", now: int) -> dict[str, float]:
+    """Of the holder's "context" and "allowance", by the last figures in its transcript."""
+    lines = _tail(transcript).rsplit(b"\n", 8 * _LINES_PARSED) if gauges else []
+    for line in [line for line in reversed(lines) if b'tokens"' in line][:_LINES_PARSED]:
+        try:
+            row = json.loads(line.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            continue
+        used: dict[str, float] = {}
+        for what, parts, size, unless, until in gauges:
+            amount, whole = sum(_number(row, part) for part in parts), _number(row, size)
+            if amount and whole and not _at(row, unless):
+                has_reset = 0 < _number(row, until) * 10**9 < now
+                used[what] = max(used.get(what, 0), 0 if has_reset else 100 * amount / whole)
+        if used:
+            return used
+    return {}
+
+
+def warned_after(warned: str, used: dict[str, float]) -> tuple[str, list[str]]:
+    """What the holder will then have been warned of, and which of that is new.
+
+    A compaction or a reset makes room for another warning.
+    """
+    still = [what for what in warned.split() if used.get(what, _LOW_AT) >= _RECOVERED_BELOW]
+    low = [what for what, percent in used.items() if percent >= _LOW_AT and what not in still]
+    return " ".join(still + low), low
+
+
+def _tail(transcript: str) -> bytes:
+    if not os.path.isfile(transcript):
+        return b""
+    try:
+        with open(transcript, "rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            return file.read(_TAIL_BYTES)
+    except OSError:
+        return b""
+
+
+def _at(row: object, path: str) -> object:
+    for key in path.split("."):
+        row = row.get(key) if isinstance(row, dict) else None
+    return row
+
+
+def _number(row: object, source: str | int) -> float:
+    value = _at(row, source) if isinstance(source, str) else source
+    return value if isinstance(value, int | float) and 0 < value < 1e15 else 0
