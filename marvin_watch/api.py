@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from marvin_watch.state.status import Reporter
     from marvin_watch.state.status import Status as Look
     from marvin_watch.state.telling import Said, Told
+    from marvin_watch.state.undoing import Undo
     from marvin_watch.successors.reading import Entry
     from marvin_watch.watcher.background import Watching
 
@@ -256,6 +257,19 @@ class Marvin:
         if isinstance(command, str):
             raise UsageError("command: give a list of words, not one text.")
         return take_back(*self._signing(), command, force=force)
+
+    def diff(self, run: str | None = None, stat: bool = False) -> str:
+        """A patch. Bytes that are not UTF-8 come as they do in a file's name, so that none is lost."""
+        from marvin_watch.state import undoing
+
+        patch = undoing.diff(self._signing()[0], run and _checked("run", _text, run), stat=stat)
+        return patch.decode(errors="surrogateescape")
+
+    def undo(self, run: str | None = None, confirm: "Callable[[Undo], bool]" = lambda undo: True) -> "Undo":
+        """`confirm` is first shown what would change."""
+        from marvin_watch.state import undoing
+
+        return undoing.undo(*self._signing(), run and _checked("run", _text, run), confirm)
 
     def tell(self, text: str, wait: Duration = 0) -> "Told":
         from marvin_watch.state import telling

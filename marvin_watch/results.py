@@ -111,6 +111,12 @@ class Commit(_Result, frozen=True):
     at: datetime
 
 
+class Warning(_Result, frozen=True):
+    kind: str
+    text: str
+    run: str
+
+
 class RunReport(_Result, frozen=True):
     """None stands for what is not known."""
 
@@ -151,6 +157,7 @@ class Report(_Result, frozen=True):
     next: str | None
     waiting: Waiting | None
     needs_you: tuple[Need, ...]
+    warnings: tuple[Warning, ...]
     unacknowledged: bool
     dollars: float | None
     tokens: int | None

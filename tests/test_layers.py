@@ -7,7 +7,7 @@ import marvin_watch
 # Imports point down this list.
 LAYERS = """
     cli web demo init doctor service watcher state alerts successors hooks
-    handoff policy memory arbiter project agents channel system base
+    handoff snapshots policy memory arbiter project agents channel system base
 """
 SOURCE = Path(marvin_watch.__file__).parent
 

@@ -243,6 +243,19 @@ class _Claude(AgentCli):
         file = self.transcript_of(past)
         return [*argv, "--resume", str(file), "--fork-session", "--allow-account-switch"] if file else None
 
+    def is_billed_by_key(self, env: Mapping[str, str]) -> bool:
+        """A key can also come from its settings, or from a sign-in to the Console."""
+        folder = self.config_folder(env)
+        saved: Record = {}
+        for file in (folder / "settings.json", folder / ".claude.json", folder.with_name(".claude.json")):
+            with suppress(MarvinError):
+                saved |= _read_settings(str(file), folder)
+        env = {**env, **saved["env"]} if isinstance(saved.get("env"), dict) else env
+        in_a_cloud = any(env.get(f"CLAUDE_CODE_USE_{cloud}") for cloud in ("BEDROCK", "VERTEX", "FOUNDRY"))
+        return (
+            in_a_cloud or bool(saved.get("apiKeyHelper") or saved.get("primaryApiKey")) or super().is_billed_by_key(env)
+        )
+
     def capped(self, argv: Sequence[str], dollars: float | None) -> tuple[list[str], float | None]:
         """Only the last such flag counts. A fork's count starts at zero, though its total does not."""
         words = with_value_apart(argv, _BUDGET)

@@ -135,6 +135,11 @@ class AgentCli:
         """The command, with its own cap on money cut to `dollars`; and that cap, if it has one."""
         return list(argv), None
 
+    def is_billed_by_key(self, env: Mapping[str, str]) -> bool:
+        """Whether the dollars that it reports are really charged, as they are not on a subscription."""
+        names = [*self.api_keys, *(name for endpoint in self.endpoints for name in endpoint.credentials)]
+        return any(env.get(name) for name in names)
+
     def config_folder(self, env: Mapping[str, str]) -> Path:
         moved = env.get(self.home_variables[0]) if self.home_variables else None
         return Path(moved) if moved else user_home(env) / f".{self.name}"

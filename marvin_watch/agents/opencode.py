@@ -103,6 +103,10 @@ class _Opencode(AgentCli):
         config["plugin"] = [*list_at(config, "plugin"), _plugin("opencode_plugin.js")]
         return Followed(list(command), {"OPENCODE_CONFIG_CONTENT": json.dumps(config), **_QUICK_FETCH})
 
+    def is_billed_by_key(self, env: Mapping[str, str]) -> bool:
+        """It keeps its keys in a file, and reports no price for a subscription."""
+        return True
+
     def sign_in_folder(self, env: Mapping[str, str]) -> Path:
         return Path(env.get("XDG_DATA_HOME") or user_home(env) / ".local/share", "opencode")
 

@@ -1,5 +1,6 @@
 """An alert as the human reads it: one phone screen of plain text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from marvin_watch.base.secrets import masked_widely
@@ -38,7 +39,7 @@ class Notification:
         return f"Delayed by {format_duration(now - self.at)}: this happened at {format_time(self.at)}.\n{self.body}"
 
 
-def notification_for(alert: Alert, project: str, survey: Survey | None) -> Notification:
+def notification_for(alert: Alert, project: str, survey: Survey | None, warnings: Sequence[str] = ()) -> Notification:
     """The alert, with what the memory says of the objective and of what waits on the human."""
     if survey is None:
         return compose(alert, project)
@@ -46,18 +47,21 @@ def notification_for(alert: Alert, project: str, survey: Survey | None) -> Notif
     questions = [question.text or "(a withheld question)" for question in survey.fleet.open_questions()]
     approvals = [f"approve {each.task}" for each in survey.situation.approvals]
     waiting = "; ".join(filter(str.strip, [brief.waiting_on_human if brief else "", *questions, *approvals]))
-    return compose(alert, project, brief.objective if brief else "", waiting)
+    return compose(alert, project, brief.objective if brief else "", waiting, " ".join(warnings))
 
 
-def compose(alert: Alert, project: str, objective: str = "", waiting: str = "") -> Notification:
+def compose(alert: Alert, project: str, objective: str = "", waiting: str = "", warnings: str = "") -> Notification:
     """`objective` and `waiting` are verified, trusted text. They get the room that our own words leave."""
     reason, next_step = _clip(alert.reason, 360), _clip(alert.next_step, 300)
     room = MAX_BODY_CHARS - _size(reason) - _size(next_step) - 60
+    warnings = _clip(warnings, min(room * 2 // 3, 360))
+    room -= _size(warnings) + len("Warnings: ") if warnings else 0
     quote = _clip(alert.quote, room * 2 // 3)
     room -= _size(quote)
     objective = _clip(objective, min(room // 2, 200))
     lines = {
         "": f"{reason}\n{quote}".strip(),
+        "Warnings: ": warnings,
         "Objective: ": objective,
         "Waiting on you: ": _clip(waiting, room - _size(objective)),
         "What happens next: ": next_step,

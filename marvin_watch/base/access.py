@@ -8,7 +8,7 @@ HOLDER_COMMANDS = ("brief", "beat", "take", "release", "done", "resume", "list",
 # For a CLI whose rules cannot deny "all the rest". The mark does that, so this list may lag.
 HUMAN_COMMANDS = (
     *("run", "trust", "hooks", "service", "watch", "init", "demo", "doctor", "test-alert"),
-    *("pause", "unpause", "ack", "wake", "tell", "stop", "take-back", "web", "report", "logs"),
+    *("pause", "unpause", "ack", "wake", "tell", "stop", "take-back", "web", "report", "logs", "diff", "undo"),
 )
 
 

@@ -19,6 +19,19 @@ class Spent(NamedTuple):
         return all(ours is None or ours >= (theirs or 0) for ours, theirs in zip(self, other, strict=True))
 
 
+class Cap(NamedTuple):
+    """On what successors spend in a day."""
+
+    measure: str  # A field of `Spent`.
+    amount: float
+    key: str  # In the config's [launch] table.
+    is_default: bool
+
+    def counts(self, by_key: bool) -> bool:
+        """On a subscription, dollars are only list prices, so the default leaves them out."""
+        return by_key or not (self.is_default and self.measure == "dollars")
+
+
 class Window(NamedTuple):
     """Of a subscription's allowance."""
 

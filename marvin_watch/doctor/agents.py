@@ -14,7 +14,7 @@ from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
 from marvin_watch.hooks import settings_files
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
-from marvin_watch.project.settings import Launch, Settings, Successor
+from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors.command import RESUME_FILE, Command, cli_of, command_for, find_program
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system import native
@@ -46,7 +46,7 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         yield fault_from(error)
         return
     yield from (_judge(command), access, *check_work(successor, command), *check_endpoints(successor, command.env))
-    yield from _check_caps(settings.launch, successor)
+    yield from _check_caps(settings, successor)
     if any(re.search(r"(?i)\{resume[\w-]*\}", word) for word in command.argv):
         yield warning("an argument has a placeholder that is not filled in.", f"The only one is {RESUME_FILE}.")
     for number, name in enumerate(successor.pass_env, 1):
@@ -56,8 +56,8 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
             yield warning(f"the variable that pass_env #{number} names is not set.", remedy)
 
 
-def _check_caps(launch: Launch, successor: Successor) -> Iterator[Finding]:
-    keys = {measure: f"max_{measure}_per_day" for measure in launch.caps}
+def _check_caps(settings: Settings, successor: Successor) -> Iterator[Finding]:
+    launch, keys = settings.launch, {cap.measure: cap.key for cap in settings.caps if not cap.is_default}
     keys |= {"allowance": "max_allowance"} if launch.max_allowance else {}
     cli = cli_of(successor)
     for measure, key in keys.items():

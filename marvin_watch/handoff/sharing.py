@@ -79,7 +79,7 @@ def withdraw(project: Project) -> None:
 
 def tree_data(tree: Tree) -> dict[str, Any]:
     lists = {"commits": [each._asdict() for each in tree.commits], "changes": [each._asdict() for each in tree.changes]}
-    return {name: value for name, value in (tree._asdict() | lists).items() if name != "fingerprint"}
+    return tree._asdict() | lists
 
 
 def _tree_from(document: dict[str, Any]) -> Tree:

@@ -1,7 +1,5 @@
 """The state of the working tree: where the work stands on disk. No file's content leaves this module."""
 
-import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -17,21 +15,13 @@ from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.project.home import HOME
 from marvin_watch.project.repository import main_checkout, top_of
 from marvin_watch.system.files import read_regular
-from marvin_watch.system.git import Git, GitFailed
+from marvin_watch.system.git import Git, GitFailed, open_operation
 from marvin_watch.system.threads import meanwhile
 
 SECONDS_FOR_GIT = 1.5
-_SECONDS_FOR_FILES = 0.25  # More, for counting and hashing what git named.
+_SECONDS_FOR_FILES = 0.25  # More, for counting the lines of what git named.
 _PATHS_LISTED, _COMMITS_LISTED, _COMMITS_READ = 100, 30, 1000
 _LARGEST_READ = 2**20
-_OPERATIONS = {
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "BISECT_LOG": "bisect",
-}
 _STATES = {"A": "added", "D": "deleted"}
 _WRITTEN_HERE = ("commit", "commit (initial)", "commit (merge)")
 
@@ -60,7 +50,6 @@ class Tree(NamedTuple):
     other_commits: int = 0  # Their messages were written elsewhere.
     changes: tuple[Change, ...] = ()
     change_count: int = 0
-    fingerprint: str | None = None  # Changes with a commit on any branch, and with any edit.
     problem: str | None = None
 
 
@@ -115,7 +104,7 @@ def begin_look(folder: Path, since: int | None, without: Sequence[Path] = ()) ->
 
 @contextmanager
 def sharing_looks() -> Iterator[None]:
-    """For one takeover: a run's end and the next launch ask git nothing twice, and wait once for one that hangs."""
+    """For one takeover: git is asked nothing twice, and we wait once for one that hangs."""
     before = _asked.set({})
     try:
         yield
@@ -139,16 +128,14 @@ def _state(folder: Path, without: Sequence[Path], deadline: float) -> Tree | Non
     if not (top := top_of(folder)):
         return None
     git = Git.careful(top, deadline)
-    own_folder, branches = git.ask("rev-parse", "--absolute-git-dir"), git.ask("rev-parse", "--branches")
+    own_folder = git.ask("rev-parse", "--absolute-git-dir")
     git = git.without_filters()
     # Inside a submodule, git would follow that one's config.
     shallow = ("-z", "--no-renames", "--ignore-submodules=dirty")
     status = git.ask("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=all", *shallow)
     counts = git.ask("diff-index", "--numstat", "--no-ext-diff", "--no-textconv", *shallow, "HEAD", "--")
 
-    inner = Path(own_folder.result().removesuffix("\n"))
-    operation = next((name for file, name in _OPERATIONS.items() if (inner / file).exists()), None)
-    tree = Tree(str(top), operation=operation)
+    tree = Tree(str(top), operation=open_operation(Path(own_folder.result().removesuffix("\n"))))
     try:
         rows = status.result().split("\0")
     except GitFailed as error:  # In a large tree the commits are still worth having.
@@ -161,16 +148,12 @@ def _state(folder: Path, without: Sequence[Path], deadline: float) -> Tree | Non
     changes = [change for change in _changes(rows) if not change.path.startswith(hidden)]
     changes.sort(key=lambda change: (change.state != "conflicted", change.state == "untracked"))
     contents = {change.path: _content(top / change.path) for change in changes[:_PATHS_LISTED]}
-    digest = hashlib.sha256(f"{head}\0{branches.result()}".encode())
-    for change in changes:
-        digest.update(os.fsencode(f"\0{change.path}\0") + (contents.get(change.path) or _stamp(top, change.path)))
     lines = _line_counts(counts)
     return tree._replace(
         branch=None if branch == "(detached)" else branch,
         head=None if head == "(initial)" else head[:10],
         changes=tuple(_counted(change, lines, contents[change.path]) for change in changes[:_PATHS_LISTED]),
         change_count=len(changes),
-        fingerprint=digest.hexdigest()[:32],
     )
 
 
@@ -238,11 +221,3 @@ def _content(file: Path) -> bytes | None:
     with suppress(OSError, ValueError):
         return read_regular(file, _LARGEST_READ)
     return None
-
-
-def _stamp(top: Path, path: str) -> bytes:
-    """For a file that we do not read."""
-    with suppress(OSError):
-        status = os.lstat(f"{top}/{path}")
-        return b"%d %d" % (status.st_size, status.st_mtime_ns)
-    return b""

@@ -14,8 +14,10 @@ from marvin_watch import agents
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
+from marvin_watch.base.times import format_duration
+from marvin_watch.base.usage import format_amount
 from marvin_watch.init.wishes import Wishes
-from marvin_watch.project.settings import Successor, header
+from marvin_watch.project.settings import Settings, Successor, header
 from marvin_watch.system.editing import line_end_of
 
 MAY = {
@@ -31,6 +33,8 @@ def edited(content: bytes, wishes: Wishes) -> tuple[bytes, list[str]]:
     before, wanted = tomllib.loads(text), tomllib.loads(text)
     if not (changes := list(_grant(wanted, wishes))):
         return content, []
+    if wanted.get("successor") != before.get("successor"):
+        changes.append(_caps_in_words(wanted))
     with suppress(TOMLKitError, ValueError):
         for table in wanted.keys() - before.keys():
             text = _in_its_place(text, table, wanted[table])
@@ -65,6 +69,16 @@ def _grant(document: Any, wishes: Wishes) -> Iterator[str]:
             raise UsageError("--access and --pass-env are for a successor. Name one with --successor NAME.")
         for table in presets:
             yield from _give_rights(table, wishes)
+
+
+def _caps_in_words(document: dict[str, Any]) -> str:
+    settings = Settings(**document)
+    limits = [f"{settings.launch.max_per_day} launches"]
+    for cap in settings.caps:
+        limits.append(format_amount(cap.measure, cap.amount) + ("" if cap.counts(by_key=False) else " on API keys"))
+    runtimes = [format_duration(each.max_runtime) for each in settings.successor if each.max_runtime]
+    each_run = f", and one run to {' or '.join(dict.fromkeys(runtimes))}" if runtimes else ""
+    return f"Hold a day to {', '.join(limits)}{each_run}; the config sets these caps"
 
 
 def _called(name: str, document: Any) -> Any:

@@ -12,6 +12,7 @@ class How(Enum):
     DIED = "died"
     BY_HAND = "by-hand"  # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
     STOPPED = "stopped"  # The human ran `stop`.
+    UNDONE = "undone"  # The human ran `undo`.
     DONE = "done"  # The holder ran `done`.
 
 

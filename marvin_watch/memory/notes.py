@@ -24,7 +24,12 @@ _BUSY = "busy for "
 _STARTING = "starting a successor, within "
 _WAITING = "waiting for the human since "
 # Each follows "released: ", and the holder's own words may follow it in turn.
-_PHRASES = {How.BY_HAND: "by hand", How.STOPPED: "stopped by the human", How.DONE: "finished the work"}
+_PHRASES = {
+    How.BY_HAND: "by hand",
+    How.STOPPED: "stopped by the human",
+    How.UNDONE: "undone by the human",
+    How.DONE: "finished the work",
+}
 
 
 class Note(NamedTuple):
@@ -61,7 +66,7 @@ def is_reserved(text: str) -> bool:
 
 
 def asked_of_release(text: str) -> Ending:
-    """What `release --note TEXT` means. It may name a death, but only `done` and `stop` can say what they say."""
+    """What `release --note TEXT` means. It may name a death, but cannot pass for `done`, `stop` or `undo`."""
     ending = read(text).ending or _ending_in(text)
     if ending.how in (How.RELEASED, How.DIED, How.BY_HAND):
         return ending

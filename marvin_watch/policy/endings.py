@@ -69,11 +69,15 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> 
     if not ending.death or (capped and run.confirmed):
         holder = plan.evidence.situation.holder
         progress = outcome.changed or bool(lease and holder and holder.directed >= holder.began)
-        policy_state.clean_end = CleanEnd(lease.term if lease else "", run.successor, progress, _last_words(outcome))
+        cap = _key_of_cap(plan, run, outcome) if capped else ""
+        term = lease.term if lease else ""
+        policy_state.clean_end = CleanEnd(term, run.successor, progress, _last_words(outcome), cap)
         budget.forgive(policy_state, run.successor)
         finished = bool(lease and holder and summary_of(holder) is not None)
         result = "finished the work" if finished else "made progress" if progress else "made no progress"
-        words = f"{run.successor} {result}, {'reached its cap, ' if capped else ''}and stepped down."
+        words = f"{run.successor} {result}, and stepped down."
+        if capped:
+            words = f"{run.successor} {result}, reached its cap, and stepped down. To allow more, raise {cap}."
         fields |= {"finished": finished, "progress": progress}
         plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
         if stop is Stop.LET_GO:
@@ -112,6 +116,12 @@ def _own_exit_code(stop: Stop | None, outcome: Outcome) -> int | None:
 
 def _error_of(outcome: Outcome) -> str:
     return f"Its error: {one_line(outcome.error, 300)}" if outcome.error else _last_words(outcome)
+
+
+def _key_of_cap(plan: Plan, run: Run, outcome: Outcome) -> str:
+    if caps := spending.caps_reached(plan, run.successor):
+        return " and ".join(f"`{cap.key}`" for cap in caps) + " under [launch]"
+    return "its `max_runtime`" if outcome.overran else "its CLI's own cap on turns or money, in its `args`"
 
 
 def _at_cap(plan: Plan, stop: Stop | None) -> Death | None:

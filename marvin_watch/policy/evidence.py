@@ -24,6 +24,7 @@ class Outcome:
     error: str = ""
     changed: bool = False  # It made a commit, or left the working tree other than it found it.
     printed: int | None = None  # When its output last grew, perhaps long before a watcher read it.
+    overran: bool = False  # It was stopped at its `max_runtime`.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,15 @@ class Process:
     usage: Usage = NO_USAGE
     halted: bool = False  # The human's `stop` or `take-back` has told it to end.
     unpermitted: bool = False  # Its keeper has ended it for want of the arbiter's permit.
+
+
+@dataclass(frozen=True)
+class NoSnapshot:
+    """The snapshot for a launch has failed."""
+
+    why: str
+    uncommitted: bool  # There is work that only a snapshot could bring back, or there may be.
+    at: int
 
 
 @dataclass(frozen=True)
@@ -118,3 +128,5 @@ class Evidence:
     titles: dict[str, str] = field(default_factory=dict)  # The same for each successor.
     screen: Screen | None = None
     arbiter: Arbitration | None = None
+    no_snapshot: NoSnapshot | None = None
+    by_key: frozenset[str] = frozenset()  # The successors that are billed by use.

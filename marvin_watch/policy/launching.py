@@ -1,11 +1,12 @@
 """Whether to launch a successor, which one and when. Every answer comes with its reason."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
 from marvin_watch.base.hours import next_within
 from marvin_watch.base.run_ids import run_id
-from marvin_watch.base.times import SECOND, format_duration, format_time
+from marvin_watch.base.times import MINUTE, SECOND, format_duration, format_time
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy import budget, spending
@@ -14,6 +15,8 @@ from marvin_watch.policy.run import stop
 from marvin_watch.policy.state import Rest, Run, Stop
 from marvin_watch.policy.verdict import State, has_next, has_unbriefed_task
 from marvin_watch.project.settings import Successor
+
+_RETRY_SNAPSHOT_AFTER = MINUTE
 
 
 class LaunchDecision(NamedTuple):
@@ -51,6 +54,11 @@ def consider(plan: Plan) -> LaunchDecision:
     if blocked:
         return blocked._replace(my_turn=ready)
     successor = _choose(plan)
+    fault = plan.evidence.no_snapshot if successor.may_edit else None
+    if fault and fault.uncommitted and not plan.due(fault.at + _RETRY_SNAPSHOT_AFTER):
+        plan.wake(fault.at + _RETRY_SNAPSHOT_AFTER)
+        words = f"No successor is launched until your uncommitted work has a snapshot, which failed: {fault.why}."
+        return LaunchDecision(f"{words} It is tried again every minute.", "snapshot", my_turn=ready)
     if not ready:
         before = plan.evidence.situation.predecessor
         unless = f"{before.agent} is heard again or " if before else ""
@@ -64,7 +72,8 @@ def consider(plan: Plan) -> LaunchDecision:
     if hold_up:
         return LaunchDecision(hold_up.words, coming=True, my_turn=False)
     _launch(plan, successor, holder)
-    return LaunchDecision(f"Launching {successor.name}.", coming=True)
+    no_undo = f" There is no undo: {fault.why}." if fault and not fault.uncommitted else ""
+    return LaunchDecision(f"Launching {successor.name}.{no_undo}", coming=True)
 
 
 def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
@@ -74,6 +83,8 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
         by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
     if not plan.settings.successor:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
+    if holder.trusted and holder.lease.ended(How.UNDONE):
+        return "You undid the last runs, so nothing is launched until an agent has been in charge again."
     if state not in launch.on or not launch.has_budget:
         return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
     if plan.policy_state.paused:
@@ -150,10 +161,11 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         return LaunchDecision(words, "alone")
 
     rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
-    rested_at = min(rest.until if rest else 0 for rest in rests.values())
+    paid = {name: spending.frees_at(plan, name) for name in rests}
+    rested = {name: rest.until if rest else 0 for name, rest in rests.items()}
+    first = min(rests, key=lambda name: max(paid[name], rested[name]))
     frees_at = budget.budget_frees_at(plan.policy_state, launch)
-    paid_at = spending.frees_at(plan.policy_state, launch, plan.now)
-    allowed_at = max(rested_at, frees_at, paid_at, plan.now)
+    allowed_at = max(rested[first], paid[first], frees_at, plan.now)
     if plan.due(at := next_within(launch.hours, allowed_at)):
         return None
     next_try = f"Next try at {format_time(at)}, in {format_duration(at - plan.now)}."
@@ -161,9 +173,12 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         return LaunchDecision(
             f"{next_try} Successors are launched only in the hours {launch.hours}.", "hours", until=at
         )
-    if paid_at == allowed_at:
-        spent = "; ".join(map(spending.in_words(plan.policy_state, launch, plan.now).__getitem__, launch.caps))
-        return LaunchDecision(f"{next_try} The day's cap is reached ({spent}).", "spent", until=at)
+    if paid[first] == allowed_at:
+        caps = spending.caps_reached(plan, first)
+        amounts = spending.in_words(plan.policy_state, caps, plan.now)
+        spent, keys = "; ".join(amounts[cap.measure] for cap in caps), " and ".join(f"`{cap.key}`" for cap in caps)
+        words = f"{next_try} The day's cap is reached ({spent}). To allow more, raise {keys} under [launch]."
+        return LaunchDecision(words, "spent", until=at)
     if frees_at == allowed_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
         words = f"{next_try} The launch budget is spent ({spent}); [launch] in the config sets it."
@@ -182,7 +197,8 @@ def _choose(plan: Plan) -> Successor:
     """The first that is not resting; but each gets a try before one that failed gets another."""
     failed = [failure.successor for failure in plan.policy_state.failures if not failure.excused]
     awake = (successor for successor in plan.settings.successor if not _rest(plan, successor))
-    return min(awake, key=lambda successor: failed.count(successor.name))
+    affordable = (successor for successor in awake if not spending.caps_reached(plan, successor.name))
+    return min(affordable, key=lambda successor: failed.count(successor.name))
 
 
 def _make_way(plan: Plan) -> None:
@@ -204,7 +220,10 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
     if plan.arbiter and not plan.arbiter.has_won(holder, agent):
         return
     run = Run(successor.name, agent, plan.now, id=run_id(plan.now, successor.name), token=plan.fresh_token)
-    plan.policy_state.run = run
+    night = plan.policy_state.night
+    plan.policy_state.run = run = replace(
+        run, night=night.name if night and night.term == holder.lease.term else run.id
+    )
     budget.spend(plan.policy_state, plan.now)
     # Its start waits for the lease to travel, and its confirmation has to travel too.
     travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0

@@ -3,6 +3,7 @@
 from typing import Any
 
 from marvin_watch.base.times import format_duration
+from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.incidents import MOMENT, obstacle_key
@@ -71,7 +72,8 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     assert holder.released is not None
     # A launch that follows a release is routine, unless the human is given time to stop it.
     routine = decision.coming and not (plan.settings.launch.delay or is_by_hand(holder))
-    if routine or (policy_state.run and not decision.coming) or (summary_of(holder) is not None and not verdict.owed):
+    is_over = summary_of(holder) is not None or (holder.trusted and holder.lease.ended(How.UNDONE))
+    if routine or (policy_state.run and not decision.coming) or (is_over and not verdict.owed):
         return
     key, end = f"{holder.silence}:{'owed' if verdict.owed else 'quiet'}", policy_state.clean_end
     at = 0 if verdict.owed else holder.released + watch.quiet_after
@@ -84,7 +86,8 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         once(plan, Kind.RELEASED, key, f"{plan.who} has stepped down", plan.reason, decision.words, at)
     elif (key := f"{Kind.RELEASED}:{key}") not in policy_state.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
-        _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", decision.words, end.quote)
+        then = f"{decision.words} To allow more, raise {end.cap}." if end.cap else decision.words
+        _tell_end(plan, Kind.RELEASED, key, f"{end.successor} ended with {how}", then, end.quote)
 
 
 def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:

@@ -15,7 +15,7 @@ from marvin_watch.policy import budget, spending
 from marvin_watch.policy.endings import WHY_STOPPED, account_for
 from marvin_watch.policy.heartbeat import beat_for
 from marvin_watch.policy.plan import Plan, Release, Spawn, StopRun
-from marvin_watch.policy.state import Run, Stop
+from marvin_watch.policy.state import Night, Run, Stop
 
 _FAILURES_TOLD = 5
 
@@ -99,6 +99,7 @@ def _catch_up(plan: Plan, run: Run) -> Run:
         # Time for another watcher's take to arrive, and for ours to reach it.
         wait = 2 * plan.settings.watch.sync_delay if plan.peers and not plan.arbiter else 0
         run = replace(run, term=lease.term, start_at=plan.now + wait)
+        policy_state.night = Night(run.night or run.id, lease.term)
     if lease and plan.evidence.process.started and not run.confirmed and _has_spoken(plan, lease):
         run = replace(run, confirmed=True)
         plan.just_confirmed, policy_state.failures = True, ()
@@ -140,7 +141,9 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
         case Stop.LET_GO:
             return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
-            if spending.is_spent(plan) or not plan.due(next_within(plan.settings.launch.hours, plan.now)):
+            if spending.caps_reached(plan, run.successor) or not plan.due(
+                next_within(plan.settings.launch.hours, plan.now)
+            ):
                 return True
             return bool(policy_state.paused or situation.predecessor or (situation.page and situation.page.withheld))
         case Stop.HALTED:  # A `stop` counts only while its own pause stands, so an old one does nothing.
@@ -148,7 +151,7 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
                 policy_state.paused and plan.evidence.stopped_at == policy_state.pause.set_at
             )
         case Stop.SPENT:
-            return spending.is_spent(plan)
+            return bool(spending.caps_reached(plan, run.successor))
         case Stop.ALLOWANCE:
             return spending.overdrawn_window(plan) is not None
         case Stop.STALLED:
@@ -180,8 +183,13 @@ def _spawn(plan: Plan, run: Run) -> Run:
     # The budget counts from the start of the process, however long the lease had to wait.
     plan.policy_state.launches = (*plan.policy_state.launches[:-1], plan.now)
     plan.wake(_confirm_by(plan, run))
-    left = spending.left_today(plan.policy_state, plan.settings.launch, plan.now)
-    plan.actions.append(Spawn(run, tuple(map(str, plan.policy_state.failures[-_FAILURES_TOLD:])), left.get("dollars")))
+    plan.actions.append(
+        Spawn(
+            run,
+            tuple(map(str, plan.policy_state.failures[-_FAILURES_TOLD:])),
+            spending.dollars_left(plan, run.successor),
+        )
+    )
     return run
 
 

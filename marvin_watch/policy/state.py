@@ -89,6 +89,15 @@ class Run:
     last_note: str | None = None  # Once it has ended: the release still to be written, or "".
     excused_call: str | None = None  # The last tool call that was given a second window.
     let_go: int | None = None  # When it was seen to release Marvin, other than as a death.
+    night: str = ""
+
+
+@dataclass(frozen=True)
+class Night:
+    """The runs since the human last had the work."""
+
+    name: str  # The first one's id.
+    term: str  # The latest one's. A run that takes over from this term belongs to the night too.
 
 
 @dataclass(frozen=True)
@@ -123,6 +132,7 @@ class CleanEnd:
     successor: str
     progress: bool
     quote: str = ""  # Its own words, so for alerts alone.
+    cap: str = ""  # The config key that would have let it go on.
 
 
 @dataclass(frozen=True)
@@ -133,6 +143,7 @@ class Bill:
     dollars: float | None = None
     tokens: int | None = None
     assumed: dict[str, float] = field(default_factory=dict)  # Of each, what it may have spent besides.
+    by_key: bool = False
 
     @property
     def spent(self) -> Spent:
@@ -189,6 +200,7 @@ class PolicyState:
     reserved: dict[str, Rest] = field(default_factory=dict)  # The accounts that are past `max_allowance`.
     asked: Asked | None = None
     who: str = ""  # The holder, as it was last named for a person.
+    night: Night | None = None
 
     @property
     def latest(self) -> int:

@@ -71,11 +71,15 @@ def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _
     if death and death.cause is not Cause.CAP:
         return Verdict(State.GONE, f"{agent} stopped {ago} ago: {in_words(death)}.", cause=death.cause)
     owed = _owed(evidence, now)
+    if owed and owed.only_next and holder.trusted and holder.lease.ended(How.UNDONE):
+        owed = None  # The plan was that of the runs which the human took back.
     waiting = f"Work waits: {owed.what}." if owed else "No work is waiting."
     owed_from = attention[0] if (attention := evidence.workload.attention) and not owed else None
     how = f"stopped {ago} ago: {in_words(death)}" if death else f"stepped down {ago} ago"
     if summary_of(holder) is not None:
         how = f"finished the work {ago} ago"
+    if holder.trusted and holder.lease.ended(How.UNDONE):
+        how = f"undid the last runs {ago} ago"
     return Verdict(State.RELEASED, f"{agent} {how}. {waiting}", owed_from, death.cause if death else None, owed)
 
 

@@ -61,6 +61,7 @@ class Home:
     watcher_log = Stored("logs/watcher.log", was="logs/watcher.log")
     database = Stored("watcher.db", was="watcher.db")
     snapshots = Stored("snapshots.db")
+    undo_lock = Stored("undo.lock")
     apprise = Stored("apprise", was="apprise")
     cache = Stored("cache.json", was="cache.json")
     passes = Stored("passes", was="passes")

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     SecretStr,
     ValidationError,
     field_validator,
@@ -22,6 +23,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.hours import parse_hours
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration
+from marvin_watch.base.usage import Cap
 from marvin_watch.project import config
 from marvin_watch.project.arbiter_address import parse_address
 from marvin_watch.project.config import ENV_PREFIX, LeaseRules
@@ -43,6 +45,13 @@ def _preset(value: object) -> str:
         raise ValueError(str(error).rstrip(".")) from None
 
 
+def _off(value: object) -> object:
+    """`false` switches a cap off. `true` would otherwise pass for 1."""
+    if str(value).strip().lower() == "true":
+        raise ValueError("must be an amount, or false for no cap")
+    return None if str(value).strip().lower() == "false" else value
+
+
 Duration = Annotated[int, BeforeValidator(parse_duration), "duration"]
 Interval = Annotated[int, BeforeValidator(config.positive_duration), "duration"]
 Name = Annotated[str, BeforeValidator(config.agent_name)]
@@ -54,6 +63,7 @@ Preset = Annotated[str, BeforeValidator(_preset)]
 Level = Annotated[Literal["orchestrate", "work", "full"], BeforeValidator(_lower)]
 Hours = Annotated[str, BeforeValidator(_hours)]
 LeaseName = Annotated[str, BeforeValidator(config.lease_name)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 _RULES, _HANDOFF = LeaseRules(), config.HandoffRules()
@@ -135,10 +145,10 @@ class Launch(_Table):
     """The most launches on this machine in any hour, however they end."""
     max_per_day: int = Field(default=24, ge=0)
     """The most launches on this machine in any 24 hours."""
-    max_dollars_per_day: float | None = Field(default=None, ge=0, allow_inf_nan=False, examples=[50])
-    """What successors may spend in any 24 hours, as their CLIs report it. A run's own cap is cut to what is left."""
-    max_tokens_per_day: int | None = Field(default=None, ge=0, examples=[50_000_000])
-    """The same in tokens, cached ones included. It also limits the CLIs that report no money."""
+    max_dollars_per_day: Annotated[Dollars | None, BeforeValidator(_off)] = 100
+    """What successors may spend in any 24 hours, or false. Unless you set it, it counts only runs on an API key."""
+    max_tokens_per_day: Annotated[NonNegativeInt | None, BeforeValidator(_off)] = 500_000_000
+    """The same in tokens, cached ones included, or false. It also limits the CLIs that report no money."""
     max_allowance: float | None = Field(default=None, ge=1, le=100, examples=[80])
     """The percent of a subscription's usage limit at which a successor is stopped, to rest until the limit resets."""
     hours: Hours | None = Field(default=None, examples=["22:00-07:00"])
@@ -149,13 +159,8 @@ class Launch(_Table):
     """Programs that are not ended with an agent, nor is what they start. tmux, screen and the like never are."""
 
     @property
-    def caps(self) -> dict[str, float]:
-        caps = {"dollars": self.max_dollars_per_day, "tokens": self.max_tokens_per_day}
-        return {measure: cap for measure, cap in caps.items() if cap is not None}
-
-    @property
     def has_budget(self) -> bool:
-        return all((self.max_per_hour, self.max_per_day, *self.caps.values()))
+        return 0 not in (self.max_per_hour, self.max_per_day, self.max_dollars_per_day, self.max_tokens_per_day)
 
 
 class Lease(_Table):
@@ -215,8 +220,19 @@ class Successor(_Table):
     """Variables to set for it."""
     pass_env: tuple[str, ...] = Field(default=(), examples=[["ANTHROPIC_API_KEY"]])
     """Vendor API keys that it may inherit. All others are dropped, as they change who pays."""
-    max_runtime: Interval | None = Field(default=None, examples=["8h"])
-    """It is stopped after this long, even if the watcher is down."""
+    max_runtime: Annotated[Interval | None, BeforeValidator(_off), "duration"] = 8 * HOUR
+    """It is stopped after this long, even if the watcher is down; false lets it run on."""
+
+    @property
+    def own_cap(self) -> float | None:
+        """In dollars, if its arguments give its CLI one."""
+        name = self.preset or agents.vendor_of(self.command)
+        return agents.named(name).capped([*self.command, *self.args], None)[1] if name else None
+
+    @property
+    def may_edit(self) -> bool:
+        """Of the user's own command we assume it."""
+        return not self.preset or self.access != "orchestrate"
 
     @model_validator(mode="after")
     def _is_runnable(self) -> Self:
@@ -274,6 +290,22 @@ class Settings(BaseSettings):
     @property
     def rules(self) -> LeaseRules:
         return LeaseRules(*(getattr(self.watch, name) for name in LeaseRules._fields))
+
+    @property
+    def caps(self) -> list[Cap]:
+        """The day's caps that are not switched off."""
+        caps = []
+        for measure in ("dollars", "tokens"):
+            key = f"max_{measure}_per_day"
+            amount, is_default = getattr(self.launch, key), key not in self.launch.model_fields_set
+            if is_default and measure == "dollars":  # A default never lowers a cap that the user has set.
+                amount = max([amount, *(successor.own_cap or 0 for successor in self.successor)])
+            if amount is not None:
+                caps.append(Cap(measure, amount, key, is_default))
+        return caps
+
+    def successor_named(self, name: str) -> Successor | None:
+        return next((each for each in self.successor if each.name == name), None)
 
     def doubts(self) -> list[str]:
         """Values that are each valid but work against each other."""

@@ -8,18 +8,21 @@ from marvin_watch.base.secrets import masked, masked_data
 from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.base.usage import Spent, sum_of
 from marvin_watch.channel.timestamps import render
+from marvin_watch.memory.ending import How
 from marvin_watch.policy.verdict import State, summary_of
+from marvin_watch.snapshots.store import Store
 from marvin_watch.state.history import Timeline
 from marvin_watch.state.status import Status, rfc_3339
 from marvin_watch.successors.reading import LogReader
 from marvin_watch.successors.run_folder import RunFolder
-from marvin_watch.successors.work import work_of
+from marvin_watch.successors.work import is_mild, tree_work, warnings_of, work_of
 
 _OF_A_KIND, _LONGEST = 10, 2_000
 # What an `ended` event may know. Older ones know less.
 _KEPT = (
     *("successor", "run", "started", "cause", "exit_code", "confirmed", "finished", "progress", "text", "log"),
     *("commits", "commit_count", "files_changed", "file_count", "last_reply", "denied", "dollars", "tokens"),
+    "warnings",
 )
 _AT_WORK = (State.ALIVE, State.LATE, State.STARTING)
 
@@ -34,6 +37,9 @@ def report(status: Status, past: Timeline) -> Json:
     runs += _unended(status, {run["run"] for run in runs})
     needs = [{"kind": kind, "text": _words(text)} for kind, text in _needs(status)]
     mood, outcome = _outcome(status, summary is not None, {need["kind"] for need in needs})
+    warnings = warnings_of(runs)
+    if mood in ("well", "quiet") and not all(map(is_mild, warnings)) and not _is_undone(status):
+        mood = "attention"
     return {
         "project": status.name,
         "outcome": outcome,
@@ -44,6 +50,7 @@ def report(status: Status, past: Timeline) -> Json:
         "next": _words(brief.next) if brief else None,
         "waiting": now["waiting"],
         "needs_you": needs,
+        "warnings": warnings,
         "unacknowledged": any(
             each.ack_key not in status.evidence.acked for each in status.policy_state.incidents.values()
         ),
@@ -80,7 +87,8 @@ def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
         known = {"successor": run.successor, "run": run.id, "confirmed": run.confirmed, "log": str(folder.log)}
         spent = bill.spent._asdict() if (bill := status.policy_state.bills.get(run.id)) else {}
         end = None if output.running else render(output.printed_at or run.spawned)
-        yield _run(work_of(folder, output) | known | spent | {"text": text}, end, output.running)
+        in_tree = tree_work(Store(status.project.home.snapshots, status.project.root), run.id, ended=False)
+        yield _run(work_of(folder, output, in_tree) | known | spent | {"text": text}, end, output.running)
 
 
 def _needs(status: Status) -> Iterator[tuple[str, str]]:
@@ -104,6 +112,11 @@ def _needs(status: Status) -> Iterator[tuple[str, str]]:
         yield "watcher", "No watcher is running, so nobody would notice a death. Start one with `marvin-watch watch`."
 
 
+def _is_undone(status: Status) -> bool:
+    holder = status.evidence.situation.holder
+    return bool(holder and holder.trusted and holder.lease.ended(How.UNDONE))
+
+
 def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]:
     """The mood is "well", "attention", "trouble" or "quiet"."""
     state = status.verdict.state
@@ -112,6 +125,7 @@ def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]
     cases = (
         (state is State.BLIND, "trouble", "The shared folder cannot be read."),
         (state is State.CONTESTED, "trouble", "Two agents may be in charge."),
+        (_is_undone(status), "quiet", "You undid the last runs."),
         (finished and not status.verdict.owed, fine, "The work is finished."),
         (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),
         (state is State.STARTING, fine, f"{worker} is taking over."),

@@ -61,6 +61,15 @@ def vendors(settings: Settings) -> dict[str, str]:
     }
 
 
+def billed_by_key(settings: Settings) -> frozenset[str]:
+    """A command that is no known CLI has no subscription that we know of."""
+    return frozenset(
+        successor.name
+        for successor in settings.successor
+        if not (cli := cli_of(successor)) or cli.is_billed_by_key(_own_environment(settings, successor))
+    )
+
+
 def titles(settings: Settings) -> dict[str, str]:
     return {successor.name: cli.title for successor in settings.successor if (cli := cli_of(successor))}
 

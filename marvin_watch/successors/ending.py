@@ -42,6 +42,7 @@ def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Outc
         denied=tuple(output.denied),
         error=output.last_error or (output.last_lines if failed else ""),
         printed=output.printed_at or None,
+        overran=how.overran,
     )
 
 

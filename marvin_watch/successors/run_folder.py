@@ -24,6 +24,7 @@ class Launched(NamedTuple):
     by_file: bool = False  # It was given the handoff's path.
     config_folder: str = ""  # Its CLI's, which holds the transcripts.
     own_cap: float | None = None  # In dollars.
+    no_undo: str = ""  # Why a run that may edit has no snapshot.
 
 
 class RunFolder:
@@ -36,7 +37,6 @@ class RunFolder:
         self.halted = self.path / "halted"  # The stop is the human's.
         self.unpermitted = self.path / "unpermitted"  # It is the keeper's own: the arbiter's permit ran out.
         self.handoff = self.path / "handoff.md"
-        self.tree = self.path / "tree.json"  # The working tree as the run found it.
         self.meter = self.path / "meter.json"
         self.log = where.logs / f"{run}.log"
         self.older_log = where.logs / f"{run}.log.1"

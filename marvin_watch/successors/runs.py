@@ -8,23 +8,27 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from marvin_watch import agents
-from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import is_run_id, launch_of
+from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
-from marvin_watch.memory.terms import TOKEN_VARIABLE, load_local_term
-from marvin_watch.policy.evidence import Outcome, Process
+from marvin_watch.memory.terms import TOKEN_VARIABLE
+from marvin_watch.policy.evidence import NoSnapshot, Outcome, Process
 from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
+from marvin_watch.project.locate import Project
+from marvin_watch.snapshots.snapshot import SnapshotFailed
+from marvin_watch.snapshots.store import Store
 from marvin_watch.successors.command import Command, find_program
 from marvin_watch.successors.ending import ending_of, while_running
 from marvin_watch.successors.output import RunOutput
-from marvin_watch.successors.progress import has_changed
 from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, Launched, RunFolder
+from marvin_watch.successors.work import is_mild, take_first_snapshot, tree_work, warnings_of, work_of
 from marvin_watch.system import native
 from marvin_watch.system.files import (
     LockBusy,
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
     from marvin_watch.successors.keeper_guard import KeeperGuard
 
 RUNS_KEPT = 50
+_SECONDS_A_SNAPSHOT_KEEPS = 2
 _SECONDS_TO_START = 2  # Until then a keeper is left alone: looking for it would slow the start.
 
 
@@ -53,7 +58,10 @@ class Runs:
         self._guards: dict[str, KeeperGuard] = {}
         self._guard_from = 0.0
         self._outputs: dict[str, RunOutput] = {}
-        self._changed: dict[str, bool] = {}
+        self._work: dict[str, dict[str, Any]] = {}
+        self._snapshots = Store(where.snapshots, where.folder.parent)
+        self._prepared: tuple[Path, float] | None = None  # The folder of the latest snapshot, and its time.
+        self.no_snapshot: NoSnapshot | None = None  # Why the latest failed.
         # Only an earlier watcher can have left a run that the policy state does not know.
         self._inherited = self.names()
 
@@ -91,6 +99,26 @@ class Runs:
             with spare:
                 spare.kill()
 
+    def take_snapshot(self, project: Project, cwd: Path, now: int) -> None:
+        """For the launch that is about to be booked. Sets `no_snapshot` if it fails."""
+        try:
+            take_first_snapshot(project, self._snapshots, cwd)
+            self.no_snapshot = None
+        except SnapshotFailed as error:
+            self.no_snapshot = NoSnapshot(one_line(str(error), 160).rstrip("."), error.uncommitted, now)
+        self._prepared = (cwd, time.monotonic())
+
+    def has_fresh_snapshot(self, cwd: Path) -> bool:
+        folder, at = self._prepared or (None, 0)
+        return folder == cwd and time.monotonic() - at < _SECONDS_A_SNAPSHOT_KEEPS
+
+    def claim_snapshot(self, run: Run) -> None:
+        self._prepared = None
+        if not self.folder(run.id).started.exists():
+            self._snapshots.forget(run.id)  # A watcher may have died before it could start the run.
+            if not self.no_snapshot:
+                self._snapshots.begin(run.id, run.night or run.id)
+
     def start(
         self,
         run: Run,
@@ -101,6 +129,7 @@ class Runs:
         launcher: Sequence[str] = (),
         dollars: float | None = None,
         arbitrated: bool = False,
+        no_undo: str = "",
     ) -> None:
         """`launcher` is a program that runs the command for us, and `dollars` the most that it may spend."""
         folder = self.folder(run.id)
@@ -115,7 +144,7 @@ class Runs:
             argv, own_cap = (cli := agents.named(name)).capped(command.argv, dollars)
             command = command._replace(argv=argv)
             launched = Launched(name, by_file, str(command.cwd / cli.config_folder(command.env)), own_cap)
-        folder.record_launch(launched)
+        folder.record_launch(launched._replace(no_undo=no_undo))
         spec = {
             "run": run.id,
             "argv": [*launcher, *command.argv] if launcher and find_program(command) else command.argv,
@@ -124,6 +153,7 @@ class Runs:
             "mark": {TOKEN_VARIABLE: run.token},
             "max_runtime": max_runtime and max_runtime / SECOND,
             "spare": spare,
+            "snapshots": str(self._snapshots.file),
             "permit": run.token if arbitrated else None,
         }
         keeper, self._spare = self.warm_up(), None
@@ -172,18 +202,36 @@ class Runs:
         if not (how or started):
             return Process()
         (output := self.output(run.id)).meter.save()
-        ending = how and self._with_progress(run, ending_of(folder, how, output, now))
-        process = Process(started, ending) if ending else while_running(folder, output, now)
+        ending = how and ending_of(folder, how, output, now)
+        process = (
+            Process(started, self._with_progress(run.id, ending)) if ending else while_running(folder, output, now)
+        )
         return replace(process, usage=output.meter.usage())
 
-    def _with_progress(self, run: Run, ending: Outcome) -> Outcome:
-        """Git is asked once, and not after a death: that would delay the next launch."""
-        if run.id not in self._changed:
-            clean = ending.death.cause is Cause.CAP if ending.death else ending.code == 0
-            with suppress(MarvinError):
-                clean = clean or (not ending.death and load_local_term(self._home).released)
-            self._changed = {run.id: clean and has_changed(self.folder(run.id))}
-        return replace(ending, changed=self._changed[run.id])
+    def _with_progress(self, run: str, ending: Outcome) -> Outcome:
+        work = self._tree_work(run)
+        return replace(ending, changed=bool(work.get("commit_count") or work.get("file_count")))
+
+    def _tree_work(self, run: str) -> dict[str, Any]:
+        """Of a run that has ended."""
+        if run not in self._work:
+            if not self.folder(run).started.exists():
+                with suppress(MarvinError):
+                    self._snapshots.forget(run)
+            self._work = {run: tree_work(self._snapshots, run, ended=True)}
+        return self._work[run]
+
+    def work(self, run: str) -> dict[str, Any]:
+        """The fields of its `ended` event."""
+        return work_of(self.folder(run), self.output(run), self._tree_work(run))
+
+    def warnings(self, night: str, at_work: str | None) -> list[str]:
+        """Of that night's runs, the gravest first. `at_work` is the run that has not ended."""
+        with suppress(MarvinError):
+            runs = [run for run, its_night in self._snapshots.nights().items() if its_night == night]
+            works = [{"run": run} | tree_work(self._snapshots, run, ended=run != at_work) for run in runs]
+            return [warning["text"] for warning in sorted(warnings_of(works), key=is_mild)]
+        return []
 
     def output(self, run: str) -> RunOutput:
         """Of one run at a time, read up to now."""
@@ -200,6 +248,7 @@ class Runs:
         """Call between runs."""
         self._keepers = {name: keeper for name, keeper in self._keepers.items() if keeper.poll() is None}
         self._guards.clear()
+        self._snapshots.prune()
         for name in self.names()[:-RUNS_KEPT]:
             folder = self.folder(name)
             if not is_locked(folder.lock):

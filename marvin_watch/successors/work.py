@@ -1,83 +1,79 @@
-"""What a run has done, as the fields that its `ended` event keeps after its log is gone."""
+"""A run's snapshots, and what it has done, as the fields that its `ended` event keeps after its log is gone."""
 
-import os
-import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from marvin_watch.base.errors import MarvinError
+from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.run_ids import successor_of
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line, plain
-from marvin_watch.base.times import SECOND
+from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.channel.timestamps import render
-from marvin_watch.handoff.worktree import SECONDS_FOR_GIT, Tree
-from marvin_watch.project import home
+from marvin_watch.project.locate import Project
+from marvin_watch.project.repository import top_of
+from marvin_watch.snapshots.snapshot import SnapshotFailed
+from marvin_watch.snapshots.store import Store
+from marvin_watch.snapshots.work import Warning, work_in
 from marvin_watch.successors.output import RunOutput
-from marvin_watch.successors.progress import tree_since
 from marvin_watch.successors.run_folder import RunFolder
-from marvin_watch.system.git import Git
 
-_LONGEST_REPLY, _FILES_KEPT = 2_000, 100
+_LONGEST_REPLY = 2_000
 
 
-def work_of(folder: RunFolder, output: RunOutput) -> dict[str, Any]:
+def take_first_snapshot(project: Project, store: Store, cwd: Path) -> None:
+    """Raises SnapshotFailed."""
+    top = top_of(cwd.resolve())
+    if top is None:
+        raise SnapshotFailed("its folder is in no git repository", uncommitted=False)
+    if top == Path.home().resolve():
+        raise SnapshotFailed("its repository is the whole home folder", uncommitted=False)
+    ours = (project.home.folder, project.root / BRIDGE.parent, project.channel, store.file.parent)
+    store.prepare(top, [f"{path.relative_to(top).as_posix()}/" for path in ours if path.is_relative_to(top)])
+
+
+def tree_work(store: Store, run: str, *, ended: bool) -> dict[str, Any]:
+    """Its commits, files and warnings. Nothing if it has no snapshot."""
+    try:
+        if work := store.work(run):
+            return work
+        step = store.end(run) if ended else store.step(run)
+        work = work_in(store, step) if step else {}
+        if step and ended:
+            with suppress(MarvinError):
+                store.save_work(run, work)
+        return work
+    except (MarvinError, OSError) as error:
+        unseen = Warning("unknown", f"may have changed anything; looking failed: {one_line(describe(error))}")
+        return {"warnings": [unseen._asdict()]}
+
+
+def work_of(folder: RunFolder, output: RunOutput, in_tree: dict[str, Any]) -> dict[str, Any]:
     """What cannot be known, as commits outside a repository, is left out."""
     reply = plain(masked(output.last_reply or output.last_lines))
     work: dict[str, Any] = {
         "last_reply": reply if len(reply) <= _LONGEST_REPLY else "…" + reply[1 - _LONGEST_REPLY :],
         "denied": [masked(call) for call in output.denied],
         **output.meter.usage().spent._asdict(),
+        **in_tree,
     }
     with suppress(OSError):
         work["started"] = render(folder.started.stat().st_mtime_ns)
-    with suppress(MarvinError, OSError):
-        work |= home.load(folder.tree, _since, remedy="") or {}
+    if why := folder.launched().no_undo:
+        work["warnings"] = [Warning("no-undo", f"ran with no snapshot, so there is no undo: {why}")._asdict()]
     return work
 
 
-def _since(before: dict[str, Any]) -> dict[str, Any]:
-    tree = tree_since(before)
-    if tree is None or tree.problem:
-        return {}
-    dates, committed = _committed(tree, before.get("head"))
-    edited = [change.path for change in tree.changes if _is_edited(Path(tree.folder), change.path, before)]
-    files = sorted({*committed, *edited})
-    commits = [
-        {"id": commit.id, "subject": one_line(commit.subject), "at": render(dates[commit.id])}
-        for commit in reversed(tree.commits)
-        if commit.id in dates
+def warnings_of(works: Iterable[dict[str, Any]]) -> list[dict[str, str]]:
+    """Each as a sentence about its run."""
+    return [
+        {"kind": warning["kind"], "text": f"{successor_of(work['run'])} {warning['text']}.", "run": work["run"]}
+        for work in works
+        for warning in work.get("warnings") or ()
     ]
-    return {
-        "commits": commits,
-        "commit_count": len(commits) + (tree.commit_count - len(tree.commits)) * (len(commits) == len(tree.commits)),
-        "files_changed": [one_line(path) for path in files[:_FILES_KEPT]],
-        "file_count": len(files),
-    }
 
 
-def _committed(tree: Tree, first_head: str | None) -> tuple[dict[str, int], list[str]]:
-    """The commits' dates, and their files. Git's dates are whole seconds, so `tree` may list the last run's too."""
-    if not tree.commits:
-        return {}, []
-    git = Git.careful(Path(tree.folder), time.monotonic() + SECONDS_FOR_GIT)
-    own = [commit.id for commit in tree.commits] + [f"^{first_head}"] * bool(first_head)
-    quiet = ("--no-show-signature", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-missing")
-    log = git.ask("log", "-z", *quiet, "--name-only", "--format=/%h %ct", *own, "--").result()
-    dates, files, wanted, current = {}, [], {commit.id for commit in tree.commits}, ""
-    for word in filter(None, (word.removeprefix("\n") for word in log.split("\0"))):
-        if word.startswith("/"):  # As no path does.
-            current, seconds = word[1:].split()
-            dates[current] = int(seconds) * SECOND
-        elif current in wanted:
-            files.append(word)
-    return dates, files
-
-
-def _is_edited(top: Path, path: str, before: dict[str, Any]) -> bool:
-    """As against what the last holder left uncommitted."""
-    if path not in before.get("uncommitted", [path]):
-        return True
-    with suppress(OSError):
-        return bool(os.lstat(top / path).st_mtime_ns >= before["at"])
-    return False
+def is_mild(warning: dict[str, str]) -> bool:
+    """Ordinary nights earn these: a successor is meant to commit what its predecessor left half done."""
+    return warning["kind"] in ("committed", "left-out", "no-undo")

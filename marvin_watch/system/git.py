@@ -24,6 +24,14 @@ _VARIABLES = {
     "GIT_NO_REPLACE_OBJECTS": "1",
     "LC_ALL": "C",
 }
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisect",
+}
 _RUN_NOTHING = [("core.fsmonitor", ""), ("core.hooksPath", os.devnull)]
 
 
@@ -105,6 +113,11 @@ class Git(NamedTuple):
             raise GitHung("git did not answer in time") from None
         except (OSError, MarvinError) as error:
             raise GitFailed(f"git could not be run ({describe(error)})") from None
+
+
+def open_operation(git_folder: Path) -> str | None:
+    """A merge or the like that is not finished."""
+    return next((name for file, name in _OPERATIONS.items() if (git_folder / file).exists()), None)
 
 
 def _end(git: "subprocess.Popen[bytes]") -> None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
@@ -19,9 +18,8 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.project.trust import seal_speakers
 from marvin_watch.successors import resuming
-from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs
+from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
 from marvin_watch.successors.opening import opening
-from marvin_watch.successors.progress import noting_the_tree
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import LockBusy, make_folder
 
@@ -29,10 +27,14 @@ from marvin_watch.system.files import LockBusy, make_folder
 _DECISION_KEEPS = 5 * SECOND
 
 
-def look_ahead(survey: Survey | None) -> None:
-    """Git works while the lease is being taken. The handoff will find its answers."""
-    if survey and (holder := survey.situation.holder):
-        begin_look_at(survey.project, holder.lease)
+def prepare(successor: Successor, survey: Survey, settings: Settings, runs: Runs) -> None:
+    """Take the snapshot. Meanwhile git works on the handoff's questions."""
+    project = survey.project
+    with suppress(MarvinError, OSError):
+        tidy_after_killed_runs(project, settings)  # Before their leavings pass for work.
+        if holder := survey.situation.holder:
+            begin_look_at(project, holder.lease)
+    runs.take_snapshot(project, working_folder(project, successor), survey.now)
 
 
 def take_lease(action: TakeLease, survey: Survey) -> None:
@@ -49,31 +51,43 @@ def take_lease(action: TakeLease, survey: Survey) -> None:
 
 def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None:
     run, project = action.run, survey.project
-    successor = next((each for each in settings.successor if each.name == run.successor), None)
+    successor = settings.successor_named(run.successor)
     if successor is None:
         raise MarvinError("it is no longer in the config")
+    if not runs.has_fresh_snapshot(working_folder(project, successor)):
+        prepare(successor, survey, settings, runs)
+    fault = runs.no_snapshot if successor.may_edit else None
+    if fault and fault.uncommitted:
+        raise MarvinError(f"no snapshot could be taken of the uncommitted work: {fault.why}")
+    runs.claim_snapshot(run)
     folder = runs.folder(run.id)
     make_folder(folder.path)
     access = successor.access if successor.preset else None
     patience = settings.launch.confirm_within
     first_lines = opening(run.agent, project.name, patience, action.failures, access, push=successor.push) + "\n"
-    tidy_after_killed_runs(project, settings)  # Before the handoff lists their leavings as work.
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     seal_speakers(project)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
     launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
-    edits = not access or Access(access) is not Access.ORCHESTRATE  # Of the user's own command we assume it.
-    _note_term(action, survey, successor, command.cwd, edits)
-    with noting_the_tree(folder, command.cwd, project.channel, None if successor.cwd else findings.tree):
-        prompt, spare = first_lines + render(), settings.launch.spare
-        runs.start(run, command, prompt, successor.max_runtime, spare, launcher, action.dollars, bool(project.arbiter))
+    _note_term(action, survey, successor, command.cwd)
+    runs.start(
+        run,
+        command,
+        first_lines + render(),
+        successor.max_runtime,
+        settings.launch.spare,
+        launcher,
+        action.dollars,
+        arbitrated=bool(project.arbiter),
+        no_undo=fault.why if fault else "",
+    )
 
 
-def _note_term(action: Spawn, survey: Survey, successor: Successor, folder: Path, edits: bool) -> None:
+def _note_term(action: Spawn, survey: Survey, successor: Successor, folder: Path) -> None:
     run, where, cli = action.run, survey.project.home, cli_of(successor)
     agent = Agent(cli.name if cli else "", folder=str(folder), started_by=StartedBy.WATCHER)
-    launch = Launch(run.id, run.successor, survey.now, edits)
+    launch = Launch(run.id, run.successor, survey.now, successor.may_edit)
     with suppress(LockBusy), where.lock():
         note_start(where, Term(run.term or "", run.agent, survey.now, agent, run.token, launch=launch))
 

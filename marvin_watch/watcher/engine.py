@@ -40,9 +40,8 @@ from marvin_watch.project.settings import Settings
 from marvin_watch.state.lock import Displaced, WatcherLock
 from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
-from marvin_watch.successors.command import titles, vendors
+from marvin_watch.successors.command import billed_by_key, titles, vendors
 from marvin_watch.successors.runs import Runs
-from marvin_watch.successors.work import work_of
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import actions
 from marvin_watch.watcher.clock import Clock
@@ -58,6 +57,7 @@ if TYPE_CHECKING:
 _MOST_STEPS = 8
 # The longest wait with no event and no deadline: a lost event costs no more than this.
 _GLANCE, _GLANCE_IN_TROUBLE = 30 * SECOND, 5 * SECOND
+_OF_AN_END = (Kind.FINISHED, Kind.RELEASED, Kind.IDLE, Kind.GONE, Kind.EXHAUSTED, Kind.LAUNCH_FAILED, Kind.REMINDER)
 # Events that the history can do without.
 _PASSING = ("sent", "undelivered", "warning", "skipped", "listening", "ignored")
 
@@ -106,6 +106,7 @@ class Engine:
         self.show_progress: Progress = _unseen
         self.transcript: Path | None = None
         self.holder_processes: dict[int, float] = {}
+        self._by_key = billed_by_key(settings)  # It reads files, so not at every tick.
         self._sweeps = Sweeps()
         self._housekeeping = Housekeeping(lambda text: self.log("warning", text))
         self._unreleased: str | None = None
@@ -161,7 +162,7 @@ class Engine:
 
     def reconfigure(self, project: Project, settings: Settings) -> None:
         self.project = self.observer.surveyor.project = project
-        self.settings = settings
+        self.settings, self._by_key = settings, billed_by_key(settings)
         self._set_up_buttons()
         self._set_up_link()
         self.state.outbox.destinations = self._destinations()
@@ -303,7 +304,10 @@ class Engine:
         self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
         if not self.state.fault:
             self._warm_up()
-            self._housekeeping.attempt("look at the working tree", partial(actions.look_ahead, self.observer.survey))
+            self._by_key = billed_by_key(self.settings)
+            successor = plan.policy_state.run and self.settings.successor_named(plan.policy_state.run.successor)
+            if successor and self.observer.survey:
+                actions.prepare(successor, self.observer.survey, self.settings, self.runs)
 
     def _checked(self, plan: Plan) -> Plan:
         """The plan, or a new one if what it rests on may be out of date."""
@@ -313,6 +317,9 @@ class Engine:
             plan = self._gather_and_decide(self._now())
         # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
         holds = self._fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
+        # A snapshot may have failed, or taken so long that the plan is old.
+        holds = holds and self.runs.no_snapshot == plan.evidence.no_snapshot
+        holds = holds and not (_launches(plan) and self._clock.read().now - plan.now > SECOND)
         return plan if holds else self._gather_and_decide(self._now())
 
     def _gather_and_decide(self, now: int) -> Plan:
@@ -326,6 +333,8 @@ class Engine:
             process=replace(process, release_failed=run is not None and run.id == self._unreleased),
             strays=() if self.dry_run else self.runs.strays(run),
             fault=self._fault,
+            by_key=self._by_key,
+            no_snapshot=self.runs.no_snapshot,
             vendors=vendors(self.settings),
             titles=titles(self.settings),
             dry_run=self.dry_run,
@@ -347,7 +356,7 @@ class Engine:
             if name == "launch" and where:
                 text, fields = f"{text} Log: {where['log']}", fields | {"summary": text}
             elif name == "ended":
-                fields = work_of(self.runs.folder(fields["run"]), self.runs.output(fields["run"])) | fields
+                fields = self.runs.work(fields["run"]) | fields
                 noting = partial(note_end, self.project.home, text, fields, plan.now)
                 self._housekeeping.attempt("note the run's end for the session it replaced", noting)
             self.log(name, text, **fields, **where)
@@ -356,7 +365,9 @@ class Engine:
             self.state.save(plan.now)
 
     def _post(self, alerts: list[Alert], survey: Survey | None, now: int) -> None:
-        notifications = [notification_for(alert, self.project.name, survey) for alert in alerts]
+        notifications = [
+            notification_for(alert, self.project.name, survey, self._warnings(alert, survey)) for alert in alerts
+        ]
         self.state.outbox.add(notifications, now)
         for alert, notification in zip(alerts, notifications, strict=True):
             text = f"Would send: {notification.title}" if self.dry_run else notification.title
@@ -368,6 +379,14 @@ class Engine:
                 body=notification.body,
                 summary=alert.headline,
             )
+
+    def _warnings(self, alert: Alert, survey: Survey | None) -> list[str]:
+        """Any alert about a run's end may be the night's last, so each has the warnings so far."""
+        night, run = self.state.policy_state.night, self.state.policy_state.run
+        holder = survey.situation.holder if survey else None
+        if alert.kind in _OF_AN_END and night and holder and holder.lease.term == night.term and not self.dry_run:
+            return self.runs.warnings(night.name, run.id if run else None)
+        return []
 
     def _act(self, action: Action) -> bool:
         """Whether there is something new to decide on at once."""

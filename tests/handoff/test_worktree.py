@@ -19,11 +19,6 @@ def repo(tmp_path, monkeypatch):
     return repo
 
 
-def fingerprint(folder):
-    tree = begin_look(folder, None)()
-    return tree and tree.fingerprint
-
-
 def look(repo, *without):
     return begin_look(repo.folder, time.time_ns() - HOUR, without)()
 
@@ -52,7 +47,7 @@ def test_a_repository_with_no_commit_and_a_folder_with_no_repository(tmp_path, r
     empty.write("first", "x\n")
     tree = look(empty)
     assert (tree.branch, tree.head, tree.changes) == ("main", None, (Change("first", "untracked", 1, 0),))
-    assert fingerprint(tmp_path) is None
+    assert begin_look(tmp_path, None)() is None
 
 
 def test_a_message_from_elsewhere_is_never_shown(tmp_path, repo):
@@ -84,25 +79,6 @@ def test_an_operation_in_progress(repo, operation):
     repo.git(operation, "side", check=False)
     tree = look(repo)
     assert (tree.operation, tree.changes[0][:2]) == (operation, ("app.py", "conflicted"))
-
-
-def test_the_fingerprint_follows_work_and_nothing_else(tmp_path, repo):
-    repo.git("worktree", "add", "-q", str(tmp_path / "sibling"))
-    steps = [
-        lambda: None,
-        lambda: repo.write("app.py", "1\n"),
-        lambda: repo.write("app.py", "2\n"),
-        lambda: repo.write("new/file", "1"),
-        lambda: repo.write("new/file", "2"),
-        lambda: repo.git("commit", "-q", "-a", "-m", "Step"),
-        lambda: repo.git("-C", str(tmp_path / "sibling"), "commit", "-q", "--allow-empty", "-m", "Beside"),
-    ]
-    seen = [(step(), fingerprint(repo.folder))[1] for step in steps]
-    assert len(set(filter(None, seen))) == len(steps)
-    repo.write("new/file", "2")
-    repo.write("app.py", "2\n")
-    repo.write(".ferryman/ferryman/marvin/holding.a.json", "{}")
-    assert fingerprint(repo.folder) == seen[-1]
 
 
 def test_git_runs_nothing_that_the_config_names_and_writes_nothing(tmp_path, repo):
@@ -169,7 +145,6 @@ def test_a_git_that_hangs_or_fails_costs_the_section(tmp_path, repo, monkeypatch
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(worktree, "SECONDS_FOR_GIT", 0.3 if "sleep" in script else 30)
     assert said in look(repo).problem
-    assert fingerprint(repo.folder) is None
 
 
 def test_an_empty_git_folder_is_no_repository(tmp_path):

@@ -160,7 +160,7 @@ def act_out(story, child):
     match story.random.choices(("work", "hang", "fail", "missing"), story.odds)[0]:
         case "work":
             story.random.choice((Orchestrator, Visitor))(story, child.writer, child)
-            if child.machine.watcher.settings.launch.caps:
+            if any(not cap.is_default for cap in child.machine.watcher.settings.caps):
                 Spender(story, child)
         case "fail":
             death = some_death(story, child.machine) if story.random.random() < 0.5 else None

@@ -331,7 +331,7 @@ class Referee(Witness):
 
     def _left(self, machine):
         today = [amounts for at, amounts in self.costs[machine] if at > self.world.now - DAY]
-        caps = machine.watcher.settings.launch.caps
+        caps = {cap.measure: cap.amount for cap in machine.watcher.settings.caps if not cap.is_default}
         return {measure: cap - sum(amounts[measure] for amounts in today) for measure, cap in caps.items()}
 
     def _within_caps(self, child):

@@ -45,9 +45,9 @@ def rig_kill(step, when, times):
             if len(calls) == int(times):
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    def rigged(*args):
+    def rigged(*args, **keys):
         point("before")
-        result = real(*args)
+        result = real(*args, **keys)
         point("after")
         return result
 

@@ -12,6 +12,8 @@ GROUPS = {
         "run": ("Start your agent in this terminal, and put it in charge.", "run --watch -- claude"),
         "status": ("Show whether an agent is at work, and what happens next.", "status --check"),
         "report": ("Show what happened while you were away, and what it cost.", "report --since 12h"),
+        "diff": ("Show what successors changed in your files.", "diff --stat"),
+        "undo": ("Put your files and branches back as they were before the night.", "undo"),
         "logs": ("Show what a successor said and did.", "logs -f"),
         "history": ("Show a timeline of who worked, who died, and the alerts.", "history --since 12h"),
         "web": ("Serve the report and the controls as a web page.", "web ~/shop ~/blog --port 4242"),

@@ -16,7 +16,17 @@ def show_report(report: Report) -> None:
     print_line(Cell(f"{report.project}: ", "bold"), Cell(report.outcome, f"bold {_STYLES[report.mood]}"))
     print_rows(list(_outcome(report)))
     print_line()
-    print_line(Cell("Waiting on you" if report.needs_you else "Nothing waits on you.", "bold"))
+    if report.warnings:
+        print_line(Cell("Warnings", "bold"))
+        for warning in report.warnings:
+            print_line(Cell("  - "), Cell(warning.text, "red"))
+        if any(warning.kind != "no-undo" for warning in report.warnings):
+            print_line(Cell("  `marvin-watch diff` shows the changes, and `marvin-watch undo` takes them back.", "dim"))
+        print_line()
+    if report.needs_you:
+        print_line(Cell("Waiting on you", "bold"))
+    elif report.mood != "attention" or not report.warnings:
+        print_line(Cell("Nothing waits on you.", "bold"))
     for need in report.needs_you:
         for number, line in enumerate(need.text.splitlines()):
             print_line(Cell("    " if number else "  - "), Cell(line, "yellow"))

@@ -149,10 +149,10 @@ def _successor(successor: SuccessorStatus, now: int) -> Cell:
 
 
 def _spent(status: Status) -> Iterator[Cell]:
-    policy_state, launch, now = status.policy_state, status.settings.launch, status.now
-    if policy_state.bills or launch.caps:
-        reached = any(left <= 0 for left in spending.left_today(policy_state, launch, now).values())
-        yield Cell(f"in 24h: {'; '.join(spending.in_words(policy_state, launch, now).values())}", "yellow" * reached)
+    policy_state, caps, now = status.policy_state, status.settings.caps, status.now
+    if policy_state.bills or not all(cap.is_default for cap in caps):
+        style = "yellow" if spending.reached(policy_state, caps, now) else ""
+        yield Cell(f"in 24h: {'; '.join(spending.in_words(policy_state, caps, now).values())}", style)
 
 
 def _alerts(status: Status) -> Iterator[Cell]:

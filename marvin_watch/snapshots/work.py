@@ -1,0 +1,221 @@
+"""What a run did to the tree: its commits, its files, and what the human should be warned of."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from marvin_watch.base.secrets import holds_key, masked
+from marvin_watch.base.text import one_line
+from marvin_watch.base.times import SECOND
+from marvin_watch.channel.timestamps import render
+from marvin_watch.snapshots.changes import HEAD, Changes, Reader, Version, reading, ref_in_words, repository_of
+from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapshot
+from marvin_watch.snapshots.store import Step, Store
+from marvin_watch.system.git import Git, GitFailed
+
+_COMMITS_KEPT, _COMMITS_READ, _FILES_KEPT, _NAMES_SHOWN = 30, 1000, 100, 5
+_FILES_SEARCHED, _LARGEST_SEARCHED = 200, 2**20
+_SECRET_NAMES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
+    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.tfstate"),
+    *("credentials", "credentials.json", "secrets.json", "secrets.y*ml", "secrets.toml", "service-account*.json"),
+)
+_HARMLESS_NAMES = ("*example*", "*sample*", "*template*", "*.dist")
+
+
+class Warning(NamedTuple):
+    kind: str
+    text: str  # What the run did, with no subject.
+
+
+class _Commit(NamedTuple):
+    at: int
+    id: str
+    subject: str
+    files: dict[str, tuple[str, str]]  # The blobs before and after, by name.
+
+
+def work_in(store: Store, step: Step) -> dict[str, Any]:
+    """As the fields of an `ended` event. Raises MarvinError."""
+    before, after = step.before, step.after or step.look()
+    with reading(store, step.top, [before, after], SECONDS_TO_TAKE) as reader:
+        changes = reader.changes(before, after)
+        commits: list[_Commit] = []
+        warnings = [*_of_earlier_work(reader, before, after, changes), *_of_what_is_not_kept(reader, before, changes)]
+        for folder, new in after.repositories.items():
+            old = before.repositories.get(folder)
+            if old and old != new:
+                git = reader.git(folder)
+                pushed = _pushed(git, old, new)
+                commits += (own := _commits(git, old, new, pushed, before.at))
+                warnings += _of_repository(git, folder, old, new, pushed)
+                warnings += _of_secrets(git, folder, own)
+        warnings += _of_branches(reader, after, changes)
+    if gone := [f"{folder}.git" for folder in before.repositories.keys() - after.repositories.keys()]:
+        warnings.append(Warning("discarded", f"deleted {listed(gone)}"))
+    commits.sort(key=lambda commit: commit.at)
+    files = sorted({*changes.files, *changes.unknown, *(path for each in commits for path in each.files)})
+    return {
+        "commits": [
+            {"id": each.id, "subject": one_line(masked(each.subject[:1000])), "at": render(each.at)}
+            for each in commits[-_COMMITS_KEPT:]
+        ],
+        "commit_count": len(commits),
+        "files_changed": [one_line(path) for path in files[:_FILES_KEPT]],
+        "file_count": len(files),
+        "warnings": [warning._asdict() for warning in warnings],
+    }
+
+
+def looks_like_a_secret(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return _matches(name, _SECRET_NAMES) and not _matches(name, _HARMLESS_NAMES)
+
+
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(one_line(name, 80) for name in sorted(names)[:_NAMES_SHOWN])
+    return f"{shown} and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else shown
+
+
+def _commits(git: Git, old: Repository, new: Repository, pushed: list[str], since: int) -> list[_Commit]:
+    """The oldest first. What was fetched, and other worktrees' branches, are not the run's."""
+    tips = {new.head, *(id for name, id in new.branches.items() if name not in old.elsewhere)} - {None}
+    known = {*old.commits, *old.remotes.values(), *(id for ref, id in new.remotes.items() if ref not in pushed)}
+    if not tips - known:
+        return []
+    revisions = "".join(f"{line}\n" for line in (*tips, *(f"^{id}" for id in known)))
+    log = git.text(
+        *("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--encoding=UTF-8", "--root"),
+        *(f"--max-count={_COMMITS_READ}", f"--max-age={since // SECOND - 1}", "--format=/%H %ct %s"),
+        *("--ignore-missing", "--stdin"),
+        given=revisions.encode(),
+    )
+    commits, words = [], iter(log.split("\0"))
+    for word in (word.removeprefix("\n") for word in words):
+        if word.startswith("/"):
+            id, seconds, subject = word[1:].split(" ", 2)
+            commits.append(_Commit(int(seconds) * SECOND, id[:7], subject, {}))
+        elif word.startswith(":"):
+            _, _, old_blob, new_blob, _ = word.split()
+            commits[-1].files[next(words)] = (old_blob, new_blob)
+    return commits[::-1]
+
+
+def _pushed(git: Git, old: Repository, new: Repository) -> list[str]:
+    """The remote branches whose reflog shows a push since they were as in `old`."""
+    pushed = []
+    for ref in (ref for ref, id in new.remotes.items() if id != old.remotes.get(ref) and not ref.endswith("/HEAD")):
+        for row in git.text("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", ref, "--").splitlines():
+            id, _, action = row.partition(" ")
+            if id == old.remotes.get(ref):
+                break
+            if action == "update by push":
+                pushed.append(ref)
+                break
+    return pushed
+
+
+def _of_earlier_work(reader: Reader, before: Snapshot, after: Snapshot, changes: Changes) -> Iterator[Warning]:
+    """What became of the changes that were uncommitted when the run began."""
+    paths = before.uncommitted & before.files.keys()
+    at_head = reader.versions(Snapshot(0, [], before.repositories), paths)
+    at_new_head = reader.versions(Snapshot(0, [], after.repositories), paths)
+    discarded = set()
+    edited: dict[str, tuple[Version | None, ...]] = {}
+    for path in paths & changes.files.keys():
+        (was, now), base = changes.files[path], at_head.get(path)
+        if was and base and was.entry == base.entry:
+            continue  # Only the index differed.
+        if now is None or (base and now.entry == base.entry):
+            discarded.add(path)
+        elif was and len(edited) < _FILES_SEARCHED:
+            edited[path] = (base, was, now)
+    bases, earlier, later = (_lines(reader, {path: each[at] for path, each in edited.items()}) for at in range(3))
+    for path in edited:
+        added = earlier[path] - bases.get(path, set())
+        if added and added.isdisjoint(later[path]) and path in bases and later[path] >= bases[path] - earlier[path]:
+            discarded.add(path)  # Put back as it was committed, and then edited afresh.
+    committed = {
+        path
+        for path in paths - discarded
+        if at_head.get(path) != at_new_head.get(path) and repository_of(before, path) in after.repositories
+    }
+    if discarded:
+        yield Warning("discarded", f"discarded changes that were there before it: {listed(discarded)}")
+    if committed:
+        yield Warning("committed", f"committed changes that were there before it: {listed(committed)}")
+
+
+def _lines(reader: Reader, versions: dict[str, Version | None]) -> dict[str, set[bytes]]:
+    contents = reader.contents({path: version for path, version in versions.items() if version})
+    return {path: set(map(bytes.strip, content.splitlines())) - {b""} for path, _, content in contents}
+
+
+def _of_what_is_not_kept(reader: Reader, before: Snapshot, changes: Changes) -> Iterator[Warning]:
+    by_reason: dict[str, list[str]] = {}
+    for path, left_out in before.left_out.items():
+        by_reason.setdefault(left_out.why, []).append(path)
+    for why, paths in by_reason.items():
+        yield Warning("left-out", f"began with no snapshot of {listed(paths)} ({one_line(why)})")
+    if lost := changes.unknown & before.left_out.keys():
+        yield Warning("discarded", f"changed or deleted what no snapshot holds: {listed(lost)}")
+    # Caches and build folders come and go. A lone ignored file, such as .env, is often the only copy.
+    ignored = (path for path in before.ignored if looks_like_a_secret(path))
+    if gone := [path for path in ignored if not (reader.top / path).exists()]:
+        yield Warning("discarded", f"deleted what git ignores, so that no snapshot holds it: {listed(gone)}")
+
+
+def _of_repository(git: Git, folder: str, old: Repository, new: Repository, pushed: list[str]) -> Iterator[Warning]:
+    where = f" in {one_line(folder)}" if folder else ""
+    if pushed:
+        yield Warning("pushed", f"pushed to {listed([ref.removeprefix('refs/remotes/') for ref in pushed])}{where}")
+    if new.stashes.keys() - old.stashes.keys():
+        yield Warning("stashed", f"left work in the stash{where}; `git stash list` shows it")
+    if old.stashes.keys() - new.stashes.keys():
+        yield Warning("discarded", f"dropped or applied a stash that was there before it{where}")
+    if new.operation and not old.operation:
+        yield Warning("unfinished", f"left a {new.operation} open{where}")
+
+
+def _of_branches(reader: Reader, after: Snapshot, changes: Changes) -> Iterator[Warning]:
+    for ref, (old, new) in sorted(changes.refs.items()):
+        if ref.repository in after.repositories and ref.name != HEAD and old:
+            # A branch that is deleted loses nothing if another holds its commits.
+            heirs = [new] if new else after.repositories[ref.repository].commits
+            revisions = "".join(f"{line}\n" for line in (old, *(f"^{id}" for id in heirs)))
+            if reader.git(ref.repository).text("rev-list", "--max-count=1", "--stdin", given=revisions.encode()):
+                words = one_line(ref_in_words(ref))
+                how = f"moved {words} backwards or rewrote it" if new else f"deleted {words}"
+                yield Warning("moved-back", f"{how} (it was at {old[:7]})")
+
+
+def _of_secrets(git: Git, folder: str, commits: list[_Commit]) -> Iterator[Warning]:
+    """A file that held a key before, as a test's sample may, is no news."""
+    written = [(name, *blobs) for commit in commits for name, blobs in commit.files.items() if int(blobs[1], 16)]
+    secrets = {name for name, old, _ in written if looks_like_a_secret(name) and not int(old, 16)}
+    with suppress(GitFailed):
+        keys = _holding_keys(git, {id for _, *ids in written[:_FILES_SEARCHED] for id in ids})
+        secrets |= {name for name, old, new in written if new in keys and old not in keys}
+    if secrets:
+        yield Warning("secret", f"committed what looks like a secret: {listed([folder + name for name in secrets])}")
+
+
+def _holding_keys(git: Git, blobs: set[str]) -> set[str]:
+    if not blobs:
+        return set()
+    sizes = git.text("cat-file", "--batch-check", given="".join(f"{id}\n" for id in blobs).encode())
+    small = [(id, int(size)) for id, size in re.findall(r"(\w+) blob (\d+)", sizes) if int(size) <= _LARGEST_SEARCHED]
+    batch = git.output("cat-file", "--batch", given="".join(f"{id}\n" for id, _ in small).encode())
+    found, start = set(), 0
+    for id, size in small:
+        start = batch.index(b"\n", start) + 1
+        if holds_key(batch[start : start + size].decode(errors="replace")):
+            found.add(id)
+        start += size + 1
+    return found
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
