@@ -1,28 +1,25 @@
 """From a session's events and records to its notes. Only a bounded part of a record is ever read."""
 
 import glob
-import os
 import re
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import IO
 
 from marvin_watch import agents
-from marvin_watch.agents.errors.transcript import written_at
 from marvin_watch.agents.events import Event, Kind, is_session_id
+from marvin_watch.agents.feed import Feed, Line
+from marvin_watch.agents.interface import AgentCli
 from marvin_watch.agents.other import OTHER
-from marvin_watch.agents.records import record_in
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.handoff.quoting import before_any_handoff
 from marvin_watch.memory.session_notes import Notes, Prompt, Source, Todo
-from marvin_watch.system.files import open_without_waiting
 
-_FIRST_BYTES, _LAST_BYTES, _LONGEST_LINE = 2**20, 4 * 2**20, 2**20
+_FIRST_BYTES, _LAST_BYTES = 2**20, 4 * 2**20
 _PROMPT_CHARS, _REPLY_CHARS, _SUMMARY_CHARS, _TODO_CHARS = 16_000, 3_000, 6_000, 300
 _TODOS_KEPT, _PROMPTS_READ = 60, 300
+_CHARS_MASKED = 2**20
 _UNREAD = "The session's transcript"
 _DAMAGED = f"{_UNREAD} is damaged or of an unknown form, so these notes may lack what it held."
 # In an agent's words, such a block is mostly a copy of a file or of a tool's output.
@@ -38,75 +35,56 @@ def caught_up(notes: Notes, now: int) -> Notes:
         return notes
     # A session that has only just begun has no transcript yet, or nothing of ours in it.
     is_due = not source.is_output and (source.until > 0 or notes.updated > source.term_began)
-    try:
-        notes = _read_on(notes, source, now)
-    except (MarvinError, OSError, ValueError) as error:
-        return notes._replace(gap=f"{_UNREAD} could not be read ({describe(error)}).") if is_due else notes
+    cli: AgentCli = OTHER
+    with suppress(MarvinError):  # A plug-in that is broken leaves its transcript unread.
+        cli = (source.cli and agents.find(source.cli)) or OTHER
+    # Output is read as a whole, since a reply can come in pieces.
+    feed = Feed(source.file, cli, is_output=source.is_output, offset=0 if source.is_output else source.read)
+    notes = _read_on(notes, source, feed, now)
+    if is_due and feed.problem:
+        return notes._replace(gap=f"{_UNREAD} could not be read ({describe(feed.problem)}).")
     return notes._replace(gap=_DAMAGED) if is_due and not notes.source.understood else notes
 
 
-def _read_on(notes: Notes, source: Source, now: int) -> Notes:
-    with open_without_waiting(source.file) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError("it is not a regular file")
-        if (size := status.st_size) == source.read:
-            return notes
-        # Output is read as a whole, since a reply can come in pieces.
-        start = 0 if source.is_output or size < source.read else source.read
-        reader = _Reader(source, min(status.st_mtime_ns, source.until or now), now)
-        for begin, end in _stretches(start, size):
-            reader.read(file, begin, end, mid_line=begin != start)
+def _read_on(notes: Notes, source: Source, feed: Feed, now: int) -> Notes:
+    events: list[Dated] = []
+    records = damaged = 0
+    for line in _new_lines(feed):
+        if line.record:
+            records += 1
+            at = min(line.at or min(feed.grew_at, source.until or now), now)
+            events += ((at, event) for event in feed.events_in(line) or ())
+        elif line.text.strip():
+            damaged += 1
+    if not feed.has_news or (source.is_output and feed.grew_at == source.heard and feed.offset == source.read):
+        return notes
 
-    gap = notes.gap if start and source.understood else ""
-    if size - start > _FIRST_BYTES + _LAST_BYTES:
+    carries_on = source.read and source.understood and not (source.is_output or feed.restarted)
+    gap = notes.gap if carries_on else ""
+    if feed.skipped:
         gap = f"{_UNREAD} is too long to read whole, so these notes may lack something from its middle."
-    if not source.is_output and reader.damaged > reader.records:
+    if not source.is_output and damaged > records:
         gap = _DAMAGED
-    source = source._replace(understood=source.understood or bool(reader.events))
-    in_turn = reader.events[-1][1].kind is not Kind.REPLY if reader.events else source.in_turn
-    source = source._replace(read=reader.offset or start, heard=status.st_mtime_ns, in_turn=in_turn)
-    return noted(notes._replace(gap=gap, source=source), reader.events)
+    if events:
+        source = source._replace(understood=True, in_turn=events[-1][1].kind is not Kind.REPLY)
+    source = source._replace(read=feed.offset, heard=feed.grew_at)
+    return noted(notes._replace(gap=gap, source=source), events)
+
+
+def _new_lines(feed: Feed) -> Iterator[Line]:
+    yield from feed.read(first=_FIRST_BYTES, last=_LAST_BYTES)
+    last = feed.unfinished
+    if last.record or not last.text.startswith("{"):  # Half a record is no damage: it is still being written.
+        yield last
 
 
 def _transcript_of(source: Source) -> str:
     """A name may hold only a part of the session's id, so the file's first record has to give the whole."""
     for path in sorted(glob.glob(source.pattern), reverse=True):
-        with suppress(OSError), open_without_waiting(path) as file:
-            if source.session in (record_in(file.readline(_LONGEST_LINE).decode(errors="replace")) or {}).values():
-                return path
+        first = next(Feed(path).read(), None)
+        if first and first.record and source.session in first.record.values():
+            return path
     return ""
-
-
-def _stretches(start: int, size: int) -> list[tuple[int, int]]:
-    if size - start <= _FIRST_BYTES + _LAST_BYTES:
-        return [(start, size)]
-    return [(start, start + _FIRST_BYTES), (size - _LAST_BYTES, size)]
-
-
-class _Reader:
-    def __init__(self, source: Source, undated: int, now: int) -> None:
-        """A record with no date has that of the one before, and the first has `undated`."""
-        cli = (agents.find(source.cli) if source.cli else None) or OTHER
-        self._events_in = cli.output_events if source.is_output else cli.transcript_events
-        self._at, self._now = undated, now
-        self.events: list[Dated] = []
-        self.records = self.damaged = self.offset = 0
-
-    def read(self, file: IO[bytes], begin: int, end: int, *, mid_line: bool) -> None:
-        position = file.seek(begin)
-        while position < end and (line := file.readline(_LONGEST_LINE)):
-            position += len(line)
-            whole = line.endswith(b"\n")
-            if not mid_line and (record := record_in(line.decode("utf-8-sig", errors="replace"))):
-                self.records, self._at = self.records + 1, min(written_at(record) or self._at, self._now)
-                self.events += ((self._at, event) for event in self._events_in(record))
-            elif not mid_line and line.strip() and (whole or not line.startswith(b"{")):
-                self.damaged += 1
-            # A last line that is still being written is read again.
-            if whole or len(line) == _LONGEST_LINE:
-                self.offset = position
-            mid_line = not whole
 
 
 def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
@@ -166,7 +144,7 @@ def _with_todos(notes: Notes, event: Event) -> Notes:
 
 def _kept(text: str, chars: int, *, prose_only: bool = False) -> str:
     """Masked before it is stored, and before the cut that could leave half of a key."""
-    text = plain(_both_ends(before_any_handoff(text), _LONGEST_LINE))
+    text = plain(_both_ends(before_any_handoff(text), _CHARS_MASKED))
     return _both_ends(masked(re.sub(_FENCED, "[code left out]", text) if prose_only else text).strip(), chars)
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from marvin_watch.agents.dialect import dialect_of
-from marvin_watch.agents.errors.transcript import death_at_the_end, last_lines, written_at
-from marvin_watch.agents.records import record_in
+from marvin_watch.agents.errors.transcript import death_at_the_end
+from marvin_watch.agents.feed import recent_records, written_at
 from marvin_watch.base.death import LASTING, Death
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
@@ -131,8 +131,7 @@ def _stands(agent: Agent, prompt: Prompt, project: Project, now: int) -> bool:
 
 
 def _was_dismissed(agent: Agent, prompt: Prompt) -> bool:
-    records = filter(None, map(record_in, last_lines(agent.transcript)))
-    dismissals = filter(dialect_of(agent.cli).is_dismissal, records)
+    dismissals = filter(dialect_of(agent.cli).is_dismissal, recent_records(agent.transcript))
     return any((written_at(record) or 0) >= prompt.since for record in dismissals)
 
 

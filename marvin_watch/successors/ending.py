@@ -10,7 +10,7 @@ from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.run_folder import Exit, RunFolder
 from marvin_watch.system.files import read_tail
 
-_TAIL_BYTES = 2**16
+_PROMPT_BYTES = 2**18
 _TIME_TO_EXIT = 2 * SECOND  # Most CLIs end by themselves at a limit, and their last lines say when it resets.
 
 
@@ -31,8 +31,11 @@ def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Outc
     # The keeper sees only a plain read, so a run that failed is given the benefit of the doubt.
     no_read_seen = not how.read_input and death is None
     unread = no_read_seen and not failed and output.must_read_input
-    words = ["ran past its max_runtime" if how.overran else _in_words(how.code)] * (not stopped)
-    words += ["never read its standard input"] * unread
+    words = []
+    if not stopped:
+        words.append("ran past its max_runtime" if how.overran else _in_words(how.code))
+    if unread:
+        words.append("never read its standard input")
     return Outcome(
         None if how.overran and how.code == 0 else how.code,
         " and ".join(words),
@@ -47,8 +50,8 @@ def ending_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Outc
 
 
 def _death(folder: RunFolder, output: RunOutput, now: int, *, failed: bool) -> Death | None:
-    prompt = read_tail(folder.handoff, 4 * _TAIL_BYTES)
-    tail = (read_tail(folder.older_log, _TAIL_BYTES) + read_tail(folder.log, _TAIL_BYTES))[-_TAIL_BYTES:]
+    prompt = read_tail(folder.handoff, _PROMPT_BYTES)
+    tail = output.feed.tail
     return diagnose(tail, prompt=prompt, now=now, cli=output.cli, printed=output.printed_at, plain_words=failed)
 
 

@@ -4,24 +4,22 @@ Reading a record twice changes nothing, so the saved figures and what is left of
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from marvin_watch.agents.errors.transcript import written_at
 from marvin_watch.agents.events import Step, Total
+from marvin_watch.agents.feed import Feed
 from marvin_watch.agents.interface import AgentCli
-from marvin_watch.agents.records import Record, amount_at, count_at, record_in
+from marvin_watch.agents.records import Record, amount_at, count_at
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.usage import Spent, Usage, Window, most_of, sum_of
 from marvin_watch.project import home
 from marvin_watch.successors.run_folder import RunFolder
-from marvin_watch.system.files import open_without_waiting
 
 _INHERITED = "marvin-watch.inherited"
-_LONGEST_LINE = 2**24
 
 
 class Meter:
@@ -36,13 +34,12 @@ class Meter:
         self._unnamed = count()  # Ids for steps that have none, which are the same when the log is read again.
         self._windows: dict[str, Window] = {}
         self._next_inherits: Spent | None = None
-        self._transcript: Path | None = None
-        self._read_to, self._is_older = 0, False
+        self._transcript: Feed | None = None
         self.worked = False
 
     def begin(self, session: str) -> None:
         if session != self._session:
-            self._session, self._transcript, self._read_to = session, None, 0
+            self._session, self._transcript = session, None
         if self._next_inherits:
             self._inherited[session], self._next_inherits = self._next_inherits, None
 
@@ -62,16 +59,16 @@ class Meter:
     def read_transcript(self, listener: Callable[[Record], None]) -> None:
         """It shows what some CLIs print only at their end, or never. `listener` gets this run's records too."""
         if self._launched.config_folder and self._session and not self._transcript:
-            self._transcript = self._cli.transcript_in(Path(self._launched.config_folder), self._session)
+            file = self._cli.transcript_in(Path(self._launched.config_folder), self._session)
+            self._transcript = Feed(file) if file else None
         if not self._transcript:
             return
         with suppress(OSError):
             began = self._folder.started.stat().st_mtime_ns
-            for offset, record in _records(self._transcript, self._read_to):
-                self._read_to = offset
-                # A record with no date has that of the one before.
-                self._is_older = at < began if (at := written_at(record)) else self._is_older
-                if not self._is_older:
+            for _, record, at in self._transcript.read():
+                if record is None:
+                    continue
+                if at == 0 or at >= began:
                     self.note(record)
                     listener(record)
                 elif total := _total_in(record, self._cli):
@@ -114,23 +111,13 @@ class Meter:
 def inheritance(cli: AgentCli, transcript: Path | None) -> str:
     """A line for the run's log, which says what the next session's total starts from."""
     spent = Spent()
-    with suppress(OSError):
-        for _, record in _records(transcript, 0) if transcript else ():
-            spent = _total_in(record, cli) or spent
+    for line in Feed(transcript).read() if transcript else ():
+        spent = _total_in(line.record or {}, cli) or spent
     return json.dumps({"type": _INHERITED, **spent._asdict()})
 
 
 def _total_in(record: Record, cli: AgentCli) -> Spent | None:
     return next((event.spent for event in cli.usage_events(record) if isinstance(event, Total)), None)
-
-
-def _records(transcript: Path, offset: int) -> Iterator[tuple[int, Record]]:
-    """Each whole line from there on, with the offset after it."""
-    with open_without_waiting(transcript) as file:
-        file.seek(offset)
-        while (line := file.readline(_LONGEST_LINE)).endswith(b"\n") or len(line) == _LONGEST_LINE:
-            offset += len(line)
-            yield offset, record_in(line.decode(errors="replace")) or {}
 
 
 def _load(file: Path) -> dict[str, Any]:

@@ -1,15 +1,12 @@
 """What a run's output says of its work, read as it grows. Its words leave here masked."""
 
-import os
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.agents.events import Event, Kind
+from marvin_watch.agents.feed import Feed
 from marvin_watch.agents.other import OTHER
-from marvin_watch.agents.records import Record, record_in
+from marvin_watch.agents.records import Record
 from marvin_watch.base.secrets import KeyLines, masked
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.successors.meter import Meter
@@ -24,29 +21,32 @@ class RunOutput:
         launched, self._folder = folder.launched(), folder
         self.cli = (launched.cli and agents.find(launched.cli)) or OTHER
         self.must_read_input = self.cli is OTHER and not launched.by_file
+        self.feed = Feed(folder.log, self.cli, is_output=True, older=folder.older_log)
         self.meter = Meter(folder, self.cli)
         self.session = self._last_reply = self._last_error = ""
         self.ends_in_error = False
         self._plain: deque[str] = deque(maxlen=_LINES_KEPT)
-        self.printed_at = self.worked_at = 0  # When it last printed anything, and last began or ended a tool call.
+        self.worked_at = 0  # When it last began or ended a tool call.
         self.open_calls: dict[str, str] = {}  # What was called, by id.
         self._recorded_calls: dict[str, str] = {}  # The same, as the transcript has them.
         self.denied: list[str] = []
-        self._place = (0, 0)  # The inode of the log that was read last, and how far.
-        self._unfinished_line, self._in_reply = b"", False
+        self._in_reply = False
         self._key_lines = KeyLines()
 
     def catch_up(self) -> None:
-        for raw in self._new_lines():
-            line = raw.decode(errors="replace").strip()
-            events = self.cli.output_events(record) if (record := record_in(line)) else self.cli.log_events(line)
-            if events is None and line:
-                self._plain.append(self._key_lines.masked(line))
+        for line in self.feed.read():
+            events = self.feed.events_in(line)
+            if events is None and line.text.strip():
+                self._plain.append(self._key_lines.masked(line.text.strip()))
             for event in events or ():
                 self._note(event)
-            if record:
-                self.meter.note(record)
+            if line.record:
+                self.meter.note(line.record)
         self.meter.read_transcript(self._note_refusals)
+
+    @property
+    def printed_at(self) -> int:
+        return self.feed.grew_at
 
     @property
     def last_reply(self) -> str:
@@ -59,18 +59,7 @@ class RunOutput:
     @property
     def last_lines(self) -> str:
         """What it printed as plain text since its last sign of work."""
-        return _end_of("\n".join([*self._plain, self._unfinished_line.decode(errors="replace")]).strip())
-
-    def _new_lines(self) -> Iterator[bytes]:
-        logs = [self._folder.older_log, self._folder.log]
-        for log in logs[1:] if _inode(logs[1]) == self._place[0] else logs:
-            with suppress(OSError), open(log, "rb") as file:
-                status = os.fstat(file.fileno())
-                file.seek(self._place[1] if status.st_ino == self._place[0] else 0)
-                *lines, self._unfinished_line = (self._unfinished_line + file.read()).split(b"\n")
-                self._place, self.printed_at = (status.st_ino, file.tell()), status.st_mtime_ns
-                self._unfinished_line = self._unfinished_line[-(2**24) :]
-                yield from lines
+        return _end_of("\n".join([*self._plain, self.feed.unfinished.text]).strip())
 
     def _note_refusals(self, record: Record) -> None:
         """From the transcript, which is read late and so says nothing of how the run is going now."""
@@ -115,9 +104,3 @@ def _end_of(text: str) -> str:
 
 def _call(event: Event) -> str:
     return one_line(masked(event.text[:_LONGEST_REPLY]))
-
-
-def _inode(file: Path) -> int | None:
-    with suppress(OSError):
-        return file.stat().st_ino
-    return None

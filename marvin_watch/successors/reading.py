@@ -3,12 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from marvin_watch.agents.events import Event, Kind
+from marvin_watch.agents.feed import Line
 from marvin_watch.agents.other import OTHER
-from marvin_watch.agents.records import record_in
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.run_ids import is_run_id, is_run_of
 from marvin_watch.base.secrets import masked
@@ -68,16 +67,8 @@ class LogReader(RunOutput):
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder)
         self.file = str(folder.log)
-        self._cut = self._mid_line = False
+        self._cut = False
         self._reply = ""  # The pieces so far.
-        room = BYTES_READ
-        for log in (folder.log, folder.older_log):
-            with suppress(OSError):
-                status = log.stat()
-                if status.st_size > room:
-                    self._place, self._cut, self._mid_line = (status.st_ino, status.st_size - room), True, True
-                    break
-                room -= status.st_size
 
     @property
     def running(self) -> bool:
@@ -87,7 +78,8 @@ class LogReader(RunOutput):
         """What is new. `to_the_end`: also a line or a reply that is not finished."""
         found = deque(self._entries(to_the_end), last + 1)
         cut, self._cut = self._cut or len(found) > last, False
-        return [_CUT] * cut + [Entry(kind, _safe(text)) for kind, text in list(found)[-last:]]
+        shown = [Entry(kind, _safe(text)) for kind, text in list(found)[-last:]]
+        return [_CUT, *shown] if cut else shown
 
     def follow(self) -> Iterator[Entry]:
         while self.running:
@@ -95,24 +87,21 @@ class LogReader(RunOutput):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         yield from self.read()
 
-    def _new_lines(self) -> Iterator[bytes]:
-        lines = list(super()._new_lines())
-        if lines and self._mid_line:
-            lines, self._mid_line = lines[1:], False
-        self._cut |= len(lines) > LINES_READ
-        return iter(lines[-LINES_READ:])
+    def _new_lines(self, to_the_end: bool) -> list[Line]:
+        lines = deque(self.feed.read(last=BYTES_READ), LINES_READ + 1)
+        self._cut |= self.feed.skipped or len(lines) > LINES_READ
+        shown = list(lines)[-LINES_READ:]
+        # Half a record says nothing yet.
+        if to_the_end and (not self.feed.unfinished.text.startswith("{") or not self.running):
+            shown.append(self.feed.unfinished)
+        return [line for line in shown if line.text.strip()]
 
     def _entries(self, to_the_end: bool) -> Iterator[Entry]:
-        lines = list(self._new_lines())
-        # Half a record says nothing yet.
-        if to_the_end and (not self._unfinished_line.startswith(b"{") or not self.running):
-            lines.append(self._unfinished_line)
-        for line in filter(None, (raw.decode(errors="replace").rstrip() for raw in lines)):
-            record = record_in(line.lstrip())
-            events = list(self.cli.output_events(record)) if record else self.cli.log_events(line.lstrip())
-            if events is None or (record and not events and self.cli is OTHER):
+        for line in self._new_lines(to_the_end):
+            events = self.feed.events_in(line)
+            if events is None or (line.record and not events and self.cli is OTHER):
                 yield from self._whole_reply()
-                yield Entry("output", self._key_lines.masked(line))
+                yield Entry("output", self._key_lines.masked(line.text.rstrip()))
             for event in events or ():
                 yield from self._of_event(event)
                 self._note(event)

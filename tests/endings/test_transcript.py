@@ -3,6 +3,7 @@ import json
 import pytest
 
 from marvin_watch.agents.errors.transcript import transcript_death
+from marvin_watch.agents.records import record_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY
 from tests.endings.samples import NOW, at, sample
@@ -11,14 +12,18 @@ CLAUDE = sample("claude/transcript-usage-limit.jsonl")
 CODEX = sample("codex/transcript-usage-limit.jsonl").replace("2:38 PM", "2:38 PM UTC")
 
 
+def death_in(text, now):
+    return transcript_death([record for line in text.split("\n") if (record := record_in(line))], now)
+
+
 def test_a_limit_at_the_end():
-    assert transcript_death(CLAUDE, NOW) == Death(Cause.USAGE_LIMIT, at("2026-12-25 13:30"), "claude")
-    assert transcript_death(CODEX, NOW) == Death(Cause.USAGE_LIMIT, at("2026-12-25 14:38"), "codex")
+    assert death_in(CLAUDE, NOW) == Death(Cause.USAGE_LIMIT, at("2026-12-25 13:30"), "claude")
+    assert death_in(CODEX, NOW) == Death(Cause.USAGE_LIMIT, at("2026-12-25 14:38"), "codex")
 
 
 @pytest.mark.parametrize("tail", [CLAUDE, CODEX], ids=["claude", "codex"])
 def test_a_limit_read_after_its_reset_is_over(tail):
-    assert transcript_death(tail, NOW + DAY).until == NOW + DAY
+    assert death_in(tail, NOW + DAY).until == NOW + DAY
 
 
 @pytest.mark.parametrize(
@@ -36,14 +41,14 @@ def test_a_limit_read_after_its_reset_is_over(tail):
 )
 def test_what_follows_the_error(later, dead):
     for tail in (CLAUDE, CODEX):
-        assert bool(transcript_death(f'cut"}}\n{tail}{json.dumps(later)}\n{{"half', NOW)) is dead
+        assert bool(death_in(f'cut"}}\n{tail}{json.dumps(later)}\n{{"half', NOW)) is dead
 
 
 def test_a_subagents_limit_is_not_the_runs():
-    assert transcript_death(CLAUDE.replace('"isSidechain":false', '"isSidechain":true'), NOW) is None
+    assert death_in(CLAUDE.replace('"isSidechain":false', '"isSidechain":true'), NOW) is None
 
 
 def test_another_cause_without_a_timestamp():
     error = {"message": "No.", "codex_error_info": "context_window_exceeded"}
     line = json.dumps({"payload": {"type": "task_complete", "error": error}})
-    assert transcript_death(line, NOW) == Death(Cause.CONTEXT, None, "codex")
+    assert death_in(line, NOW) == Death(Cause.CONTEXT, None, "codex")
