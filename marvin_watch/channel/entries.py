@@ -9,6 +9,7 @@ from typing import NamedTuple
 from marvin_watch.channel import summaries
 from marvin_watch.channel.listing import Found, Listing
 from marvin_watch.channel.summaries import Context, Summary
+from marvin_watch.system import native
 
 # Raise it whenever the same files would come to another summary.
 RULES = 3
@@ -60,7 +61,7 @@ class Reader:
                 yield None
                 continue
             summary = _SUMMARISERS[area]([ahead.get(source.file, source) for source, _ in found], self.context, now)
-            landed = max([status.st_ctime_ns for _, status in found])
+            landed = max([native.landed_at(status) for _, status in found])
             settled = abs(listed_at - landed) > self._too_young
             yield Entry(self._stamp(found, summary.signers) if settled else "", landed, summary)
 

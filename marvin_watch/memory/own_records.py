@@ -9,6 +9,7 @@ from marvin_watch.channel.names import fold
 from marvin_watch.channel.signatures import Keyring, Signed
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
+from marvin_watch.system import native
 
 FOLDER = "marvin/watch"
 MESSAGES = f"{FOLDER}/messages"  # A folder to themselves, whose date shows a hook that there is news.
@@ -33,7 +34,7 @@ def read_records(
                 record = folder.load(kind, entry.path, f"{within}/{entry.name}", keyring).record
                 # One Ferryman key serves every project, so a record could be copied from another.
                 if record and not (record.project and project.ferryman_id and record.project != project.ferryman_id):
-                    found[fold(record.author())] = (record, entry.stat().st_ctime_ns)
+                    found[fold(record.author())] = (record, native.landed_at(entry.stat()))
     return found
 
 

@@ -12,6 +12,7 @@ from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.channel.signatures import Keyring, Signature
 from marvin_watch.memory import notes
 from marvin_watch.project.locate import Project
+from marvin_watch.system import native
 from marvin_watch.system.files import write_atomic
 
 # A "noted" copy is an agent's last holding that had a note and was no release.
@@ -122,7 +123,7 @@ def _read_all(directory: Path, kinds: tuple[str, ...], keyring: Keyring, now: in
                 key = (fold(agent), kind)
                 # Of two spellings of one name, the lower-case one comes last and stands if it counts.
                 if loaded.record or key not in found:
-                    found[key] = _Found(loaded, entry.stat(follow_symlinks=False).st_ctime_ns)
+                    found[key] = _Found(loaded, native.landed_at(entry.stat(follow_symlinks=False)))
     return found
 
 

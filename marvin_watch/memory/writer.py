@@ -34,11 +34,11 @@ MAX_NOTE_CHARS = 1_000
 
 @contextmanager
 def writing(
-    project: Project, agent: str, token: str | None, clock: Callable[[], int] = time.time_ns
+    project: Project, agent: str, token: str | None, clock: Callable[[], int] | None = None
 ) -> Iterator["Writer"]:
     """The memory, locked against this machine's other writers, for one write."""
     with project.home.lock():
-        yield Writer(project, agent, token, clock(), by_command=True)
+        yield Writer(project, agent, token, clock() if clock else time.time_ns(), by_command=True)
 
 
 class Writer:

@@ -76,6 +76,11 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def landed_at(status: os.stat_result) -> int:
+    """When a file reached this disk. A sync tool gives it the writer's modification time, but cannot set this one."""
+    return status.st_ctime_ns
+
+
 def elapsed() -> int:
     """A clock that nobody sets, and that runs on while the machine sleeps."""
     if sys.platform == "linux":

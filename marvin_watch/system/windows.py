@@ -64,6 +64,10 @@ def sync_folder(folder: Path) -> None:
     """Windows cannot open a folder to sync it; NTFS journals the rename."""
 
 
+def landed_at(status: os.stat_result) -> int:
+    return status.st_ctime_ns
+
+
 def elapsed() -> int:
     return time.monotonic_ns()
 

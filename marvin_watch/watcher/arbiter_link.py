@@ -30,7 +30,7 @@ class ArbiterLink:
         self.fault: str | None = None  # Why what we know cannot be kept.
         self._rehearsed = load_known(project.home) if dry_run else None
         self._exchange: Exchange | None = None
-        self._state = Arbitration(0, Known(), busy=True)
+        self.state = Arbitration(0, Known(), busy=True)
         self._request: Swap | ReadArbiter = ReadArbiter()
         self._asked, self._lock = threading.Event(), threading.Lock()
         self._asked.set()
@@ -41,7 +41,7 @@ class ArbiterLink:
     # For the tick.
 
     def evidence(self, survey: Survey | None) -> Arbitration:
-        state, known = self._state, self._rehearsed or load_known(self.project.home)
+        state, known = self.state, self._rehearsed or load_known(self.project.home)
         if not (known.machine or self._rehearsed) or self.fault:
             known = self._keep(known, known, probe=True) or known
         keyring, self._noted = survey and survey.membership.keyring, not self.fault
@@ -64,8 +64,8 @@ class ArbiterLink:
 
     def ask(self, request: Swap | ReadArbiter) -> None:
         with self._lock:
-            if not self._state.busy and (self._noted or isinstance(request, ReadArbiter)):
-                self._request, self._state = request, replace(self._state, busy=True)
+            if not self.state.busy and (self._noted or isinstance(request, ReadArbiter)):
+                self._request, self.state = request, replace(self.state, busy=True)
                 self._asked.set()
 
     def publish(self, survey: Survey) -> None:
@@ -95,26 +95,41 @@ class ArbiterLink:
 
     # For the thread.
 
+    @property
+    def is_asked(self) -> bool:
+        return self._asked.is_set()
+
+    @property
+    def interval(self) -> int:
+        """Between readings that nobody asks for."""
+        look = pace_of(self.project.rules).look
+        return max(look // 4, min(look, SECOND)) if self.state.failure else look
+
     def serve(self) -> None:
         """Wait for a request, or for the time of the next reading, and carry it out."""
-        look = pace_of(self.project.rules).look
-        self._asked.wait(max(look // 4, min(look, SECOND)) / SECOND if self._state.failure else look / SECOND)
+        self._asked.wait(self.interval / SECOND)
+        request = self.take_request()
+        if not self.closed:
+            self.report(request, *self.carry_out(request))
+
+    def take_request(self) -> Swap | ReadArbiter:
         with self._lock:
-            before, request, self._request = self._state, self._request, ReadArbiter()
-            self._state = replace(before, busy=True)
+            request, self._request = self._request, ReadArbiter()
+            self.state = replace(self.state, busy=True)
             self._asked.clear()
-        if self.closed:
-            return
-        reading, failure = self._carry_out(request)
-        uptime = native.elapsed()
+        return request
+
+    def report(self, request: Swap | ReadArbiter, reading: Reading | None, failure: str) -> None:
+        """Leave the answer for the next tick."""
+        before, uptime, look = self.state, native.elapsed(), pace_of(self.project.rules).look
         if isinstance(request, Swap):
             self._swap_failed = uptime if failure else 0
         elif reading and before.reading and self._swap_failed and uptime < self._swap_failed + 2 * look:
             failure = before.failure  # That it can be read does not show that it can be written.
         since = before.failing_since if before.failure else uptime
-        self._state = Arbitration(0, Known(), reading, False, uptime, failure, since)
+        self.state = Arbitration(0, Known(), reading, False, uptime, failure, since)
 
-    def _carry_out(self, request: Swap | ReadArbiter) -> tuple[Reading | None, str]:
+    def carry_out(self, request: Swap | ReadArbiter) -> tuple[Reading | None, str]:
         project = self.project
         try:
             self._exchange = self._exchange or Exchange(project, SECONDS)
@@ -127,7 +142,7 @@ class ArbiterLink:
                 error = MarvinError(
                     f"The arbiter's client failed with {type(error).__name__}."
                 )  # Its words may hold secrets.
-            return self._state.reading if isinstance(request, Swap) else None, " ".join(describe(error).split())
+            return self.state.reading if isinstance(request, Swap) else None, " ".join(describe(error).split())
 
 
 def _spelled(plea: Plea) -> str:
