@@ -19,6 +19,7 @@ from marvin_watch.policy.alerts import Kind
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.locate import project_root
 from marvin_watch.state.lock import WatcherLock
+from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
 from marvin_watch.watcher.clock import Clock
@@ -94,7 +95,7 @@ class Daemon:
             raise project.config_fault  # The last good config could tell nobody, so failing is the louder way.
         with ExitStack() as on_failure:
             lock = None if self._dry_run else on_failure.enter_context(closing(WatcherLock(project.home)))
-            engine = Engine(project, settings, self._clock, self._journal, lock)
+            engine = Engine(project, settings, self._clock, self._journal, lock, Runs(project.home))
             self._locks.push(on_failure.pop_all())
         engine.show_progress = self._progress
         self._clock.suit(settings.watch.quiet_after)

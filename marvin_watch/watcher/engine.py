@@ -19,7 +19,7 @@ from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import new_token, note_end
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
-from marvin_watch.policy.evidence import Process
+from marvin_watch.policy.evidence import Evidence, Process
 from marvin_watch.policy.plan import (
     Action,
     Beat,
@@ -85,7 +85,13 @@ def _launches(plan: Plan) -> bool:
 
 class Engine:
     def __init__(
-        self, project: Project, settings: Settings, clock: Clock, journal: Journal, lock: WatcherLock | None
+        self,
+        project: Project,
+        settings: Settings,
+        clock: Clock,
+        journal: Journal,
+        lock: WatcherLock | None,
+        runs: Runs,
     ) -> None:
         """With no lock it is a dry run."""
         self.project, self.settings, self.dry_run = project, settings, lock is None
@@ -93,7 +99,7 @@ class Engine:
         self._reading = clock.read()
         now = self._reading.now
         self.observer = Observer(project, now)
-        self.runs = Runs(project.home)
+        self.runs = runs
         self.buttons: Buttons | None = None
         self._set_up_buttons()
         self.state = SavedState(project.home, self._destinations(), self.runs.launch_times(), now)
@@ -106,9 +112,9 @@ class Engine:
         self.show_progress: Progress = _unseen
         self.transcript: Path | None = None
         self.holder_processes: dict[int, float] = {}
-        self._by_key = billed_by_key(settings)  # It reads files, so not at every tick.
+        self._read_accounts()
         self._sweeps = Sweeps()
-        self._housekeeping = Housekeeping(lambda text: self.log("warning", text))
+        self.housekeeping = Housekeeping(lambda text: self.log("warning", text))
         self._unreleased: str | None = None
         self._ticking, self._closing = threading.Lock(), False
         self._last_watched = lock.last_watched if lock else None
@@ -131,11 +137,9 @@ class Engine:
                     plan, finished = self._step()
             # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
-                self._housekeeping.after_tick(self.observer, plan, self.state.outbox)
+                self.housekeeping.after_tick(self.observer, plan, self.state.outbox)
                 if self.link:
-                    self._housekeeping.attempt(
-                        "answer other watchers", partial(self.link.publish, self.observer.survey)
-                    )
+                    self.housekeeping.attempt("answer other watchers", partial(self.link.publish, self.observer.survey))
             if finished:
                 wake_at = self._next_tick(plan, hints)
                 self._get_ready(plan, wake_at)
@@ -146,8 +150,8 @@ class Engine:
         """The plan, and whether it leaves nothing more to decide."""
         self._stop_if_closing()
         if not self.dry_run and self.observer.survey and not self._would_wait():
-            self.transcript = self._housekeeping.follow_transcript(self.project, self._clock.read().now)
-            self.holder_processes = self._housekeeping.follow_processes(self.project, self._clock.read().now)
+            self.transcript = self.housekeeping.follow_transcript(self.project, self._clock.read().now)
+            self.holder_processes = self.housekeeping.follow_processes(self.project, self._clock.read().now)
         plan = self._gather_and_decide(self._now())
         if _launches(plan):
             self._prepare_launch(plan)
@@ -162,7 +166,8 @@ class Engine:
 
     def reconfigure(self, project: Project, settings: Settings) -> None:
         self.project = self.observer.surveyor.project = project
-        self.settings, self._by_key = settings, billed_by_key(settings)
+        self.settings = settings
+        self._read_accounts()
         self._set_up_buttons()
         self._set_up_link()
         self.state.outbox.destinations = self._destinations()
@@ -192,7 +197,7 @@ class Engine:
             self.log("stopped", "The watcher was stopped." + goes_on * bool(self.state.policy_state.run))
             if self._lock:
                 self._lock.check()
-                self._housekeeping.sign_off(self.project)
+                self.housekeeping.sign_off(self.project)
                 self.state.save(self._clock.read().now)
 
     def _would_wait(self) -> bool:
@@ -202,6 +207,10 @@ class Engine:
     def _stop_if_closing(self) -> None:
         if self._closing:
             raise _Closing
+
+    def _read_accounts(self) -> None:
+        """It reads files, so it is done for a new config and before a launch, and not at every tick."""
+        self._vendors, self._by_key = vendors(self.settings), billed_by_key(self.settings)
 
     def _destinations(self) -> list[Destination]:
         return [] if self.dry_run else destinations(self.settings.alerts, self.project.home.apprise, self.buttons)
@@ -233,7 +242,7 @@ class Engine:
         else:
             self.link = None
             if not self.dry_run:  # Or successors would be held to a permit that nobody renews.
-                self._housekeeping.attempt("forget the arbiter", lambda: project.home.arbiter.unlink(True))
+                self.housekeeping.attempt("forget the arbiter", lambda: project.home.arbiter.unlink(True))
 
     def _catch_up(self, hints: Hints) -> None:
         assert self.plan
@@ -298,13 +307,13 @@ class Engine:
             self.runs.cool_down()
 
     def _warm_up(self) -> None:
-        self._housekeeping.attempt("start the successor's parent process", self.runs.warm_up)
+        self.housekeeping.attempt("start the successor's parent process", self.runs.warm_up)
 
     def _prepare_launch(self, plan: Plan) -> None:
         self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
         if not self.state.fault:
             self._warm_up()
-            self._by_key = billed_by_key(self.settings)
+            self._read_accounts()
             successor = plan.policy_state.run and self.settings.successor_named(plan.policy_state.run.successor)
             if successor and self.observer.survey:
                 actions.prepare(successor, self.observer.survey, self.settings, self.runs)
@@ -323,6 +332,10 @@ class Engine:
         return plan if holds else self._gather_and_decide(self._now())
 
     def _gather_and_decide(self, now: int) -> Plan:
+        evidence = self.gather(now)
+        return decide(self.state.policy_state, evidence, self.settings, now, new_token())
+
+    def gather(self, now: int) -> Evidence:
         run = self.state.policy_state.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()
@@ -335,12 +348,12 @@ class Engine:
             fault=self._fault,
             by_key=self._by_key,
             no_snapshot=self.runs.no_snapshot,
-            vendors=vendors(self.settings),
+            vendors=self._vendors,
             titles=titles(self.settings),
             dry_run=self.dry_run,
         )
         self.observer.surveyor.arrivals.watching |= not evidence.blind
-        return decide(self.state.policy_state, evidence, self.settings, now, new_token())
+        return evidence
 
     def _commit(self, plan: Plan) -> None:
         events, first = plan.events, self.plan is None
@@ -358,7 +371,7 @@ class Engine:
             elif name == "ended":
                 fields = self.runs.work(fields["run"]) | fields
                 noting = partial(note_end, self.project.home, text, fields, plan.now)
-                self._housekeeping.attempt("note the run's end for the session it replaced", noting)
+                self.housekeeping.attempt("note the run's end for the session it replaced", noting)
             self.log(name, text, **fields, **where)
         self._post(plan.alerts, self.observer.survey, plan.now)
         if not self.dry_run:
@@ -397,21 +410,21 @@ class Engine:
                     return False
                 case TakeLease() if survey and not self._fault:
                     actions.take_lease(action, survey)
-                    self._housekeeping.attempt("remove old runs", self.runs.tidy)
+                    self.housekeeping.attempt("remove old runs", self.runs.tidy)
                 case Spawn() if survey and not self.runs.is_starting(action.run):
                     actions.spawn(action, survey, self.settings, self.runs)
                     return False
                 case Release():
                     actions.release(action, self.project)
                 case Beat():
-                    self._housekeeping.attempt("beat for the successor", lambda: actions.beat(action, self.project))
+                    self.housekeeping.attempt("beat for the successor", lambda: actions.beat(action, self.project))
                     return False
                 case BeatForHolder(note):
                     beat = partial(beat_for_holder, self.project, note, self._clock.read().now)
-                    self._housekeeping.attempt("beat for the agent that waits at its prompt", beat)
+                    self.housekeeping.attempt("beat for the agent that waits at its prompt", beat)
                     return False
                 case StopRun():
-                    self._housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
+                    self.housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
                     return False
                 case Note() if self.link:
                     return not self.link.note(action) and not self.link.fault
@@ -439,6 +452,6 @@ class Engine:
             plan.now + glance,
             self._sweeps.next_routine(watch, hints.all_watched),
             self._sweeps.ahead_of_verdict(plan),
-            None if plan.evidence.blind else self._housekeeping.due_at,
+            None if plan.evidence.blind else self.housekeeping.due_at,
         )
         return min(filter(None, times))

@@ -6,7 +6,9 @@ from copy import copy
 
 from marvin_watch.memory.arrivals import Arrivals
 from marvin_watch.policy.state import PolicyState
+from tests.simulation.world import World
 
+_SUPPLIED_CLOCKS = (World.read_clock.__code__, World.read_uptime.__code__)
 _IMPURE_MODULES = {"time", "posix", "nt", "io", "_io", "_socket"}
 _IMPURE_METHODS = {"datetime.now", "datetime.utcnow", "datetime.today", "date.today", "Random.random"}
 _SPELLS_A_TIME = {"localtime", "gmtime", "strftime"}
@@ -14,9 +16,15 @@ _SPELLS_A_TIME = {"localtime", "gmtime", "strftime"}
 
 def purely(function):
     def watched(*arguments):
+        def note(frame, event, called):
+            if event == "c_call":
+                calls.add((called.__module__, called.__qualname__))
+            elif frame.f_code in _SUPPLIED_CLOCKS:
+                calls.add(("time", frame.f_code.co_name))
+
         calls, before, profile = set(), _contents(arguments), sys.getprofile()
         gc.disable()  # A collection would run other code's callbacks and finalizers.
-        sys.setprofile(lambda frame, event, called: event == "c_call" and calls.add(_name(called)))
+        sys.setprofile(note)
         try:
             result = function(*arguments)
         finally:
@@ -32,10 +40,6 @@ def purely(function):
         return result
 
     return watched
-
-
-def _name(called):
-    return called.__module__, called.__qualname__
 
 
 def _contents(arguments):

@@ -1,9 +1,10 @@
 """The docs' diagrams are drawn from the tables, so the tables must say what the rules do."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from marvin_watch.policy import verdict
-from tests.simulation.story import tell
+from tests.policy.timeline import Timeline, timelines_in
 
 
 def test_each_case_comes_to_the_states_that_it_lists(monkeypatch):
@@ -18,8 +19,9 @@ def test_each_case_comes_to_the_states_that_it_lists(monkeypatch):
         return question, ask, ()
 
     monkeypatch.setattr(verdict, "CASES", [watched(question, rule) for question, rule, _ in verdict.CASES])
-    for seed in range(40):
-        tell(seed, days=1)
-        if seen == listed:
-            break
+    for name in ("verdict", "successors", "clocks", "alerts"):
+        for lines in timelines_in(Path(__file__).with_name("timelines") / f"{name}.txt").values():
+            Timeline().play(lines)
+            if seen == listed:
+                return
     assert seen == listed

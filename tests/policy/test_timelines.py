@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from marvin_watch.memory import survey
+from marvin_watch.watcher import engine
 from tests.policy.purity import purely
 from tests.policy.timeline import Timeline, timelines_in
-from tests.simulation import watcher
 
 TIMELINES = [
     pytest.param(lines, id=f"{file.stem}: {title}")
@@ -18,14 +19,13 @@ def play(*lines):
 
 
 @pytest.mark.parametrize("lines", TIMELINES)
-def test_timeline(lines, monkeypatch, zone):
-    zone("UTC")
-    monkeypatch.setattr(watcher, "assess", purely(watcher.assess))
-    monkeypatch.setattr(watcher, "decide", purely(watcher.decide))
+def test_timeline(lines, monkeypatch):
+    monkeypatch.setattr(survey, "assess", purely(survey.assess))
+    monkeypatch.setattr(engine, "decide", purely(engine.decide))
     Timeline().play(lines)
 
 
-@pytest.mark.parametrize("steps", range(9))
+@pytest.mark.parametrize("steps", range(16))
 def test_a_watcher_killed_at_any_step_of_a_launch_loses_no_alert_and_starts_no_twin(steps):
     play(
         "successors claude",

@@ -6,30 +6,28 @@ import tomllib
 from contextlib import suppress
 from functools import cache
 
-from marvin_watch.alerts.wording import compose
-from marvin_watch.arbiter.claims import EMPTY
+from marvin_watch.arbiter.known import load_known
+from marvin_watch.arbiter.store import Stored
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
-from marvin_watch.base.times import SECOND, format_duration, parse_duration
+from marvin_watch.base.times import MINUTE, SECOND, format_duration, parse_duration
 from marvin_watch.base.usage import Spent, Window
 from marvin_watch.memory import notes
-from marvin_watch.memory.ending import died
-from marvin_watch.memory.notes import Note
+from marvin_watch.memory.ending import Ending, died
 from marvin_watch.policy import spending
 from marvin_watch.policy.evidence import Screen, ToolCall, Wait
 from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
-from marvin_watch.project.settings import Settings
 from tests.simulation.arbiter import Store
-from tests.simulation.disk import FORGED
-from tests.simulation.watcher import Watcher
+from tests.simulation.watcher import PHONE, Watcher
 from tests.simulation.witness import Witness
-from tests.simulation.world import EPOCH, Machine, World
+from tests.simulation.world import EPOCH, FORGED, POISON, World
 from tests.simulation.writers import Cli, Ferry
 
 _PRESETS = ("claude", "codex", "gemini")
-_FLEET = ("order", "claim", "result", "review", "heartbeat", "message", "interrupt", "offer", "recommendation")
+_WORKER_BEATS_EVERY = 4 * MINUTE
+_FLEET = ("order", "claim", "result", "review", "heartbeat", "message")
 
 
 def timelines_in(file):
@@ -48,16 +46,25 @@ def _duration(text):
     return -parse_duration(text[1:]) if text.startswith("-") else parse_duration(text.lstrip("+"))
 
 
+def _next_step(notification):
+    return notification.body.partition("What happens next")[2]
+
+
 class Timeline(Witness):
     def __init__(self):
         self.delay = SECOND
         self.world = World(self, lambda: self.delay)
-        self.config, self.watchers = {"watch": {}, "alerts": {}, "launch": {}}, ["home"]
+        self.config, self.watchers = {"watch": {}, "alerts": {"urls": [PHONE]}, "launch": {}}, ["home"]
         self.chains, self.places, self.ferries, self.habits = {}, {}, set(), {}
         self.accounts, self.first_alert = {}, None
         self.children, self.kept, self.news = {}, {}, []
+        self.let_go = {}  # When each task's worker stopped its heartbeats.
 
     def play(self, lines):
+        with self.world:
+            self._play(lines)
+
+    def _play(self, lines):
         at, expected = 0, False
         for step, (place, words) in enumerate(lines, 1):
             try:
@@ -104,18 +111,17 @@ class Timeline(Witness):
                 raise ValueError("not understood")
 
     def _begin(self):
-        for name in dict.fromkeys([*self.watchers, *self.places.values()]):
-            Machine(self.world, name)
-        for name in self.watchers:
+        self.world.add_machines(dict.fromkeys([*self.watchers, *self.places.values()]))
+        for name, machine in self.world.machines.items():
             chain = [
                 {"name": name} | ({"preset": vendor} if vendor in _PRESETS else {"command": [name]})
                 for name in self.chains.get(name, self.chains.get(None, ()))
                 for vendor in [name.partition("-")[0]]
             ]
-            settings = Settings(**self.config, successor=chain)
-            self.rules = settings.rules
-            watcher = Watcher(self.world.machines[name], settings, self._act_out)
-            watcher.vendors |= self.accounts
+            machine.configure(chain, **self.config)
+        for name in self.watchers:
+            watcher = Watcher(self.world.machines[name], self._act_out)
+            watcher.accounts = self.accounts
             watcher.start()
 
     def _act_out(self, child):
@@ -143,7 +149,7 @@ class Timeline(Witness):
                 child.machine.after(_duration("5m"), self._work, child)
 
     def started(self, child):
-        assert not any("POISON" in failure for failure in child.failures)
+        assert POISON not in child.handoff
         assert not self.world.arbiter or all(each.ending or each.machine.asleep for each in self.children.values())
         self.children[child.successor] = child
         self._report(f"launch:{child.successor}", child.machine)
@@ -166,9 +172,9 @@ class Timeline(Witness):
             for watcher in (watcher for watcher in watchers if only in ("", watcher.machine.name)):
                 key, _, value = word.rpartition("=")
                 if key == "says":
-                    assert value in compose(self.last_alert, "").title + compose(self.last_alert, "").body
+                    assert value in self.last_alert.title + self.last_alert.body
                     continue
-                assert self._fact(key, watcher) == value, f"{watcher.machine.name}: {watcher.verdict.reason}"
+                assert self._fact(key, watcher) == value, f"{watcher.machine.name}: {watcher.plan.verdict.reason}"
         wanted = [
             what
             for word in words
@@ -182,14 +188,15 @@ class Timeline(Witness):
         ]
 
     def _fact(self, key, watcher):
-        situation, verdict = watcher.situation, watcher.verdict
+        plan = watcher.plan
+        situation, verdict, policy_state = plan.evidence.situation, plan.verdict, plan.policy_state
         match key:
             case "":
                 return verdict.state
             case "holder":
                 return situation.holder.lease.agent
             case "term":
-                return str(watcher.machine.known.claim.number)
+                return str(load_known(watcher.machine.project.home).claim.number)
             case "swaps":
                 return f"{self.world.arbiter.swaps}"
             case "cause":
@@ -201,24 +208,22 @@ class Timeline(Witness):
             case "changes":
                 return format_duration(verdict.next_change - watcher.machine.skew - EPOCH).replace(" ", "")
             case "told":
-                latest = max(watcher.children.values(), key=lambda child: child.situation.holder.began)
-                return ",".join(failure.partition(":")[0] for failure in latest.failures)
+                failures = watcher.keepers.latest.handoff.partition("before you failed:\n\n")[2].partition("\n\n")[0]
+                return ",".join(re.findall(r"(?m)^- ([^:]+):", failures))
             case "dollars" | "tokens":
-                amount = getattr(spending.spent_today(watcher.policy_state, watcher.machine.clock), key)
+                amount = getattr(spending.spent_today(policy_state, watcher.machine.clock), key)
                 return "unknown" if amount is None else f"{amount:g}"
             case "allowed":
-                return f"{max(watcher.children.values(), key=lambda child: child.spawned).dollars:g}"
+                return f"{watcher.keepers.latest.dollars:g}"
             case "next-try":
-                return re.search(r", in ([^.]+)\.", self.last_alert.next_step)[1].split()[0]
+                return re.search(r", in ([^.]+)\.", _next_step(self.last_alert))[1].split()[0]
             case "priority":
                 return self.last_alert.priority
             case "answers" | "first-answers":
                 alert = self.last_alert if key == "answers" else self.first_alert
-                return ",".join(
-                    each for each in alert.answers if alert.occasion in standing(watcher.policy_state, each)
-                )
+                return ",".join(each for each in alert.answers if alert.occasion in standing(policy_state, each))
             case "advice":
-                return "start" if "Start an agent yourself" in self.last_alert.next_step else "wait"
+                return "start" if "Start an agent yourself" in _next_step(self.last_alert) else "wait"
         raise ValueError(f"no such fact: {key}")
 
     def _happen(self, who, *words):
@@ -243,7 +248,7 @@ class Timeline(Witness):
         child = self.children.get(who)
         machine = self.world.machines[self.places.get(who, self.watchers[0])]
         kind = Ferry if who in self.ferries else Cli
-        writer = child.writer if child else kind(machine, who.partition("/")[0], self.rules)
+        writer = child.writer if child else kind(machine, who.partition("/")[0])
         match words:
             case "briefs", *sections:
                 writer.brief(**dict(section.split("=") for section in sections))
@@ -254,20 +259,19 @@ class Timeline(Witness):
                 if self.world.now + _duration(interval) < EPOCH + _duration(end) + SECOND:
                     writer.machine.after(_duration(interval), self._do, who, *words)
             case "is", "busy", length:
-                writer.beat(notes.spell(Note(excuse=_duration(length))))
+                writer.beat(_duration(length))
             case "takes", *note:
                 writer.take(*note)
             case "loses", "trust":
-                self.world.untrusted.add(who)
-                for each in self.world.machines.values():
-                    each.disk.forget()
-                    each.watcher.poke()
+                self.world.distrust(who)
             case ("forces",):
                 writer.take(force=True)
+            case "releases", note if kind is Cli:
+                writer.release(notes.read(note).ending or Ending(text=note))
             case "releases", *note:
                 writer.release(*note)
             case "dies", *how:
-                writer.release(notes.spell(died(self._death(writer.machine, *how))))
+                writer.release(died(self._death(writer.machine, *how)))
             case "exits", code, *how:
                 child.end(int(code), self._death(child.machine, *how) if how else None)
             case "finishes", *summary:
@@ -291,14 +295,23 @@ class Timeline(Witness):
                 child.hang(self._death(child.machine, *how))
             case "writes", kind, *task if kind in _FLEET:
                 writer.act(kind, *task)
+                if kind == "claim":
+                    writer.machine.after(_WORKER_BEATS_EVERY, self._beat_for_task, writer, *task, self.world.now)
+                elif kind in ("heartbeat", "result"):
+                    self.let_go[task[0]] = self.world.now
             case _:
                 raise ValueError("not understood")
+
+    def _beat_for_task(self, worker, task, claimed):
+        if self.let_go.get(task, 0) < claimed:
+            worker.act("heartbeat", task)
+            worker.machine.after(_WORKER_BEATS_EVERY, self._beat_for_task, worker, task, claimed)
 
     def _death(self, machine, cause, resets_in=None, vendor=""):
         return Death(Cause(cause), resets_in and machine.clock + _duration(resets_in), *account_in(vendor) or ())
 
     def _befall(self, machine, *words):
-        watcher = machine.watcher
+        watcher, human = machine.watcher, Cli(machine, machine.name).commands()
         match words:
             case ("sleeps" | "wakes" as what,):
                 machine.sleep() if what == "sleeps" else machine.wake()
@@ -307,7 +320,7 @@ class Timeline(Witness):
             case ("loses" | "finds") as what, "the", "arbiter":
                 machine.lose_arbiter(what == "loses")
             case "misses", "an", "answer":
-                watcher.link.drops_answers += 1
+                self.world.arbiter.answers_to_drop.append(machine)
             case "clock", step:
                 machine.step_clock(_duration(step))
             case ("stops" | "signs-off" as what,):
@@ -315,35 +328,37 @@ class Timeline(Witness):
             case "stops", "after", steps, "steps":
                 watcher.dies_in = int(steps)
             case "cannot", "spawn":
-                watcher.spawns = False
+                watcher.keepers.can_start = False
             case ("starts",):
                 watcher.start()
             case ("blind" | "sees" as what,):
                 watcher.blind = "The channel is missing." if what == "blind" else None
                 watcher.poke()
             case "disk", ("full" | "mended") as what:
-                watcher.fault = "The disk is full." if what == "full" else None
-                watcher.poke()
+                watcher.fill_disk(what == "full")
             case "pauses", length:
-                watcher.set_pause(_duration(length))
+                with human as marvin:
+                    marvin.pause(length)
             case ("unpauses",):
-                watcher.set_pause(0)
+                with human as marvin:
+                    marvin.unpause()
             case "notes", "a", ("task" | "turn") as what:
-                watcher.noted = {"task_noted": machine.clock, "mid_turn": what == "turn"}
+                watcher.by_hooks |= {"task_noted": machine.clock, "mid_turn": what == "turn"}
                 watcher.poke()
             case "shows", *question:
                 watcher.screen = Screen(Wait(machine.clock, question[0]) if question else None)
                 watcher.poke()
             case "rouses", successor:
-                watcher.woken = watcher.woken | {successor: machine.clock}
-                watcher.poke()
+                with human as marvin:
+                    marvin.wake(successor)
             case "sees", account, "work":
-                watcher.at_work = (account_in(account), machine.clock)
+                watcher.by_hooks["at_work"] = (account_in(account), machine.clock)
                 watcher.poke()
             case ("acks",):
-                watcher.ack()
+                with human as marvin:
+                    marvin.ack()
             case "hears", "from", other:
-                path = ("watch", other)
+                path = ("watch", f"watcher.{other}.json")
                 machine.receive(self.world.machines[other], path, self.world.machines[other].files[path])
             case _:
                 raise ValueError("not understood")
@@ -353,13 +368,13 @@ class Timeline(Witness):
             case "fails" | "recovers":
                 store.fail(what == "fails")
             case "is copied":
-                self.kept["arbiter"] = store.version, store.claim
+                self.kept["arbiter"] = store.stored
             case "is restored":
-                store.put(*self.kept["arbiter"])
+                store.put(self.kept["arbiter"])
             case "is emptied":
-                store.put(EMPTY, None)
+                store.put(None)
             case "is overwritten":
-                store.put("foreign", None)
+                store.put(Stored("foreign", b"Something else."))
             case _:
                 raise ValueError("not understood")
 
@@ -369,10 +384,10 @@ class Timeline(Witness):
             case "copies":
                 self.kept[path] = machine.files[path].record
             case "replays":
-                machine.write(path, self.kept[path])
+                machine.plant(path, self.kept[path])
             case "deletes":
-                machine.write(path, None)
+                machine.plant(path, None)
             case "forges":
-                machine.write(path, machine.files[path].record._replace(signature=FORGED))
+                machine.plant(path, machine.files[path].record._replace(signature=FORGED))
             case _:
                 raise ValueError("not understood")

@@ -4,11 +4,11 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
 from marvin_watch.base.usage import Spent
-from marvin_watch.memory import notes
-from marvin_watch.memory.ending import died
-from marvin_watch.memory.notes import Note
-from tests.simulation.disk import POISON
+from marvin_watch.memory.ending import Ending, How, died
+from tests.simulation.world import POISON
 from tests.simulation.writers import Cli
+
+_NEED_A_WORD, _LAST_WORDS = {"result", "heartbeat"}, {"review", "interrupt"}
 
 
 class Orchestrator:
@@ -52,7 +52,7 @@ class Orchestrator:
 
     def _be_busy(self):
         length = self.random.randint(1, 3) * HOUR
-        self.writer.beat(notes.spell(Note(excuse=length)))
+        self.writer.beat(length)
         return self._worked(length)
 
     def _stall(self):
@@ -60,9 +60,10 @@ class Orchestrator:
         return self.story.between(28 * MINUTE, 2 * HOUR)
 
     def _direct(self):
-        waiting = [name for name, task in self.machine.disk.unfinished.items() if task.keys() & {"result", "heartbeat"}]
+        tasks = self.machine.tasks
+        waiting = [name for name, kinds in tasks.items() if kinds & _NEED_A_WORD and not kinds & _LAST_WORDS]
         for name in waiting:
-            self.writer.act("review", name)
+            self.writer.act("review" if "result" in tasks[name] else "interrupt", name)
         if not waiting:
             self.writer.act("order", name := f"t{next(self.story.world.serial)}")
             self.story.machine().after(self.story.between(MINUTE, 5 * MINUTE), work_on, self.story, name)
@@ -78,8 +79,8 @@ class Orchestrator:
         if self.child and self.random.random() < 0.7:
             self.child.end(0)
         else:
-            other = "released: by hand" if isinstance(self.writer, Cli) else "bye"
-            self.writer.release(self.random.choice(("released", other)))
+            other = Ending(How.BY_HAND) if isinstance(self.writer, Cli) else "bye"
+            self.writer.release(self.random.choice((Ending(), other)))
 
     def _finish(self):
         if not isinstance(self.writer, Cli):
@@ -95,7 +96,7 @@ class Orchestrator:
         if self.child and self.random.random() < 0.7:
             self.child.end(1, some_death(self.story, self.machine))
         elif isinstance(self.writer, Cli):
-            self.writer.release(notes.spell(died(some_death(self.story, self.machine))))
+            self.writer.release(died(some_death(self.story, self.machine)))
 
 
 class Visitor(Orchestrator):
@@ -170,8 +171,8 @@ def act_out(story, child):
 
 
 def work_on(story, task):
-    worker = Cli(story.machine(), "worker", None)
+    worker = Cli(story.machine(), "worker")
     end = "result" if story.random.random() < 0.85 else "heartbeat"
-    if story.random.random() < 0.3:  # A worker need not claim what was assigned to it.
+    if story.random.random() < 0.3 or end == "heartbeat":  # A worker need not claim what was assigned to it.
         worker.machine.after(0, worker.act, "claim", task)
     worker.machine.after(story.between(MINUTE, HOUR), worker.act, end, task)

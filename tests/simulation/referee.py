@@ -2,27 +2,19 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
-from pathlib import Path
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from marvin_watch.arbiter.claims import STOPPING
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND, format_duration
-from marvin_watch.channel.fleet import Fleet
-from marvin_watch.handoff.findings import Findings
-from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
-from marvin_watch.memory.handover import Handover
 from marvin_watch.memory.lease import current_lease
-from marvin_watch.memory.session_notes import Notes
-from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.pages import read_memory
 from marvin_watch.project.config import LeaseRules
-from marvin_watch.project.home import NOWHERE
-from marvin_watch.project.trust import Membership
-from tests.simulation.disk import POISON
+from marvin_watch.project.trust import read_membership
 from tests.simulation.witness import Witness
-from tests.simulation.world import EPOCH
+from tests.simulation.world import EPOCH, POISON
 from tests.simulation.writers import Cli
 
 RULES = LeaseRules()
@@ -31,8 +23,6 @@ TOLD_WITHIN = (30 + 2 + 2 + 10 + 6) * MINUTE
 # How long after the last mishap the folder has synced and every watcher has settled.
 CALM_AFTER = 5 * MINUTE
 _SILENCE_TOLD = ("gone", "idle", "released", "finished", "exhausted", "vacant", "reminder", "escalation", "blind")
-_NO_FINDINGS = Findings(Handover(), Notes(), None, ())
-_NO_FLEET = Fleet(Path("channel"), None)
 
 
 @dataclass
@@ -221,7 +211,7 @@ class Referee(Witness):
             return 0
         now, watchers = self.world.now, [m.watcher for m in self.world.machines.values() if m.watcher]
         for watcher in watchers:
-            if watcher.policy_state.paused:
+            if watcher.engine.state.policy_state.paused:
                 self.disturbed[watcher.machine] = now
         # A watcher can only know of a silence that follows a word which reached it.
         on_duty = [
@@ -293,23 +283,16 @@ class Referee(Witness):
     def _one_holder(self):
         now = self.world.now
         if len(self.world.machines) > 1 and not self.tampered and self._is_calm(now) and now - self.last_write > MINUTE:
-            leases = (
-                current_lease(machine.disk.memory(machine.clock), RULES, machine.clock)
-                for machine in self.world.machines.values()
-            )
+            leases = map(_lease_on, self.world.machines.values())
             if len(holders := {lease and lease.agent for lease in leases}) > 1:
                 self._violated(2, f"the folder has synced, and machines name different holders: {holders}")
 
     # 3. Only verified, trusted text reaches a prompt.
 
     def _only_trusted_text(self, child):
-        project = SimpleNamespace(name="shop", agent=child.machine.name, rules=RULES, home=NOWHERE)
-        roster = Membership({}, {}, False, [])
-        survey = Survey(project, child.machine.clock, roster, child.memory, _NO_FLEET, child.situation)
-        prompt = "\n".join((*child.failures, handoff(survey, for_holder=True, findings=_NO_FINDINGS)))
-        if POISON in prompt:
+        if POISON in child.handoff:
             self._violated(3, "forged or untrusted text is in a prompt")
-        if child.memory.pages and "honest work" not in prompt:
+        if child.had_pages and "honest work" not in child.handoff:
             self._violated(3, "a successor starts with every page withheld")
 
     # 4. No runaway spending.
@@ -324,7 +307,7 @@ class Referee(Witness):
         # Long enough for a claim to have gone stale.
         quiet = max(self.news[machine], self.disturbed[machine]) < self.began[last] - 2 * CALM_AFTER
         # A record from a fast clock becomes work only at its date.
-        attention = machine.disk.workload().attention
+        attention = machine.watcher.plan.evidence.workload.attention
         quiet &= not attention or attention[0] - machine.skew < self.began[last]
         if clean and quiet and not last.ending.changed:
             self._violated(4, f"{machine.name} launches again after a run that made no progress")
@@ -342,7 +325,7 @@ class Referee(Witness):
             self._violated(4, f"{name} allows a run ${child.dollars} when ${left['dollars']} is left")
         if child.machine.watcher.settings.launch.hours:
             self.tally["launches by night"] += 1
-            if 7 <= datetime.fromtimestamp(child.spawned // SECOND).hour < 22:
+            if 7 <= datetime.fromtimestamp(child.spawned // SECOND, UTC).hour < 22:
                 self._violated(4, f"{name} launches outside its hours")
 
     def _within_budget(self, machine):
@@ -351,3 +334,8 @@ class Referee(Witness):
         for most, window in ((settings.launch.max_per_hour, HOUR), (settings.launch.max_per_day, DAY)):
             if len(starts) > most and self.world.now - starts[-most - 1] < window:
                 self._violated(4, f"{machine.name} launched more than {most} in {format_duration(window)}")
+
+
+def _lease_on(machine):
+    memory = read_memory(machine.project, read_membership(machine.project).keyring, machine.clock)
+    return current_lease(memory, RULES, machine.clock)

@@ -1,20 +1,17 @@
 """One seeded story: machines with their own configs, people who start orchestrators, and every kind of mishap."""
 
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from random import Random
 
-from marvin_watch.arbiter.claims import EMPTY
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel.records.marvin import Brief
-from marvin_watch.project.settings import Settings
 from tests.simulation.agents import Orchestrator, act_out
 from tests.simulation.arbiter import Store
-from tests.simulation.disk import FORGED, POISON
 from tests.simulation.referee import Referee
-from tests.simulation.watcher import Watcher
-from tests.simulation.world import EPOCH, Machine, World
+from tests.simulation.watcher import PHONE, Watcher
+from tests.simulation.world import EPOCH, FORGED, POISON, World
 from tests.simulation.writers import Cli, Ferry
 
 DAYS = 5
@@ -24,48 +21,52 @@ _CAPS = ((_TOKENS,), (_DOLLARS,), (_HOURS,), (), (), (), (), (_DOLLARS, _TOKENS,
 _CHAIN = ({"preset": "claude"}, {"preset": "codex"}, {"name": "spare", "preset": "claude"})
 
 
-def tell(seed, days=DAYS, arbiter=False, calm=1):
-    """The referee's tally after one story, which ends early if a promise is broken."""
+def tell(seed, days=DAYS, arbiter=False, calm=1, watchers=None):
+    """The referee's tally after one story, which ends early if a promise is broken. A lone watcher's is quickest."""
     story = Story(seed, arbiter, calm)
-    end = story.world.now + days * DAY
-    while story.world.now < end and not story.referee.tally.violations:
-        story.world.run_until(story.world.now + HOUR)
+    with story.world:
+        story.begin(watchers)
+        while story.world.now < EPOCH + days * DAY and not story.referee.tally.violations:
+            story.world.run_until(story.world.now + HOUR)
     story.referee.tally["hours"] = (story.world.now - EPOCH) // HOUR
     story.referee.tally["swaps"] = story.world.arbiter.swaps if arbiter else 0
     return story.referee.tally
 
 
-@cache
-def _settings(successors, per_hour, when_alone, delay, on_idle, caps):
+def _launch_table(per_hour, when_alone, delay, on_idle, caps):
     on = ["gone", "released", *["idle"] * on_idle]
     launch = {"max_per_hour": per_hour, "max_per_day": 4 * per_hour, "when_alone": when_alone, "delay": delay, "on": on}
-    return Settings(launch=launch | dict(caps), successor=_CHAIN[:successors])
+    return launch | dict(caps)
 
 
 class Story:
     def __init__(self, seed, arbiter=False, calm=1):
         """Everything happens `calm` times less often, but for the mishaps that are aimed at successors."""
-        self.calm = calm
-        self.random = random = Random(seed)
+        self.seed, self.arbiter, self.calm = seed, arbiter, calm
+        # Delays are drawn apart, so that one more write by the product does not make it another story.
+        self.random, self.spending, self._delays = Random(seed), Random(seed), Random(seed)
         self.referee = Referee(seed)
         # Up to `sync_delay`, and mostly far less.
-        self.world = self.referee.world = World(self.referee, lambda: int(random.random() ** 3 * 29 * SECOND) + 1)
+        self.world = self.referee.world = World(self.referee, lambda: int(self._delays.random() ** 3 * 29 * SECOND) + 1)
         self.world.untrusted.add("mallory")
+        self.world.hears_every_beacon = False
+
+    def begin(self, watchers):
+        random, arbiter = self.random, self.arbiter
         self.odds = random.choice(((8, 1, 1, 0.2), (3, 1, 3, 1), (1, 1, 8, 1)))
-        watchers = random.choice((2, 2, 2, 3) if arbiter else (1, 1, 2, 3))
+        by_chance = random.choice((2, 2, 2, 3) if arbiter else (1, 1, 2, 3))
+        watchers = watchers or by_chance
         chains = (1, 2, 3) if arbiter else (0, 1, 2, 3)
         if arbiter:
             self.odds = random.choice(((8, 1, 1, 0.2), (8, 1, 1, 0.2), self.odds))
-            Store(self.world, lambda: int(random.random() ** 4 * 4 * SECOND) + 1)
+            Store(self.world, lambda: int(self._delays.random() ** 4 * 4 * SECOND) + 1)
         shared = (random.choice((2, 4)), random.random() < 0.25, random.choice((0, 0, 0, 300)), random.random() < 0.2)
-        self.spending = Random(seed)
-        shared += (_CAPS[seed % len(_CAPS)],)
-        self.machines = [Machine(self.world, name) for name in "abcd"[: watchers + random.randint(0, 1)]]
-        self.watchers = [
-            Watcher(machine, _settings(random.choice(chains), *shared), self._act_out)
-            for machine in self.machines[:watchers]
-        ]
-        self.rules = self.watchers[0].rules
+        launch = _launch_table(*shared, _CAPS[self.seed % len(_CAPS)])
+        self.world.add_machines("abcd"[: watchers + random.randint(0, 1)])
+        self.machines = list(self.world.machines.values())
+        for machine in self.machines:
+            machine.configure(_CHAIN[: random.choice(chains)], launch=launch, alerts={"urls": [PHONE]})
+        self.watchers = [Watcher(machine, self._act_out) for machine in self.machines[:watchers]]
         namesake = self.machine()  # It signs as its machine's successors do.
         self.cast = [(Cli, namesake.name, namesake)]
         self.cast += [
@@ -138,23 +139,25 @@ class Story:
         kind, name, machine = self.random.choices(self.cast, (3, 3, 3, 1))[0]
         # Two runs under one name with no token cannot be told apart, and nothing is promised for them.
         if not self.referee.is_running(name):
-            self.referee.arrived(writer := kind(machine, name, self.rules))
+            self.referee.arrived(writer := kind(machine, name))
             Orchestrator(self, writer)
 
     def _send_message(self):
         machine = self.machine()
-        machine.after(0, Cli(machine, "human", None).act, "message")
+        machine.after(0, Cli(machine, "human").act, "message")
 
     def _ack(self):
         watcher = self.random.choice(self.watchers)
         if not watcher.machine.asleep:
-            watcher.ack()
+            with Cli(watcher.machine, watcher.machine.name).commands() as marvin:
+                marvin.ack()
             self.referee.acked()
 
     def _pause(self):
         watcher = self.random.choice(self.watchers)
         if watcher.running and not watcher.machine.asleep:
-            watcher.set_pause(self._a_while())
+            with Cli(watcher.machine, watcher.machine.name).commands() as marvin:
+                marvin.pause(self._a_while() / SECOND)
 
     def _kill_watcher(self, watcher=None, length=None):
         watcher = watcher or self.random.choice(self.watchers)
@@ -200,22 +203,22 @@ class Story:
             self.world.after(self._a_while(), store.fail, False)
 
     def _drop_answer(self):
-        self.random.choice(self.watchers).link.drops_answers += 1
+        self.world.arbiter.answers_to_drop.append(self.random.choice(self.watchers).machine)
 
     def _forget(self):
         store = self.world.arbiter
-        copy = self.random.choice(((EMPTY, None), (store.version, store.claim)))
+        copy = self.random.choice((None, store.stored))
         self.world.after(self._a_while(), self._restore, copy)
 
     def _restore(self, copy):
         self.referee.tally["restores"] += 1
-        self.world.arbiter.put(*copy)
+        self.world.arbiter.put(copy)
 
     def _force(self):
         """The human puts the holder out, and lets go at once."""
         if not (machine := self.machine()).asleep:
             with suppress(Refused):
-                (writer := Cli(machine, "boss", self.rules)).take(force=True)
+                (writer := Cli(machine, "boss")).take(force=True)
                 self.referee.tally["forced"] += 1
                 self.referee.left(writer, on_purpose=True)
                 writer.release()
@@ -234,15 +237,18 @@ class Story:
         match self.random.choice(("forge", "delete", "replay")):
             case "forge":
                 text = {"objective" if isinstance(record, Brief) else "note": POISON}
-                machine.write(path, record._replace(signature=FORGED, **text))
+                machine.plant(path, record._replace(signature=FORGED, **text))
             case "delete":
-                machine.write(path, None)
+                machine.plant(path, None)
             case "replay":
-                machine.after(self._a_while(), machine.write, path, record)
+                machine.after(self._a_while(), machine.plant, path, record)
 
     def _trouble(self, kind):
         def set_to(why):
-            setattr(watcher, kind, why)
+            if kind == "blind":
+                watcher.blind = why
+            else:
+                watcher.fill_disk(bool(why))
             self.referee.watcher_changed(watcher.machine)
             watcher.poke()
 

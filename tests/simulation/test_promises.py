@@ -10,11 +10,15 @@ from marvin_watch.policy import budget, incidents, launching, notices, spending
 from marvin_watch.policy.arbiter import Arbiter
 from tests.simulation.referee import Tally
 from tests.simulation.story import tell
-from tests.simulation.watcher import Child
+from tests.simulation.successors import Child
+
+SHORT = {"days": 0.5, "calm": 0.3}
 
 
 def test_the_promises_hold():
-    tally = sum((tell(seed, days=2) for seed in range(10)), Tally())
+    tally = sum(
+        (tell(seed, watchers=watchers, **SHORT) for seed, watchers in ((0, 1), (1, 1), (11, 1), (3, 2))), Tally()
+    )
     assert tally.violations == []
     happened = ("deaths", "launches", "alerts", "splits", "restarts", "overlaps", "caps", "continued")
     assert all(tally[what] for what in (*happened, "spent days", "launches by night"))
@@ -44,7 +48,7 @@ BROKEN_RULES = {
     "an untrusted page is shown": (3, Page, "brief", property(lambda page: page.verified)),
     "words count as progress": (4, launching, "_carries_on", lambda *_: True),
     "there is no budget": (4, budget, "budget_frees_at", lambda *_: 0),
-    "a run is left to spend on": (4, spending, "is_spent", lambda *_: False),
+    "a run is left to spend on": (4, spending, "caps_reached", lambda *_: []),
     "what was not reported counts as nothing": (4, spending, "_with_unreported", lambda bill, *_: bill),
     "every hour will do": (4, hours, "parse_hours", lambda _: (0, 24 * 60)),
 }

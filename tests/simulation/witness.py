@@ -15,7 +15,7 @@ class Witness:
         """Its watcher started or stopped."""
 
     def taking(self, machine):
-        """Its watcher is about to take the lease for a successor."""
+        """Its watcher takes the lease for a successor."""
 
     def started(self, child):
         """A successor's process began."""

@@ -1,160 +1,115 @@
-"""The two ways to write the memory: our command line, as `memory/writer.py` does it, and plain `ferry`."""
+"""Those who write in the world: a user of our real commands, and plain `ferry`."""
 
-from marvin_watch.base.errors import Refused
-from marvin_watch.channel.records.marvin import Brief, Holding
+import os
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from marvin_watch.api import Marvin
+from marvin_watch.channel.records.fleet import Message
+from marvin_watch.channel.records.tasks import Heartbeat, Interrupt
 from marvin_watch.memory import notes
-from marvin_watch.memory.arrivals import Arrivals
-from marvin_watch.memory.claiming import Request, given_to_run, start_after
-from marvin_watch.memory.ending import Ending, How
-from marvin_watch.memory.lease import current_lease, next_stamp, term_name
-from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
-from marvin_watch.memory.situation import assess
-from marvin_watch.memory.terms import LocalTerm
-from tests.simulation.disk import FORGED, Act
+from marvin_watch.memory.ending import Ending
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
+from marvin_watch.memory.writer import writing
+from tests.simulation.world import FORGED
+from tests.support import ferry
 
 
 class _Writer:
-    def __init__(self, machine, agent, rules, token=None, successor=False):
-        self.machine, self.agent, self.rules, self.token, self.successor = machine, agent, rules, token, successor
+    def __init__(self, machine, agent, token=None):
+        self.machine, self.agent, self.token = machine, agent, token
 
     def act(self, kind, task=""):
-        path = (kind, task or next(self.machine.world.serial))
-        self.machine.write(path, Act(kind, self.agent, self.machine.clock, task), self)
+        """Write a record of the fleet. A `heartbeat` is the last one of a worker that stopped."""
+        now = self.machine.clock
+        with self._with_ferry() as member:
+            match kind:
+                case "order":
+                    member.order(task, assigned_to="worker", requires_review=True)
+                case "heartbeat":
+                    member.write(Heartbeat(task, self.agent, "run", 1, now))
+                case "interrupt":
+                    member.write(Interrupt(task, "kill", "It is stale.", self.agent, now))
+                case "message":
+                    id = f"m{next(self.machine.world.serial)}"
+                    member.write(Message("ferryman/v1", id, "demo", self.agent, "all", now, now, "", {}, False, id))
+                case _:
+                    getattr(member, kind)(task)
 
-    def _write(self, record):
-        self.machine.write((type(record).__name__.lower(), self.agent), record, self)
+    @contextmanager
+    def _with_ferry(self):
+        member = _Member(self.machine.project.channel, self.agent, self.machine.world.seed_of(self.agent))
+        with self.machine.acting(self):
+            yield member
 
 
 class Cli(_Writer):
+    @classmethod
+    def of_watcher(cls, machine):
+        return cls(machine, machine.name, "the watcher's")
+
+    def brief(self, **sections):
+        with self.commands() as marvin:
+            marvin.brief(**sections or {"objective": ""})
+
+    def beat(self, busy_for=0):
+        with self._writing() as writer:
+            writer.beat(busy_for)
+
     def take(self, note="", force=False):
-        self._look()
-        if not force and self._someone_else_is_live():
-            raise Refused
-        self._hold(note, "take", force)
+        with self._writing() as writer:
+            writer.take(note, force=force)
 
-    def take_for_run(self, note):
-        self._look()
-        machine, stamp = self.machine, self._stamp(new_term=True)
-        if machine.world.arbiter:
-            machine.keep(given_to_run(machine.known, self.agent, stamp, self.token, machine.uptime))
-            stamp = machine.known.permit.token == self.token and start_after(machine.known.claim, stamp)
-        if stamp:
-            self._write_term(note, stamp, new_term=True, confirms=False)
-
-    def beat_for(self, note):
-        self._look()
-        if self.holds and not self.machine.known.is_anothers:
-            self._write_term(notes.spell(note), self._stamp(), new_term=False)
-
-    def beat(self, note=""):
-        self._look()
-        if self._token_is_old() or self._someone_else_is_live():
-            raise Refused
-        self._hold(note)
-
-    def brief(self, **changes):
-        self._look()
-        own = self.memory.verified(self.agent)
-        if self._token_is_old():
-            raise Refused
-        if self._someone_else_is_live():
-            if self.lease.agent != self.agent:
-                self._write_page((own.sections() if own else {}) | changes, self._stamp())
-            raise Refused
-        continues = self.holds and page_of_term(self.memory, self.lease)
-        sections = own.sections() if continues else first_page(self.memory, self._leading())
-        self._write_page(sections | changes, self._hold(""))
-
-    def release(self, note="released"):
-        self._look()
-        if not self.owns_term:
-            if self._someone_else_is_live():
-                raise Refused
-            if not self.lease or self.lease.agent != self.agent or self.lease.released or self.token:
-                return
-        dated = self._stamp() - notes.BACKDATE
-        self._write(Holding(self.agent, self.lease.start, dated + (dated == self.lease.start), note))
-        if self.local.term:
-            self.machine.local = self.local._replace(released=True)
+    def release(self, ending=Ending()):  # noqa: B008
+        with self._writing() as writer:
+            writer.release(ending)
 
     def finish(self, summary=""):
-        self.brief(next="") if self.machine.disk.memory(self.machine.clock).pages else self.beat()
-        self.release(notes.spell(Ending(How.DONE, summary)))
+        with self.commands() as marvin:
+            marvin.done(summary)
 
-    def _look(self):
-        self.now = self.machine.clock
-        self.memory = self.machine.disk.memory(self.now)
-        self.lease = current_lease(self.memory, self.rules, self.now)
-        self.local = self.machine.local.of(self.lease)
-        self.owns_term = bool(self.lease) and self.lease.agent == self.agent and self.local.token == self.token
-        self.holds = self.owns_term and not self.lease.released
+    @contextmanager
+    def commands(self):
+        machine, project = self.machine, self.machine.project
+        if not (key := project.home.keys / f"{self.agent}.key").exists():
+            key.touch(0o600)
+            key.write_text(machine.world.seed_of(self.agent))
+        variables = {TOKEN_VARIABLE: self.token, SUPERVISED_VARIABLE: "1"} if self.token else {}
+        try:
+            with patch.dict(os.environ, variables), machine.acting(self):
+                yield Marvin(lambda: project, project.home, self.agent)
+        finally:
+            machine.poke()
 
-    def _leading(self):
-        return leading_page(self.memory, self.lease, self.now, self.local.began_from)
-
-    def _stamp(self, new_term=False):
-        return next_stamp(self.memory, self.agent, self.now, new_term=new_term)
-
-    def _token_is_old(self):
-        return self.token and (self.token != self.local.token or self.lease.released)
-
-    def _someone_else_is_live(self):
-        if not self.lease or self.lease.released or self.holds:
-            return False
-        watcher = self.machine.watcher
-        arrivals = as_loaded(watcher.arrivals, self.now) if watcher else Arrivals()
-        sightings = self.machine.disk.sightings[-30:]
-        return assess(self.memory, self.local, sightings, arrivals, self.rules, self.now).holder.is_live(self.now)
-
-    def _hold(self, note, command="", force=False):
-        machine, stamp, new_term = self.machine, self._stamp(new_term=not self.holds), not self.holds
-        store, permit = machine.world.arbiter, machine.known.permit
-        if store and (new_term or self.now >= permit.ends_as_of(self.lease.term, machine.uptime, self.now)):
-            request = Request(self.agent, self.lease, self.holds, stamp, command, force, self.successor)
-            claim = store.win(machine, request, self.rules, self.token)
-            if new_term or claim.term != self.lease.term:
-                stamp, new_term = claim.written, True
-        return self._write_term(note, stamp, new_term)
-
-    def _write_term(self, note, stamp, new_term, confirms=True):
-        if new_term:
-            leading = self._leading()
-            self.machine.local = LocalTerm(
-                term_name(self.agent, stamp), leading and leading.agent, self.token, confirms
-            )
-        elif self.token:
-            self.machine.local = self.local._replace(confirmed=True)
-        self._write(Holding(self.agent, stamp if new_term else self.lease.start, stamp, note))
-        return stamp
-
-    def _write_page(self, sections, stamp):
-        self._write(Brief(self.agent, updated_at=stamp, **{"objective": ""} | sections))
+    @contextmanager
+    def _writing(self):
+        with self.commands(), writing(self.machine.project, self.agent, self.token) as writer:
+            yield writer
 
 
 class Ferry(_Writer):
     """It is never refused, and never moves `taken_at`."""
 
-    def take(self, note="", force=True, back=0):
-        before, at = self._own("holding"), self.machine.clock - back
-        self._write(Holding(self.agent, before.taken_at if before else at, at, note))
+    def take(self, note="", force=True):
+        with self._with_ferry() as member:
+            member.take(note)
 
-    beat = take
+    def beat(self, busy_for=0):
+        self.take(notes.spell(notes.Note(excuse=busy_for)))
 
-    def brief(self, **changes):
-        self._write((self._own("brief") or Brief(self.agent, ""))._replace(updated_at=self.machine.clock, **changes))
-        self.take()
+    def brief(self, **sections):
+        with self._with_ferry() as member:
+            member.brief(**sections)
 
     def release(self, note="released"):
-        if self._own("holding"):
-            self.take(note, back=notes.BACKDATE)
+        holding = self.machine.files.get(("holding", self.agent))
+        if holding and holding.record:
+            with self._with_ferry() as member:
+                member.release(note if isinstance(note, str) else notes.spell(note))
 
-    def _own(self, kind):
+
+class _Member(ferry.Ferry):
+    def _own(self, kind, prefix):
         # The real `ferry` would sign a forgery anew, and no reader could tell. This one starts afresh.
-        record, _ = self.machine.disk.present.get((self.agent, kind), (None, 0))
+        record = super()._own(kind, prefix)
         return record if record and record.signature != FORGED else None
-
-
-def as_loaded(arrivals, now):
-    """What `load_arrivals` makes of saved ones."""
-    marks = arrivals.marks.items()
-    return Arrivals({key: mark._replace(at=min(mark.at, now), first=min(mark.first, now)) for key, mark in marks})
