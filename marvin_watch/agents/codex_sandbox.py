@@ -1,5 +1,6 @@
 """Codex's sandbox: the permission profile of a run, which keeps the limits of the user's own profile."""
 
+import os
 import re
 import sys
 import tomllib
@@ -13,7 +14,6 @@ from marvin_watch.agents.records import Record, field, merged, table_at, text_at
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 
-_HIDDEN = ("deny", "none")
 _PROJECT = (":workspace_roots", ":project_roots")
 _SCAN_DEPTH = "glob_scan_max_depth"
 
@@ -50,16 +50,13 @@ def profile(launch: LaunchSpec, config_folder: Path) -> Record | None:
     config = users_config(launch, config_folder)
     users = _users_profile(config)
     rules = _rules(users, launch)
-    hidden = {path: "deny" for path, access in rules.items() if access in _HIDDEN and path != ":root"}
     if launch.access is Access.FULL:
+        hidden = {path: access for path, access in rules.items() if access == "deny" and path != ":root"}
         if not hidden:
             return None
-        paths = {":root": "write"}
+        filesystem: Record = {":root": "write", **hidden}
     else:
-        paths = _readable(launch, users, rules) | _writable(launch, rules)
-        paths |= {str(path.resolve()): "read" for path in launch.guarded if not _is_hidden(path, rules, launch)}
-    # Ours names only the folders that a run needs, and so may open one inside a hidden folder.
-    filesystem: Record = paths | {path: "deny" for path in hidden if paths.get(path) != "write"}
+        filesystem = _confined(launch, rules)
     if depth := field(users, "filesystem", _SCAN_DEPTH):
         filesystem[_SCAN_DEPTH] = depth
     if launch.access is Access.ORCHESTRATE:
@@ -70,7 +67,7 @@ def profile(launch: LaunchSpec, config_folder: Path) -> Record | None:
 
 
 def hides(launch: LaunchSpec, config_folder: Path, path: Path) -> bool:
-    return _is_hidden(path, _rules(_users_profile(users_config(launch, config_folder)), launch), launch)
+    return _access(path, _rules(_users_profile(users_config(launch, config_folder)), launch)) == "deny"
 
 
 def _users_profile(config: Record) -> Record:
@@ -84,49 +81,51 @@ def _users_profile(config: Record) -> Record:
 
 
 def _rules(users: Record, launch: LaunchSpec) -> dict[str, str]:
-    """The access to each path or pattern, spelled in full."""
+    """The user's "read", "write" or "deny" for each path or pattern, spelled in full."""
+    special = {":tmpdir": launch.env.get("TMPDIR") or "/tmp", ":slash_tmp": "/tmp"}
 
     def full(path: str) -> str:
-        return str(user_home(launch.env) / path[2:]) if path == "~" or path.startswith("~/") else path
+        if path == "~" or path.startswith("~/"):
+            return str(user_home(launch.env) / path[2:])
+        return special.get(path, path)
 
-    roots = [str(launch.cwd.resolve()), *map(full, table_at(users, "workspace_roots"))]
-    rules: dict[str, str] = {}
+    roots = [str(launch.cwd), *map(full, table_at(users, "workspace_roots"))]
+    # A profile that extends none of Codex's own lists all that may be read.
+    rules = {":root": "read" if not users or users["extends"] else "deny"}
     for key, value in table_at(users, "filesystem").items():
         below = value if isinstance(value, dict) else {".": value}
         for base in roots if key in _PROJECT else [full(key)]:
-            rules |= {str(Path(base, path)): access for path, access in below.items() if isinstance(access, str)}
+            for name, access in below.items():
+                if isinstance(access, str):
+                    path = base if base.startswith(":") else os.path.realpath(Path(base, name))
+                    rules[path] = "deny" if access == "none" else access
     return rules
 
 
-def _is_hidden(path: Path, rules: Mapping[str, str], launch: LaunchSpec) -> bool:
+def _access(path: Path, rules: Mapping[str, str]) -> str:
     """The rule for the nearest folder counts."""
-    by_place = {Path(name).resolve(): access for name, access in rules.items() if not name.startswith(":")}
-    by_place.setdefault(launch.cwd.resolve(), "read")
     path = path.resolve()
-    return next((by_place[place] for place in (path, *path.parents) if place in by_place), "") in _HIDDEN
+    return next((rules[str(place)] for place in (path, *path.parents) if str(place) in rules), rules[":root"])
 
 
-def _readable(launch: LaunchSpec, users: Record, rules: Mapping[str, str]) -> dict[str, str]:
-    """What the user's profile lets it read, and what our own commands need."""
-    root = rules.get(":root") or ("read" if not users or users["extends"] else "deny")
-    if root not in _HIDDEN and not any(access in _HIDDEN for access in rules.values()):
-        return {":root": "read"}
-    paths = [] if root in _HIDDEN else [":root"]
-    paths += [path for path, access in rules.items() if access not in _HIDDEN]
-    paths += map(str, (launch.cwd.resolve(), launch.folder, sys.prefix, sys.base_prefix, Path(__file__).parents[1]))
-    return dict.fromkeys(paths, "read")
-
-
-def _writable(launch: LaunchSpec, rules: Mapping[str, str]) -> dict[str, str]:
+def _confined(launch: LaunchSpec, rules: Mapping[str, str]) -> dict[str, str]:
+    """The user's rules without their right to write, and then what a run needs."""
     if odd := next((path for path in launch.writable if re.search(r"[][*?]", str(path))), None):
         raise MarvinError(f"Codex's sandbox would read {odd} as a pattern.", "Rename it without [, ], * and ?.")
-    paths = {str(path): "write" for folder in launch.writable for path in _opened(folder, launch)}
-    # What the user keeps read-only in these folders stays so.
-    for path, access in rules.items():
-        is_inside = any(map(Path(path).is_relative_to, launch.writable))
-        if access == "read" and is_inside and Path(path).exists():
-            paths[str(Path(path).resolve())] = "read"
-    return paths
+    opened = {str(path): "write" for folder in launch.writable for path in _opened(folder, launch)}
+    paths = {":root": rules[":root"].replace("write", "read"), **opened}
+    for path, access in sorted(rules.items()):  # A folder comes before what is in it.
+        if path in (":root", str(launch.cwd.resolve())) or (access == "deny" and path in opened):
+            continue
+        if access == "write" and any(map(Path(path).is_relative_to, launch.writable)):
+            if _access(Path(path), paths) != "write":
+                paths[path] = access
+        elif access == "deny" or path.startswith(":") or os.path.exists(path):
+            paths[path] = access.replace("write", "read")
+    ours = (launch.cwd, launch.folder, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[1])
+    paths |= {str(path.resolve()): "read" for path in ours if _access(path, paths) == "deny"}
+    paths |= {str(path.resolve()): "read" for path in launch.guarded if _access(path, paths) == "write"}
+    return {path: access for path, access in paths.items() if (path, access) != (":root", "deny")}
 
 
 def _opened(folder: Path, launch: LaunchSpec) -> Iterator[Path]:

@@ -164,7 +164,8 @@ def _permission(launch: LaunchSpec) -> Record:
     if launch.access is Access.FULL:
         return {}
     works = launch.access is Access.WORK
-    shell = {"marvin-watch *" if works else "*": "deny"}
+    shell = {} if works else {"*": "deny"}
+    shell["marvin-watch *"] = "deny"
     shell |= {f"{each} *": "allow" for each in OPEN_COMMANDS} | {"marvin-watch take *--force*": "deny"}
     permission: Record = {"edit": "deny", "task": "deny", "webfetch": "deny", "websearch": "deny", "bash": shell}
     if works:

@@ -88,3 +88,11 @@ def test_a_signal_leaves_nothing_running_and_starts_no_other(site, tmp_path, num
         assert doctor.wait(PATIENCE) in (130, -signal.SIGTERM)
     assert not is_running(int((tmp_path / "pid").read_text()))
     assert not (tmp_path / "second").exists() and not list((tmp_path / "tmp").iterdir())
+
+
+def test_a_commit_that_cannot_be_signed_is_not_blamed_on_the_users_name(site):
+    for key, value in {"commit.gpgsign": "true", "gpg.program": "false"}.items():
+        Repository(site.root).git("config", key, value)
+    site.configure([script("signs", f"{EDIT}; git commit -qam Rehearse")])
+    (row,) = json.loads(site.run("doctor", "--rehearse", "--json", code=None).stdout)["rehearsals"]
+    assert row["edited"] and "commit.gpgsign" in row["remedy"] and "user.name" not in row["remedy"]

@@ -1,11 +1,14 @@
 """The mark on a successor below `full`, and what `doctor` says of each. `tests/real` has the real programs."""
 
+import subprocess
+
 import pytest
 
 from marvin_watch.base.access import HOLDER_COMMANDS, Access
 from marvin_watch.cli.commands import COMMANDS
 from marvin_watch.cli.main import main
 from marvin_watch.successors.command import Rights, prepare
+from tests.support.repository import Repository
 from tests.support.site import Site
 
 MARK = {"MARVIN_WATCH_ACCESS": "work"}
@@ -51,3 +54,26 @@ def test_doctor_says_what_each_may_do_and_misses_one_that_can_edit(site):
     assert "gemini: at `work` it may edit, run commands and commit. No sandbox" in text
     assert "codex: at `work` it may edit, run commands and commit. Its sandbox" in text
     assert "No successor can edit" not in text
+
+
+def test_doctor_names_a_signing_key_that_no_successor_can_use_and_changes_nothing(site, tmp_path):
+    def said():
+        return " ".join(site.run("doctor", code=None).stdout.split())
+
+    repository = Repository(site.root)
+    settings = {"user.name": "Test", "user.email": "test@example.org", "user.signingkey": str(tmp_path / "key")}
+    for key, value in (settings | {"commit.gpgsign": "true", "gpg.format": "ssh", "core.hooksPath": "hooks"}).items():
+        repository.git("config", key, value)
+    site.configure([{"preset": "claude", "access": "work", "writable": ["more"]}])
+    keygen = ["ssh-keygen", "-q", "-t", "ed25519", "-f", tmp_path / "key"]
+    subprocess.run([*keygen, "-N", "a passphrase"], check=True)
+    assert "commit.gpgsign is on, and signing fails unattended" in said()
+
+    subprocess.run([*keygen, "-p", "-P", "a passphrase", "-N", ""], check=True)
+    assert "gpgsign" not in said()
+
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text('{"permissions": {"deny": ["Read(~/key)"]}}')
+    assert "your settings for Claude Code hide" in said()
+    assert repository.git("count-objects").startswith("0 objects")
+    assert not (site.root / "hooks").exists() and not (site.root / "more").exists()
