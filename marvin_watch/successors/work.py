@@ -7,8 +7,7 @@ from typing import Any
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import successor_of
-from marvin_watch.base.secrets import masked
-from marvin_watch.base.text import one_line, plain
+from marvin_watch.base.text import one_line
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.channel.timestamps import render
 from marvin_watch.project.locate import Project
@@ -51,10 +50,10 @@ def tree_work(store: Store, run: str, *, ended: bool) -> dict[str, Any]:
 
 def work_of(folder: RunFolder, output: RunOutput, in_tree: dict[str, Any]) -> dict[str, Any]:
     """What cannot be known, as commits outside a repository, is left out."""
-    reply = plain(masked(output.last_reply or output.last_lines))
+    reply = output.last_reply or output.last_lines
     work: dict[str, Any] = {
         "last_reply": reply if len(reply) <= _LONGEST_REPLY else "…" + reply[1 - _LONGEST_REPLY :],
-        "denied": [masked(call) for call in output.denied],
+        "denied": list(output.denied),
         **output.meter.usage().spent._asdict(),
         **in_tree,
     }
