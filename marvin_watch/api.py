@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from marvin_watch.state.status import Reporter
     from marvin_watch.state.status import Status as Look
     from marvin_watch.state.telling import Said, Told
-    from marvin_watch.state.undoing import Undo
-    from marvin_watch.successors.reading import Entry
+    from marvin_watch.state.undoing import Changed, Undo
+    from marvin_watch.successors.reading import Entry, LogPage
     from marvin_watch.watcher.background import Watching
 
 Duration = timedelta | float | str  # A number is seconds, and text is as in the config: "1h30m".
@@ -229,6 +229,15 @@ class Marvin:
         name, log = open_log(self._find().home, run and _checked("run", _text, run))
         return Log(run=name, file=log.file, running=log.running, entries=tuple(log.read(last or ENTRIES_SHOWN)))
 
+    def log_page(
+        self, run: str | None = None, most: int = 500, start: int | None = None, before: int | None = None
+    ) -> "LogPage":
+        from marvin_watch.successors.reading import open_log
+
+        if not isinstance(most, int) or most < 1:
+            raise UsageError("most: a whole number, 1 or more.")
+        return open_log(self._find().home, run and _checked("run", _text, run))[1].page(most, start, before)
+
     def follow_logs(self, run: str | None = None) -> "Iterator[Entry]":
         from marvin_watch.successors.reading import open_log
 
@@ -264,6 +273,12 @@ class Marvin:
 
         patch = undoing.diff(self._signing()[0], run and _checked("run", _text, run), stat=stat)
         return patch.decode(errors="surrogateescape")
+
+    def changes(self, *runs: str) -> "Changed":
+        """The same as `diff`, file by file."""
+        from marvin_watch.state import undoing
+
+        return undoing.changed(self._signing()[0], [_checked("run", _text, run) for run in runs])
 
     def undo(self, run: str | None = None, confirm: "Callable[[Undo], bool]" = lambda undo: True) -> "Undo":
         """`confirm` is first shown what would change."""

@@ -387,7 +387,8 @@ def _content(record: Record) -> Iterator[Event]:
                 yield tool_call(text_at(block, "id"), text_at(block, "name"), field(block, "input"))
                 yield from todo_list(field(block, "name") == "TodoWrite" and field(block, "input", "todos"))
             case {"type": "tool_result"}:
-                yield Event(Kind.TOOL_RESULT, id=text_at(block, "tool_use_id"))
+                has_failed = field(block, "is_error") is True
+                yield Event(Kind.TOOL_RESULT, id=text_at(block, "tool_use_id"), has_failed=has_failed)
                 yield from _task(record.get("toolUseResult") or record.get("tool_use_result"))
 
 

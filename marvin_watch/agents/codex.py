@@ -288,7 +288,7 @@ def _tool_event(item: Record, *, finished: bool) -> Event:
     refused = shows_refusal(text_at(item, "aggregated_output"), failed_in_sandbox=has_failed)
     if has_failed and (paths or re.search("requires approval|cancelled", text_at(item, "error", "message"))):
         refused = True
-    return call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
+    return call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT, has_failed=has_failed)
 
 
 def _without_shell(command: str) -> str:

@@ -32,6 +32,7 @@ class Event(NamedTuple):
     error: CliError | None = None
     todos: tuple[tuple[str, str, str], ...] = ()  # Each with its id, text and status.
     partial: bool = False  # A piece of a reply, to be joined to the pieces just before it.
+    has_failed: bool = False  # Of a tool's result.
 
 
 class Step(NamedTuple):

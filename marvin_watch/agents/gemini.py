@@ -224,7 +224,8 @@ class _Gemini(AgentCli):
                     or text_at(record, "error", "message").startswith("Path not in workspace")
                     or shows_refusal(text_at(record, "output"))
                 )
-                yield Event(Kind.DENIAL if refused else Kind.TOOL_RESULT, id=text_at(record, "tool_id"))
+                kind = Kind.DENIAL if refused else Kind.TOOL_RESULT
+                yield Event(kind, id=text_at(record, "tool_id"), has_failed=record.get("status") == "error")
             case {"type": "message" | "result"}:
                 yield WORK
 

@@ -15,7 +15,7 @@ from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapsho
 from marvin_watch.snapshots.store import Step, Store
 from marvin_watch.system.git import Git, GitFailed
 
-_COMMITS_KEPT, _COMMITS_READ, _FILES_KEPT, _NAMES_SHOWN = 30, 1000, 100, 5
+_COMMITS_READ, _FILES_KEPT, _NAMES_SHOWN = 1000, 100, 5
 _FILES_SEARCHED, _LARGEST_SEARCHED = 200, 2**20
 _SECRET_NAMES = (
     *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
@@ -60,7 +60,7 @@ def work_in(store: Store, step: Step) -> dict[str, Any]:
     return {
         "commits": [
             {"id": each.id, "subject": one_line(masked(each.subject[:1000])), "at": render(each.at)}
-            for each in commits[-_COMMITS_KEPT:]
+            for each in commits[-_COMMITS_READ:]
         ],
         "commit_count": len(commits),
         "files_changed": [one_line(path) for path in files[:_FILES_KEPT]],

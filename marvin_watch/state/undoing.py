@@ -1,9 +1,11 @@
 """`diff` and `undo`: which runs they are about, and who may touch the tree meanwhile."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError, Refused, as_ours
@@ -14,6 +16,7 @@ from marvin_watch.memory.writer import writing
 from marvin_watch.project.locate import Project
 from marvin_watch.snapshots import restore
 from marvin_watch.snapshots.changes import HEAD, ON_BRANCH, Ref, ref_in_words, refs_of
+from marvin_watch.snapshots.diff import ChangedFile, changed_files
 from marvin_watch.snapshots.diff import diff as diff_of
 from marvin_watch.snapshots.restore import KEPT_REFS, Restore
 from marvin_watch.snapshots.store import Step, Store
@@ -40,15 +43,51 @@ class Undo(NamedTuple):
         return bool(self.restored or self.deleted or self.git)
 
 
+class Changed(NamedTuple):
+    runs: tuple[str, ...]
+    files: tuple[ChangedFile, ...]
+    ended: bool  # If not, it counts up to now.
+
+    @property
+    def added(self) -> int:
+        return sum(file.added or 0 for file in self.files)
+
+    @property
+    def removed(self) -> int:
+        return sum(file.removed or 0 for file in self.files)
+
+
 def diff(project: Project, run: str | None, *, stat: bool) -> bytes:
     store = Store(project.home.snapshots, project.root)
-    if run:
-        steps = store.steps_from(_named(store, run))[:1]
-    else:
-        nights = {name: night for name, night in store.nights().items() if not is_run_of(name, _UNDO)}
-        steps = store.steps_from(_first_of_night(nights))
-        steps = [step for step in steps if not step.undoes]
-    return b"".join(diff_of(store, tree, stat=stat) for tree in _by_tree(steps))
+    return b"".join(diff_of(store, tree, stat=stat) for tree in _by_tree(_steps_of(store, [run] if run else [])))
+
+
+def changed(project: Project, runs: Sequence[str]) -> Changed:
+    """What these runs changed together. With none, as `diff` has it."""
+    store = Store(project.home.snapshots, project.root)
+    steps = _steps_of(store, runs)
+    names = tuple(step.name for step in steps)
+    if all(step.after for step in steps):
+        return Changed(names, _files_of_ended(store.file, project.root, names), True)
+    return Changed(names, _files_of(store, steps), False)
+
+
+def _steps_of(store: Store, runs: Sequence[str]) -> list[Step]:
+    if runs:
+        return [step for name in sorted({_named(store, run) for run in runs}) if (step := store.step(name))]
+    nights = {name: night for name, night in store.nights().items() if not is_run_of(name, _UNDO)}
+    return [step for step in store.steps_from(_first_of_night(nights)) if not step.undoes]
+
+
+def _files_of(store: Store, steps: list[Step]) -> tuple[ChangedFile, ...]:
+    return tuple(file for tree in _by_tree(steps) for file in changed_files(store, tree))
+
+
+@lru_cache(maxsize=16)
+def _files_of_ended(file: Path, root: Path, runs: tuple[str, ...]) -> tuple[ChangedFile, ...]:
+    """They never change, and a page asks for them every few seconds."""
+    store = Store(file, root)
+    return _files_of(store, [step for run in runs if (step := store.step(run))])
 
 
 def undo(project: Project, agent: str, run: str | None, confirm: Callable[[Undo], bool]) -> Undo:

@@ -1,17 +1,24 @@
 """A run's log as a person reads it: replies, tool calls, denials and errors, whatever its CLI."""
 
 import time
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.agents.events import Event, Kind
-from marvin_watch.agents.feed import Line
+from marvin_watch.agents.feed import Feed, Line, written_at
 from marvin_watch.agents.other import OTHER
+from marvin_watch.agents.records import record_in
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.run_ids import is_run_id, is_run_of
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import one_line, plain
+from marvin_watch.base.times import SECOND
 from marvin_watch.project.home import Home
 from marvin_watch.successors.output import RunOutput
 from marvin_watch.successors.run_folder import RunFolder
@@ -19,11 +26,29 @@ from marvin_watch.system.files import entries, is_locked
 
 BYTES_READ, LINES_READ, ENTRIES_SHOWN, LONGEST_ENTRY = 4 * 2**20, 20_000, 2_000, 4_000
 _SECONDS_BETWEEN_LOOKS = 0.2
+# A page is read from this far before its start, to know which calls are open and whether a key is being printed.
+_BYTES_OF_CONTEXT = 2**17
 
 
 class Entry(NamedTuple):
-    kind: str  # "reply", "tool", "denied", "error", "todo", "output", or "cut" for what is left out.
+    kind: str  # "reply", "tool", "failed", "denied", "error", "todo", "output", or "cut" for what is left out.
     text: str
+
+
+class Placed(NamedTuple):
+    place: int  # Where in the run's output it is. It stays the same while the log grows.
+    at: datetime | None  # To the minute.
+    kind: str
+    text: str
+
+
+class LogPage(NamedTuple):
+    run: str
+    running: bool
+    entries: tuple[Placed, ...]
+    earlier: int | None  # The `before` of the page before this one.
+    later: int | None  # The `start` of the page after it.
+    dropped: bool  # Output before this page was deleted, to keep the log small.
 
 
 _CUT = Entry("cut", "Earlier output is left out.")
@@ -68,7 +93,7 @@ class LogReader(RunOutput):
         super().__init__(folder)
         self.file = str(folder.log)
         self._cut = False
-        self._reply = ""  # The pieces so far.
+        self._reply, self._reply_place = "", 0  # The pieces so far, and where the first is.
 
     @property
     def running(self) -> bool:
@@ -76,7 +101,8 @@ class LogReader(RunOutput):
 
     def read(self, last: int = ENTRIES_SHOWN, *, to_the_end: bool = True) -> list[Entry]:
         """What is new. `to_the_end`: also a line or a reply that is not finished."""
-        found = deque(self._entries(to_the_end), last + 1)
+        lines = ((0, line) for line in self._new_lines(to_the_end))
+        found = deque((entry for _, entry in self._entries(lines, to_the_end)), last + 1)
         cut, self._cut = self._cut or len(found) > last, False
         shown = [Entry(kind, _safe(text)) for kind, text in list(found)[-last:]]
         return [_CUT, *shown] if cut else shown
@@ -87,6 +113,31 @@ class LogReader(RunOutput):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         yield from self.read()
 
+    def page(self, most: int, start: int | None = None, before: int | None = None) -> LogPage:
+        """The first entries from `start` on, or else the last ones before `before` or the end."""
+        running, stamps = self.running, _stamps(self._folder)
+        parts = _parts(self._folder, stamps)
+        first, end = (parts[0].start, parts[-1].end) if parts else (0, 0)
+        stop = end if before is None else min(before, end)
+        begin = max(first, stop - BYTES_READ if start is None else min(start, end) - _BYTES_OF_CONTEXT)
+        lines = _lines(parts, begin, running)
+        later = None if stop == end else stop
+        if start is None:
+            lines = [line for line in lines if line[0] < stop]
+            has_earlier = begin > first or len(lines) > LINES_READ
+            lines = lines[-LINES_READ:]
+            found = [each for each in self._entries(_parsed(lines), True) if each[0] < stop]
+            has_earlier, found = has_earlier or len(found) > most, found[-most:]
+        else:
+            wanted = (each for each in self._entries(_parsed(lines), True) if each[0] >= start)
+            found = list(islice(wanted, most + 1))
+            has_earlier, later, found = start > first, found[most][0] if found[most:] else None, found[:most]
+        earlier = (found[0][0] if found else begin) if has_earlier else None
+        # Where no keeper noted the times, a record may still have its own.
+        own = {} if stamps else dict(lines)
+        shown = (Placed(place, _time_at(place, stamps, own), kind, _safe(text)) for place, (kind, text) in found)
+        return LogPage(self._folder.path.name, running, tuple(shown), earlier, later, first > 0 and not has_earlier)
+
     def _new_lines(self, to_the_end: bool) -> list[Line]:
         lines = deque(self.feed.read(last=BYTES_READ), LINES_READ + 1)
         self._cut |= self.feed.skipped or len(lines) > LINES_READ
@@ -96,40 +147,118 @@ class LogReader(RunOutput):
             shown.append(self.feed.unfinished)
         return [line for line in shown if line.text.strip()]
 
-    def _entries(self, to_the_end: bool) -> Iterator[Entry]:
-        for line in self._new_lines(to_the_end):
+    def _entries(self, lines: Iterable[tuple[int, Line]], to_the_end: bool) -> Iterator[tuple[int, Entry]]:
+        """Each with its place, which is within its line."""
+        for place, line in lines:
             events = self.feed.events_in(line)
             if events is None or (line.record and not events and self.cli is OTHER):
                 yield from self._whole_reply()
-                yield Entry("output", self._key_lines.masked(line.text.rstrip()))
-            for event in events or ():
-                yield from self._of_event(event)
+                yield place, Entry("output", self._key_lines.masked(line.text.rstrip()))
+            for number, event in enumerate(events or ()):
+                if event.kind is Kind.REPLY and event.partial:
+                    self._reply_place = self._reply_place if self._reply else place + number
+                    self._reply = (self._reply + event.text)[: 2 * LONGEST_ENTRY]
+                else:
+                    yield from self._whole_reply()
+                    if entry := self._entry_of(event):
+                        yield place + number, entry
                 self._note(event)
         if to_the_end:
             yield from self._whole_reply()
 
-    def _of_event(self, event: Event) -> Iterator[Entry]:
-        if event.kind is Kind.REPLY and event.partial:
-            self._reply = (self._reply + event.text)[: 2 * LONGEST_ENTRY]
-            return
-        yield from self._whole_reply()
+    def _entry_of(self, event: Event) -> Entry | None:
         match event.kind:
             case Kind.REPLY if event.text.strip():
-                yield Entry("reply", event.text)
-            case Kind.TOOL_CALL:
-                yield Entry("tool", event.text)
+                return Entry("reply", event.text)
+            case Kind.TOOL_CALL if event.text:
+                return Entry("tool", event.text)
+            case Kind.TOOL_RESULT if event.has_failed and event.id in self.open_calls:  # A denial has closed its call.
+                return Entry("failed", self.open_calls[event.id])
             case Kind.DENIAL:
-                yield Entry("denied", self.open_calls.get(event.id) or event.text)
+                return Entry("denied", self.open_calls.get(event.id) or event.text)
             case Kind.ERROR if event.text and event.text != self._last_error:
-                yield Entry("error", event.text)
+                return Entry("error", event.text)
             case Kind.TODOS if event.todos:
                 items = (f"[{'x' if status == 'completed' else ' '}] {text}" for _, text, status in event.todos)
-                yield Entry("todo", "\n".join(items))
+                return Entry("todo", "\n".join(items))
+        return None
 
-    def _whole_reply(self) -> Iterator[Entry]:
+    def _whole_reply(self) -> Iterator[tuple[int, Entry]]:
         reply, self._reply = self._reply, ""
         if reply.strip():
-            yield Entry("reply", reply)
+            yield self._reply_place, Entry("reply", reply)
+
+
+class _Part(NamedTuple):
+    """One of a log's two files, and its place in all that the run has printed."""
+
+    file: Path
+    start: int
+    end: int
+
+
+class _Stamp(NamedTuple):
+    place: int
+    at: int
+    begins_file: bool
+
+
+def _stamps(folder: RunFolder) -> list[_Stamp]:
+    stamps = []
+    for line in Feed(folder.path / "times.jsonl").read():
+        match line.record:
+            case {"place": int(place), "at": int(at), "begins_file": bool(begins_file)}:
+                stamps.append(_Stamp(place, at, begins_file))
+    return stamps
+
+
+def _parts(folder: RunFolder, stamps: list[_Stamp]) -> list[_Part]:
+    sizes = {}
+    for file in (folder.older_log, folder.log):
+        with suppress(OSError):
+            if size := file.stat().st_size:
+                sizes[file] = size
+    before_last = sum(list(sizes.values())[:-1])
+    place = max([before_last, *(stamp.place for stamp in stamps if stamp.begins_file)]) - before_last
+    parts = []
+    for file, size in sizes.items():
+        parts.append(_Part(file, place, place + size))
+        place += size
+    return parts
+
+
+def _lines(parts: list[_Part], begin: int, running: bool) -> list[tuple[int, bytes]]:
+    """Each with its place. No more is read than a keeper keeps."""
+    content = b""
+    for part in (part for part in parts if part.end > begin):
+        with suppress(OSError), open(part.file, "rb") as file:
+            file.seek(skipped := max(begin - part.start, 0))
+            content += file.read(min(part.end - part.start - skipped, 2 * BYTES_READ))
+    lines, place = [], begin
+    for raw in content.split(b"\n"):
+        lines.append((place, raw))
+        place += len(raw) + 1
+    if running and lines[-1][1].startswith(b"{"):
+        lines.pop()  # Half a record says nothing yet.
+    return lines[1:] if begin else lines
+
+
+def _parsed(lines: list[tuple[int, bytes]]) -> Iterator[tuple[int, Line]]:
+    for place, raw in lines:
+        text = raw.decode(errors="replace")
+        if text.strip():
+            yield place, Line(text, record_in(text.strip()), 0)
+
+
+def _time_at(place: int, stamps: list[_Stamp], lines: dict[int, bytes]) -> datetime | None:
+    at: int | None
+    if passed := bisect_right(stamps, place, key=lambda stamp: stamp.place):
+        at = stamps[passed - 1].at
+    else:
+        at = written_at(record_in(lines.get(place, b"").decode(errors="replace")))
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromtimestamp(at // SECOND, UTC) if at else None
+    return None
 
 
 def _safe(text: str) -> str:

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from marvin_watch.cli import options
 from marvin_watch.cli.views.screen import Cell, print_line
 
-_STYLES = {"reply": "bold", "tool": "cyan", "denied": "red", "error": "red", "todo": "yellow"}
+_STYLES = {"reply": "bold", "tool": "cyan", "failed": "red", "denied": "red", "error": "red", "todo": "yellow"}
 
 
 def arguments(parser: ArgumentParser) -> None:

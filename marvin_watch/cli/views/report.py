@@ -9,7 +9,7 @@ from marvin_watch.cli.views.screen import Cell, Row, print_line, print_rows
 from marvin_watch.results import Report, RunReport
 
 _STYLES = {"well": "green", "attention": "yellow", "trouble": "red", "quiet": "blue"}
-_RUNS_SHOWN, _DEATHS_SHOWN, _FILES_SHOWN = 50, 10, 10
+_RUNS_SHOWN, _DEATHS_SHOWN, _FILES_SHOWN, _COMMITS_SHOWN = 50, 10, 10, 30
 
 
 def show_report(report: Report) -> None:
@@ -78,7 +78,10 @@ def _run(run: RunReport) -> Iterator[Row]:
     more = (run.file_count or 0) - len(files[:_FILES_SHOWN])
     yield from _labelled("Ended", [run.text] * (not run.running and (run.progress is None or bool(run.cause))))
     yield from _labelled("Work", [", ".join([*phrases.work(run), phrases.cost(run)])])
-    yield from _labelled("Commits", [f"{commit.id} {commit.subject}" for commit in commits])
+    listed = [f"{commit.id} {commit.subject}" for commit in commits[-_COMMITS_SHOWN:]]
+    if earlier := len(commits[:-_COMMITS_SHOWN]):
+        listed.insert(0, f"{earlier:,} earlier ones, which --json has, and then:")
+    yield from _labelled("Commits", listed)
     yield from _labelled("Files", [", ".join(files[:_FILES_SHOWN]) + f" and {more:,} more" * bool(more)])
     yield from _labelled("Denied", list(run.denied or ()), "red")
     yield from _labelled("Last reply", (run.last_reply or "").splitlines(), "italic")
