@@ -9,11 +9,11 @@ from marvin_watch.handoff import recent, work
 from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.findings import Findings, gather
 from marvin_watch.handoff.quoting import TITLE, quoted, quoted_line
-from marvin_watch.memory.appended import appended_sections
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.handover import RELEASED, SILENT, Handover
-from marvin_watch.memory.lineage import LASTING, newest_first
+from marvin_watch.memory.lease import LASTING, newest_first
 from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.writer import appended_sections
 
 SHORT_CHARS = 8_000
 TITLES = {

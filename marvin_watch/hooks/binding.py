@@ -104,7 +104,8 @@ def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput:
 
     token, known = lease_view.local.token or "", hook_input.term
     started = terms.unhooked(token)
-    agent = started.agent if started else Agent(folder=payload.cwd)
+    same_run = next((term for term in terms if token and term.token == token), None)
+    agent = same_run.agent if same_run else Agent(folder=payload.cwd)
     agent = _in_process(agent, hook_input.processes)._replace(
         cli=payload.vendor,
         session=payload.session,

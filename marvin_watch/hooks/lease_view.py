@@ -7,8 +7,7 @@ from typing import NamedTuple
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.hooks.fast import warned_after
-from marvin_watch.memory.lease import Lease, beat_interval, current_lease
-from marvin_watch.memory.lineage import page_of_term
+from marvin_watch.memory.lease import Lease, beat_interval, current_lease, page_of_term
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.terms import (
     LocalTerm,

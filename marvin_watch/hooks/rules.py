@@ -185,15 +185,13 @@ def _forgetful(hook_input: HookInput, term: Term) -> HookDecision:
 
 
 def _stopped(hook_input: HookInput, term: Term) -> HookDecision:
-    moment = hook_input.payload.moment
+    """Its term was released for it, and nobody has taken over. If it carries on, it takes the lease again."""
+    moment, owed = hook_input.payload.moment, hook_input.activity.owed_handoff
     if moment in (HookEvent.START, HookEvent.COMPRESS):
         forgot = hook_input.payload.why not in ("resume", "auto")
-        return HookDecision(
-            hook_input.terms, hook_input.activity._replace(owed_handoff=hook_input.activity.owed_handoff or forgot)
-        )
+        return HookDecision(hook_input.terms, hook_input.activity._replace(owed_handoff=owed or forgot))
     if moment not in (HookEvent.PROMPT, HookEvent.BEFORE_TOOL):
         return _keep(hook_input)
-    owed = hook_input.activity.owed_handoff
     carrying_on = term._replace(ending=None, closed=False, token=hook_input.token)
     activity = hook_input.activity._replace(
         live_until=hook_input.now + hook_input.rules.quiet_after,
@@ -205,48 +203,62 @@ def _stopped(hook_input: HookInput, term: Term) -> HookDecision:
 
 
 def _barred(hook_input: HookInput, lease_view: LeaseView, term: Term) -> HookDecision:
-    """The folder still names it, and the arbiter does not."""
-    news = f"marvin-watch: {hook_input.barred}"
+    """The channel still names this session as the holder, but the arbiter does not."""
+    notice = f"marvin-watch: {hook_input.barred}"
     if hook_input.payload.auto_resume:
-        return _keep(hook_input, Reply(refuse=news))
+        return _keep(hook_input, Reply(refuse=notice))
     if hook_input.payload.subagent:
         directs = hook_input.payload.moment is HookEvent.BEFORE_TOOL and _directs(hook_input, lease_view, term)
-        return _keep(hook_input, Reply(refuse=news) if directs else None)
-    return _replaced(hook_input, lease_view, term, news)
+        return _keep(hook_input, Reply(refuse=notice) if directs else None)
+    return _replaced(hook_input, lease_view, term, notice)
 
 
-def _replaced(hook_input: HookInput, lease_view: LeaseView, term: Term, news: str = "") -> HookDecision:
-    payload, news = hook_input.payload, news or wording.replaced(lease_view, hook_input.now, term.signer)
-    untold = term.told != lease_view.lease.term
+def _replaced(hook_input: HookInput, lease_view: LeaseView, term: Term, notice: str = "") -> HookDecision:
+    payload = hook_input.payload
+    notice = notice or wording.replaced(lease_view, hook_input.now, term.signer)
     if payload.moment is HookEvent.PROMPT and payload.auto_resume:
-        if not lease_view.is_free(hook_input.now):
-            return _keep(hook_input, Reply(refuse=news))
-        if lease_view.lease.ended(How.STOPPED):
-            return _keep(hook_input, Reply(refuse=wording.CALLED_OFF))
-        if lease_view.lease.ended(How.DONE):
-            return _keep(hook_input, Reply(refuse=wording.FINISHED))
-        carrying_on = term._replace(ending=None, closed=False, token=hook_input.token)
-        terms = hook_input.terms.with_first(carrying_on, instead_of=term)
-        activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after, in_turn=True)
-        return HookDecision(terms, activity, Reply(wording.RESUMED, handoff=True), Retake())
+        return _resumed_by_itself(hook_input, lease_view, term, notice)
     if payload.moment is HookEvent.START:
-        return _keep(hook_input, Reply(news))
-    if hook_input.meanwhile.editor:
-        reply = Reply(refuse=wording.keep_out(hook_input.meanwhile.editor))
-    elif hook_input.meanwhile.news:
-        reply = Reply(f"{news}\n\n{hook_input.meanwhile.news}")
-    elif payload.moment is HookEvent.BEFORE_TOOL:
-        taking = any(call.verb == "take" for call in calls_in(payload.command))
-        reply = Reply(refuse=news) if _directs(hook_input, lease_view, term) or (untold and not taking) else Reply()
-    elif payload.moment is HookEvent.PROMPT or (
-        payload.moment is HookEvent.AFTER_TOOL and (untold or binding.holding_calls(hook_input, lease_view))
-    ):
-        reply = Reply(news)
-    else:
-        reply = Reply()
-    told = term._replace(told=lease_view.lease.term) if reply != Reply() else term
-    told = told._replace(caught_up=hook_input.now) if hook_input.meanwhile.news else told
+        return _keep(hook_input, Reply(notice))
+    if not (reply := _reply_to_replaced(hook_input, lease_view, term, notice)):
+        return _keep(hook_input)
+    told = term._replace(told=lease_view.lease.term)
+    if hook_input.meanwhile.news:
+        told = told._replace(caught_up=hook_input.now)
     return HookDecision(hook_input.terms.with_changed(term, told), hook_input.activity, reply)
+
+
+def _resumed_by_itself(hook_input: HookInput, lease_view: LeaseView, term: Term, notice: str) -> HookDecision:
+    """Its limit has reset. It carries on only if nobody is in charge, and the work is still wanted."""
+    lease = lease_view.lease
+    if not lease_view.is_free(hook_input.now):
+        return _keep(hook_input, Reply(refuse=notice))
+    if lease.ended(How.STOPPED) or lease.ended(How.UNDONE):
+        return _keep(hook_input, Reply(refuse=wording.CALLED_OFF))
+    if lease.ended(How.DONE):
+        return _keep(hook_input, Reply(refuse=wording.FINISHED))
+    carrying_on = term._replace(ending=None, closed=False, token=hook_input.token)
+    terms = hook_input.terms.with_first(carrying_on, instead_of=term)
+    activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after, in_turn=True)
+    return HookDecision(terms, activity, Reply(wording.RESUMED, handoff=True), Retake())
+
+
+def _reply_to_replaced(hook_input: HookInput, lease_view: LeaseView, term: Term, notice: str) -> Reply | None:
+    payload, meanwhile = hook_input.payload, hook_input.meanwhile
+    untold = term.told != lease_view.lease.term
+    if meanwhile.editor:
+        return Reply(refuse=wording.keep_out(meanwhile.editor))
+    if meanwhile.news:
+        return Reply(f"{notice}\n\n{meanwhile.news}")
+    if payload.moment is HookEvent.PROMPT:
+        return Reply(notice)
+    if payload.moment is HookEvent.BEFORE_TOOL:
+        taking = any(call.verb == "take" for call in calls_in(payload.command))
+        if _directs(hook_input, lease_view, term) or (untold and not taking):
+            return Reply(refuse=notice)
+    if payload.moment is HookEvent.AFTER_TOOL and (untold or binding.holding_calls(hook_input, lease_view)):
+        return Reply(notice)
+    return None
 
 
 def _directs(hook_input: HookInput, lease_view: LeaseView, term: Term) -> bool:

@@ -29,8 +29,8 @@ FINISHED = (
     "`marvin-watch report` says what was done. Start your next task with `marvin-watch run`."
 )
 CALLED_OFF = (
-    "marvin-watch: the agent that took over was stopped by hand, so this session does not carry on by itself. "
-    "`marvin-watch report` says where the work stands."
+    "marvin-watch: the agent that took over was stopped by hand, or its work was undone, so this session does "
+    "not carry on by itself. `marvin-watch report` says where the work stands."
 )
 HANDOFF = (
     "marvin-watch: you are this project's orchestrator, and this is its memory. Keep it current with "

@@ -37,7 +37,9 @@ def record_handover(where: Home, previous: Lease | None, term: str, start: int, 
     if previous is None:
         return
     before = handover_of(where, previous)
-    end = previous.death.cause if previous.death else RELEASED if previous.released else SILENT
+    end = RELEASED if previous.released else SILENT
+    if previous.death:
+        end = previous.death.cause
     began = start if end == RELEASED and not to_successor else before.work_began
     # A successor that never began is no predecessor.
     never_began = previous.starting or end == Cause.LAUNCH_FAILED

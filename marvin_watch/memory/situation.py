@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from marvin_watch.channel.tasks import Approval
 from marvin_watch.memory.arrivals import Arrivals, Mark
-from marvin_watch.memory.lease import Lease, claims, leading_claim
-from marvin_watch.memory.lineage import leading_page
+from marvin_watch.memory.lease import Lease, claims, leading_claim, leading_page
 from marvin_watch.memory.pages import Memory, Page
 from marvin_watch.memory.terms import LocalTerm
 from marvin_watch.project.config import LeaseRules

@@ -1,7 +1,7 @@
 """Taking, keeping and letting go of Marvin, and writing the brief."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,22 @@ from marvin_watch.base.times import format_duration
 from marvin_watch.channel import folder
 from marvin_watch.channel.records.marvin import Brief, Holding
 from marvin_watch.memory import notes
-from marvin_watch.memory.appended import record_edit
 from marvin_watch.memory.callers import load_caller, own_caller, save_caller
 from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.handover import record_handover
-from marvin_watch.memory.lease import current_lease, next_stamp, term_name, term_tag
-from marvin_watch.memory.lineage import first_page, leading_page, page_of_term
+from marvin_watch.memory.lease import (
+    current_lease,
+    first_page,
+    leading_page,
+    next_stamp,
+    page_of_term,
+    term_name,
+    term_tag,
+)
 from marvin_watch.memory.notes import Note
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.terms import LocalTerm, is_supervised, load_local_term, needed_permit, save_local_term
+from marvin_watch.project import home
 from marvin_watch.project.home import Home
 from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
@@ -130,7 +137,7 @@ class Writer:
             changes = self._keeping_the_plan(changes, before.get("next", "").strip())
         stamp = self._hold(Note())  # First: text that is refused is a heartbeat all the same.
         self._write_page(_edited(before, changes, append), stamp)
-        record_edit(self.project.home, changes, append=append)
+        _record_edit(self.project.home, changes, append=append)
 
     def finish(self, summary: str) -> None:
         """Clear `next` and let go. A run may do so after its own release, and anyone while the lease is free."""
@@ -276,9 +283,9 @@ class PageSavedAside(Refused):
     """The lease was refused, but the text is in the channel."""
 
 
-def keep_unsaved(home: Home, content: bytes) -> Path:
-    home.create()
-    file = home.unsaved / f"brief.{time.time_ns()}.json"
+def keep_unsaved(where: Home, content: bytes) -> Path:
+    where.create()
+    file = where.unsaved / f"brief.{time.time_ns()}.json"
     write_atomic(file, content)
     return file
 
@@ -306,3 +313,18 @@ def _how_to_condense(sections: dict[str, str]) -> str:
         f"Condense it now: `marvin-watch brief` shows it, and `marvin-watch brief --{name.replace('_', '-')} TEXT` "
         f"replaces its longest section ({len(sections[name]):,} characters). Put detail in a file, and name the file."
     )
+
+
+def appended_sections(where: Home) -> set[str]:
+    """Those that have grown by `--append` on this machine. Ferryman's page has no field that could say."""
+    with suppress(MarvinError, OSError):  # It only says where to cut.
+        return home.load(where.appended, lambda document: set(map(str, document["sections"])), remedy="") or set()
+    return set()
+
+
+def _record_edit(where: Home, sections: Iterable[str], *, append: bool) -> None:
+    before = appended_sections(where)
+    after = before.union(sections) if append else before.difference(sections)
+    if after != before:
+        with suppress(OSError):
+            home.save(where.appended, {"sections": sorted(after)})

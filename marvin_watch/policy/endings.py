@@ -14,6 +14,7 @@ from marvin_watch.policy.state import Bill, CleanEnd, FailedRun, Run, Stop
 from marvin_watch.policy.verdict import State, in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
+_NO_FAULT_OF_ITS_OWN = (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED, Stop.LAPSED)
 WHY_STOPPED = {
     Stop.DISPLACED: "another agent is in charge",
     Stop.CALLED_OFF: "the launch was called off",
@@ -31,67 +32,89 @@ WHY_STOPPED = {
 
 def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> Ending | None:
     """Book how the run ended, and return its term's ending. None if there is no release to write."""
-    policy_state, started = plan.policy_state, plan.evidence.process.started
-    stop = run.stopping or (Stop.LET_GO if run.let_go or (lease and lease.released) else None)
-    if stop in (Stop.SPENT, Stop.ALLOWANCE, Stop.LAPSED) and lease and lease.released and not lease.death:
-        stop = Stop.LET_GO  # It was quicker, and its own last word stands.
-    if stop is None and lease is None and run.term:
-        stop = Stop.DISPLACED
-    how = f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else outcome.detail
-    fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": outcome.code}
-    fields |= policy_state.bills.get(run.id, Bill(0)).spent._asdict()
-
+    stop = _why_stopped(run, lease)
     if stop is Stop.HALTED or plan.evidence.process.halted:
-        words = f"{run.successor} was stopped: {WHY_STOPPED[Stop.HALTED]}."
-        plan.log("ended", words, cause=None, confirmed=run.confirmed, **fields)
-        if not started:
-            budget.refund(policy_state)
+        _log_end(plan, run, outcome, f"{run.successor} was stopped: {WHY_STOPPED[Stop.HALTED]}.")
+        if not plan.evidence.process.started:
+            budget.refund(plan.policy_state)
         return None if lease and lease.released else Ending(How.STOPPED)
+    if stop in _NO_FAULT_OF_ITS_OWN:
+        _book_withdrawal(plan, run, outcome)
+        return _ending_of_withdrawal(plan, run, stop)
 
-    if stop in (Stop.DISPLACED, Stop.CALLED_OFF, Stop.YIELDED, Stop.LAPSED):
-        plan.log("ended", f"{run.successor} {how}.", cause=None, confirmed=run.confirmed, **fields)
-        if not started:
-            budget.refund(policy_state)
-            policy_state.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
-        elif run.stopping:
-            headline = f"successor {run.successor} was stopped"
-            plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that just one agent is at work.")
-        calling_off = died(Death(Cause.LAUNCH_FAILED))
-        if stop is Stop.LAPSED:  # No fault of the successor's, so it does not rest.
-            unfinished = died(Death(Cause.CRASHED)) if run.confirmed else calling_off
-            return Ending() if plan.verdict.state is State.IDLE else unfinished
-        return {Stop.DISPLACED: None, Stop.CALLED_OFF: calling_off, Stop.YIELDED: Ending()}[stop]
-
-    death = (lease.death if lease else None) or (None if stop is Stop.LET_GO else outcome.death or _at_cap(plan, stop))
-    capped = death is not None and death.cause is Cause.CAP
+    reported = lease.death if lease else None
+    if not reported and stop is not Stop.LET_GO:
+        reported = outcome.death or _at_cap(plan, stop)
     account = account_in(plan.evidence.vendors.get(run.successor, ""))
-    ending = ending_of(Facts(account, death, exit_code=_own_exit_code(stop, outcome), took_over=run.confirmed))
-    if not ending.death or (capped and run.confirmed):
-        holder = plan.evidence.situation.holder
-        progress = outcome.changed or bool(lease and holder and holder.directed >= holder.began)
-        cap = _key_of_cap(plan, run, outcome) if capped else ""
-        term = lease.term if lease else ""
-        policy_state.clean_end = CleanEnd(term, run.successor, progress, _last_words(outcome), cap)
-        budget.forgive(policy_state, run.successor)
-        finished = bool(lease and holder and summary_of(holder) is not None)
-        result = "finished the work" if finished else "made progress" if progress else "made no progress"
-        words = f"{run.successor} {result}, and stepped down."
-        if capped:
-            words = f"{run.successor} {result}, reached its cap, and stepped down. To allow more, raise {cap}."
-        fields |= {"finished": finished, "progress": progress}
-        plan.log("ended", words, cause=Cause.CAP if capped else None, confirmed=True, **fields)
-        if stop is Stop.LET_GO:
-            return None
-        return died(Death(Cause.CAP)) if capped else Ending()
+    ending = ending_of(Facts(account, reported, exit_code=_own_exit_code(stop, outcome), took_over=run.confirmed))
+    capped = reported is not None and reported.cause is Cause.CAP
+    if ending.death and not (capped and run.confirmed):
+        _book_failure(plan, run, outcome, ending.death, error="" if reported else _error_of(outcome))
+        # A cap reads as a release, and this run never took over.
+        return died(Death(Cause.LAUNCH_FAILED)) if capped else ending
+    _book_clean_end(plan, run, lease, outcome, capped=capped)
+    if stop is Stop.LET_GO:
+        return None
+    return died(Death(Cause.CAP)) if capped else ending
 
-    error = "" if death else _error_of(outcome)
-    death = ending.death
-    ran_for = plan.now - (run.spawned or plan.now)
-    how = f"{how}, and {outcome.detail}" if run.stopping and outcome.misconfigured else how
-    why = f"{in_words(death)}. It {how}" + (
-        f" (it ran for {format_duration(ran_for)})" if outcome.code is not None else ""
-    )
-    plan.log("ended", f"{run.successor}: {why}.", cause=death.cause, confirmed=run.confirmed, **fields)
+
+def _why_stopped(run: Run, lease: Lease | None) -> Stop | None:
+    """None if it ended by itself while it held the lease."""
+    released = lease is not None and lease.released
+    if run.stopping in (Stop.SPENT, Stop.ALLOWANCE, Stop.LAPSED) and lease and released and not lease.death:
+        return Stop.LET_GO  # It stepped down before we could stop it, and its own last word stands.
+    if run.stopping:
+        return run.stopping
+    if run.let_go or released:
+        return Stop.LET_GO
+    return Stop.DISPLACED if lease is None and run.term else None
+
+
+def _book_withdrawal(plan: Plan, run: Run, outcome: Outcome) -> None:
+    how = _how_it_ended(run, outcome)
+    _log_end(plan, run, outcome, f"{run.successor} {how}.")
+    if not plan.evidence.process.started:
+        budget.refund(plan.policy_state)
+        plan.policy_state.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
+    elif run.stopping:
+        headline = f"successor {run.successor} was stopped"
+        plan.tell(Kind.STOPPED, run.id, headline, f"It {how}.", "Check that just one agent is at work.")
+
+
+def _ending_of_withdrawal(plan: Plan, run: Run, stop: Stop | None) -> Ending | None:
+    if stop is Stop.DISPLACED:
+        return None
+    if stop is Stop.YIELDED or (stop is Stop.LAPSED and plan.verdict.state is State.IDLE):
+        return Ending()
+    # The work is unfinished, so the term ends as a death. It names no account, so that none rests.
+    return ending_of(Facts(took_over=stop is Stop.LAPSED and run.confirmed))
+
+
+def _book_clean_end(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome, *, capped: bool) -> None:
+    holder = plan.evidence.situation.holder if lease else None
+    progress = outcome.changed or (holder is not None and holder.directed >= holder.began)
+    finished = holder is not None and summary_of(holder) is not None
+    cap = _key_of_cap(plan, run, outcome) if capped else ""
+    term = lease.term if lease else ""
+    plan.policy_state.clean_end = CleanEnd(term, run.successor, progress, _last_words(outcome), cap)
+    budget.forgive(plan.policy_state, run.successor)
+    result = "made progress" if progress else "made no progress"
+    if finished:
+        result = "finished the work"
+    words = f"{run.successor} {result}, and stepped down."
+    if capped:
+        words = f"{run.successor} {result}, reached its cap, and stepped down. To allow more, raise {cap}."
+    _log_end(plan, run, outcome, words, Cause.CAP if capped else None, finished=finished, progress=progress)
+
+
+def _book_failure(plan: Plan, run: Run, outcome: Outcome, death: Death, error: str) -> None:
+    policy_state, ran_for = plan.policy_state, plan.now - (run.spawned or plan.now)
+    why = f"{in_words(death)}. It {_how_it_ended(run, outcome)}"
+    if run.stopping and outcome.misconfigured:
+        why += f", and {outcome.detail}"
+    if outcome.code is not None:
+        why += f" (it ran for {format_duration(ran_for)})"
+    _log_end(plan, run, outcome, f"{run.successor}: {why}.", death.cause)
 
     # After a good long run its past failures are forgotten, and a full context is mended by a fresh start.
     proved_itself = run.confirmed and ran_for >= plan.settings.watch.quiet_after
@@ -103,8 +126,16 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> 
     if not excused:
         printed = outcome.printed if outcome.death else None
         budget.note_failure(policy_state, run.successor, death, plan.settings.launch, plan.now, printed)
-    # A cap reads as a release, and this run never took over.
-    return died(Death(Cause.LAUNCH_FAILED) if capped else death)
+
+
+def _log_end(plan: Plan, run: Run, outcome: Outcome, words: str, cause: Cause | None = None, **more: bool) -> None:
+    fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": outcome.code}
+    fields |= plan.policy_state.bills.get(run.id, Bill(0)).spent._asdict()
+    plan.log("ended", words, cause=cause, confirmed=run.confirmed, **fields, **more)
+
+
+def _how_it_ended(run: Run, outcome: Outcome) -> str:
+    return f"was stopped: {WHY_STOPPED[run.stopping]}" if run.stopping else outcome.detail
 
 
 def _own_exit_code(stop: Stop | None, outcome: Outcome) -> int | None:

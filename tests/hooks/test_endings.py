@@ -106,7 +106,12 @@ def test_the_automatic_resume_of_a_replaced_run_is_blocked_only_while_someone_el
 
 
 @pytest.mark.parametrize(
-    ("note", "why"), [(Ending(How.DONE, "All in"), "finished the work"), (Ending(How.STOPPED), "stopped by hand")]
+    ("note", "why"),
+    [
+        (Ending(How.DONE, "All in"), "finished the work"),
+        (Ending(How.STOPPED), "stopped by hand"),
+        (Ending(How.UNDONE), "undone"),
+    ],
 )
 def test_the_automatic_resume_does_not_reopen_work_that_was_finished_or_stopped(note, why, site, holder):
     agent = holder()

@@ -150,7 +150,7 @@ def test_the_handoff_comes_back_after_clear(cli, hooked, site):
         screen.turn("Carry on")
 
         assert it.model.heard(OBJECTIVE)
-        assert (lease(site).term, lease(site).released) == (first.term, False)
+        assert (lease(site).term, lease(site).released) == (first.id, False)
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"])
