@@ -24,6 +24,8 @@ class SuccessorStatus(_Result, frozen=True):
     cause: str | None
     resting_until: datetime | None
     log: str | None
+    held_until: datetime | None
+    held_because: str | None
 
 
 class WatcherStatus(_Result, frozen=True):
@@ -47,12 +49,14 @@ class Status(_Result, frozen=True):
     project: str
     state: str
     reason: str
+    next_step: str
     holder: str | None
     cause: str | None
     last_heard: datetime | None
     next_change: datetime | None
     paused: bool
     paused_until: datetime | None
+    acknowledged: bool
     watcher_running: bool
     watcher_pid: int | None
     brief: BriefStatus | None

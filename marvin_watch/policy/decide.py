@@ -11,7 +11,7 @@ from marvin_watch.policy.arbiter import Arbiter
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
 from marvin_watch.policy.state import PolicyState
-from marvin_watch.policy.verdict import State, Verdict, judge
+from marvin_watch.policy.verdict import State, Verdict, at_prompt, judge, summary_of
 from marvin_watch.project.settings import Settings
 
 
@@ -29,6 +29,7 @@ def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, no
     run.supervise(plan)  # Before launching: a run that has ended makes room, and may rest its successor.
     _follow_state(plan)
     decision = launching.consider(plan)  # Before any alert, which says what happens next.
+    policy_state.hindrance = decision.words if decision.obstacle and not decision.until else ""
     incidents.follow(plan, decision)
     waiting.follow(plan)
     notices.give(plan, decision)
@@ -40,6 +41,33 @@ def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, no
     occasions.follow(plan)
     plan.wake(plan.verdict.next_change, policy_state.settled_at, policy_state.pause.until)
     return plan
+
+
+def what_next(plan: Plan) -> str:
+    """The alert's sentence, for whoever looks between two ticks. The plan is theirs, and is not carried out."""
+    _follow_pause(plan)
+    decision, situation, launch = launching.consider(plan), plan.evidence.situation, plan.settings.launch
+    if plan.verdict.state is State.BLIND:
+        return incidents.BLIND_NEXT
+    if situation.holder is None:
+        return notices.VACANT_NEXT
+    if plan.verdict.state is State.CONTESTED and situation.rival:
+        return notices.contested_next(plan, situation.rival.agent)
+    if at_prompt(plan.evidence, plan.now):
+        return waiting.PROMPT_NEXT
+    if plan.policy_state.hindrance and (decision.coming or decision.obstacle == "alone"):
+        return plan.policy_state.hindrance
+    if summary_of(situation.holder) is not None and not (plan.verdict.owed or decision.coming or decision.obstacle):
+        return "Nothing is launched until there is new work."
+    if decision.words:
+        return decision.words
+    if waiting.wait_in(plan.evidence, plan.policy_state, plan.now):
+        return waiting.QUESTION_NEXT
+    if plan.policy_state.paused:
+        return launching.paused_in_words(plan)
+    if plan.settings.successor and State.GONE in launch.on and launch.has_budget:
+        return "If it dies with work left, you are told, and a successor takes over as soon as one may start."
+    return "If it dies with work left, you are told. No successor is set up to take over."
 
 
 def verdict_for(policy_state: PolicyState, evidence: Evidence, settings: Settings, now: int) -> Verdict:

@@ -13,7 +13,7 @@ from marvin_watch.policy.verdict import State
 # The shortest absence that is news: Syncthing leaves a gap when it replaces a file.
 MOMENT = SECOND
 _FLAPS = 3
-_BLIND_NEXT = "No successor is launched until the shared folder can be read again."
+BLIND_NEXT = "No successor is launched until the shared folder can be read again."
 
 
 def follow(plan: Plan, decision: LaunchDecision) -> None:
@@ -36,8 +36,8 @@ def _follow_sight(plan: Plan) -> None:
     plan.wake(blind_at)
     if plan.due(blind_at):
         headline = "the shared folder cannot be read"
-        _raise(plan, Kind.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.reason, _BLIND_NEXT)
-        _remind(plan, Kind.BLIND, headline, _BLIND_NEXT)
+        _raise(plan, Kind.BLIND, f"blind:{plan.evidence.me}:{plan.now}", headline, plan.reason, BLIND_NEXT)
+        _remind(plan, Kind.BLIND, headline, BLIND_NEXT)
 
 
 def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:

@@ -88,7 +88,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if state not in launch.on or not launch.has_budget:
         return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
     if plan.policy_state.paused:
-        return f"Launches are paused until {format_time(plan.policy_state.pause.until)}, or `marvin-watch unpause`."
+        return paused_in_words(plan)
     if plan.settling:
         return "The watcher has not been watching for long, so it first waits for late records."
     if state is State.IDLE and not has_next(plan.evidence):
@@ -102,6 +102,25 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if state is State.RELEASED and not _worth_another_run(plan, holder):
         return f"The last successor left this work as it was, so no other is launched. {by_hand}"
     return None
+
+
+def paused_in_words(plan: Plan) -> str:
+    return f"Launches are paused until {format_time(plan.policy_state.pause.until)}, or `marvin-watch unpause`."
+
+
+def held_until(plan: Plan, successor: str) -> tuple[int, str] | None:
+    """When the config next lets it start, and why not sooner. Its rests are not counted here."""
+    launch = plan.settings.launch
+    if not launch.has_budget:
+        return None
+    at, why = max(
+        (budget.budget_frees_at(plan.policy_state, launch), "the launch budget is spent"),
+        (spending.frees_at(plan, successor), "the day's cap is reached"),
+    )
+    if plan.due(at):
+        at, why = plan.now, "it is outside the launch hours"
+    at = next_within(launch.hours, at)
+    return None if plan.due(at) else (at, why)
 
 
 def is_by_hand(holder: Holder) -> bool:
@@ -184,7 +203,10 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         words = f"{next_try} The launch budget is spent ({spent}); [launch] in the config sets it."
         return LaunchDecision(words, "budget", until=at)
     causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
-    words = f"{next_try} Every successor is resting after a failure ({causes}); `marvin-watch wake` tries again now."
+    words = (
+        f"{next_try} Every successor is resting after a failure ({causes}), and one then starts by itself. "
+        "`marvin-watch wake` tries again now."
+    )
     return LaunchDecision(words, f"resting {causes}", until=at)
 
 

@@ -14,6 +14,7 @@ from marvin_watch.policy.verdict import State, at_prompt, has_next, summary_of
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
 _PROBLEMS_NAMED = 3
+VACANT_NEXT = "Start your agent with `marvin-watch run -- COMMAND`, or have it run `marvin-watch brief`."
 _LOST = "The last agent left no brief and nothing was kept of its session, so its successor was told nothing."
 
 
@@ -38,8 +39,11 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
         _of_launches(plan, decision)
     else:
         at = plan.policy_state.since + plan.settings.watch.quiet_after
-        next_step = "Start your agent with `marvin-watch run -- COMMAND`, or have it run `marvin-watch brief`."
-        once(plan, Kind.VACANT, "", "no agent is in charge", plan.reason, next_step, at)
+        once(plan, Kind.VACANT, "", "no agent is in charge", plan.reason, VACANT_NEXT, at)
+
+
+def contested_next(plan: Plan, rival: str) -> str:
+    return f"Check that only one of {plan.who} and {rival} is running."
 
 
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
@@ -136,7 +140,7 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
         )
         once(plan, Kind.UNTRUSTED, holder.lease.term, f"an unknown agent, {agent}, has taken charge", reason, next_step)
     if rival and plan.verdict.state is State.CONTESTED:
-        next_step = f"Check that only one of {plan.who} and {rival.agent} is running."
+        next_step = contested_next(plan, rival.agent)
         key = f"contested:{holder.lease.term}:{rival.agent}"
         plan.wake(room_at := _room_at(plan, Kind.CONTESTED))
         if key not in plan.policy_state.told and plan.due(room_at):

@@ -112,7 +112,7 @@ class Plan:
 
     @property
     def reason(self) -> str:
-        return reason_in_words(self.verdict, self.evidence, self.policy_state.run)
+        return reason_in_words(self.verdict, self.evidence, self.who)
 
     def due(self, instant: int) -> bool:
         return instant <= self.now
@@ -159,7 +159,7 @@ def holder_in_words(evidence: Evidence, run: Run | None) -> str:
     return f"{title} on {agent}" if is_machine else f"{title} ({agent})"
 
 
-def reason_in_words(verdict: Verdict, evidence: Evidence, run: Run | None) -> str:
+def reason_in_words(verdict: Verdict, evidence: Evidence, who: str) -> str:
     """The verdict's reason, for a person. One that is about the holder begins with its name."""
     holder, (first, _, rest) = evidence.situation.holder, verdict.reason.partition(" ")
-    return f"{holder_in_words(evidence, run)} {rest}" if holder and first == holder.lease.agent else verdict.reason
+    return f"{who} {rest}" if holder and first == holder.lease.agent else verdict.reason

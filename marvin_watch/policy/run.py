@@ -180,6 +180,7 @@ def _start_in_time(plan: Plan, run: Run) -> Run:
 
 def _spawn(plan: Plan, run: Run) -> Run:
     plan.policy_state.last_run = (run.term or "", plan.now)
+    plan.policy_state.last_successor = run.successor
     # The budget counts from the start of the process, however long the lease had to wait.
     plan.policy_state.launches = (*plan.policy_state.launches[:-1], plan.now)
     plan.wake(_confirm_by(plan, run))

@@ -201,6 +201,8 @@ class PolicyState:
     asked: Asked | None = None
     who: str = ""  # The holder, as it was last named for a person.
     night: Night | None = None
+    hindrance: str = ""  # What holds up a launch for no set time. Only the watcher sees an arbiter or a snapshot fail.
+    last_successor: str = ""  # Of `last_run`.
 
     @property
     def latest(self) -> int:

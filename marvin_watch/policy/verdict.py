@@ -78,6 +78,8 @@ def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _
     how = f"stopped {ago} ago: {in_words(death)}" if death else f"stepped down {ago} ago"
     if summary_of(holder) is not None:
         how = f"finished the work {ago} ago"
+    if holder.trusted and holder.lease.ended(How.STOPPED):
+        how = f"was stopped by you {ago} ago"
     if holder.trusted and holder.lease.ended(How.UNDONE):
         how = f"undid the last runs {ago} ago"
     return Verdict(State.RELEASED, f"{agent} {how}. {waiting}", owed_from, death.cause if death else None, owed)

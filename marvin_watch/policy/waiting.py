@@ -14,6 +14,8 @@ from marvin_watch.policy.plan import BeatForHolder, Plan
 from marvin_watch.policy.state import Asked, PolicyState
 from marvin_watch.policy.verdict import State, at_prompt
 
+PROMPT_NEXT = "Answer it in its terminal. No successor is launched while the question is open."
+QUESTION_NEXT = 'Answer in its terminal, or with `marvin-watch tell "..."`.'
 _LINES_WEIGHED, _LONGEST_QUESTION, _LONGEST_READ = 200, 500, 5_000
 _NO_QUESTION = ("", "none", "nothing", "no", "n/a")
 
@@ -65,8 +67,7 @@ def _follow_prompt(plan: Plan, holder: Holder) -> None:
     alert_at = wait.since + watch.grace + (0 if is_here else (len(plan.peers) + 2) * watch.sync_delay)
     plan.wake(alert_at)
     if plan.due(alert_at):
-        then = "Answer it in its terminal. No successor is launched while the question is open."
-        incidents.stand(plan, Kind.WAITING, key, _headline(plan), then, wait.question)
+        incidents.stand(plan, Kind.WAITING, key, _headline(plan), PROMPT_NEXT, wait.question)
 
 
 def _follow_brief(plan: Plan) -> None:
@@ -76,9 +77,8 @@ def _follow_brief(plan: Plan) -> None:
     asked = policy_state.asked = _asked(plan.evidence, policy_state.asked, plan.evidence.situation.page_at or plan.now)
     if asked and not asked.told and not policy_state.paused and not plan.settling:
         reason = f"Its brief has had a question for you for {format_duration(plan.now - asked.since)}."
-        then = 'Answer in its terminal, or with `marvin-watch tell "..."`.'
         at = asked.since + plan.settings.watch.grace
-        if notices.once(plan, Kind.QUESTION, asked.key, _headline(plan), reason, then, at):
+        if notices.once(plan, Kind.QUESTION, asked.key, _headline(plan), reason, QUESTION_NEXT, at):
             policy_state.asked = Asked(asked.lines, asked.since, asked.key, told=True)
 
 

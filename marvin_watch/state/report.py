@@ -120,7 +120,7 @@ def _is_undone(status: Status) -> bool:
 def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]:
     """The mood is "well", "attention", "trouble" or "quiet"."""
     state = status.verdict.state
-    worker = next((each.name for each in status.successors() if each.running), status.who)
+    worker = status.who
     fine = "attention" if needs else "well"
     cases = (
         (state is State.BLIND, "trouble", "The shared folder cannot be read."),

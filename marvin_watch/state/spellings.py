@@ -13,7 +13,7 @@ KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
         waiting launches wanted run last_run rests limits failures rival_since spent vendors clean_end task_lost
         occasions
-        bills reserved asked who night""",
+        bills reserved asked who night hindrance last_successor""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also quote priority occasion answers",

@@ -15,9 +15,10 @@ from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
 from marvin_watch.policy import budget, peers, spending
-from marvin_watch.policy.decide import last_heard, verdict_for
+from marvin_watch.policy.decide import last_heard, verdict_for, what_next
 from marvin_watch.policy.evidence import Evidence, Wait
-from marvin_watch.policy.plan import FORGET_PEER_AFTER, holder_in_words, reason_in_words
+from marvin_watch.policy.launching import held_until
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, Plan, holder_in_words, reason_in_words
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.policy.waiting import wait_in
@@ -28,7 +29,7 @@ from marvin_watch.project.settings import Settings
 from marvin_watch.state import store
 from marvin_watch.state.lock import is_watched, last_watched, watcher_pid
 from marvin_watch.state.observer import Observer
-from marvin_watch.successors.command import vendors
+from marvin_watch.successors.command import billed_by_key, vendors
 from marvin_watch.successors.reading import logged_runs, runs_of
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
@@ -49,6 +50,11 @@ class SuccessorStatus(NamedTuple):
     cause: Cause | None  # Of its last failure.
     resting_until: int | None
     log: str | None = None  # Of its latest run.
+    held_until: int | None = None  # By the config.
+    held_because: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"resting_until": rfc_3339(self.resting_until), "held_until": rfc_3339(self.held_until)}
 
 
 class WatcherStatus(NamedTuple):
@@ -82,11 +88,32 @@ class Status:
 
     @property
     def reason(self) -> str:
-        return reason_in_words(self.verdict, self.evidence, self.policy_state.run)
+        return reason_in_words(self.verdict, self.evidence, self.who)
 
     @property
     def who(self) -> str:
-        return holder_in_words(self.evidence, self.policy_state.run)
+        """A successor goes by its own name, as in the report's runs. It signs with the same name as its machine."""
+        holder, saved = self.evidence.situation.holder, self.policy_state
+        if holder and saved.run and saved.run.term == holder.lease.term:
+            return saved.run.successor
+        if holder and saved.last_successor and saved.last_ran(holder.lease.term):
+            return saved.last_successor
+        return holder_in_words(self.evidence, None)
+
+    @property
+    def next_step(self) -> str:
+        """What happens next, as an alert words it."""
+        if self.watcher_running or self.verdict.state in (State.VACANT, State.BLIND, State.CONTESTED):
+            return what_next(self._plan())
+        if any(peer.state == "heard" for peer in self.peers()):
+            return "No watcher runs on this machine, so another machine's decides what happens next."
+        return "Nothing is launched and no alert is sent until a watcher runs: `marvin-watch watch` starts one."
+
+    def _plan(self) -> Plan:
+        """As the watcher will have it at its next look, in its own environment."""
+        spends = vendors(self.settings) | (self.policy_state.vendors if self.watcher_running else {})
+        evidence = replace(self.evidence, vendors=spends, by_key=billed_by_key(self.settings))
+        return Plan(evidence, self.settings, self.now, self.verdict, copy(self.policy_state), "")
 
     @property
     def holder(self) -> str | None:
@@ -121,17 +148,16 @@ class Status:
         return written is not None and self.now - written > self.settings.watch.stale_after
 
     def successors(self) -> list[SuccessorStatus]:
-        # As the watcher will have it at its next look, in its own environment.
-        spends = vendors(self.settings) | (self.policy_state.vendors if self.watcher_running else {})
-        policy_state, run, rows = copy(self.policy_state), self.policy_state.run, []
-        budget.follow_rests(policy_state, replace(self.evidence, vendors=spends), self.settings.launch, self.now)
+        plan, run, rows = self._plan(), self.policy_state.run, []
+        budget.follow_rests(plan.policy_state, plan.evidence, self.settings.launch, self.now)
         logged = logged_runs(self.project.home)
         for name in (successor.name for successor in self.settings.successor):
             running = bool(run and run.successor == name and is_locked(RunFolder(self.project.home, run.id).lock))
-            rest = budget.rest_of(policy_state, name, spends.get(name))
+            rest = budget.rest_of(plan.policy_state, name, plan.evidence.vendors.get(name))
             until = rest.until if rest and rest.until > self.now else None
             log = next((str(RunFolder(self.project.home, run).log) for run in runs_of(name, logged)[-1:]), None)
-            rows.append(SuccessorStatus(name, running, rest.cause if rest and not running else None, until, log))
+            cause, held = rest.cause if rest and not running else None, held_until(plan, name) or (None, None)
+            rows.append(SuccessorStatus(name, running, cause, until, log, *held))
         return rows
 
     def watchers(self) -> list[WatcherStatus]:
@@ -180,6 +206,7 @@ class Status:
             "project": self.project.name,
             "state": self.verdict.state,
             "reason": self.reason,
+            "next_step": self.next_step,
             "holder": self.holder,
             "term_number": self.term_number,
             "cause": self.verdict.cause,
@@ -187,11 +214,12 @@ class Status:
             "next_change": rfc_3339(self.verdict.next_change),
             "paused": self.paused_until is not None,
             "paused_until": rfc_3339(self.paused_until),
+            "acknowledged": self.acknowledged,
             "watcher_running": self.watcher_running,
             "watcher_pid": self.watcher_pid,
             "brief": brief,
             "waiting": (wait := self.waiting) and {"since": render(wait.since), "question": wait.question},
-            "successors": [row._asdict() | {"resting_until": rfc_3339(row.resting_until)} for row in self.successors()],
+            "successors": [row.as_json() for row in self.successors()],
             "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
             "spent": spending.spent_today(self.policy_state, self.now)._asdict(),
             "undelivered_alerts": self.undelivered,

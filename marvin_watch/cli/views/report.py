@@ -47,10 +47,11 @@ def show_report(report: Report) -> None:
 
 
 def _outcome(report: Report) -> Iterator[Row]:
-    yield from _labelled("Summary", (report.summary or "").splitlines())
+    yield from _labelled("It says", (report.summary or "").splitlines(), "italic")
     yield from _labelled("Now", [report.status.reason])
+    yield from _labelled("Next", [report.status.next_step])
     yield from _labelled("Objective", [one_line(report.objective or "")])
-    yield from _labelled("Next", [one_line(report.next or "")])
+    yield from _labelled("Its plan", [one_line(report.next or "")])
     yield from _labelled("Deaths", list(_deaths(report, report.until)))
 
 

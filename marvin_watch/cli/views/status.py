@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Sequence
 
-from marvin_watch.base.hours import next_within
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import format_duration
@@ -40,11 +39,12 @@ def news(report: Report) -> object:
     if isinstance(report, Broken):
         return report
     watchers = [(watcher.name, watcher.state) for watcher in report.watchers()]
-    return report.as_json() | {"reason": None, "next_change": None, "watchers": watchers}
+    return report.as_json() | {"reason": None, "next_step": None, "next_change": None, "watchers": watchers}
 
 
 def facts(status: Status) -> list[Row]:
     groups = {
+        "Next": iter([Cell(status.next_step)]),
         "In charge": _holder(status),
         "Waiting": _waiting(status),
         "Changes": _changes(status),
@@ -133,8 +133,6 @@ def _watchers(status: Status) -> Iterator[Cell]:
 
 def _successors(status: Status) -> Iterator[Cell]:
     yield from (_successor(successor, status.now) for successor in status.successors())
-    if (opens_at := next_within(status.settings.launch.hours, status.now)) > status.now:
-        yield Cell(f"none is launched before {clock(opens_at, status.now)}", "yellow")
     if not status.settings.successor and status.project.home.exists():
         yield Cell("none set up; `marvin-watch init` adds one", "dim")
 
@@ -143,6 +141,8 @@ def _successor(successor: SuccessorStatus, now: int) -> Cell:
     name, running, cause, resting_until = successor[:4]
     if running:
         return Cell(f"{name}: running", "green")
+    if successor.held_until and successor.held_until > (resting_until or 0):
+        return Cell(f"{name}: {successor.held_because}; ready {_ahead(successor.held_until, now)}", "yellow")
     if resting_until:
         return Cell(f"{name}: resting ({cause}); ready {_ahead(resting_until, now)}", "yellow")
     return Cell(f"{name}: ready" + (f" (last failure: {cause})" if cause else ""))
