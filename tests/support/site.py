@@ -19,10 +19,13 @@ PATIENCE = 90  # Seconds. Only a failure waits so long, and a busy host can stan
 def wait_for(condition, what="the condition", patience=PATIENCE):
     """The condition's first true value."""
     give_up = time.monotonic() + patience
-    while not (value := condition()):
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < give_up, f"Timed out waiting for {what() if callable(what) else what}"
-        time.sleep(0.02)
-    return value
+        # A condition that runs a command must not take the processor from what it waits for.
+        time.sleep(min(0.02 + 2 * (time.monotonic() - asked), 0.3))
 
 
 def environment(home, **extra):
