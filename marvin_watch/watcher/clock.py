@@ -15,6 +15,10 @@ class Reading(NamedTuple):
     stepped: int  # By how much the wall clock has been set, in all.
     absences: int  # How often this process has slept or been frozen.
 
+    def follows(self, earlier: "Reading") -> bool:
+        """Whether only time has passed in between, with no sleep and no setting of the clock."""
+        return (self.stepped, self.absences) == (earlier.stepped, earlier.absences)
+
 
 class Clock:
     """Someone has to read it at least once a `pulse`: a longer gap is taken for a sleep."""
@@ -35,6 +39,6 @@ class Clock:
             passed = elapsed - self._elapsed
             step = now - self._last.now - passed
             stepped = self._last.stepped + (step if abs(step) > _SMALLEST_STEP else 0)
-            self._elapsed = elapsed
-            self._last = Reading(now, stepped, self._last.absences + (passed > self.pulse + self._tolerance))
+            absences = self._last.absences + (1 if passed > self.pulse + self._tolerance else 0)
+            self._elapsed, self._last = elapsed, Reading(now, stepped, absences)
             return self._last

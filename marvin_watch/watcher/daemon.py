@@ -133,7 +133,7 @@ class Daemon:
         while True:
             await anyio.sleep(min(self._clock.pulse, feed_every or self._clock.pulse) / SECOND)
             before, reading = reading, self._clock.read()
-            if reading[1:] != before[1:]:
+            if not reading.follows(before):
                 for loop in self._loops:
                     loop.wake()
             if feed_every and not self._wants_restart():

@@ -93,7 +93,7 @@ class Engine:
         lock: WatcherLock | None,
         runs: Runs,
     ) -> None:
-        """With no lock it is a dry run."""
+        """With no lock it is a dry run. It sends nothing itself: alerts wait in `state.outbox`."""
         self.project, self.settings, self.dry_run = project, settings, lock is None
         self._clock, self._journal, self._lock = clock, journal, lock
         self._reading = clock.read()
@@ -125,16 +125,18 @@ class Engine:
         """Returns when to tick again if nothing happens."""
         self.progress += 1
         with self._ticking, suppress(_Closing), sharing_looks():
-            if (self._lock and self._lock.check()) or self.plan is None:
-                self.runs.cool_down()  # It stands in a folder that may be gone.
+            came_back = self._lock is not None and self._lock.check()
+            if came_back or self.plan is None:
+                self.runs.cool_down()  # A waiting keeper stands in a folder that may be gone.
                 self._sweep(self.show_progress)
                 self._settle()
             else:
                 self._catch_up(hints)
             plan, finished = self._step()
             for _ in range(_MOST_STEPS):
-                if not finished:
-                    plan, finished = self._step()
+                if finished:
+                    break
+                plan, finished = self._step()
             # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
                 self.housekeeping.after_tick(self.observer, plan, self.state.outbox)
@@ -192,9 +194,14 @@ class Engine:
         self._closing = True
         if self.link:
             self.link.close()
-        goes_on = f" Its successor carries on{' until its time at the arbiter runs out' * bool(self.link)}."
         with self._ticking, suppress(Displaced):
-            self.log("stopped", "The watcher was stopped." + goes_on * bool(self.state.policy_state.run))
+            if not self.state.policy_state.run:
+                goes_on = ""
+            elif self.link:
+                goes_on = " Its successor carries on until its time at the arbiter runs out."
+            else:
+                goes_on = " Its successor carries on."
+            self.log("stopped", f"The watcher was stopped.{goes_on}")
             if self._lock:
                 self._lock.check()
                 self.housekeeping.sign_off(self.project)
@@ -241,14 +248,13 @@ class Engine:
             self.link = ArbiterLink(project, self.dry_run)
         else:
             self.link = None
-            if not self.dry_run:  # Or successors would be held to a permit that nobody renews.
+            if not self.dry_run:  # A permit that is left behind is never renewed, and would end each successor.
                 self.housekeeping.attempt("forget the arbiter", lambda: project.home.arbiter.unlink(True))
 
     def _catch_up(self, hints: Hints) -> None:
         assert self.plan
         now = self._clock.read().now
-        ahead = self._sweeps.ahead_of_verdict(self.plan)
-        due = min(self._sweeps.next_routine(self.settings.watch, hints.all_watched), ahead or now + 1) <= now
+        due = self._sweeps.next_due(self.plan, self.settings.watch, hints.all_watched) <= now
         if hints.sweep or due or self.plan.evidence.blind or not self.observer.refresh(hints.files, now):
             self._sweep()
 
@@ -263,7 +269,7 @@ class Engine:
         ended = self._clock.read()
         show(0, 0)
         self._sweeps.ended = ended.now
-        if began[1:] == ended[1:]:
+        if ended.follows(began):
             self._sweeps.cost = ended.now - began.now
 
     def _settle(self) -> None:
@@ -276,32 +282,28 @@ class Engine:
     def _now(self) -> int:
         """The time, after making up for a sleep or for the wall clock being set."""
         before, self._reading = self._reading, self._clock.read()
-        if step := self._reading.stepped - before.stepped:
+        step = self._reading.stepped - before.stepped
+        if step:
             self.state.policy_state = self.state.policy_state.shifted(step)
             self.observer.surveyor.arrivals.shift(step)
-        if self._reading[1:] != before[1:] and self.plan:
-            what = (
-                f"The clock was set {'forward' if step > 0 else 'back'} by {format_duration(abs(step))}"
-                if step
-                else "Back from a sleep"
-            )
-            words = (
-                f"{what}. No agent counts as gone for {format_duration(self.settings.watch.settle)}, while files sync."
-            )
-            self.log("settling", words, last_watched=render(before.now + step))
-            self._sweep()
-            self._settle()
-            return self._clock.read().now
-        return self._reading.now
+        if self._reading.follows(before) or self.plan is None:
+            return self._reading.now
+        if step:
+            what = f"The clock was set {'forward' if step > 0 else 'back'} by {format_duration(abs(step))}"
+        else:
+            what = "Back from a sleep"
+        settle = format_duration(self.settings.watch.settle)
+        words = f"{what}. No agent counts as gone for {settle}, while files sync."
+        self.log("settling", words, last_watched=render(before.now + step))
+        self._sweep()
+        self._settle()
+        return self._clock.read().now
 
     def _get_ready(self, plan: Plan, next_tick: int) -> None:
         """If only time stands between now and a launch at about the next tick, its keeper can start already."""
         due = plan.wake_at if self.settings.successor and not self.dry_run else None
-        if (
-            due
-            and due < next_tick + SECOND
-            and _launches(decide(plan.policy_state, plan.evidence, self.settings, due, ""))
-        ):
+        is_near = due is not None and due < next_tick + SECOND
+        if due and is_near and _launches(decide(plan.policy_state, plan.evidence, self.settings, due, "")):
             self._warm_up()
         elif not plan.policy_state.run:  # One that has its lease may still be waiting for its keeper.
             self.runs.cool_down()
@@ -310,7 +312,7 @@ class Engine:
         self.housekeeping.attempt("start the successor's parent process", self.runs.warm_up)
 
     def _prepare_launch(self, plan: Plan) -> None:
-        self.state.save(plan.now, always=True)  # Lest an alert promise a launch that cannot be booked.
+        self.state.save(plan.now, always=True)  # A full disk must show before an alert promises the launch.
         if not self.state.fault:
             self._warm_up()
             self._read_accounts()
@@ -324,12 +326,16 @@ class Engine:
         if (spawning or rests_on_silence(plan, self.state.policy_state)) and not self._sweeps.is_fresh(plan.now):
             self._sweep()
             plan = self._gather_and_decide(self._now())
-        # A freeze between the reading and here would leave the plan resting on a folder that has not caught up.
-        holds = self._fault == plan.evidence.fault and self._clock.read()[1:] == self._reading[1:]
-        # A snapshot may have failed, or taken so long that the plan is old.
-        holds = holds and self.runs.no_snapshot == plan.evidence.no_snapshot
-        holds = holds and not (_launches(plan) and self._clock.read().now - plan.now > SECOND)
-        return plan if holds else self._gather_and_decide(self._now())
+        return self._gather_and_decide(self._now()) if self._is_outdated(plan) else plan
+
+    def _is_outdated(self, plan: Plan) -> bool:
+        reading = self._clock.read()
+        return (
+            not reading.follows(self._reading)  # After a freeze, the folder has yet to catch up.
+            or self._fault != plan.evidence.fault
+            or self.runs.no_snapshot != plan.evidence.no_snapshot
+            or (_launches(plan) and reading.now - plan.now > SECOND)  # The snapshot took long.
+        )
 
     def _gather_and_decide(self, now: int) -> Plan:
         evidence = self.gather(now)
@@ -352,7 +358,8 @@ class Engine:
             titles=titles(self.settings),
             dry_run=self.dry_run,
         )
-        self.observer.surveyor.arrivals.watching |= not evidence.blind
+        if not evidence.blind:
+            self.observer.surveyor.arrivals.watching = True
         return evidence
 
     def _commit(self, plan: Plan) -> None:
@@ -450,8 +457,7 @@ class Engine:
         times = (
             plan.wake_at,
             plan.now + glance,
-            self._sweeps.next_routine(watch, hints.all_watched),
-            self._sweeps.ahead_of_verdict(plan),
+            self._sweeps.next_due(plan, watch, hints.all_watched),
             None if plan.evidence.blind else self.housekeeping.due_at,
         )
         return min(filter(None, times))

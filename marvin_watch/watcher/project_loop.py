@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import anyio
 from anyio import to_thread
+from anyio.abc import TaskGroup
 
 from marvin_watch.alerts.courier import Courier, Lanes
 from marvin_watch.alerts.destinations import Destination
@@ -39,9 +40,11 @@ class ProjectLoop:
         self._hints = Hints()
         self._woken, self._ticked = anyio.Event(), anyio.Event()
         self._alarm_stands, self._next_alarm = False, 0.0
-        self._sights = 0
+        self._sights = 0  # How often the channel has come back.
         self._replaced = False  # By a project that a new watcher could take up.
         self._awaited: set[int] = set()
+        self._served: dict[str, object] = {}
+        self._listening, self._naming = anyio.CancelScope(), anyio.CancelScope()
         self._thread, self._ping_thread = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
     def on_file(self, path: str) -> None:
@@ -65,28 +68,39 @@ class ProjectLoop:
             self._courier = Courier(self.engine.state.outbox, self._lanes, tasks, self._report_delivery)
             self._courier.look()
             tasks.start_soon(self._ping)
-            checked, buttons, link, listening = None, None, None, anyio.CancelScope()
-            named, naming = None, anyio.CancelScope()
             while True:
-                hints, self._hints, self._woken = self._hints, Hints(all_watched=self._hints.all_watched), anyio.Event()
+                hints, self._hints = self._hints, Hints(all_watched=self._hints.all_watched)
+                self._woken = anyio.Event()
                 wake_at = await self._tick_watchfully(hints)
                 self._courier.look()
                 self._ticked.set()
-                if checked != (checked := self.engine.state.outbox.destinations):
-                    tasks.start_soon(self._check_urls, checked)
-                if buttons is not (buttons := self.engine.buttons):
-                    listening.cancel()
-                    tasks.start_soon(self._listen, listening := anyio.CancelScope())
-                if link is not (link := self.engine.link):
-                    tasks.start_soon(self._consult)
-                if not self.engine.dry_run and named != (named := [self.engine.project.arbiter]):
-                    naming.cancel()
-                    tasks.start_soon(keep_naming, self.engine, naming := anyio.CancelScope())
-                for pid in set(self.engine.holder_processes) - self._awaited:
-                    self._awaited.add(pid)
-                    tasks.start_soon(self._wake_at_exit, pid)
+                self._start_helpers(tasks)
                 with anyio.move_on_after((wake_at - time.time_ns()) / SECOND + 0.001):
                     await self._woken.wait()
+
+    def _start_helpers(self, tasks: TaskGroup) -> None:
+        """The tasks that serve what the engine has now: a new config or a new holder needs new ones."""
+        engine = self.engine
+        if self._is_new("destinations", engine.state.outbox.destinations):
+            tasks.start_soon(self._check_urls, engine.state.outbox.destinations)
+        if self._is_new("buttons", engine.buttons):
+            self._listening.cancel()
+            self._listening = anyio.CancelScope()
+            tasks.start_soon(self._listen, self._listening)
+        if self._is_new("link", engine.link):
+            tasks.start_soon(self._consult)
+        if not engine.dry_run and self._is_new("arbiter", engine.project.arbiter):
+            self._naming.cancel()
+            self._naming = anyio.CancelScope()
+            tasks.start_soon(keep_naming, engine, self._naming)
+        for pid in set(engine.holder_processes) - self._awaited:
+            self._awaited.add(pid)
+            tasks.start_soon(self._wake_at_exit, pid)
+
+    def _is_new(self, what: str, value: object) -> bool:
+        is_new = what not in self._served or self._served[what] != value
+        self._served[what] = value
+        return is_new
 
     async def _tick_watchfully(self, hints: Hints) -> int:
         async with anyio.create_task_group() as guard:
@@ -114,7 +128,8 @@ class ProjectLoop:
             raise
         if soon := self._edits.after_tick():
             wake_at = min(wake_at, time.time_ns() + soon)
-        self._sights += bool(was_blind and engine.observer.survey)
+        if was_blind and engine.observer.survey:
+            self._sights += 1
         return wake_at, places_of(engine.project, engine.observer.surveyor.fleet, engine.transcript, self._sights)
 
     async def _listen(self, scope: anyio.CancelScope) -> None:

@@ -21,13 +21,17 @@ class Sweeps:
     def is_quick(self) -> bool:
         return self.cost <= _QUICK
 
-    def next_routine(self, watch: Watch, all_watched: bool) -> int:
+    def next_due(self, plan: Plan, watch: Watch, all_watched: bool) -> int:
+        routine, ahead = self._next_routine(watch, all_watched), self._ahead_of_verdict(plan)
+        return min(routine, ahead) if ahead else routine
+
+    def _next_routine(self, watch: Watch, all_watched: bool) -> int:
         if watch.poll_every:
             return self.ended + watch.poll_every
         every = watch.quiet_after // 3 if all_watched else min(watch.quiet_after // 6, MINUTE)
         return self.ended + max(every, int(self.cost / _SHARE))
 
-    def ahead_of_verdict(self, plan: Plan) -> int | None:
+    def _ahead_of_verdict(self, plan: Plan) -> int | None:
         """A slow sweep starts early, to be fresh when the silence begins to count."""
         holder, verdict = plan.evidence.situation.holder, plan.verdict
         if self.is_quick() or not holder or verdict.state not in (State.ALIVE, State.LATE):

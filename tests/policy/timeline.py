@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 
 from marvin_watch.arbiter.known import load_known
 from marvin_watch.arbiter.store import Stored
@@ -215,6 +216,8 @@ class Timeline(Witness):
                 return "unknown" if amount is None else f"{amount:g}"
             case "allowed":
                 return f"{watcher.keepers.latest.dollars:g}"
+            case flag if flag.startswith("--"):
+                return dict(pairwise(watcher.keepers.latest.argv))[flag]
             case "next-try":
                 return re.search(r", in ([^.]+)\.", _next_step(self.last_alert))[1].split()[0]
             case "priority":

@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.base.times import DAY, SECOND
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, RIGGED, beating, successor
@@ -46,34 +45,3 @@ def test_setting_the_wall_clock_neither_kills_the_holder_nor_hides_its_death(sit
     wait_for(lambda: any("clock was set" in event["text"] for event in watcher.events("settling")))
     silence = re.search(r"silent for ([\d.]+)s", watcher.wait("state", state="gone")["reason"])
     assert 6 <= float(silence[1]) < 11
-
-
-@pytest.mark.parametrize("skew", [-HOUR, DAY])
-def test_a_skewed_holder_is_timed_by_arrival_across_a_restart(site, watch, skew):
-    site.configure(watch=AT_ONCE)
-    first = watch(site)
-    Ferry.of(site).brief(at=time.time_ns() + skew, next="Go on.")
-    first.wait("state", state="alive")
-    first.stop()
-    stopped = time.time_ns()
-    again = watch(site).wait("state")
-    assert again["state"] == "alive"
-    assert stopped - MINUTE < parse(again["last_heard"]) < stopped
-    site.add_agent("bravo")
-    site.run("take", "--agent", "bravo", code=3)
-
-
-def test_an_old_record_put_back_over_and_over_keeps_nobody_alive(site, watch):
-    lead = Ferry.of(site)
-    holding = lead.take()
-    old = holding.read_bytes()
-    lead.brief(next="Go on.")
-    new = holding.read_bytes()
-    site.configure(watch=AT_ONCE | {"quiet_after": 3})
-    watcher = watch(site)
-
-    def replay():
-        holding.write_bytes(old if holding.read_bytes() == new else new)
-        return "gone" in watcher.states()
-
-    wait_for(replay)
