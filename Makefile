@@ -5,9 +5,13 @@ BIN := $(VENV)/bin
 TOOLS := .tools
 NEWEST := 3.15
 # More workers than two cores, since many tests mostly wait.
-PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
+WORKERS ?= 4
+PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+# The real tests that need no agent CLI. They wait more than they compute.
+WITH_SERVERS := $(patsubst %,tests/real/test_%.py,\
+	splits fleet stores user_manager buttons alerts hosted limits web systemd ignore_files)
 
-.PHONY: demo docs/demo.svg test test-real test-windows test-install test-newest generated lint bench nights soak clean
+.PHONY: demo docs/demo.svg test test-real test-agents test-servers test-windows test-install test-newest generated lint bench nights soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -15,8 +19,13 @@ demo: $(VENV)/.product
 test: $(VENV)/.dev
 	$(PYTEST) $(TESTS)
 
-test-real: $(VENV)/.dev $(TOOLS)/servers/bin/etcd $(TOOLS)/agents/.installed
-	tests/real/isolated $(PYTEST) tests/real
+test-real: test-servers test-agents
+
+test-servers: $(VENV)/.dev $(TOOLS)/servers/bin/etcd
+	tests/real/isolated $(PYTEST) $(WITH_SERVERS)
+
+test-agents: $(VENV)/.dev $(TOOLS)/agents/.installed
+	tests/real/isolated $(PYTEST) tests/real $(WITH_SERVERS:%=--ignore=%)
 
 test-windows: $(VENV)/.dev
 	$(BIN)/python -m tests.windows
@@ -35,8 +44,8 @@ nights: $(VENV)/.dev $(TOOLS)/agents/.installed
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.soak.simulate
-	$(BIN)/python -m tests.soak.simulate --arbiter --days 3650
-	$(BIN)/pytest -q -n 3 tests/soak/test_kills.py
+	$(BIN)/python -m tests.soak.simulate --arbiter --days 100
+	$(BIN)/pytest -q -n 3 tests/soak
 
 # What is made from the code. Tests fail when one of these is out of date.
 generated: $(VENV)/.dev

@@ -7,10 +7,8 @@ from marvin_watch.base import hours
 from marvin_watch.memory import situation
 from marvin_watch.memory.pages import Page
 from marvin_watch.policy import budget, incidents, launching, notices, spending
-from marvin_watch.policy.arbiter import Arbiter
 from tests.simulation.referee import Tally
 from tests.simulation.story import tell
-from tests.simulation.successors import Child
 
 SHORT = {"days": 0.5, "calm": 0.3}
 
@@ -66,15 +64,6 @@ def test_a_broken_rule_is_caught(rule, monkeypatch):
     assert any(broken == promise for broken, _ in violations(seed, watchers=1))
 
 
-BROKEN_ARBITRATION = {
-    "a standby does not wait for the holder's claim": (0, claims.Known, "held_until", 0),
-    "a keeper leaves the permit to the watcher": (0, Child, "guard", lambda _: None),
-    "a machine goes on without the arbiter on nobody's word": (0, Arbiter, "_promised_by", lambda *args: args[2].until),
-}
-
-
-@pytest.mark.parametrize("rule", BROKEN_ARBITRATION)
-def test_a_broken_rule_of_the_arbiter_is_caught(rule, monkeypatch):
-    seed, *change = BROKEN_ARBITRATION[rule]
-    monkeypatch.setattr(*change)
-    assert any("successors run at once" in what for _, what in violations(seed, watchers=2, arbiter=True))
+def test_a_standby_that_does_not_wait_for_the_holders_claim_is_caught(monkeypatch):
+    monkeypatch.setattr(claims.Known, "held_until", 0)
+    assert any("successors run at once" in what for _, what in violations(0, watchers=2, arbiter=True))

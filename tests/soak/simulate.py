@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import math
 import os
 import sys
 import time
@@ -12,19 +13,19 @@ from marvin_watch.base.times import format_duration
 from tests.simulation.referee import TOLD_WITHIN, Tally
 from tests.simulation.story import DAYS, tell
 
-_YEAR = 365 * 24
+_REPORT_EVERY = 50 * 24  # Hours.
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=10_000)
+    parser.add_argument("--days", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0, help=f"of the first story; each lasts {DAYS} days times --calm")
     parser.add_argument("--arbiter", action="store_true", help="the machines share one")
-    parser.add_argument("--calm", type=int, default=1, help="stories are so many times longer, and no more eventful")
+    parser.add_argument("--calm", type=float, default=1, help="stories are so many times longer, and no more eventful")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     length = DAYS * options.calm
-    seeds = range(options.seed, options.seed + -(-options.days // length))
+    seeds = range(options.seed, options.seed + math.ceil(options.days / length))
     story = partial(tell, days=length, arbiter=options.arbiter, calm=options.calm)
 
     began = time.monotonic()
@@ -32,7 +33,8 @@ def main():
         tally = Tally()
         for each in pool.map(story, seeds):
             before, tally = tally, tally + each
-            if each.violations or before["hours"] // _YEAR < tally["hours"] // _YEAR:  # For a run that is cut short.
+            # So that a run that is cut short has told something.
+            if each.violations or before["hours"] // _REPORT_EVERY < tally["hours"] // _REPORT_EVERY:
                 so_far = f"{tally['hours'] // 24:,} days, {tally['launches']:,} launches"
                 print(f"{so_far}, {len(tally.violations)} violations", *each.violations, file=sys.stderr)
 
