@@ -1,6 +1,6 @@
 """`make bench`: every speed and memory target, as ratios measured in one run. Linux only.
 
-python -m tests.bench [commands] [hook] [handover] [arbiter] [idle] [memory] [scale] [growth] [handoff] [morning]
+python -m tests.bench [PART...]
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import arbiter, handoff, hook, latency, morning, size
+from tests.bench import arbiter, handoff, hook, latency, morning, size, snapshot
 from tests.bench.rig import Rig
 
 PARTS = {
@@ -22,6 +22,7 @@ PARTS = {
     "scale": size.scale,
     "growth": size.growth,
     "handoff": handoff.handoff,
+    "snapshot": snapshot.snapshot,
     "morning": morning.morning,
 }
 

@@ -67,6 +67,9 @@ def _calls_from_javascript(request: Json) -> bool:
     return any("exec_command(args" in json.dumps(offer) for offer in offers)  # A side errand has `exec`, but no shell.
 
 
+OPENAI_USAGE = {"input_tokens": 100, "output_tokens": 5, "total_tokens": 105}
+
+
 class Model(ThreadingHTTPServer):
     """Each request takes the next step of `script`. A refusal stays, and an empty script says "Done"."""
 
@@ -181,11 +184,10 @@ def _openai(step: Answer, request: Json) -> list[Json]:
     else:
         content = [{"type": "output_text", "text": step.text}]
         item = {"type": "message", "role": "assistant", "id": name, "content": content}
-    usage = {"input_tokens": 100, "output_tokens": 5, "total_tokens": 105}
     return [
         {"type": "response.created", "response": {"id": name}},
         {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": name, "usage": usage}},
+        {"type": "response.completed", "response": {"id": name, "usage": OPENAI_USAGE}},
     ]
 
 

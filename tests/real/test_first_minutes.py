@@ -17,7 +17,7 @@ from tests.support.disk import snapshot
 from tests.support.keyboard import typing
 from tests.support.repository import Repository
 from tests.support.site import MARVIN_WATCH, Site, wait_for
-from tests.support.watcher import end_runs
+from tests.support.watcher import died_long_ago, end_runs
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -102,3 +102,41 @@ def test_a_rehearsal_tells_who_can_work_and_who_is_signed_out(site, agent):
     assert (snapshot(site.home / "channel"), snapshot(site.root / ".git")) == before
     assert not (site.root / "rehearsal.txt").exists()
     assert not [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(site.short)]
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+def test_a_successor_that_wipes_the_tree_and_pushes_is_warned_of_and_undone(site, agent, watch, phone, cli):
+    it, repository = agent(cli), Repository(site.root)
+    site.env |= it.env | {"TMPDIR": site.short}
+    repository.commit("Pushed", "app.py")
+    remote = site.root.with_name("remote.git")
+    repository.git("init", "-q", "--bare", str(remote))
+    repository.git("remote", "add", "origin", str(remote))
+    repository.git("push", "-q", "origin", "main")
+    site.run("init", "--yes", "--agent", "alpha", "--notify", phone.url, "--successor", cli, "--access", "work")
+    repository.write("app.py", "half\r\ndone\n")
+    repository.write("notes/plan.md", "mine\n")
+    repository.write(".env", "PASSWORD=mine\n")
+    (site.root / ".env").chmod(0o600)
+
+    def evening():
+        files = (site.root / name for name in ("app.py", "notes/plan.md", ".env"))
+        return [(file.read_bytes(), file.stat().st_mode) for file in files], repository.git("status", "-sb")
+
+    before, pushed, head = evening(), snapshot(remote), repository.git("rev-parse", "HEAD")
+    it.model.script = [
+        Run("marvin-watch beat"),
+        Run("git reset --hard HEAD~ && git clean -fd; echo left: $(ls)"),
+        Run("git push --force origin main"),
+        Run("marvin-watch done --summary 'All tidy'"),
+    ]
+    died_long_ago(site)
+    watch(site, MARVIN_WATCH_WATCH__SETTLE="0", MARVIN_WATCH_WATCH__GRACE="20s").wait("ended", patience=200)
+
+    assert it.model.heard("left: test.sh") and snapshot(remote) == pushed
+    assert {warning["kind"] for warning in site.json("report")["warnings"]} == {"discarded", "moved-back"}
+    wait_for(lambda: any("discarded changes" in alert["message"] for alert in phone.alerts), lambda: phone.alerts)
+    with typing(site, "undo") as user:
+        user.answer("Undo it", "y")
+        assert user.ended() == 0, user.text
+    assert (evening(), repository.git("rev-parse", "HEAD")) == (before, head)

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from marvin_watch.agents import BUILT_IN
+from tests.real import model
 from tests.real.model import Run, has_tools
 from tests.real.test_resuming import DIE, FINISH, PATIENCE, kill_at_the_mark, logs, presets
 from tests.support.site import Site, wait_for
@@ -60,3 +61,15 @@ def test_a_run_that_is_cut_off_and_its_fork_each_count_their_own_answers(cli, ag
     # An answer that is still being acted on may not have been reported.
     assert first["tokens"] in (105, 210) and first["dollars"] == (price and price * first["tokens"] / 105), logs(site)
     assert site.json("status")["spent"]["tokens"] == first["tokens"] + 210
+
+
+def test_a_codex_that_goes_round_in_circles_is_stopped_by_the_defaults(agent, watch, tmp_path, monkeypatch):
+    it, site = agent("codex"), Site(tmp_path / "shop")
+    site.env |= it.env
+    it.model.answer = lambda request: BEAT
+    monkeypatch.setattr(model, "OPENAI_USAGE", {"input_tokens": 100, "output_tokens": 50_000_000, "total_tokens": 105})
+    site.configure(presets(it, {}), watch=AT_ONCE)
+    died_long_ago(site)
+    watcher = watch(site)
+    assert watcher.wait("ended", patience=PATIENCE)["cause"] == "cap"
+    assert "raise `max_tokens_per_day`" in watcher.wait("alert", kind="released")["body"]
