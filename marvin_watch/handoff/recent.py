@@ -21,7 +21,9 @@ def the_humans_words(notes: Notes, now: int, *, as_objective: bool) -> Iterator[
         heading = "## Objective, from the human's first prompt" if as_objective else "## The human's first prompt"
         yield Block(heading, quoted(notes.objective.text), Need.CONSTRAINTS, Keep.ENDS, boundless=True)
     if notes.prompts:
-        parts = [*["[… older prompts were not kept]"] * notes.prompts_dropped, *map(dated, notes.prompts)]
+        parts = [dated(prompt) for prompt in notes.prompts]
+        if notes.prompts_dropped:
+            parts.insert(0, "[… older prompts were not kept]")
         heading = "## What else the human said (later words overrule earlier ones)"
         yield Block(heading, "\n\n".join(parts), Need.CONSTRAINTS, Keep.END, boundless=True)
 
@@ -56,7 +58,8 @@ def _tree(tree: Tree) -> str:
     else:
         branch = f"On branch {as_data(tree.branch)}" if tree.branch else "HEAD is detached"
         at = f"at {shown(tree.head)}" if tree.head else "with no commit yet"
-        lines.append(f"{branch}, {at}." + " Nothing is uncommitted." * (not tree.change_count))
+        clean = "" if tree.change_count else " Nothing is uncommitted."
+        lines.append(f"{branch}, {at}.{clean}")
     if tree.operation:
         lines.append(f"**A {shown(tree.operation)} is in progress.**")
     lines += _listed("Not committed", list(map(_change, tree.changes)), tree.change_count)

@@ -123,3 +123,15 @@ def test_psutil_sees_the_same_ancestors_as_proc(monkeypatch):
     usual = line()
     monkeypatch.setattr(process, "IS_CHEAP", False)
     assert usual[0][0] == os.getppid() and line()[0] == usual[0]
+
+
+@pytest.mark.parametrize("from_proc", [process.IS_CHEAP, False])
+def test_a_noted_process_has_ended_once_it_is_a_zombie_and_only_where_its_id_holds(from_proc, monkeypatch):
+    monkeypatch.setattr(process, "IS_CHEAP", from_proc)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        noted = process.ref_to(child.pid)
+        assert noted.is_running() and noted._replace(birth=noted.birth + 1).has_ended()
+        child.kill()
+        wait_for(noted.has_ended)
+        elsewhere = noted._replace(space="another-machine")
+        assert not elsewhere.has_ended() and not elsewhere.is_running()
