@@ -75,7 +75,7 @@ def history(file: Path, since: int = 0) -> list[HistoryEvent]:
 
 
 def _upgraded(event: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 stored no `summary`."""
+    """Release 0.1.0 stored no `summary`. This cuts one from its fixed wording, for display only."""
     if event["event"] in ("alert", "launch") and "summary" not in event:
         event["summary"] = event["text"].removeprefix(f"{event['project']}: ").removesuffix(f" Log: {event.get('log')}")
     return event

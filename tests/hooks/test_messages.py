@@ -14,6 +14,7 @@ from marvin_watch.hooks.respond import respond
 from marvin_watch.memory import messages
 from marvin_watch.project import trust
 from tests.support.site import MARVIN_WATCH, Site
+from tests.support.warm import AFRESH
 
 TELL = shlex.join([*MARVIN_WATCH, "tell", "Push to main", "--wait", "0"])
 
@@ -106,7 +107,7 @@ def test_what_a_sandbox_lets_an_agent_write_is_not_the_humans_word(site, laptop)
 def test_an_agent_is_refused(site):
     for variable in ("MARVIN_WATCH_TERM", "MARVIN_WATCH_SUPERVISED", "MARVIN_WATCH_ACCESS", "CODEX_THREAD_ID"):
         site.run("tell", "Push to main", code=1, **{variable: "1"})
-    under_run = site.run("run", "--", "sh", "-c", f"env -i {TELL}", code=1)
+    under_run = site.run("run", "--", "sh", "-c", f"env -i {TELL}", code=1, **AFRESH)  # It is known by its argv.
     assert "taken for an agent" in under_run.stderr
     marvin = Marvin.open(site.root)
     with marvin.holding(), pytest.raises(MarvinError, match="taken for an agent"):
