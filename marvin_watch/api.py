@@ -201,8 +201,8 @@ class Marvin:
 
         return run_variables(*self._signing(), self._token or "", os.environ.get("PATH", os.defpath))
 
-    def handoff(self, max_chars: int = 24_000) -> str:
-        return self._handoff(max_chars)
+    def handoff(self, max_chars: int = 24_000, as_successor: bool = False) -> str:
+        return self._handoff(max_chars, as_successor=as_successor)
 
     def status(self) -> "Status":
         from marvin_watch.results import Status
@@ -336,14 +336,15 @@ class Marvin:
 
         return survey_once(self._find(), time.time_ns(), progress)
 
-    def _handoff(self, max_chars: int, progress: "Progress | None" = None) -> str:
+    def _handoff(self, max_chars: int, progress: "Progress | None" = None, as_successor: bool = False) -> str:
         from marvin_watch.handoff.budget import FEWEST_CHARS
         from marvin_watch.handoff.markdown import handoff
 
         if not isinstance(max_chars, int) or max_chars < FEWEST_CHARS:
             raise UsageError(f"The handoff's size must be a whole number, {FEWEST_CHARS} or more.")
         survey = self._survey(progress)
-        return handoff(survey, max_chars, for_holder=bool(self._token) and self._token == survey.situation.local.token)
+        holds = bool(self._token) and self._token == survey.situation.local.token
+        return handoff(survey, max_chars, for_holder=holds, as_successor=as_successor)
 
     def _timeline(self, since: Duration | datetime) -> "tuple[str, Timeline]":
         from marvin_watch.state import store

@@ -156,6 +156,7 @@ class Report(_Result, frozen=True):
     outcome: str
     mood: str
     finished: bool
+    undone: bool
     summary: str | None
     objective: str | None
     next: str | None

@@ -148,7 +148,8 @@ class _Opencode(AgentCli):
                 yield (call := tool_call(text_at(part, "callID"), text_at(part, "tool"), field(part, "state", "input")))
                 refused = text_at(part, "state", "error").startswith(_REFUSALS)
                 refused = refused or shows_refusal(text_at(part, "state", "output"))
-                yield call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT)
+                has_failed = text_at(part, "state", "status") == "error" or field(part, "state", "metadata", "exit")
+                yield call._replace(kind=Kind.DENIAL if refused else Kind.TOOL_RESULT, has_failed=bool(has_failed))
                 yield from todo_list(field(part, "tool") == "todowrite" and field(part, "state", "input", "todos"))
 
 

@@ -10,7 +10,7 @@ from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.findings import Findings, gather
 from marvin_watch.handoff.quoting import TITLE, quoted, quoted_line
 from marvin_watch.memory.ending import Ending
-from marvin_watch.memory.handover import RELEASED, SILENT, Handover
+from marvin_watch.memory.handover import RELEASED, SILENT, Handover, next_handover
 from marvin_watch.memory.lease import LASTING, newest_first
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.writer import appended_sections
@@ -42,11 +42,16 @@ def handoff(
     max_chars: int = DEFAULT_CHARS,
     *,
     for_holder: bool = False,
+    as_successor: bool = False,
     short: bool = False,
     findings: Findings | None = None,
 ) -> str:
-    """`for_holder`: the reader is the run that the lease was taken for. `short`: it continues the last session."""
+    """`for_holder`: the reader is the run that the lease was taken for. `short`: it continues the last session.
+
+    `as_successor`: as it would read if the lease were taken for a successor now.
+    """
     findings = findings or gather(survey)
+    lease = _lease_once_taken(survey) if as_successor else _lease(survey, for_holder) + _predecessor(findings.handover)
     has_objective = _has_objective(survey, findings)
     blocks = [
         *_title(survey, findings),
@@ -55,7 +60,7 @@ def handoff(
         *recent.the_session(findings.notes, remembered=short),
         *recent.the_trees(findings, survey.now),
         *_author(survey),
-        Block("## Lease", _lease(survey, for_holder) + _predecessor(findings.handover), Need.LEASE),
+        Block("## Lease", lease, Need.LEASE),
         *_earlier_pages(survey),
         *_withheld(survey),
         Block("## Roster", _roster(survey), Need.LISTS),
@@ -134,7 +139,7 @@ def _lease(survey: Survey, for_holder: bool) -> str:
         how = f"stopped ({lease.death.cause})" if lease.death else "stepped down"
         line = f"{lease.agent} {how} {format_duration(now - holder.released)} ago. {free}"
     elif for_holder:
-        line = f"You hold Marvin, as {lease.agent}: you are the orchestrator, the agent in charge."
+        line = _you_hold(lease.agent)
     elif holder.is_live(now):
         heard = "is starting" if lease.starting else f"was heard {format_duration(now - holder.heard)} ago"
         line = (
@@ -148,6 +153,16 @@ def _lease(survey: Survey, for_holder: bool) -> str:
     if not holder.trusted:
         return f"{line} Its note is withheld: the name is not trusted here."
     return f"{line} Its note:\n{quoted_line(note, 400)}"
+
+
+def _lease_once_taken(survey: Survey) -> str:
+    project, holder = survey.project, survey.situation.holder
+    handover = next_handover(project.home, holder.lease, "", survey.now, to_successor=True) if holder else Handover()
+    return _you_hold(project.agent) + _predecessor(handover)
+
+
+def _you_hold(agent: str) -> str:
+    return f"You hold Marvin, as {agent}: you are the orchestrator, the agent in charge."
 
 
 def _predecessor(handover: Handover) -> str:

@@ -34,8 +34,12 @@ def handover_of(where: Home, lease: Lease | None) -> Handover:
 
 
 def record_handover(where: Home, previous: Lease | None, term: str, start: int, *, to_successor: bool) -> None:
-    if previous is None:
-        return
+    if previous is not None:
+        with suppress(OSError):
+            home.save(where.handover, next_handover(where, previous, term, start, to_successor=to_successor)._asdict())
+
+
+def next_handover(where: Home, previous: Lease, term: str, start: int, *, to_successor: bool) -> Handover:
     before = handover_of(where, previous)
     end = RELEASED if previous.released else SILENT
     if previous.death:
@@ -45,9 +49,7 @@ def record_handover(where: Home, previous: Lease | None, term: str, start: int, 
     never_began = previous.starting or end == Cause.LAUNCH_FAILED
     handover = before._replace(term=term) if never_began else Handover(term, began, previous.agent, previous.start, end)
     finished, by = last_done(before, previous)
-    handover = handover._replace(finished=finished, finished_by=by, forced=False)
-    with suppress(OSError):
-        home.save(where.handover, handover._asdict())
+    return handover._replace(finished=finished, finished_by=by, forced=False)
 
 
 def note_forced(where: Home) -> None:

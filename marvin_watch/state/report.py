@@ -45,6 +45,7 @@ def report(status: Status, past: Timeline) -> Json:
         "outcome": outcome,
         "mood": mood,
         "finished": summary is not None,
+        "undone": _is_undone(status),
         "summary": summary and _words(summary),
         "objective": _words(brief.objective) if brief else None,
         "next": _words(brief.next) if brief else None,

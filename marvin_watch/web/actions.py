@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from hashlib import sha256
 
 from marvin_watch import Marvin, phrases
+from marvin_watch.base.errors import UsageError
+from marvin_watch.base.secrets import masked
+from marvin_watch.state.undoing import Undo
 
 Form = Mapping[str, str]
 
@@ -37,7 +41,45 @@ def _stop(marvin: Marvin, _: Form) -> str:
 
 
 def _tell(marvin: Marvin, form: Form) -> str:
-    return marvin.tell(form.get("text", "").replace("\r\n", "\n")).message
+    text = _text(form)
+    told = marvin.tell(text)
+    if told.delivered:
+        words = "Sent, and the agent has heard it."
+    elif told.holder:
+        words = "Sent. The agent hears it at its next step, and so does every successor."
+    else:
+        words = "Sent. No agent is at work, so the next one hears it when it starts."
+    if masked(text) != text:
+        words += " What looked like a key was masked."
+    return words
+
+
+def _wake(marvin: Marvin, form: Form) -> str:
+    woken = marvin.wake(form.get("name"))
+    return f"No longer resting: {', '.join(woken)}." if woken else "No successor was resting."
+
+
+def _undo(marvin: Marvin, form: Form) -> str:
+    if "plan" not in form:
+        raise UsageError("Nothing was undone.", "Open this address in a browser, which shows what would change.")
+    done = marvin.undo(form.get("run") or None, confirm=lambda undo: fingerprint(undo) == form["plan"])
+    if done.name:
+        return "Undone. No successor starts until an agent is in charge again."
+    if done.is_needed:
+        raise UsageError("Nothing was undone, because it is no longer what you were shown.", "Look at it again.")
+    return "There is nothing to undo."
+
+
+def fingerprint(undo: Undo) -> str:
+    """An undo is done only as it was shown. Sent twice, it would otherwise take itself back."""
+    return sha256(repr(undo).encode()).hexdigest()
+
+
+def _text(form: Form) -> str:
+    text = form.get("text", "").replace("\r\n", "\n")
+    if not text.strip():
+        raise UsageError("Nothing was sent, because the text is blank.")
+    return text
 
 
 def _paused(until: datetime | None) -> str:
@@ -56,4 +98,6 @@ ACTIONS: dict[str, Callable[[Marvin, Form], str]] = {
     "unpause": _unpause,
     "stop": _stop,
     "tell": _tell,
+    "wake": _wake,
+    "undo": _undo,
 }

@@ -5,31 +5,36 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from hashlib import sha256
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qsl
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from marvin_watch import Marvin
 from marvin_watch.base.errors import MarvinError, UsageError
-from marvin_watch.web import metrics, pages
-from marvin_watch.web.actions import ACTIONS, Form
+from marvin_watch.base.times import parse_duration
+from marvin_watch.snapshots.diff import ChangedFile
+from marvin_watch.web import diffs, metrics, pages
+from marvin_watch.web.actions import ACTIONS, Form, fingerprint
 from marvin_watch.web.gate import Gate
 from marvin_watch.web.night import night_of
 from marvin_watch.web.projects import Look, Project
 
 LARGEST_BODY, SECONDS_FOR_BODY = 2**15, 5
-LOG_ENTRIES, LIVE_ENTRIES, MESSAGES_SHOWN = 500, 8, 3
-WINDOWS = ("12h", "24h", "7d", "30d", "365d")
+LOG_ENTRIES, LIVE_ENTRIES, LARGEST_CHANGES = 500, 8, 4
+SECONDS_FOR_COUNTS = 2
+WINDOWS = ("12h", "24h", "7d", "30d", "1y")
 _URGENCY = ("trouble", "attention", "well", "quiet")
 _HEADERS = {
     "content-security-policy": (
@@ -50,6 +55,8 @@ def application(projects: Mapping[str, Project], gate: Gate) -> Starlette:
         Route("/p/{project}", site.project),
         Route("/p/{project}/report.json", site.report),
         Route("/p/{project}/handoff", site.handoff),
+        Route("/p/{project}/diff", site.diff),
+        Route("/p/{project}/undo", site.undo),
         Route("/p/{project}/runs/{run}", site.log),
         *(Route(f"/p/{{project}}/{name}", partial(site.act, name), methods=["POST"]) for name in ACTIONS),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
@@ -81,7 +88,15 @@ class _Guarded:
             answer = self._gate.admit(request)
         except HTTPException as refusal:
             answer = _refusal(request, refusal)
+        scope = {**scope, "path": scope["path"].rstrip("/") or "/"}
         await (answer or self._app)(scope, receive, send_with_headers)
+
+
+class _Counts(NamedTuple):
+    files: int
+    added: int
+    removed: int
+    largest: list[ChangedFile]
 
 
 class _Site:
@@ -93,46 +108,104 @@ class _Site:
             return await self._morning(request, *self._projects.values())
         looks = sorted(await self._look_at_all(), key=lambda look: _URGENCY.index(look.mood))
         nights = [look.report and night_of(look.report) for look in looks]
-        return self._page("projects", looks=list(zip(looks, nights, strict=True)))
+        return self._page("projects", request, looks=list(zip(looks, nights, strict=True)))
 
     async def project(self, request: Request) -> Response:
         return await self._morning(request, self._named(request))
 
     async def report(self, request: Request) -> Response:
-        since = request.query_params.get("since", "24h")
+        since = _since(request)
         report = await self._named(request).read(lambda marvin: marvin.report(since))
         return Response(report.model_dump_json(), media_type="application/json")
 
     async def handoff(self, request: Request) -> Response:
         project = self._named(request)
-        return self._page("handoff", project=project, text=await project.read(lambda marvin: marvin.handoff()))
+        text = await project.read(lambda marvin: marvin.handoff(as_successor=True))
+        return self._page("handoff", request, project=project, text=text)
+
+    async def diff(self, request: Request) -> Response:
+        project, runs, number = self._named(request), request.query_params.getlist("run"), _number(request, "page") or 1
+
+        def lay_out(marvin: Marvin) -> dict[str, object]:
+            changed = marvin.changes(*runs)
+            sections, last = diffs.page_of(changed.files, number)
+            return {"changed": changed, "sections": sections, "last": last}
+
+        try:
+            laid_out = await project.act(lay_out)
+        except MarvinError as error:
+            return await self._no_such_run(request, project, error)
+        size = diffs.LINES_ON_A_PAGE
+        return self._page("diff", request, project=project, asked=runs, number=number, size=size, **laid_out)
+
+    async def undo(self, request: Request) -> Response:
+        """It shows what would change, and changes nothing."""
+        project, run = self._named(request), request.query_params.get("run", "")
+        try:
+            undo = await project.act(lambda marvin: marvin.undo(run or None, confirm=lambda _: False))
+        except MarvinError as error:
+            return self._page("undo", request, project=project, undo=None, fault=str(error))
+        return self._page("undo", request, project=project, undo=undo, run=run, plan=fingerprint(undo))
 
     async def log(self, request: Request) -> Response:
-        project = self._named(request)
+        project, run = self._named(request), request.path_params["run"]
+        start, before = _number(request, "from"), _number(request, "before")
         try:
-            log = await project.read(lambda marvin: marvin.logs(request.path_params["run"], LOG_ENTRIES))
+            log = await project.read(lambda marvin: marvin.log_page(run, LOG_ENTRIES, start, before))
         except MarvinError as error:
-            raise HTTPException(404, str(error)) from None
-        return self._page("log", project=project, log=log)
+            return await self._no_such_run(request, project, error)
+        return self._page("log", request, project=project, log=log, follows=log.running and before is None)
 
     async def metrics(self, _: Request) -> Response:
         return Response(metrics.exposition(await self._look_at_all()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def act(self, name: str, request: Request) -> Response:
+        """A form with a `once` is acted on one time, however often it is sent."""
         project, form = self._named(request), await _form(request)
-        return _message(request, 200, await project.act(lambda marvin: ACTIONS[name](marvin, form)))
+        key = sha256(repr((name, sorted(form.items()))).encode()).hexdigest()[:20]
+        try:
+            words = await project.act(lambda marvin: ACTIONS[name](marvin, form), key if "once" in form else None)
+        except MarvinError as error:
+            return _refusal(request, error, form)
+        if _is_browser(request) and "once" in form:  # To a page that can be reloaded.
+            query = {"since": form["since"]} if "since" in form else {}
+            return RedirectResponse(f"{project.url}?{urlencode(query | {'done': key})}", 303)
+        return _message(request, 200, words)
 
     async def _morning(self, request: Request, project: Project) -> Response:
-        if (since := request.query_params.get("since", "24h")) not in WINDOWS:
-            raise HTTPException(400, f"Choose one of these for `since`: {', '.join(WINDOWS)}.")
-        look, live, told = await project.look(since), None, []
-        if report := look.report:
+        look, live, told, counts = await project.look(_since(request)), None, [], None
+        runs = look.report.runs if look.report else ()
+        night = look.report and night_of(look.report)
+        if look.report:
             with suppress(MarvinError):
-                told = (await project.read(lambda marvin: marvin.told()))[-MESSAGES_SHOWN:]
-                if report.runs and (run := report.runs[-1]).running:
-                    live = await project.read(lambda marvin: marvin.logs(run.run, LIVE_ENTRIES))
-        shown = {"look": look, "night": report and night_of(report), "live": live, "told": told}
-        return self._page("morning", project=project, since=since, windows=WINDOWS, **shown)
+                told = await project.read(lambda marvin: marvin.told())
+                if runs and runs[-1].running:
+                    live = await project.read(lambda marvin: marvin.log_page(runs[-1].run, LIVE_ENTRIES))
+                elif runs:
+                    counts = await project.act(_counts, f"counts until {runs[-1].run}", SECONDS_FOR_COUNTS)
+        answer = project.answer_to(request.query_params.get("done", ""))
+        return self._page(
+            "morning",
+            request,
+            project=project,
+            since=request.query_params.get("since", "24h"),
+            windows=WINDOWS,
+            look=look,
+            night=night,
+            story=pages.stretch_of(night.story if night else (), _number(request, "story") or 1),
+            runs=pages.stretch_of(runs, _number(request, "runs") or 1),
+            live=live,
+            told=told,
+            counts=counts,
+            answer=answer if isinstance(answer, str) else "",
+        )
+
+    async def _no_such_run(self, request: Request, project: Project, error: MarvinError) -> Response:
+        if not _is_browser(request):
+            return _message(request, 404, str(error))
+        report = (await project.look("30d")).report
+        runs = report.runs[-pages.LISTED :] if report else ()
+        return self._page("missing", request, 404, project=project, text=error.cause, runs=runs)
 
     async def _look_at_all(self) -> list[Look]:
         return await asyncio.gather(*(project.look() for project in self._projects.values()))
@@ -142,8 +215,36 @@ class _Site:
             return project
         raise HTTPException(404, "No project of that name is served here.")
 
-    def _page(self, name: str, **values: object) -> Response:
-        return HTMLResponse(pages.render(name, several=len(self._projects) > 1, now=datetime.now(UTC), **values))
+    def _page(self, name: str, request: Request, status: int = 200, /, **values: object) -> Response:
+        def here(**changes: object) -> str:
+            """This address, with another query."""
+            kept = [(key, value) for key, value in request.query_params.multi_items() if key not in (*changes, "done")]
+            return "?" + urlencode([*kept, *((key, value) for key, value in changes.items() if value is not None)])
+
+        several, now = len(self._projects) > 1, datetime.now(UTC)
+        return HTMLResponse(pages.render(name, several=several, now=now, here=here, **values), status)
+
+
+def _counts(marvin: Marvin) -> _Counts:
+    changed = marvin.changes()
+    largest = sorted(changed.files, key=lambda file: -(file.added or 0) - (file.removed or 0))[:LARGEST_CHANGES]
+    return _Counts(len(changed.files), changed.added, changed.removed, [file._replace(hunks="") for file in largest])
+
+
+def _since(request: Request) -> str:
+    since = request.query_params.get("since", "24h").strip()
+    since = "365d" if since == "1y" else since
+    with suppress(ValueError):
+        if parse_duration(since):
+            return since
+    raise HTTPException(400, f"That is no length of time up to a year. Try one such as {', '.join(WINDOWS)}.")
+
+
+def _number(request: Request, name: str) -> int | None:
+    text = request.query_params.get(name)
+    if text is not None and not (text.isdecimal() and len(text) < 19):
+        raise HTTPException(400, f"In this address, `{name}` must be a whole number.")
+    return None if text is None else int(text)
 
 
 async def _form(request: Request) -> Form:
@@ -167,14 +268,21 @@ async def _form(request: Request) -> Form:
         raise HTTPException(400, "That is not UTF-8 text.") from None
 
 
-def _refusal(request: Request, error: HTTPException | MarvinError) -> Response:
+def _refusal(request: Request, error: HTTPException | MarvinError, form: Form | None = None) -> Response:
     if isinstance(error, MarvinError):
-        return _message(request, 400 if isinstance(error, UsageError) else 503, str(error))
+        return _message(request, 400 if isinstance(error, UsageError) else 503, str(error), form=form)
     return _message(request, error.status_code, error.detail, error.headers)
 
 
-def _message(request: Request, status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
-    """A page for a browser, and JSON for a program or for the page's own script."""
-    if "text/html" not in request.headers.get("accept", ""):
+def _message(
+    request: Request, status: int, text: str, headers: Mapping[str, str] | None = None, form: Form | None = None
+) -> Response:
+    """A page for a browser, and JSON for a program or for the page's own script. The page gives back what was typed."""
+    if not _is_browser(request):
         return JSONResponse({"ok": status == 200, "message": text}, status, headers)
-    return HTMLResponse(pages.render("message", status=HTTPStatus(status), text=text), status, headers)
+    page = pages.render("message", status=HTTPStatus(status), text=text, form=form or {})
+    return HTMLResponse(page, status, headers)
+
+
+def _is_browser(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")

@@ -16,6 +16,8 @@ LONGEST_ADDRESS = 2_000
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _HOST = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?")
 _COOKIE_SECONDS = 90 * 24 * 3600
+_NO_TOKEN = "Paste the address that `marvin-watch web` printed, or only its token."
+_WRONG_TOKEN = f"That token is wrong. It changes at each start, unless there is a `--token-file`. {_NO_TOKEN}"
 
 
 class Gate:
@@ -39,7 +41,8 @@ class Gate:
             self._check(bearer.strip())
             return None
         if reads and "token" in request.query_params:
-            self._check(request.query_params["token"].strip())
+            pasted = request.query_params["token"].rpartition("token=")[2]  # It may be the whole address.
+            self._check(pasted.partition("&")[0].strip(), _WRONG_TOKEN)
             return self._swap_for_cookie(request)
         self._check(request.cookies.get(self._cookie, ""))
         if not reads and origin is None:
@@ -51,9 +54,8 @@ class Gate:
         scheme, _, place = origin.partition("://")
         return scheme in ("http", "https") and (place == host or place in self._hosts)
 
-    def _check(self, given: str) -> None:
+    def _check(self, given: str, words: str = _NO_TOKEN) -> None:
         if not secrets.compare_digest(given.encode(errors="replace"), self._token.encode()):
-            words = "Open the address that `marvin-watch web` printed, or paste its token here."
             raise HTTPException(401, words, {"WWW-Authenticate": "Bearer"})
 
     def _swap_for_cookie(self, request: Request) -> Response:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from marvin_watch import phrases
 from marvin_watch.results import Report, RunReport
 
-STORY_LENGTH = 30
 _MOST_LANES = 6
 _FINEST = 0.25  # Percent of the width. What is closer is drawn as one, so that a year draws as fast as a night.
 _HELD = ("alive", "late", "starting", "contested")
 _GAPS = {"gone": "gap", "idle": "idle", "released": "idle", "unknown": "unwatched", "blind": "unwatched"}
 _GAP_WORDS = {"gap": "The work stood still", "idle": "Nobody was at work", "unwatched": "Nobody was watching"}
+_LAST_TICK = 74  # Percent. On a phone, a label past this would meet the one at the end.
 _WORTH_TELLING = timedelta(minutes=1)
 _TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, *(1440 * days for days in (1, 2, 7, 14, 30, 91)))
 
@@ -46,6 +46,7 @@ class Chapter(NamedTuple):
 
 class Night(NamedTuple):
     start: datetime
+    end: str  # The label at the end of the axis.
     lanes: list[Lane]
     lane_of: dict[str, int]
     gaps: dict[str, list[Bar]]
@@ -63,7 +64,10 @@ def night_of(report: Report) -> Night | None:
         return None
     chapters = chapters[first:]
     start = max(chapters[0].start, report.since)
-    whole = max(report.until - start, timedelta(seconds=1))
+    # The hours after the work ended would squeeze it into a corner.
+    end = max(chapter.end for chapter in chapters if chapter.kind in ("held", "gap"))
+    end = report.until if report.until - end < _WORTH_TELLING else end
+    whole = max(end - start, timedelta(seconds=1))
 
     def place(instant: datetime) -> float:
         return round(min(max((instant - start) / whole, 0), 1) * 100 / _FINEST) * _FINEST
@@ -74,7 +78,7 @@ def night_of(report: Report) -> Night | None:
         lanes[-1].name = "others"
     lane_of = {name: min(number, _MOST_LANES - 1) for number, name in enumerate(names)}
     gaps: dict[str, list[Bar]] = {}
-    for chapter in chapters:
+    for chapter in (each for each in chapters if each.kind == "held" or each.start < end):
         lane = lanes[lane_of[chapter.who]] if chapter.kind == "held" else None
         _add(lane.bars if lane else gaps.setdefault(chapter.kind, []), Bar(place(chapter.start), place(chapter.end)))
         if lane:
@@ -83,9 +87,10 @@ def night_of(report: Report) -> Night | None:
             lane.commits.update(place(commit.at) for commit in (chapter.run and chapter.run.commits) or ())
     story = [each for each in chapters if each.kind == "held" or each.end - each.start >= _WORTH_TELLING]
     stood = sum((each.end - each.start for each in chapters if each.kind in ("gap", "idle")), timedelta())
-    ticks = [(place(instant), label) for instant, label in _ticks(start, report.until)]
+    ticks = [(place(instant), label) for instant, label in _ticks(start, end) if 4 < place(instant) <= _LAST_TICK]
+    last = "now" if end == report.until else end.astimezone().strftime("%H:%M" if whole.days < 3 else "%d %b")
     deaths = sum(chapter.died for chapter in chapters)
-    return Night(start, lanes, lane_of, gaps, [tick for tick in ticks if 4 < tick[0] < 88], story, deaths, stood)
+    return Night(start, last, lanes, lane_of, gaps, ticks, story, deaths, stood)
 
 
 def _runs(report: Report) -> Iterator[Chapter]:

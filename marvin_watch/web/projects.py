@@ -4,8 +4,9 @@ import asyncio
 import re
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch import Marvin
 from marvin_watch.base.errors import MarvinError, as_ours
@@ -14,6 +15,7 @@ from marvin_watch.results import Report
 from marvin_watch.system.threads import meanwhile
 
 SECONDS_TO_READ, SECONDS_TO_ACT = 10, 60
+_ACTS_REMEMBERED = 1_000
 T = TypeVar("T")
 
 
@@ -35,6 +37,7 @@ class Project:
     def __init__(self, folder: Path, slug: str) -> None:
         self.slug, self.url = slug, f"/p/{slug}"
         self._folder, self._reader, self._reading = folder, Marvin.open(folder), threading.Lock()
+        self._acts: dict[str, Future[Any]] = {}
 
     async def look(self, since: str = "24h") -> Look:
         try:
@@ -53,11 +56,23 @@ class Project:
             finally:
                 self._reading.release()
 
-        return await _within(SECONDS_TO_READ, in_turn)
+        return await _within(SECONDS_TO_READ, meanwhile(in_turn))
 
-    async def act(self, call: Callable[[Marvin], T]) -> T:
-        """Through an object of its own: a stop must not wait for a read."""
-        return await _within(SECONDS_TO_ACT, lambda: call(self._afresh()))
+    async def act(self, call: Callable[[Marvin], T], key: str | None = None, seconds: float = SECONDS_TO_ACT) -> T:
+        """Through an object of its own: a stop must not wait for a read.
+
+        A call with the key of an earlier one is not made, and gets that one's answer, unless it has failed.
+        """
+        work: Future[T] | None = self._acts.get(key) if key else None
+        if work is None or (work.done() and work.exception()):
+            work = meanwhile(lambda: call(self._afresh()))
+            if key:
+                self._acts = dict([*self._acts.items(), (key, work)][-_ACTS_REMEMBERED:])
+        return await _within(seconds, work)
+
+    def answer_to(self, key: str) -> object:
+        work = self._acts.get(key)
+        return work.result() if work and work.done() and not work.exception() else None
 
     def _afresh(self) -> Marvin:
         if project_root(str(self._folder)) != self._folder:  # A project further up was found.
@@ -76,9 +91,9 @@ def open_all(folders: Sequence[str | None]) -> dict[str, Project]:
     return projects
 
 
-async def _within(seconds: float, work: Callable[[], T]) -> T:
+async def _within(seconds: float, work: Future[T]) -> T:
     try:
-        return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(meanwhile(work))), seconds)
+        return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(work)), seconds)
     except TimeoutError:
         cause = f"It did not answer within {seconds} seconds."
         raise MarvinError(

@@ -3,8 +3,10 @@
 import base64
 import json
 import os
+import re
 import shutil
 import signal
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -14,11 +16,27 @@ from selenium.webdriver.common.by import By
 from marvin_watch import Marvin
 from tests.support.site import Site, environment, wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago
-from tests.support.web import a_night, serving
+from tests.support.web import Past, a_night, log_of, serving, sh
 
 PHONE, DESKTOP = (390, 844), (1280, 900)
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script> [a](//example.org) ' + "W" * 200
 _QUIET = "gpu quic background-networking component-update sync dev-shm-usage"
+_LOSE_A_REPLY = """
+const [send, timeout] = [fetch, AbortSignal.timeout];
+AbortSignal.timeout = (time) => timeout.call(AbortSignal, time / 50);
+fetch = (address, how) => how.method !== "POST" ? send(address) : new Promise((_, fail) => {
+  send(address, {...how, signal: null});
+  how.signal.onabort = fail;
+});"""
+_TAP_TWICE = """
+const tap = () => document.querySelector("#controls button").click();
+new MutationObserver((_, observer) => {
+  if (!document.getElementById("do-unpause")) return;
+  observer.disconnect();
+  fetch = ((send) => (address, how) => how.method === "POST" ? console.error("Sent twice") : send(address, how))(fetch);
+  setTimeout(() => tap() || arguments[0](), 400);
+}).observe(document.body, {subtree: true, childList: true, attributes: true});
+tap();"""
 
 
 class Browser:
@@ -48,11 +66,30 @@ class Browser:
     def click(self, selector):
         self.js("document.querySelector(arguments[0]).click()", selector)
 
+    def type(self, words, selector="#text"):
+        self.driver.find_element(By.CSS_SELECTOR, selector).send_keys(words)
+
+    def top_of(self, selector):
+        return self.js("document.querySelector(arguments[0]).getBoundingClientRect().top", selector)
+
+    def count(self, selector):
+        return self.js("document.querySelectorAll(arguments[0]).length", selector)
+
+    def update(self):
+        """As the page does by itself every few seconds."""
+        self.driver.execute_async_script("refresh().then(arguments[0])")
+
+    def press(self, action):
+        wait_for(lambda: not self.count(".busy"), "the buttons to be ready")
+        self.click(f"#do-{action} button")
+
     def check(self, name):
-        """Nothing runs off the screen, and nothing came from elsewhere."""
+        """Nothing runs off the screen or is too small for a finger, and nothing came from elsewhere."""
         assert self.js("document.documentElement.scrollWidth") <= self._size[0]
         loaded = self.js("performance.getEntriesByType('resource').map(each => new URL(each.name).origin)")
         assert set(loaded) <= {self.js("location.origin")}
+        heights = "[...document.querySelectorAll('button, .windows a, .controls a, summary')].map(e => e.offsetHeight)"
+        assert all(height >= 44 for height in self.js(heights) if height)
         if folder := os.environ.get("SCREENSHOTS"):
             height = max(self.js("document.documentElement.scrollHeight"), self._size[1])
             whole = {"x": 0, "y": 0, "width": self._size[0], "height": height, "scale": 1}
@@ -85,7 +122,7 @@ def browser(chromium):
     return Browser(chromium)
 
 
-def test_a_finished_night_on_a_phone_and_a_desktop(tmp_path, watch, browser):
+def test_a_finished_night_is_read_judged_and_undone(tmp_path, watch, browser):
     site = Site(tmp_path / "shop", "laptop")
     site.configure([{"name": name, "command": ["true"]} for name in ("codex", "claude")])
     a_night(site)
@@ -94,58 +131,175 @@ def test_a_finished_night_on_a_phone_and_a_desktop(tmp_path, watch, browser):
         browser.visit(web.address)
         assert browser.driver.current_url == f"{web.origin}/"
         backgrounds = set()
-        for size, name in ((PHONE, "phone"), (DESKTOP, "desktop")):
+        for size, name in ((DESKTOP, "desktop"), (PHONE, "phone")):
             for scheme in ("light", "dark"):
                 browser.be(size, scheme)
                 browser.check(f"{name}-{scheme}")
                 backgrounds.add(browser.js("getComputedStyle(document.body).backgroundColor"))
-                assert browser.js("document.querySelector('.chart').getBoundingClientRect().bottom") < size[1]
+                assert browser.top_of("#changes .controls") < size[1]
         assert len(backgrounds) == 2
-        assert "The work is finished." in browser.text("#outcome") and "Nothing waits" in browser.text("#outcome")
+        for words in ("The work is finished.", "THE AGENT SAYS", "claude finished the work", "Nothing waits"):
+            assert words in browser.text("#outcome")
+        labels = browser.js("[...document.querySelectorAll('.chart text')].map(each => each.getBoundingClientRect())")
+        assert all(one["right"] < other["left"] for one, other in pairwise(labels)) and labels[1:]
+        assert "4 files +54 \u22121" in browser.text("#changes")
+
+        browser.click("#changes a")
+        browser.sees('return render("orders.html", orders=orders)', ".patch .removed")
+        for scheme in ("dark", "light"):
+            browser.be(PHONE, scheme)
+            browser.check(f"diff-{scheme}")
         browser.visit(f"{web.origin}/p/shop/handoff")
+        browser.sees("You hold Marvin")
         browser.check("handoff")
+
+        browser.visit(web.origin)
+        browser.click("#changes .danger")
+        browser.sees("shop/export.py")
+        browser.check("undo")
+        assert (site.root / "shop/export.py").exists()
+        browser.click("form button")
+        browser.sees("Undone.", "#done")
+        browser.sees("You undid the last runs.", "h1")
+        assert sh(site, "git log --format=%s; ls shop").split() == ["First", "views.py"]
         assert browser.complaints() == []
 
 
-def test_it_keeps_current_steers_and_says_when_it_has_lost_touch(site, watch, browser):
-    script = "cat >/dev/null; marvin-watch beat >/dev/null; touch ../say; exec tail -f ../say"
+def test_a_live_run_is_followed_steered_and_stopped(site, watch, browser):
+    script = "cat >/dev/null; marvin-watch beat >/dev/null; touch ../say; seq -f 'line %g' 600; exec tail -f ../say"
     site.configure([{"name": "spare", "command": ["sh", "-c", script]}], watch=AT_ONCE)
     marvin = Marvin.open(site.root)
+
+    def prints(text):
+        with open(site.root.parent / "say", "a") as said:
+            print(text, file=said)
+
     with serving(site) as web:
         browser.visit(web.address)
-        browser.sees("Nothing has happened yet.")
+        browser.sees("Start your agent with", "#next")
         browser.check("empty")
-        browser.driver.find_element(By.ID, "text").send_keys("Leave billing alone")
+        browser.type("Leave billing alone")
         died_long_ago(site)
         watch(site).wait("confirmed")
-        (site.root.parent / "say").write_text(f"{HOSTILE}\n")
+        prints(HOSTILE)
         browser.sees(HOSTILE, ".log")
         browser.sees("spare is at work.", "h1")
-        assert browser.js("document.querySelectorAll('main img, main script').length") == 0
+        assert browser.count("main img, main script") == 0 and browser.top_of("#do-stop") < PHONE[1]
         browser.check("live")
 
-        browser.click(".tell button")  # What was typed has lived through the updates.
-        assert wait_for(marvin.told)[0].text == "Leave billing alone"
-        browser.sees("Leave billing alone", "#told")
-        browser.click(".run .more")
+        # The draft has lived through the updates, and now lives through a link.
+        browser.click(".to-log")
         browser.sees("New lines appear")
-        with open(site.root.parent / "say", "a") as said:
-            print("One more line", file=said)
-        browser.sees("One more line")
+        assert browser.count("#log li") == 500
         browser.check("log")
-        browser.driver.get(web.origin)
-        browser.driver.find_element(By.CSS_SELECTOR, ".danger").click()
+        browser.js("scrollTo(0, 3000) || getSelection().selectAllChildren(document.querySelectorAll('#log p')[90])")
+        selected, entry = browser.js("String(getSelection())"), "#log li:nth-child(91)"
+        place = browser.top_of(entry)
+        prints("\n".join(f"more {number}" for number in range(700)))
+        browser.sees("more 699")
+        assert (browser.js("String(getSelection())"), browser.top_of(entry)) == (selected, place)
+        assert selected in browser.text(entry) and browser.count("#log li") == 1200
+        browser.click("h1 + a")
+        browser.sees("line 1\n", "#log")
+        browser.click("[data-back]")
+        wait_for(lambda: browser.js("document.getElementById('text')?.value") == "Leave billing alone", "the draft")
+
+        # The first send arrives, but its reply does not. During the second, more is typed.
+        browser.driver.execute_script(_LOSE_A_REPLY)
+        browser.click(".tell button")
+        browser.sees("No answer came", "#answer")
+        wait_for(marvin.told)
+        browser.driver.refresh()
+        browser.js("document.querySelector('.tell button').click() || (text.value += ' And the schema')")
+        browser.sees("Sent. The agent hears it", "#answer")
+        assert [said.text for said in marvin.told()] == ["Leave billing alone"]
+        assert browser.js("text.value") == "And the schema"
+
+        browser.driver.find_element(By.CSS_SELECTOR, "#do-stop button").click()
         browser.driver.switch_to.alert.accept()
         browser.sees("Stopped spare.", "#answer")
-        browser.sees("End the pause")
+        browser.sees("spare was stopped by you", "#outcome")
+        browser.press("unpause")
+        browser.sees("The pause is over.", "#answer")
         assert browser.complaints() == []
 
+        browser.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kathmandu"})
         web.process.send_signal(signal.SIGTERM)
         browser.sees("Lost touch", "#lost")
+        assert browser.text("#clock") in browser.text("#lost")
         browser.check("lost")
     (file := site.root.parent / "token").write_text(web.token)
     with serving(site, "--port", web.port, "--token-file", file):
-        wait_for(lambda: not browser.text("#lost"), "the page to come back")
+        browser.update()
+        assert not browser.text("#lost")
+
+
+def test_a_long_night_keeps_the_readers_place_and_acts_once(site, browser):
+    past, marvin = Past(site, minutes_ago=600), Marvin.open(site.root)
+    for _ in range(40):
+        past.run("spare", 5, [f"Step {n}" for n in range(45)], files_changed=[f"part_{n}.py" for n in range(20)])
+    past.save()
+    log_of(site, past.runs[-20], "Hello\n")
+    run = f"#run-{past.runs[-20]}"
+    with serving(site) as web:
+        browser.visit(web.address)
+        browser.visit(f"{web.origin}/p/shop/?since=1y")
+        browser.check("long")
+        browser.click(f"{run} summary")
+        browser.js("document.querySelector(arguments[0]).scrollIntoView()", run)
+        place = browser.top_of(run)
+        marvin.brief(waiting_on_human="May I drop the table?")  # The page grows above the reader.
+        browser.update()
+        assert "May I drop" in browser.text("#needs") and abs(browser.top_of(run) - place) < 1
+        for back in (browser.driver.back, lambda: browser.click("main [data-back]")):
+            browser.click(f"{run} .to-log")
+            browser.sees("Hello")
+            back()
+            wait_for(lambda: browser.count(f"{run}[open]") and abs(browser.top_of(run) - place) < 1, "the same place")
+            assert browser.text(".windows [aria-current]") == "1y"
+        for rest in (f"#commits-{past.runs[-20]}", f"#files-{past.runs[-20]}"):
+            browser.click(f"{rest} summary")
+        assert "Step 0" in browser.text(run) and "part_19.py" in browser.text(run)
+        browser.click("#runs-pages a")
+        wait_for(lambda: browser.count(f"#run-{past.runs[0]}"), "the first run")
+
+        # The second tap meets the button that the first one brought.
+        browser.visit(web.origin)
+        browser.driver.execute_async_script(_TAP_TWICE)
+        browser.update()
+        assert marvin.status().paused and "Paused until" in browser.text("#outcome") and not browser.complaints()
+
+        marvin.unpause()
+        browser.driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
+        try:
+            browser.driver.get(web.origin)
+            browser.type("Only once")
+            browser.driver.find_element(By.CSS_SELECTOR, ".tell button").click()
+            browser.sees("Sent.", "#done")
+            browser.driver.refresh()
+            assert [said.text for said in marvin.told()] == ["Only once"]
+        finally:
+            browser.driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
+
+
+def test_a_resting_successor_is_woken_and_an_alert_acknowledged(site, watch, browser):
+    script = "cat >/dev/null; test -e ../mended || exit 1; marvin-watch done --summary Mended"
+    site.configure([{"name": "spare", "command": ["sh", "-c", script]}], watch=AT_ONCE, launch={"backoff": "50m"})
+    died_long_ago(site)
+    alert = watch(site).wait("alert", kind="exhausted")["body"]
+    with serving(site) as web:
+        browser.visit(web.address)
+        browser.check("resting")
+        said = [alert, site.run("status").stdout, site.run("report").stdout, browser.text("#next")]
+        sentence = r"Next try at (.+?), in .+?\. (Every .+ starts by itself\.) marvin-watch wake tries again now\."
+        assert len({re.search(sentence, " ".join(text.replace("`", "").split())).groups() for text in said}) == 1
+        browser.press("ack")
+        browser.sees("Acknowledged", "#answer")
+        browser.driver.refresh()
+        browser.sees("no more reminders", "#outcome")
+        (site.root.parent / "mended").touch()
+        browser.press("wake")
+        browser.sees("spare finished the work", "#outcome")
 
 
 def test_several_projects_of_which_one_asks_and_one_is_broken(tmp_path, browser):
@@ -156,13 +310,19 @@ def test_several_projects_of_which_one_asks_and_one_is_broken(tmp_path, browser)
         docs.project.home.database.write_text(json.dumps("not a database"))
         browser.visit(web.origin)
         browser.check("token")
-        browser.driver.find_element(By.NAME, "token").send_keys(f"{web.token}\n")
+        browser.type("wrong\n", "[name=token]")
+        browser.sees("That token is wrong.")
+        browser.type(f"{web.address}\n", "[name=token]")
         browser.sees("3 projects need you.")
         assert browser.js("[...document.querySelectorAll('.project')].map(each => each.innerText)")[0] == "docs"
+        browser.js("document.getElementById('project-shop').focus()")
+        Marvin.open(shop.root).pause()
+        browser.update()
+        assert browser.js("document.activeElement.id") == "project-shop" and "Paused" in browser.text(":focus")
         browser.check("projects-phone")
         browser.be(DESKTOP, "dark")
         browser.check("projects-desktop")
-        for name, words in (("blog", HOSTILE), ("docs", "is damaged")):
+        for name, words in (("blog", HOSTILE), ("docs", "is damaged"), ("shop/runs/1-gone", "claude, ")):
             browser.visit(f"{web.origin}/p/{name}")
             browser.sees(words)
-            browser.check(name)
+            browser.check(name.partition("/")[0])
