@@ -31,7 +31,7 @@
     <!-- pythonw opens no window. A task can set neither variables nor a log, so this line of Python does. -->
     <Exec>
       <Command>"C:\Users\you\marvin-watch\.venv\Scripts\pythonw.exe"</Command>
-      <Arguments>-P -c "import os, sys; os.environ.update({'PATH': 'C:\\Users\\you\\.local\\bin;C:\\Windows\\System32'}); sys.stdout = sys.stderr = open('C:\\Users\\you\\my-project\\.marvin-watch\\watcher.log', 'a', encoding='utf-8'); from marvin_watch.cli.main import main; sys.exit(main(['watch', 'C:\\Users\\you\\my-project']))"</Arguments>
+      <Arguments>-P -c "import os, sys; os.environ.update({'PATH': 'C:\\Users\\you\\.local\\bin;C:\\Windows\\System32', 'MARVIN_WATCH_STATE': 'C:\\Users\\you\\AppData\\Local\\marvin-watch'}); sys.stdout = sys.stderr = open('C:\\Users\\you\\AppData\\Local\\marvin-watch\\projects\\my-project-0a1b2c3d\\service.log', 'a', encoding='utf-8'); from marvin_watch.cli.main import main; sys.exit(main(['watch', 'C:\\Users\\you\\my-project']))"</Arguments>
     </Exec>
   </Actions>
 </Task>

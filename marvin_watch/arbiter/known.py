@@ -28,6 +28,8 @@ def update_known(where: Home, change: Callable[[Known], Known]) -> Known:
         known = change(before if before.machine else Known(os.urandom(8).hex()))
         if known != before:
             home.save(where.arbiter, known._asdict())
+            if where.owner and where.owner.left_runs:  # An older release's keeper reads its permit there.
+                home.save(where.former(where.arbiter), known._asdict())
         return known
 
 

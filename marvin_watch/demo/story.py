@@ -10,12 +10,12 @@ import psutil
 from rich.console import Console
 
 from marvin_watch import agents
+from marvin_watch.agents.interface import toml
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.demo import actors
 from marvin_watch.demo.actors import FIRST, IMITATED, MARVIN_WATCH, PROGRAM, SUCCESSOR
 from marvin_watch.demo.narrator import Narrator
 from marvin_watch.demo.stage import PHONE, Stage
-from marvin_watch.project.example import toml
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.successors.run_folder import RunFolder
 

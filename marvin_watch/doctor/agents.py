@@ -39,7 +39,7 @@ def check_successors(project: Project, settings: Settings) -> Iterator[Finding]:
 def _check_successor(project: Project, settings: Settings, successor: Successor) -> Iterator[Finding]:
     try:
         with TemporaryDirectory() as scratch:  # Presets write their policy files as the command is made.
-            run = RunFolder(Home(Path(scratch)), "doctor")
+            run = RunFolder(Home.of_state(Path(scratch)), "doctor")
             command = command_for(project, settings, successor, successor.agent or project.agent, "", run, trial=True)
         access = check_access(successor, command.env)
     except MarvinError as error:

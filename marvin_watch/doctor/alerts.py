@@ -15,7 +15,7 @@ def check_alerts(alerts: Alerts) -> Iterator[Finding]:
     if not alerts.urls:
         yield warning(
             "No alert URLs are set, so alerts go to the watcher's log only.",
-            'Add any Apprise URL under [alerts], for example: urls = ["ntfys://ntfy.example.org/my-fleet"]',
+            "Add any Apprise URL, for example: marvin-watch init --notify ntfys://ntfy.example.org/my-fleet",
         )
     for destination in destinations(alerts):
         if why := anyio.run(delivery.check, destination):

@@ -9,11 +9,11 @@ from typing import Any
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.doctor.finding import Finding, fault_from, ok, warning
-from marvin_watch.project.config import LeaseRules, agent_name, folder_path, read_config
+from marvin_watch.project.config import LeaseRules, agent_name, saved_layers
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.in_force import config_to_report, other_variables
 from marvin_watch.project.locate import Project, open_project
-from marvin_watch.project.settings import Settings
+from marvin_watch.project.settings import Settings, folder_path, merged, overrides
 from marvin_watch.system.files import is_locked, real_path
 
 
@@ -37,8 +37,8 @@ def usable_settings(home: Home) -> tuple[Settings, set[str]]:
     parts: dict[str, Any] = {}
     with suppress(MarvinError, OSError):
         if is_locked(home.watcher_lock):  # What it goes by matters more than what is left of the file.
-            return config_to_report(open_project(home.folder.parent)).settings, set()
-        document = read_config(home.config)
+            return config_to_report(open_project(home.root)).settings, set()
+        document = merged(saved_layers(home), overrides())
         for name in Settings.model_fields:
             with suppress(ValueError):
                 parts[name] = getattr(Settings(**({name: document[name]} if name in document else {})), name)
@@ -51,7 +51,7 @@ def usable_project(root: Path) -> Project | None:
         return open_project(root)
     with suppress(MarvinError, OSError, ValueError):
         home = Home(root / HOME)
-        document = read_config(home.config)
+        document = merged(saved_layers(home), {})
         bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
         named = folder_path(document.get("channel", str(bridge.channel if bridge else home.channel)))
         channel, agent = real_path(root / os.path.expanduser(named)), agent_name(document.get("agent"))

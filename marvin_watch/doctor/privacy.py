@@ -9,6 +9,8 @@ from pathlib import Path
 
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.doctor.stignore import is_ignored
+from marvin_watch.project.config import content_of
+from marvin_watch.project.config_text import holds_secrets
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import Project, ferryman_keys, key_names
 from marvin_watch.system import native
@@ -28,22 +30,36 @@ def check_modes(root: Path) -> Iterator[Finding]:
         if _mode(key) & 0o077
     ]
     # A private folder shields what is in it.
-    for config in _configs(home) if home.exists() and _mode(home.folder) & 0o011 else ():
+    for config in _configs(home):
+        if not _mode(config.parent) & 0o011:
+            continue
         if _mode(config) & 0o022:
             found.append(fault("Other users can change the config, and so run commands.", _chmod("600", config)))
         elif _mode(config) & 0o044:
             found.append(warning("Other users can read the config, alert URLs included.", _chmod("600", config)))
-    if home.exists() and _mode(home.folder) & 0o022:
-        found.append(fault(f"Other users can replace the files in {home.folder}.", _chmod("700", home.folder)))
-    if home.exists() and (taken := _taken_by_root(home)):
-        remedy = f"sudo chown -R {home.folder.stat().st_uid} {shlex.quote(str(home.folder))}"
-        found.append(fault(f"{taken} belongs to root, so the project's owner cannot use it.", remedy))
+    for folder in filter(Path.is_dir, (home.folder, home.state)):
+        if _mode(folder) & 0o022:
+            found.append(fault(f"Other users can replace the files in {folder}.", _chmod("700", folder)))
+        if taken := _taken_by_root(folder):
+            remedy = f"sudo chown -R {folder.stat().st_uid} {shlex.quote(str(folder))}"
+            found.append(fault(f"{taken} belongs to root, so the project's owner cannot use it.", remedy))
+    found += _left_in_the_tree(home)
     yield from found or [ok("Only you can read the keys and the config.")]
 
 
-def _taken_by_root(home: Home) -> Path | None:
+def _left_in_the_tree(home: Home) -> Iterator[Finding]:
+    """A packaging tool that does not read our .gitignore would ship it."""
+    if home.is_old:
+        remedy = "They move to your state folder once no older watcher runs: restart it."
+        yield warning(f"The keys and the notes are still in {home.folder}, inside the project.", remedy)
+    elif holds_secrets(content_of(home.config)):
+        remedy = f"`marvin-watch init` moves it to {home.secrets}."
+        yield warning(f"{home.config} holds a secret address, and lies inside the project.", remedy)
+
+
+def _taken_by_root(folder: Path) -> Path | None:
     """A folder or a private file that root made in another user's project."""
-    for path in home.folder.rglob("*") if home.folder.stat().st_uid else ():
+    for path in folder.rglob("*") if folder.stat().st_uid else ():
         with suppress(FileNotFoundError):
             status = path.lstat()
             if status.st_uid == 0 and (stat.S_ISDIR(status.st_mode) or not status.st_mode & stat.S_IROTH):
@@ -88,7 +104,9 @@ def _synced_folder(file: Path) -> Path | None:
 
 
 def _configs(home: Home) -> list[Path]:
-    return [file for file in (home.last_good_config, home.config) if file.exists()]
+    return [
+        file for file in (home.last_good_secrets, home.secrets, home.last_good_config, home.config) if file.exists()
+    ]
 
 
 def _keys(root: Path) -> list[Path]:

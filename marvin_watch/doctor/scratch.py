@@ -48,7 +48,11 @@ def scratch_project(like: Path) -> Iterator[Project]:
         for key in _COMMIT_KEYS:
             with suppress(GitFailed):  # It is not set.
                 git(root, "config", key, git(like, "config", "--get", key))
-        yield set_up(root, "rehearsal")[0]
+        project = set_up(root, "rehearsal")[0]
+        try:
+            yield project
+        finally:
+            project.home.delete_state()
 
 
 def moved(successor: Successor, real: Project, scratch: Project) -> Successor:

@@ -15,9 +15,7 @@ from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.session_notes import Notes, Prompt, Source, change_notes, load_notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import load_local_term
-from marvin_watch.project.config import HandoffRules, read_handoff_rules
 from marvin_watch.project.home import NOWHERE
-from marvin_watch.project.last_good_config import read_in_force
 from marvin_watch.project.locate import Project
 
 
@@ -37,7 +35,7 @@ class Findings(NamedTuple):
 def gather(survey: Survey) -> Findings:
     """Writes nothing. Git works while the transcript is read."""
     project, lease = survey.project, survey.situation.holder and survey.situation.holder.lease
-    rules, handover = _rules(project), handover_of(project.home, lease)
+    rules, handover = project.handoff, handover_of(project.home, lease)
     looking = begin_look_at(project, lease)
     keyring = survey.membership.keyring
     shared = sharing.read_shared(project, keyring)
@@ -51,7 +49,7 @@ def gather(survey: Survey) -> Findings:
 
 def begin_look_at(project: Project, lease: Lease | None) -> Callable[[], Tree | None]:
     """At the working tree, as that term's handoff shows it."""
-    if project.home is NOWHERE or not _rules(project).git:
+    if project.home is NOWHERE or not project.handoff.git:
         return lambda: None
     notes = load_notes(project.home)
     since = max(handover_of(project.home, lease).work_began, notes.finished) if lease else None
@@ -67,7 +65,7 @@ def keep_notes(
     events: Sequence[Event] = (),
 ) -> Notes:
     """Bring the notes up to date. `source` is the holder's session, and `events` are what it has just done."""
-    rules = _rules(project)
+    rules = project.handoff
     shared = sharing.read_shared(project, keyring)
 
     def change(notes: Notes) -> Notes:
@@ -82,7 +80,7 @@ def keep_notes(
 
 
 def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: int) -> None:
-    if not _rules(project).share:
+    if not project.handoff.share:
         sharing.withdraw(project)
     elif load_local_term(project.home).term == lease.term:  # The work is on this machine.
         tree = begin_look_at(project, lease)()
@@ -123,7 +121,3 @@ def _following(notes: Notes, source: Source, handover: Handover) -> Notes:
     ):
         notes = notes.begun_afresh()
     return notes._replace(source=source)
-
-
-def _rules(project: Project) -> HandoffRules:
-    return read_in_force(project.home, read_handoff_rules)[0]

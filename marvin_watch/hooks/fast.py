@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
     from marvin_watch.agents.events import Gauge
 
-FOLDER = os.path.join(".marvin-watch", "passes")
+# As in the table of `project/home.py`, which is too slow to import here.
+LINK, FOLDER = os.path.join(".marvin-watch", "state.json"), "passes"
 MAX_PAYLOAD_BYTES = 64 * 2**20
 PROGRAMS = ("marvin", "ferry")  # A command that mentions neither calls neither.
 SLIP = 50_000_000  # Nanoseconds. If the two clocks part by more, one was set or the machine slept.
@@ -33,7 +34,9 @@ def has_pass(content: bytes, cli: str | None) -> bool:
     try:
         record = record_of(content)
         name = file_name(record)
-        files = (os.path.join(folder, FOLDER, name) for folder in _likely_roots(record))
+        links = (os.path.join(folder, LINK) for folder in _likely_roots(record))
+        states = (json.loads(_read(link))["folder"] for link in links if os.path.isfile(link))
+        files = (os.path.join(state, FOLDER, name) for state in states)
         return any(_admits(_unpacked(_read(file)), record, cli) for file in files if os.path.isfile(file))
     except Exception:  # Whatever is wrong with the payload or the pass, the full hook knows what to do.
         return False

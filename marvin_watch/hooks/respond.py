@@ -29,6 +29,7 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
     try:
         if not (project := project_of(payload, folder)):
             return None
+        project.home.keep_copies()  # Of what a command has written from inside a sandbox.
         if payload.moment is HookEvent.LISTEN:
             from marvin_watch.hooks.news import deliver_to_run
 

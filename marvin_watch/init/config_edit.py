@@ -1,8 +1,6 @@
 """The config with the wishes in it. All else in the file stays as the user wrote it. Pure."""
 
-import re
 import tomllib
-from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,8 +15,8 @@ from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.base.usage import format_amount
 from marvin_watch.init.wishes import Wishes
+from marvin_watch.project.config_text import saved_like, text_of
 from marvin_watch.project.settings import Settings, Successor, header
-from marvin_watch.system.editing import line_end_of
 
 MAY = {
     Access.ORCHESTRATE: "read, and give orders to a Ferryman fleet, but not edit",
@@ -29,19 +27,21 @@ MAY = {
 
 def edited(content: bytes, wishes: Wishes) -> tuple[bytes, list[str]]:
     """`content` is a valid config. Returns the new one, and each change in words."""
-    text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
+    text = text_of(content)
     before, wanted = tomllib.loads(text), tomllib.loads(text)
     if not (changes := list(_grant(wanted, wishes))):
         return content, []
     if wanted.get("successor") != before.get("successor"):
         changes.append(_caps_in_words(wanted))
     with suppress(TOMLKitError, ValueError):
+        if text and not text.endswith("\n"):
+            text += "\n"
         for table in wanted.keys() - before.keys():
             text = _in_its_place(text, table, wanted[table])
         document = tomlkit.parse(text)
         list(_grant(document, wishes))
         if tomllib.loads(text := document.as_string()) == wanted:
-            return BOM_UTF8 * content.startswith(BOM_UTF8) + text.encode().replace(b"\n", line_end_of(content)), changes
+            return saved_like(content, text), changes
     raise MarvinError(
         "The config has a layout that `init` cannot edit safely, so nothing was changed.\n",
         "Write its tables as [alerts] and [[successor]], each in one piece, and try again.",

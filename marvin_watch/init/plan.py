@@ -10,9 +10,12 @@ from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.hooks import settings_files
 from marvin_watch.init import instructions
+from marvin_watch.init.config_edit import edited
 from marvin_watch.init.wishes import Wishes, installed_clis
+from marvin_watch.project.config import content_of, refuse_blank
+from marvin_watch.project.config_text import with_secrets_apart
+from marvin_watch.project.home import Home
 from marvin_watch.project.in_force import config_to_report
-from marvin_watch.project.last_good_config import content_of, refuse_blank
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, starting_folder
 from marvin_watch.project.repository import top_of
 from marvin_watch.project.settings import load_settings
@@ -21,11 +24,18 @@ from marvin_watch.service import installation
 from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
 from marvin_watch.service.spec import service_for
 from marvin_watch.system.editing import rewrite, signals_deferred
+from marvin_watch.system.files import write_atomic
 
 
 class Outcome(NamedTuple):
     project: Project
     done: tuple[str, ...]
+
+
+class _Edit(NamedTuple):
+    config: bytes
+    secrets: bytes
+    changes: list[str]
 
 
 class Plan:
@@ -36,20 +46,23 @@ class Plan:
         for number, url in enumerate(self.wishes.notify, 1):
             if why := fault_in(url):
                 raise UsageError(f"Alert address #{number}: {why}. One looks like this: ntfys://ntfy.example.org/topic")
-        self._config_changes = self._config(self._foundation)[1]
+        self._config_changes = self._config(self._foundation).changes
         clis = hooked_clis(self.wishes.successors) if wishes.hooks else []
         self._hooks = {cli.name: file for cli in clis if (file := _hooks_to_install(cli, root))}
         self._lines = _files_without_lines(clis, root) if wishes.hooks else []
-        for file in (*self._hooks.values(), *self._lines, *[self.project.home.config] * bool(self._config_changes)):
+        for file in (*self._hooks.values(), *self._lines):
             _require_writable(file)
+        if self._config_changes:
+            _require_writable(self.project.home.config)
         if wishes.service:
             service_for(root, os.environ)  # For its refusals.
-            load_settings(self.project.home.config)
+            load_settings(self.project.home)
 
     def changes(self) -> Iterator[str]:
         home = self.project.home
         if self._foundation.is_incomplete:
-            yield f"Set up {home.folder}, with a config and a signing key for {self.project.agent}. Git ignores it"
+            yield f"Set up {home.folder}, with a config. Git ignores it"
+            yield f"Keep a signing key for {self.project.agent}, and all else that is private, in {home.state}"
         yield from self._config_changes
         yield from (f"Add our hooks to {file}" for file in self._hooks.values())
         yield from (f"Add the lines for the agent to {file}" for file in self._lines)
@@ -62,10 +75,10 @@ class Plan:
             project, made = set_up(*self._given)
             done = [f"{step}." for step in made]
             with project.home.lock():
-                content, changes = self._config(foundation_of(*self._given))
-                if changes:
-                    rewrite(project.home.config, content)
-                    done += [f"Saved in {project.home.config}:", *(f"  {change}." for change in changes)]
+                config, secrets, changes = self._config(foundation_of(*self._given))
+                saved = _save_config(project.home, config, secrets) if changes else []
+                if saved:
+                    done += [f"Saved in {' and '.join(map(str, saved))}:", *(f"  {change}." for change in changes)]
                 for name, file in self._hooks.items():
                     if settings_files.install(name, file):
                         done.append(f"Added the hooks to {file}. {settings_files.dialect(name).after_install}")
@@ -81,20 +94,37 @@ class Plan:
         """Apart from the rest: it waits on the service manager, and says what is left to do if that fails."""
         if self.wishes.service:
             service = service_for(self.project.root, os.environ)
-            yield from installation.warnings_for(self.project, load_settings(self.project.home.config))
+            yield from installation.warnings_for(self.project, load_settings(self.project.home))
             yield from installation.install(MANAGERS[NATIVE](service.name), FORMS[NATIVE](service))
 
-    def _config(self, foundation: Foundation) -> tuple[bytes, list[str]]:
-        if not self.wishes.change_config:
-            return b"", []
-        from marvin_watch.init.config_edit import edited
+    def _config(self, foundation: Foundation) -> _Edit:
+        home, wishes = foundation.project.home, self.wishes
+        if wishes.change_config and home.config.exists():
+            refuse_blank(home)
+            load_settings(home)
+        before = content_of(home.config) if home.config.exists() else foundation.first_config
+        if home.is_old:  # The older watcher reads this one file. The migration moves the secrets later.
+            config, changes = edited(before, wishes) if wishes.change_config else (before, [])
+            return _Edit(config, b"", changes)
+        config, secrets = with_secrets_apart(before, content_of(home.secrets))
+        changes = [] if config == before else ["Move the secret addresses out of the project's folder"]
+        if wishes.change_config:
+            secrets, alerts = edited(secrets, Wishes(notify=wishes.notify))
+            config, others = edited(config, wishes._replace(notify=()))
+            changes += alerts + others
+        return _Edit(config, secrets, changes)
 
-        home = self.project.home
-        if not home.config.exists():
-            return edited(foundation.first_config, self.wishes)
-        refuse_blank(home)
-        load_settings(home.config)
-        return edited(content_of(home.config) or b"", self.wishes)
+
+def _save_config(home: Home, config: bytes, secrets: bytes) -> list[Path]:
+    """The secrets first, so that none is ever in neither file. Returns those that changed."""
+    saved = []
+    if secrets != content_of(home.secrets):
+        write_atomic(home.secrets, secrets, 0o600)
+        saved.append(home.secrets)
+    if config != content_of(home.config):
+        rewrite(home.config, config)
+        saved.append(home.config)
+    return saved
 
 
 def fault_in(url: str) -> str | None:

@@ -1,5 +1,6 @@
 """A command's call on the arbiter. It is the only time that a command waits for the network."""
 
+import os
 import time
 
 from marvin_watch.arbiter.claims import Claim, Known, Reading, after_restart, learn, pace_of
@@ -19,6 +20,9 @@ _TRIES = 3  # A swap that another has won is decided again.
 def win(project: Project, request: Request, signer: Signer, token: str, *, by_command: bool) -> Claim:
     """The claim that now stands for the caller, which is a hook if it is no command. Raises Refused."""
     where, pace = project.home, pace_of(project.rules)
+    if where.owner and not os.access(where.project_inbox, os.W_OK):
+        remedy = "Run this command outside the sandbox, where the hooks and the watcher run too."
+        raise _unanswered(request, ArbiterError("cannot be asked from a sandbox, which could forge its answer", remedy))
     known = update_known(where, lambda known: after_restart(known, native.elapsed(), pace))
     refuse_if_ended(known, request)
     try:

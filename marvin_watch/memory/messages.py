@@ -20,7 +20,6 @@ from marvin_watch.memory.own_records import FOLDER, MESSAGES, read_records, writ
 from marvin_watch.project import home
 from marvin_watch.project.keys import local_keys, signer_for
 from marvin_watch.project.locate import Project
-from marvin_watch.project.trust import speakers
 
 MAX_MESSAGE_BYTES = 4_000  # Quoted, it still fits what a hook may say.
 _VERSION, _KEPT, _RECEIPTS_KEPT = 1, 100, 1_000
@@ -95,7 +94,7 @@ def said(project: Project, keyring: Keyring, lease: Lease | None) -> list[Messag
     messages = _said_here(project)
     with suppress(MarvinError, OSError):
         if records := read_records(_Said, "tell.", project, keyring, MESSAGES):
-            for name in records.keys() & speakers(project, keyring) - local_keys(project).keys():
+            for name in (records.keys() & keyring.trusted) - local_keys(project).keys():
                 messages += _messages_in(records[name][0])
     finished, by = last_done(handover_of(project.home, lease), lease) if lease and messages else (0, "")
     return sorted(each for each in messages if each.at > finished or not keyring.trusts(by))

@@ -1,19 +1,29 @@
-"""The table of all that we store for a project, and the one way to load and save a document."""
+"""All that we store for a project: the table of it, where each thing lies, and how a document is loaded and saved.
+
+`.marvin-watch/` holds only what is declared open. The rest lies in the project's *state folder*, below the user's.
+Two documents tie them together. The link, in `.marvin-watch/`, names the state folder, so a process with another HOME
+finds it. The owner, in the state folder, names the project's folder, which tells a move from a copy.
+"""
 
 import json
 import os
+import re
+import stat
 from binascii import crc32
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.system.files import locked, make_folder, once_renamed, write_atomic
+from marvin_watch.system import native
+from marvin_watch.system.files import locked, make_folder, once_renamed, read_regular, write_atomic
 
 HOME = ".marvin-watch"
+STATE_VARIABLE = "MARVIN_WATCH_STATE"  # Names the user's state folder, in place of the system's usual one.
 FORMAT_VERSION = 1
+_LARGEST_COPY, _DEEPEST_COPY = 4 * 2**20, 4
 
 T = TypeVar("T")
 
@@ -21,44 +31,92 @@ T = TypeVar("T")
 class Stored:
     """One row of the table: a file, a folder or a lock. As an attribute of a `Home`, it is that thing's path.
 
-    It is guarded, in the user's state folder, unless it is declared `open`. What is open lies in `.marvin-watch/`,
-    where an agent's sandbox can write and a packaging tool can read, so it must be neither private nor taken on trust.
-    `term` marks what belongs to one worktree's term, and `was` is its place in `.marvin-watch/` up to release 0.2.0.
+    It is guarded, in the state folder, unless it is declared `open`. What is open lies in `.marvin-watch/`, where an
+    agent's sandbox can write and a packaging tool can read, so it must be neither private nor taken on trust.
+
+    `term` marks what belongs to one worktree's term. What is `kept` has a copy in the state folder, and comes back
+    after `git clean`. `was` is the place in `.marvin-watch/` that a guarded thing had up to release 0.2.0.
     """
 
-    def __init__(self, name: str, *, term: bool = False, open: bool = False, was: str | None = None) -> None:
-        self.name, self.term, self.open, self.was = name, term, open, was
+    def __init__(self, name: str, *, term: bool = False, open: bool = False, kept: bool = False, was: str = "") -> None:
+        self.name, self.term, self.open, self.kept, self.was = name, term, open, kept, was
+        TABLE.append(self)
+
+    def __set_name__(self, _: type, attribute: str) -> None:
+        self.attribute = attribute
 
     def __get__(self, where: "Home", _: type) -> Path:
-        if self.open or self.was:
-            return where.folder / (self.was or self.name)
-        return where.state / self.name
+        path = self.path_in(where)
+        if self.open or where.owner:  # It cannot change any more.
+            vars(where)[self.attribute] = path
+        return path
+
+    def path_in(self, where: "Home") -> Path:
+        if self.open:
+            return where.folder / self.name
+        if self.was and where.is_old:
+            return where.folder / self.was
+        return where.state.joinpath("worktrees", where.worktree, self.name) if self.term else where.state / self.name
+
+
+TABLE: list[Stored] = []
+
+
+class Owner(NamedTuple):
+    """The project's folder, as its state folder last saw it."""
+
+    root: str
+    device: int
+    inode: int
+    birth: int  # Tells it from a later folder with the same inode. Zero if the system does not say.
+    clearing: bool = False  # The migration has yet to clear `.marvin-watch/` out.
+    left_runs: tuple[str, ...] = ()  # Their files stay in `.marvin-watch/` while an older release's keeper uses them.
+
+    def is_same_folder(self, other: "Owner") -> bool:
+        births_agree = self.birth == other.birth or not (self.birth and other.birth)
+        return self.inode == other.inode and births_agree
+
+
+class _Found(NamedTuple):
+    state: Path
+    owner: Owner | None = None  # None until the state folder is made.
+    is_old: bool = False
+    fault: MarvinError | None = None
 
 
 class Home:
-    # What the human edits, and what `brief` and `beat` write from inside a sandbox.
-    config = Stored("config.toml", open=True)
+    # Open: what the human edits, and what `brief` and `beat` write from inside a sandbox.
+    link = Stored("state.json", open=True)
+    gitignore = Stored(".gitignore", open=True)
+    config = Stored("config.toml", open=True, kept=True)
     channel = Stored("channel", open=True)  # Unless the config names another.
+    roster = Stored("channel/agents", open=True, kept=True)
+    memory = Stored("channel/marvin", open=True, kept=True)
     write_lock = Stored("write.lock", open=True)
     watcher_lock = Stored("watcher.lock", open=True)
     inbox = Stored("inbox", term=True, open=True)  # The watcher wakes on any change in a folder of this name.
-    term = Stored("inbox/term.json", term=True, open=True)
-    caller = Stored("caller.json", term=True, open=True)
-    appended = Stored("appended.json", term=True, open=True)
-    heard = Stored("heard.json", term=True, open=True)
-    unsaved = Stored("unsaved", term=True, open=True)
+    term = Stored("inbox/term.json", term=True, open=True, kept=True)
+    caller = Stored("caller.json", term=True, open=True, kept=True)
+    appended = Stored("appended.json", term=True, open=True, kept=True)
+    heard = Stored("heard.json", term=True, open=True, kept=True)
+    unsaved = Stored("unsaved", term=True, open=True, kept=True)
 
-    # The project's.
+    # Guarded, for the whole project.
+    owner_file = Stored("owner.json")
+    secrets = Stored("secrets.toml")
     last_good_config = Stored("config.last-good.toml", was="config.last-good.toml")
+    last_good_secrets = Stored("secrets.last-good.toml")
+    resolved_config = Stored("config.resolved.json")
     keys = Stored("keys", was="keys")
     buttons = Stored("keys/buttons.json", was="keys/buttons.json")
+    project_inbox = Stored("inbox")
     pins = Stored("inbox/pins.json", was="inbox/pins.json")
-    speakers = Stored("speakers.json", was="human/speakers.json")
     control = Stored("inbox/control.json", was="inbox/control.json")
     wakes = Stored("inbox/wakes.json", was="inbox/wakes.json")
     runs = Stored("inbox/runs", was="inbox/runs")  # `successors/run_folder.py` names the files of each run.
     logs = Stored("logs", was="logs")
     watcher_log = Stored("logs/watcher.log", was="logs/watcher.log")
+    service_log = Stored("service.log")  # Where the service manager keeps none.
     database = Stored("watcher.db", was="watcher.db")
     snapshots = Stored("snapshots.db")
     undo_lock = Stored("undo.lock")
@@ -66,13 +124,16 @@ class Home:
     cache = Stored("cache.json", was="cache.json")
     passes = Stored("passes", was="passes")
     watcher_variables = Stored("watcher-variables.json", was="watcher-variables.json")
+    state_lock = Stored("watcher.lock")  # The watcher holds this too, since `git clean` can delete the open one.
     start_lock = Stored("watcher-start.lock", was="watcher-start.lock")
     arbiter = Stored("inbox/arbiter.json", was="inbox/arbiter.json")  # With the keeper's permit.
     arbiter_lock = Stored("arbiter.lock", was="arbiter.lock")
     asking_lock = Stored("asking.lock", was="asking.lock")  # Held by a command that waits for the arbiter.
     scratch = Stored("scratch", was="human")  # For git's calls on the arbiter.
 
-    # One worktree's term.
+    # Guarded, for one worktree's term.
+    copies = Stored("copies", term=True)
+    term_inbox = Stored("inbox", term=True)
     terms = Stored("inbox/terms.json", term=True, was="inbox/terms.json")
     activity = Stored("activity.json", term=True, was="activity.json")
     handover = Stored("handover.json", term=True, was="human/handover.json")
@@ -82,37 +143,160 @@ class Home:
     last_good = Stored("last-good", term=True, was="last-good")
     arrivals = Stored("arrivals.json", term=True, was="arrivals.json")
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, state: Path | None = None, worktree: str = "main") -> None:
+        """`folder` is `.marvin-watch/`. The state folder is looked for, unless it is given."""
+        self.folder, self.worktree = folder, worktree
+        self._settled = _Found(state) if state else None
 
-    @cached_property
+    @classmethod
+    def of_state(cls, state: Path) -> "Home":
+        """Only what is guarded. That stays where it is when the project is moved or cleaned, so a keeper uses it."""
+        return cls(Path(os.devnull), state)
+
+    @property
+    def root(self) -> Path:
+        return self.folder.parent
+
+    @property
     def state(self) -> Path:
-        """The project's own folder in the user's state folder."""
-        from platformdirs import user_state_path
+        return self._found().state
 
-        root = os.path.dirname(os.path.realpath(self.folder))
-        return user_state_path("marvin-watch", appauthor=False) / "projects" / f"{crc32(os.fsencode(root)):08x}"
+    @property
+    def user_state(self) -> Path:
+        """The folder that holds the state of all the user's projects."""
+        return self.state.parent.parent
+
+    @property
+    def owner(self) -> Owner | None:
+        return self._found().owner
+
+    @property
+    def is_old(self) -> bool:
+        """Its files are still where release 0.2.0 had them."""
+        return self._found().is_old
+
+    @property
+    def fault(self) -> MarvinError | None:
+        """Why the state folder that the link names cannot be used."""
+        return self._found().fault
 
     def exists(self) -> bool:
         return self.folder.is_dir()
 
+    def former(self, path: Path) -> Path:
+        """Where release 0.2.0 had a guarded thing of the table."""
+        return next(self.folder / row.was for row in TABLE if row.was and row.path_in(self) == path)
+
     def create(self) -> None:
-        from marvin_watch.project.repository import shield  # Most hook calls write nothing.
+        """Make what is missing of both folders, and bring back what `git clean` took."""
+        if self.owner and self.link.exists() and self.gitignore.exists():
+            return
+        if self.fault:
+            raise self.fault
+        if self.owner and not self.owner.is_same_folder(owner_at(self.root)):
+            raise MarvinError(f"{self.root} was replaced by another folder.", "Run the command again.")
+        make_folder(self.folder, 0o700, parents=False)
+        make_folder(self.inbox)
+        if not self.gitignore.exists():
+            write_atomic(self.gitignore, b"*\n")
+        if self.owner:
+            self._restore()
+            self.write_link()
+        elif not self.is_old:
+            with suppress(OSError):  # In a sandbox. With a key of Ferryman's, `brief` and `beat` can do without.
+                self.begin_state()
 
-        if not self.inbox.is_dir():
-            make_folder(self.folder, 0o700, parents=False)
-            write_atomic(self.folder / ".gitignore", b"*\n")
-            make_folder(self.inbox)
-        shield(self.folder)
+    def mend(self) -> None:
+        """Note a move, and undo a `git clean`."""
+        if owner := self.owner:
+            here = owner_at(self.root)._replace(clearing=owner.clearing, left_runs=owner.left_runs)
+            with suppress(OSError):  # In a sandbox. The next process outside does it.
+                if here != owner:
+                    self.record_owner(here)
+            self.create()
+            if self.linked_name() != self.state.name:
+                self.write_link()
 
-    def lock(self) -> AbstractContextManager[object]:
+    def begin_state(self) -> None:
+        """Make the state folder this project's, in place of any that the link names."""
+        self.make_state_folder()
+        self.record_owner(owner_at(self.root))
+
+    def make_state_folder(self) -> None:
+        if (named := os.environ.get(STATE_VARIABLE)) and not os.path.isdir(named):
+            raise MarvinError(f"{named}, which {STATE_VARIABLE} names, is missing.\n", _mount_advice(Path(named)))
+        for folder in (self.user_state, self.state):
+            make_folder(folder, 0o700)
+        for folder in (self.project_inbox, self.term_inbox):
+            make_folder(folder)
+        write_atomic(self.state / ".gitignore", b"*\n")  # Some people keep their home in git.
+
+    def record_owner(self, owner: Owner) -> None:
+        """The link comes before the index, so that no process finds a state folder that another cannot."""
+        state, is_new = self.state, self.owner is None
+        save(self.owner_file, owner._asdict())
+        if is_new:
+            self.write_link()
+        self._settled = _Found(state, owner)
+        save(_index_entry(self.user_state, owner.root), {"name": state.name})
+
+    def write_link(self) -> None:
+        save(self.link, {"folder": str(self.state)})
+
+    def linked_name(self) -> str | None:
+        """The name of the state folder that the link names now."""
+        with suppress(MarvinError, OSError):
+            if linked := _read_link(self.link):
+                return linked.name
+        return None
+
+    def delete_state(self) -> None:
+        import shutil
+
+        shutil.rmtree(self.state, ignore_errors=True)
+        _index_entry(self.user_state, str(self.root)).unlink(missing_ok=True)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
         """Held for every read-then-write of the memory, the pins and the controls."""
         self.create()
-        return locked(self.write_lock)
+        with locked(self.write_lock):
+            try:
+                yield
+            finally:
+                self.keep_copies()
+
+    def keep_copies(self) -> None:
+        """This fails in a sandbox, and is then left to the next hook, command or tick of the watcher."""
+        with suppress(OSError):
+            for row in TABLE:
+                if row.kept and self.owner and self._is_inside(row.name):
+                    for name, status in _documents(str(self.folder), row.name):
+                        _keep_copy(f"{self.folder}/{name}", status, f"{self.copies}/{name}")
+
+    def _restore(self) -> None:
+        for name, status in _documents(str(self.copies), ""):
+            if not os.path.lexists(file := self.folder / name) and self._is_inside(name):
+                write_atomic(file, (self.copies / name).read_bytes(), stat.S_IMODE(status.st_mode))
+        if not os.path.lexists(self.config) and self.last_good_config.exists():  # It was a link, which is not kept.
+            write_atomic(self.config, self.last_good_config.read_bytes(), 0o600)
+
+    def _is_inside(self, name: str) -> bool:
+        """A link that an agent has planted must not lead our reading or writing elsewhere."""
+        above = os.path.dirname(name)
+        return not above or (not os.path.islink(f"{self.folder}/{above}") and self._is_inside(above))
+
+    def _found(self) -> _Found:
+        if self._settled:
+            return self._settled
+        found = _find_state(self)
+        if found.owner:  # Until then another process may make it, or migrate into it.
+            self._settled = found
+        return found
 
 
 # For a bare channel: nothing is ever found here, and nothing can be written.
-NOWHERE = Home(Path(os.devnull))
+NOWHERE = Home.of_state(Path(os.devnull))
 
 
 def load(file: Path, build: Callable[[dict[str, Any]], T], remedy: str) -> T | None:
@@ -130,3 +314,142 @@ def load(file: Path, build: Callable[[dict[str, Any]], T], remedy: str) -> T | N
 
 def save(file: Path, document: dict[str, Any]) -> None:
     write_atomic(file, json.dumps({"version": FORMAT_VERSION, **document}).encode(), 0o600)
+
+
+def user_state_for(root: Path) -> Path:
+    """Under `sudo` it is that of the project's owner, who could not use root's."""
+    if named := os.environ.get(STATE_VARIABLE):
+        return Path(os.path.abspath(named))
+    from platformdirs import user_state_path  # Slow to import, and a project with its link does without.
+
+    folder = user_state_path("marvin-watch", appauthor=False)
+    if not folder.is_absolute():  # There is no home, and the state must not land in the working folder.
+        return Path(os.devnull)
+    if (theirs := native.home_of_folders_owner(root)) and folder.is_relative_to(Path.home()):
+        return theirs / folder.relative_to(Path.home())
+    return folder
+
+
+def owner_at(root: Path) -> Owner:
+    status = root.stat()
+    return Owner(str(root), status.st_dev, status.st_ino, native.birth_of_folder(root))
+
+
+def state_by_path(root: Path, user_state: Path) -> Path | None:
+    """For a project that has lost its link, as to `git clean`. A new folder at the same path has no state."""
+    with suppress(MarvinError, OSError):
+        if name := load(_index_entry(user_state, str(root)), lambda entry: str(entry["name"]), remedy=""):
+            owner = _read_owner(state := user_state / "projects" / name)
+            if owner and owner.root == str(root) and owner.is_same_folder(owner_at(root)):
+                return state
+    return None
+
+
+def _find_state(home: Home) -> _Found:
+    fault = None
+    try:
+        if linked := _read_link(home.link):
+            return _follow_link(home.root, linked)
+    except MarvinError as error:
+        fault = error
+    if state := state_by_path(home.root, user_state_for(home.root)):
+        return _Found(state, _read_owner(state))
+    state = _first_state(home.root)
+    if (owner := _read_owner(state)) and not owner.clearing:  # We were killed before the link was written.
+        return _Found(state, owner)
+    is_old = any(os.path.lexists(home.folder / row.was) for row in TABLE if row.was)
+    return _Found(state, is_old=is_old and not fault, fault=fault)
+
+
+def _follow_link(root: Path, linked: Path) -> _Found:
+    """Raises MarvinError if the state is missing, or another folder's."""
+    # In a container, or after the user's home was renamed, the state folder has another path and the same name.
+    state = linked if os.path.isdir(linked) else user_state_for(root) / "projects" / linked.name
+    afresh = "To begin afresh here, with a new key, run `marvin-watch init`."
+    if not os.path.isdir(state):
+        advice = _mount_advice(state.parent.parent, linked.parent.parent)
+        raise MarvinError(f"The state of {root} is missing: {linked} is not there.\n", f"{advice} {afresh}")
+    if Path(os.path.realpath(state)).is_relative_to(root / HOME):
+        raise MarvinError(f"{root / HOME} brought a state folder of its own, which is never read.\n", afresh)
+    if not (owner := _read_owner(state)):
+        return _Found(state, Owner("", 0, 0, 0))
+    if owner.root == str(root) or _has_moved(owner, root, state):
+        return _Found(state, owner)
+    adopt = "" if os.path.isdir(owner.root) else f" If this one has taken its place, delete {_owner_file(state)}."
+    raise MarvinError(f"{root} is a copy of {owner.root}, and does not share its state.\n", afresh + adopt)
+
+
+def _has_moved(owner: Owner, root: Path, state: Path) -> bool:
+    with suppress(OSError):
+        if os.path.samefile(owner.root, root):  # One folder with two paths.
+            return True
+        before = Path(owner.root)
+        if owner.is_same_folder(owner_at(before)) or Home(before / HOME).linked_name() == state.name:
+            return False
+    # A rename keeps the inode. A move to another disk cannot, and leaves no project behind.
+    here = owner_at(root)
+    return here.is_same_folder(owner) or here.device != owner.device
+
+
+def _first_state(root: Path) -> Path:
+    """Every process finds the same name, so two that begin at once make one folder."""
+    words = "-".join(re.findall(r"[a-z0-9]+", root.name.lower()[:40])) or "project"
+    here = owner_at(root) if os.path.isdir(root) else Owner(str(root), 0, 0, 0)
+    projects = user_state_for(root) / "projects"
+    for attempt in count():
+        state = projects / f"{words}-{crc32(ascii((here.root, here.inode, here.birth, attempt)).encode()):08x}"
+        with suppress(MarvinError):
+            owner = _read_owner(state)
+            if owner is None or owner.root == here.root:
+                break
+    return state
+
+
+def _read_link(link: Path) -> Path | None:
+    def build(document: dict[str, Any]) -> Path:
+        if "\0" in document["folder"] or not os.path.isabs(document["folder"]):
+            raise ValueError
+        return Path(document["folder"])
+
+    return load(link, build, "Delete it, and the next command writes it again.")
+
+
+def _read_owner(state: Path) -> Owner | None:
+    def build(document: dict[str, Any]) -> Owner:
+        return Owner(**document)._replace(root=str(document["root"]), left_runs=tuple(document["left_runs"]))
+
+    return load(_owner_file(state), build, "Delete it, and the next command in the project writes it again.")
+
+
+def _owner_file(state: Path) -> Path:
+    return Home.of_state(state).owner_file
+
+
+def _index_entry(user_state: Path, root: str) -> Path:
+    return user_state / "paths" / f"{crc32(os.fsencode(root)):08x}.json"
+
+
+def _mount_advice(inside: Path, outside: Path | str = "$HOME/.local/state/marvin-watch") -> str:
+    return f'In a container, mount it: -v "{outside}:{inside}".'
+
+
+def _documents(top: str, name: str) -> Iterator[tuple[str, os.stat_result]]:
+    """The JSON and TOML files at or below `name`, by their paths from `top`. No link is followed."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        status = os.lstat(f"{top}/{name}")
+        if stat.S_ISDIR(status.st_mode) and name.count("/") < _DEEPEST_COPY:
+            for child in os.listdir(f"{top}/{name}"):
+                yield from _documents(top, f"{name}/{child}" if name else child)
+        elif stat.S_ISREG(status.st_mode) and name.endswith((".json", ".toml")):
+            yield name, status
+
+
+def _keep_copy(file: str, status: os.stat_result, copy: str) -> None:
+    """Not synced to the disk, which would slow every heartbeat. A copy that is cut short is made again."""
+    with suppress(FileNotFoundError):
+        kept = os.stat(copy)
+        if (kept.st_size, kept.st_mtime_ns) == (status.st_size, status.st_mtime_ns):
+            return
+    with suppress(FileNotFoundError, ValueError):
+        write_atomic(Path(copy), read_regular(file, _LARGEST_COPY), status.st_mode & 0o666, durable=False)
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -9,33 +9,42 @@ from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError, as_ours
 from marvin_watch.project import home
-from marvin_watch.project.config import overrides
-from marvin_watch.project.home import HOME, NOWHERE, Home
-from marvin_watch.project.last_good_config import content_of, is_edited, read_in_force, refuse_blank, remember
-from marvin_watch.project.locate import Project, project_from
-from marvin_watch.project.settings import Settings, load_settings
+from marvin_watch.project.config import (
+    Layers,
+    content_of,
+    contents,
+    is_edited,
+    read_in_force,
+    refuse_blank,
+    remember,
+    saved_layers,
+)
+from marvin_watch.project.home import NOWHERE, Home
+from marvin_watch.project.locate import Project, open_home, project_from
+from marvin_watch.project.settings import Settings, load_settings, overrides, settings_from
 from marvin_watch.system import native
 from marvin_watch.system.files import is_locked
 
 _SECONDS_TO_TAKE_UP = 8
-_WHOLE_KEYS = ("_CHANNEL", "_SUCCESSOR")  # Not the agent: every run is given its own.
 
 
 class Config(NamedTuple):
-    project: Project  # With `config_fault`, if config.toml is not what is in force.
+    project: Project  # With `config_fault`, if the saved config is not what is in force.
     settings: Settings
-    content: bytes
+    layers: Layers
 
 
 def config_in_force(root: Path) -> Config:
-    config, fault = read_in_force(Home(root / HOME), partial(_read, root))
+    where = open_home(root)
+    where.keep_copies()
+    config, fault = read_in_force(where, partial(_read, where))
     return _with_fault(config, fault)
 
 
 def read_edit(running: Project) -> Config:
-    """config.toml, if a watcher that is running can take it up."""
+    """The saved config, if a watcher that is running can take it up."""
     refuse_blank(running.home)
-    config = _read(running.root, running.home.config)
+    config = _read(running.home, saved_layers(running.home))
     if (config.project.channel, config.project.agent) != (running.channel, running.agent):
         raise MarvinError(
             f"{running.home.config}: a new `channel` or `agent` needs a restart.\n",
@@ -48,12 +57,12 @@ def config_to_report(project: Project, *, keep: bool = True) -> Config:
     """Gives a running watcher a moment for a fresh edit. With none running, `keep` makes a good file the last good."""
     where = project.home
     if where is NOWHERE:
-        return Config(project, load_settings(where.config), b"")
+        return Config(project, load_settings(where), ())
     config = config_in_force(project.root)
     if not is_locked(where.watcher_lock):
         if keep:
-            remember(where, config.content)
-    elif not config.project.config_fault and content_of(where.config) != config.content:
+            remember(where, config.layers)
+    elif not config.project.config_fault and contents(saved_layers(where)) != contents(config.layers):
         try:
             read_edit(config.project)
             _wait_for_watcher(where)
@@ -66,33 +75,33 @@ def config_to_report(project: Project, *, keep: bool = True) -> Config:
 def note_variables(where: Home) -> None:
     """A watcher's own variables override its config, and a check in another shell cannot see them."""
     with suppress(OSError):
-        home.save(where.watcher_variables, {"digests": _variables()})
+        home.save(where.watcher_variables, {"digests": _digests()})
 
 
 def other_variables(where: Home) -> str | None:
     """Says so, if the running watcher's settings differ from ours by its environment."""
     with suppress(MarvinError, OSError):
         theirs = home.load(where.watcher_variables, lambda saved: dict(saved["digests"]), remedy="")
-        if theirs is not None and is_locked(where.watcher_lock) and (odd := theirs.items() ^ _variables().items()):
-            names = ", ".join(sorted({name for name, _ in odd}))
-            return f"The running watcher does not have this shell's value of {names}, so its settings differ."
+        if theirs is not None and is_locked(where.watcher_lock):
+            names = sorted({name for name, _ in theirs.items() ^ _digests().items()})
+            if names:
+                listed = ", ".join(names)
+                return f"The running watcher does not have this shell's value of {listed}, so its settings differ."
     return None
 
 
-def _variables() -> dict[str, str]:
-    settings = {name: value for name, value in overrides().items() if name.endswith(_WHOLE_KEYS) or "__" in name}
-    return {name: sha256(value.encode(errors="replace")).hexdigest() for name, value in settings.items()}
+def _digests() -> dict[str, str]:
+    """The agent is left out, since every run is given its own."""
+    variables = {name: value for name, value in overrides().items() if not name.endswith("_AGENT")}
+    return {name: sha256(value.encode(errors="replace")).hexdigest() for name, value in variables.items()}
 
 
-def _read(root: Path, file: Path) -> Config:
-    content = content_of(file)
-    unfinished = MarvinError(f"{file} is still being written.\n", "Close it in the program that has it open.")
-    if native.is_being_written(file):
-        raise unfinished
-    project, settings = project_from(root, file), load_settings(file)
-    if content is None or content != content_of(file):
-        raise unfinished
-    return Config(project, settings, content)
+def _read(where: Home, layers: Layers) -> Config:
+    for file, content in layers:
+        if native.is_being_written(file) or content != content_of(file):
+            raise MarvinError(f"{file} is still being written.\n", "Close it in the program that has it open.")
+    settings = settings_from(layers, overrides())
+    return Config(project_from(where, layers), settings, layers)
 
 
 def _with_fault(config: Config, fault: MarvinError | None) -> Config:
@@ -100,7 +109,8 @@ def _with_fault(config: Config, fault: MarvinError | None) -> Config:
 
 
 def _wait_for_watcher(where: Home) -> None:
-    give_up = min(where.config.stat().st_ctime, time.time()) + _SECONDS_TO_TAKE_UP
+    saved_at = max(file.stat().st_ctime for file in (where.config, where.secrets) if file.exists())
+    give_up = min(saved_at, time.time()) + _SECONDS_TO_TAKE_UP
     while is_edited(where):
         if time.time() > give_up:
             remedy = "If that lasts, look at the watcher's log, and restart it."

@@ -1,6 +1,7 @@
 """Finding the project, its channel and the name this machine signs with."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +12,13 @@ from marvin_watch.channel import names
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.channel.folder import read
 from marvin_watch.channel.roster import read_roster
-from marvin_watch.project.config import ArbiterConfig, LeaseRules, read_basics
-from marvin_watch.project.home import HOME, NOWHERE, Home
-from marvin_watch.project.last_good_config import read_in_force
+from marvin_watch.project.config import ArbiterConfig, HandoffRules, Layers, LeaseRules, basics_of, read_in_force
+from marvin_watch.project.home import HOME, NOWHERE, Home, state_by_path, user_state_for
 from marvin_watch.system import native
-from marvin_watch.system.files import entries, real_path
+from marvin_watch.system.files import entries, is_locked, locked, real_path
 
 PROJECT_VARIABLE = "MARVIN_WATCH_PROJECT"
+_RUN_VARIABLE = "MARVIN_WATCH_TERM"
 
 
 class Project(NamedTuple):
@@ -30,6 +31,7 @@ class Project(NamedTuple):
     ferryman_id: str | None = None
     config_fault: MarvinError | None = None  # Why the last good config stands in for config.toml.
     arbiter: ArbiterConfig | None = None
+    handoff: HandoffRules = HandoffRules()
 
     @property
     def config_warning(self) -> str | None:
@@ -51,16 +53,26 @@ def starting_folder(named: str | None) -> Path:
 def find_root(start: Path) -> Path | None:
     """The nearest project at or above `start`, or above its counterpart if it is in a linked worktree.
 
-    One planted inside a channel is passed over.
+    One planted inside a channel is passed over. One whose `.marvin-watch/` is gone is known by its state folder.
     """
-    for folder in (start, *start.parents):
+    root, passed = None, []
+    for folder in _candidates(start):
         if _is_project(folder):
-            return folder
+            root = folder
+            break
+        passed.append(folder)
+    if not passed:
+        return root
+    user_state = Home(root / HOME).user_state if root else user_state_for(start)
+    return next((folder for folder in passed if state_by_path(folder, user_state)), root)
+
+
+def _candidates(start: Path) -> Iterator[Path]:
+    for folder in (start, *start.parents):
+        yield folder
         if (main := _main_checkout(folder)) and not channel_around(folder):
             counterpart = main / start.relative_to(folder)
-            if root := next(filter(_is_project, (counterpart, *counterpart.parents)), None):
-                return root
-    return None
+            yield from (counterpart, *counterpart.parents)
 
 
 def _main_checkout(folder: Path) -> Path | None:
@@ -103,26 +115,59 @@ def project_root(named: str | None) -> Path:
 
 
 def open_project(root: Path, channel: Path | None = None) -> Project:
-    project, fault = read_in_force(Home(root / HOME), lambda file: project_from(root, file, channel))
+    home = open_home(root)
+    project, fault = read_in_force(home, lambda layers: project_from(home, layers, channel))
     return project._replace(config_fault=fault)
 
 
-def project_from(root: Path, config: Path, channel: Path | None = None) -> Project:
-    home, basics = Home(root / HOME), read_basics(config)
+def open_home(root: Path) -> Home:
+    """Migrated and mended, as far as this process may write. Raises if the project's state cannot be found."""
+    home = Home(root / HOME)
+    if home.fault:
+        raise home.fault
+    if _may_migrate(home):
+        from marvin_watch.project.migration import fetch_left_runs, migrate
+
+        with suppress(MarvinError, OSError):  # Commands work in the old layout too.
+            migrate(home)
+            fetch_left_runs(Home(home.folder))
+        home = Home(root / HOME)
+    if home.is_old:
+        from marvin_watch.project.old_terms import gather_terms
+
+        with suppress(MarvinError, OSError), locked(home.write_lock, patience=1):
+            gather_terms(home)
+    with suppress(OSError):
+        home.mend()
+    return home
+
+
+def _may_migrate(home: Home) -> bool:
+    """Not from inside a run, which may have a sandbox or another HOME. A running watcher does the rest itself."""
+    owner = home.owner
+    is_unfinished = home.is_old or (owner is not None and (owner.clearing or bool(owner.left_runs)))
+    return is_unfinished and not os.environ.get(_RUN_VARIABLE) and not is_locked(home.watcher_lock)
+
+
+def project_from(home: Home, layers: Layers, channel: Path | None = None) -> Project:
+    root, basics = home.root, basics_of(home, layers)
     bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
     if channel is None:
         usual = bridge.channel if bridge else home.channel
         channel = real_path(root / os.path.expanduser(basics.channel or usual))
-    if real_path(home.folder).is_relative_to(channel):
-        raise MarvinError(
-            f"{home.folder} lies inside the shared folder {channel}, where others could read its keys and change "
-            "its commands.\n",
-            "Keep the project outside the shared folder.",
-        )
+    for folder in (home.folder, home.state):
+        if real_path(folder).is_relative_to(channel):
+            raise MarvinError(
+                f"{folder} lies inside the shared folder {channel}, where others could read its keys and change "
+                "its commands.\n",
+                "Keep the project and its state outside the shared folder.",
+            )
     agent = basics.agent or _usual_agent(root if bridge else None)
     name = bridge.project if bridge else one_line(root.name, 60)
     arbiter = ArbiterConfig(basics.arbiter, basics.lease_name or name) if basics.arbiter else None
-    return Project(name, root, home, channel, agent, basics.rules, bridge and bridge.project, arbiter=arbiter)
+    return Project(
+        name, root, home, channel, agent, basics.rules, bridge and bridge.project, None, arbiter, basics.handoff
+    )
 
 
 def bare_channel(named: str) -> Project:
@@ -136,7 +181,7 @@ def bare_channel(named: str) -> Project:
     name = one_line(channel.name, 60)
     with suppress(OSError, ValueError):
         name = names.shown(read(Master, channel / "master.json").project_id)
-    return Project(name, channel, NOWHERE, channel, _usual_agent(None), read_basics(NOWHERE.config).rules)
+    return Project(name, channel, NOWHERE, channel, _usual_agent(None), basics_of(NOWHERE, ()).rules)
 
 
 def ferryman_keys(root: Path) -> Path:

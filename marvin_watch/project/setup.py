@@ -1,6 +1,7 @@
 """A project's key, roster entry, channel and config: make what is missing, and replace nothing."""
 
 import os
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ from marvin_watch.channel import folder
 from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.roster import ferryman_pin
 from marvin_watch.project import keys, trust
-from marvin_watch.project.example import example
+from marvin_watch.project.config import content_of, remember, saved_layers
+from marvin_watch.project.config_text import example, with_agent
 from marvin_watch.project.home import HOME, Home
-from marvin_watch.project.last_good_config import remember
-from marvin_watch.project.locate import Project, project_from, refuse_inside_channel
+from marvin_watch.project.locate import Project, open_home, project_from, refuse_inside_channel
+from marvin_watch.system.editing import rewrite
 from marvin_watch.system.files import make_folder, write_atomic
 
 
@@ -21,6 +23,7 @@ class Foundation(NamedTuple):
     member: Member
     has_key: bool
     first_config: bytes  # What a missing config file is to hold.
+    is_copy: bool
 
     @property
     def is_incomplete(self) -> bool:
@@ -28,21 +31,26 @@ class Foundation(NamedTuple):
 
 
 def foundation_of(root: Path, agent: str | None = None, channel: Path | None = None) -> Foundation:
-    """What is there. Raises what would keep it from being set up, and writes nothing."""
+    """What is there. Raises what would keep it from being set up, and sets nothing up."""
     refuse_inside_channel(root)
     home = Home(root / HOME)
-    project = project_from(root, home.config, channel)
-    present = project_from(root, home.config).channel if home.config.exists() or project.ferryman_id else channel
+    is_copy = home.fault is not None  # Or a clone, or its state is lost. It gets a state folder of its own.
+    home = Home(home.folder, home.state) if is_copy else open_home(root)
+    layers = saved_layers(home)
+    project = project_from(home, layers, channel)
+    present = project_from(home, layers).channel if home.config.exists() or project.ferryman_id else channel
     if channel and present != channel:
         raise MarvinError(
             f"This project already uses the shared folder {present}.\nTo change it, set `channel` in {home.config}."
         )
     if not agent and project.ferryman_id and project.agent not in (local := keys.local_keys(project)) and local:
         raise MarvinError(f"Several keys are here: {', '.join(sorted(local))}. Choose one with --agent NAME.")
+    membership = trust.read_membership(project)
+    if is_copy and not agent and project.channel == home.channel:
+        agent = _free_name(project, membership)
     project = project._replace(agent=agent or project.agent)
     agent = project.agent
 
-    membership = trust.read_membership(project)
     has_key = agent in keys.local_keys(project)
     if not has_key and _is_known(project, membership):
         raise MarvinError(
@@ -56,14 +64,16 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
         )
     given = {"agent": agent} | ({"channel": str(channel)} if channel and not project.ferryman_id else {})
     member = membership.roster.get(agent, Member(agent, "orchestrator"))
-    return Foundation(project, member, has_key, example(**given).encode())
+    return Foundation(project, member, has_key, example(**given).encode(), is_copy)
 
 
 def set_up(root: Path, agent: str | None = None, channel: Path | None = None) -> tuple[Project, list[str]]:
     """The project as this agent, and what was done."""
-    project, member, has_key, first_config = foundation_of(root, agent, channel)
+    project, member, has_key, first_config, is_copy = foundation_of(root, agent, channel)
     home, agent, done = project.home, project.agent, []
     with home.lock():
+        if not (home.owner or home.is_old):
+            home.begin_state()  # It says why it cannot.
         if not project.channel.is_dir():
             make_folder(project.channel)
             done.append(f"Made {project.channel}, the folder for what agents write down")
@@ -78,9 +88,19 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
             trust.trust(project, agent)
         if not home.config.exists():
             write_atomic(home.config, first_config, 0o600)
-            remember(home, first_config)
+            remember(home, saved_layers(home))
             done.append(f"Wrote {home.config}")
+        elif is_copy:
+            rewrite(home.config, with_agent(content_of(home.config), agent))
+            remember(home, saved_layers(home))
+            done.append(f"Set `agent` to {agent} in {home.config}")
     return project, done
+
+
+def _free_name(project: Project, membership: trust.Membership) -> str:
+    """The name in the config belongs to a key that is not here."""
+    names = (f"{project.agent}-{number}" for number in count(2))
+    return next(name for name in names if not _is_known(project._replace(agent=name), membership))
 
 
 def _is_known(project: Project, membership: trust.Membership) -> bool:

@@ -3,15 +3,26 @@
 import sys
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
+from marvin_watch.project.home import STATE_VARIABLE
 from marvin_watch.service.forms import FORMS
 from marvin_watch.service.spec import Service
 
 
 def samples() -> dict[str, str]:
-    linux = _service(PurePosixPath("/home/you"), "bin/python", "/home/you/.local/bin:/usr/local/bin:/usr/bin:/bin")
-    mac = _service(PurePosixPath("/Users/you"), "bin/python", "/Users/you/.local/bin:/opt/homebrew/bin:/usr/bin:/bin")
+    linux = _service(
+        PurePosixPath("/home/you"), "bin/python", "/home/you/.local/bin:/usr/local/bin:/usr/bin:/bin", ".local/state"
+    )
+    mac = _service(
+        PurePosixPath("/Users/you"),
+        "bin/python",
+        "/Users/you/.local/bin:/opt/homebrew/bin:/usr/bin:/bin",
+        "Library/Application Support",
+    )
     windows = _service(
-        PureWindowsPath("C:/Users/you"), "Scripts/python.exe", r"C:\Users\you\.local\bin;C:\Windows\System32"
+        PureWindowsPath("C:/Users/you"),
+        "Scripts/python.exe",
+        r"C:\Users\you\.local\bin;C:\Windows\System32",
+        "AppData/Local",
     )
     return {
         "marvin-watch.service": FORMS["systemd"](linux),
@@ -21,9 +32,11 @@ def samples() -> dict[str, str]:
     }
 
 
-def _service(user_home: PurePath, python: str, path: str) -> Service:
+def _service(user_home: PurePath, python: str, path: str, states: str) -> Service:
     venv = user_home / "marvin-watch" / ".venv"
-    return Service("marvin-watch", user_home / "my-project", venv / python, user_home, {"PATH": path})
+    state = user_home / states / "marvin-watch"
+    variables, log = {"PATH": path, STATE_VARIABLE: str(state)}, state / "projects/my-project-0a1b2c3d/service.log"
+    return Service("marvin-watch", user_home / "my-project", venv / python, user_home, variables, log)
 
 
 if __name__ == "__main__":

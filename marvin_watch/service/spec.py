@@ -14,10 +14,12 @@ from marvin_watch.agents.endpoints import CLOUD_SETTINGS, PREFIXES, endpoints
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import plain
 from marvin_watch.project.config import ENV_PREFIX
+from marvin_watch.project.home import HOME, STATE_VARIABLE, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE
 from marvin_watch.project.settings import Settings
 from marvin_watch.successors.environment import among, orphaned, successor_environment
 
+_OWN = (PROJECT_VARIABLE, STATE_VARIABLE)
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _ADDRESSES = (*_PROXIES, "*_BASE_URL", "*_API_BASE", "*_ENDPOINT")
 # They hold no secret, unless it is in an address: a unit file is not private.
@@ -43,6 +45,7 @@ class Service(NamedTuple):
     python: PurePath
     user_home: PurePath
     env: dict[str, str]
+    log: PurePath  # For a manager that keeps none of its own.
 
     @property
     def argv(self) -> list[str]:
@@ -57,9 +60,9 @@ def service_name(root: PurePath) -> str:
 
 def service_for(root: Path, env: Mapping[str, str]) -> Service:
     # The interpreter's link is not resolved: that would leave its virtual environment.
-    service = Service(
-        service_name(root), root, Path(sys.executable), Path.home(), {"PATH": _path(env), **_carried(env)}
-    )
+    home = Home(root / HOME)
+    variables = {"PATH": _path(env), STATE_VARIABLE: str(home.user_state), **_carried(env)}
+    service = Service(service_name(root), root, Path(sys.executable), Path.home(), variables, home.service_log)
     for text in (*service.argv, str(service.user_home), *service.env.values()):
         if plain(text) != text or "\n" in text or "\t" in text:
             raise MarvinError(
@@ -74,7 +77,7 @@ def left_behind(settings: Settings, env: Mapping[str, str]) -> list[str]:
     given = [name for successor in settings.successor for name in successor.env]
     passed = successor_environment(env, pass_env=named, alert_urls=(), given=given)
     used = {name for name in passed if among(name, _USED) or name.upper() in map(str.upper, named)}
-    used |= {name for name in env if name.upper().startswith(ENV_PREFIX) and name != PROJECT_VARIABLE}
+    used |= {name for name in env if name.upper().startswith(ENV_PREFIX) and name not in _OWN}
     # These are dropped in the shell too, but the user believes in them.
     return sorted(name for name in {*used, *orphaned(env)} - _carried(env).keys() if env[name])
 

@@ -6,11 +6,9 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.project.home import HOME
 from marvin_watch.service.manager import Manager
 from marvin_watch.service.spec import Service
 
-_LOG = "watcher.log"
 # All ASCII and with no encoding named, so that it stays valid however a shell saves it.
 _TASK = """\
 <?xml version="1.0"?>
@@ -61,7 +59,7 @@ def render(service: Service) -> str:
     statements = [
         "import os, sys",
         f"os.environ.update({service.env!a})",
-        f"sys.stdout = sys.stderr = open({str(service.root / HOME / _LOG)!a}, 'a', encoding='utf-8')",
+        f"sys.stdout = sys.stderr = open({str(service.log)!a}, 'a', encoding='utf-8')",
         "from marvin_watch.cli.main import main",
         f"sys.exit(main({['watch', str(service.root)]!a}))",
     ]
@@ -85,5 +83,5 @@ def manager(name: str) -> Manager:
         unload=end,
         start=[["schtasks", "/Create", "/F", "/TN", name, "/XML", str(file)], ["schtasks", "/Run", "/TN", name]],
         stop=[end, ["schtasks", "/Delete", "/F", "/TN", name]],
-        advice=f"It runs while you are logged on. Its log: {HOME}\\{_LOG}",
+        advice="It runs while you are logged on. Its log is service.log, in the project's state folder.",
     )

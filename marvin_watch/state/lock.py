@@ -2,9 +2,10 @@
 
 import os
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.project.home import Home
+from marvin_watch.project.home import Home, owner_at
 from marvin_watch.system.files import LockBusy, is_locked, locked
 from marvin_watch.system.process import is_our_space, process_space
 
@@ -14,52 +15,95 @@ class Displaced(MarvinError):
 
 
 class WatcherLock:
+    """Two locks. The one in the state folder outlasts `git clean`; the open one is seen by older releases too."""
+
     def __init__(self, home: Home) -> None:
-        self._home, self._file, self._closing = home, home.watcher_lock, ExitStack()
-        self._left_at: int | None = None  # The file's time when we let go of it.
+        self._home = home
+        self._state_lock, self._open_lock = _Lock(), _Lock()
+        self._left_at: int | None = None  # The time of the state folder's lock when we let go of it.
         self.last_watched = last_watched(home)
         home.create()
         try:
-            self._take()
+            if home.is_old:
+                from marvin_watch.project.migration import migrate
+
+                migrate(home)  # It says why, if it cannot.
+            if home.is_old:
+                raise LockBusy("The migration waits for an older watcher.")
+            if not home.owner:
+                home.begin_state()  # To hear why it could not be made.
+            self._folder = owner_at(home.root)
+            self._state_lock.take(home.state_lock)
+            self._open_lock.take(home.watcher_lock)
         except LockBusy:
+            self.close()
             process = f" (process {pid})" if (pid := watcher_pid(home)) else ""
             raise MarvinError(
-                f"A watcher is already running for {home.folder.parent}{process}. "
-                "`marvin-watch status` shows what it sees."
+                f"A watcher is already running for {home.root}{process}. `marvin-watch status` shows what it sees."
             ) from None
 
     def check(self) -> bool:
-        """Whether the folder has just come back. Raises Displaced, and lets go, while it is away.
+        """Whether `.marvin-watch/` has just come back. Raises Displaced, and lets go, while the project is away.
 
-        A lock on a file that was moved would keep out the watcher of the new place, and let a second into the old.
+        The locks of a project that was moved would keep out the watcher of the new place.
         """
         try:
-            found = self._file.stat()
-        except (FileNotFoundError, NotADirectoryError):
-            found = None
+            if self._is_in_place():
+                return self._hold()
+        except (FileNotFoundError, NotADirectoryError, LockBusy):
+            pass
         except OSError:
             return False  # The tick has words for a disk that fails.
-        if found and found.st_ino == self._inode:
-            if self._left_at is None:
-                return False
-            # Only if no other watcher has had it: the budget on disk would be newer than ours.
-            if found.st_mtime_ns == self._left_at:
-                with suppress(LockBusy):
-                    self._take()
-                    return True
         if self._left_at is None:
-            self._left_at = os.fstat(self._descriptor).st_mtime_ns
+            self._left_at = self._state_lock.modified()
             self.close()
-        raise Displaced(f"{self._home.folder} was moved, deleted or replaced, so nothing is watched or launched.")
+        what = self._home.folder if self._state_lock.is_at(self._home.state_lock) else self._home.state
+        raise Displaced(f"{what} was moved, deleted or replaced, so nothing is watched or launched.")
+
+    def close(self) -> None:
+        self._open_lock.close()
+        self._state_lock.close()
+
+    def _is_in_place(self) -> bool:
+        home = self._home
+        is_ours = self._folder.is_same_folder(owner_at(home.root)) and home.linked_name() in (None, home.state.name)
+        return is_ours and self._state_lock.is_at(home.state_lock)
+
+    def _hold(self) -> bool:
+        home, was_away = self._home, self._left_at is not None
+        if was_away:
+            if home.state_lock.stat().st_mtime_ns != self._left_at:
+                raise LockBusy("Another watcher has had it, so the budget on disk is newer than ours.")
+            self._state_lock.take(home.state_lock)
+            self._left_at = None
+        home.create()
+        if not was_away and self._open_lock.is_at(home.watcher_lock):
+            return False
+        self._open_lock.take(home.watcher_lock)
+        return True
+
+
+class _Lock:
+    def __init__(self) -> None:
+        self._closing, self._descriptor, self._inode = ExitStack(), -1, 0
+
+    def take(self, file: Path) -> None:
+        self.close()
+        self._descriptor = self._closing.enter_context(locked(file, patience=0.3))
+        self._inode = os.fstat(self._descriptor).st_ino
+        with suppress(OSError):  # A full disk must not keep the watcher from starting.
+            os.write(self._descriptor, os.fsencode(f"{os.getpid():<20}\n{process_space()}\n"))
+
+    def is_at(self, file: Path) -> bool:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return file.stat().st_ino == self._inode
+        return False
+
+    def modified(self) -> int:
+        return os.fstat(self._descriptor).st_mtime_ns
 
     def close(self) -> None:
         self._closing.close()
-
-    def _take(self) -> None:
-        self._descriptor = self._closing.enter_context(locked(self._file, patience=0.3))
-        self._inode, self._left_at = os.fstat(self._descriptor).st_ino, None
-        with suppress(OSError):  # A full disk must not keep the watcher from starting.
-            os.write(self._descriptor, os.fsencode(f"{os.getpid():<20}\n{process_space()}\n"))
 
 
 def is_watched(home: Home) -> bool:

@@ -23,6 +23,7 @@ from marvin_watch.successors.repositories import forbid_pushes, repository_at, w
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.workspace import Work, confine, make_missing_folders, temporary_folder
 from marvin_watch.system import native
+from marvin_watch.system.files import real_path
 
 RESUME_FILE = "{resume_file}"
 _NEEDED = ("PATH", PROJECT_VARIABLE, AGENT_VARIABLE, TOKEN_VARIABLE, ACCESS_VARIABLE)
@@ -109,6 +110,8 @@ def command_for(
         return Command([os.path.expanduser(words[0]), *words[1:]], cwd, env)
     writable = [project.home.folder, project.channel, *([project.root / BRIDGE.parent] if project.ferryman_id else [])]
     more = [project.root / os.path.expanduser(folder) for folder in successor.writable]
+    if any(real_path(folder).is_relative_to(real_path(project.home.user_state)) for folder in more):
+        raise MarvinError(f"`writable` names a folder in {project.home.user_state}, which no successor may write.")
     rights = Rights(Access(successor.access), successor.push, more)
     argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, rights, trial=trial)
     return Command(argv, cwd, env | additions)

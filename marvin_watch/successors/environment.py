@@ -10,6 +10,7 @@ from marvin_watch.agents.endpoints import endpoints
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import ACCESS_VARIABLE
 from marvin_watch.memory.terms import TOKEN_VARIABLE
+from marvin_watch.project.home import STATE_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 
 AGENT_VARIABLE = "MARVIN_WATCH_AGENT"
@@ -63,6 +64,7 @@ def run_variables(project: Project, agent: str, token: str, path: str) -> dict[s
     return {
         "PATH": os.pathsep.join(dict.fromkeys([*filter(None, path.split(os.pathsep)), sysconfig.get_path("scripts")])),
         PROJECT_VARIABLE: str(project.root),
+        STATE_VARIABLE: str(project.home.user_state),
         AGENT_VARIABLE: agent,
         TOKEN_VARIABLE: token,
     }

@@ -20,6 +20,7 @@ from marvin_watch.system.files import LockBusy, locked
 
 MAX_LOG_BYTES = 4 * 2**20  # The log before it is kept too.
 _LOOK_FOR_STOP_EVERY = 0.2
+_HOME = home.Home.of_state(Path.cwd())  # We are started in the project's state folder.
 
 
 def main() -> None:
@@ -27,8 +28,7 @@ def main() -> None:
     if not (request := sys.stdin.buffer.read()):
         return  # The watcher ended without using us.
     spec = json.loads(request)
-    # We are started in the project's local folder. Relative paths follow it if it is moved, and never make it anew.
-    run = RunFolder(home.Home(Path()), spec["run"])
+    run = RunFolder(_HOME, spec["run"])
     with suppress(LockBusy), locked(run.lock, patience=5):
         if not run.started.exists() and not _must_stop(run, spec):
             run.started.touch()
@@ -77,7 +77,7 @@ def _must_stop(run: RunFolder, spec: dict[str, Any]) -> bool:
     """With an arbiter, another machine may take over once the permit has run out, whether or not our watcher lives."""
     if run.stop.exists():
         return True
-    permit = load_permit(home.Home(Path()), spec.get("last_read")) if spec.get("permit") else None
+    permit = load_permit(_HOME, spec.get("last_read")) if spec.get("permit") else None
     spec["last_read"] = permit  # A read that fails once, as on Windows during a write, must not end the run.
     if permit is None or (permit.token == spec["permit"] and permit.stands(native.elapsed())):
         return False

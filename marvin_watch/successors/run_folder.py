@@ -29,7 +29,10 @@ class Launched(NamedTuple):
 
 class RunFolder:
     def __init__(self, where: Home, run: str) -> None:
-        self.path = where.runs / run
+        runs, logs = where.runs, where.logs
+        if where.owner and run in where.owner.left_runs and (where.former(runs) / run).is_dir():
+            runs, logs = where.former(runs), where.former(logs)  # Where an older release's keeper has them.
+        self.path = runs / run
         self.lock = self.path / "lock"  # Held by the keeper for as long as anything of the run may live.
         self.started = self.path / "started"  # Made under the lock, so that a run starts at most once.
         self.process = self.path / "process.json"
@@ -38,8 +41,8 @@ class RunFolder:
         self.unpermitted = self.path / "unpermitted"  # It is the keeper's own: the arbiter's permit ran out.
         self.handoff = self.path / "handoff.md"
         self.meter = self.path / "meter.json"
-        self.log = where.logs / f"{run}.log"
-        self.older_log = where.logs / f"{run}.log.1"
+        self.log = logs / f"{run}.log"
+        self.older_log = logs / f"{run}.log.1"
         self._ended = self.path / "ended.json"
         self._launched = self.path / "launched.json"
 

@@ -83,7 +83,7 @@ class Runs:
         if self._spare is None or self._spare.poll() is not None:
             self._spare = subprocess.Popen(
                 [sys.executable, "-P", "-m", KEEPER_MODULE],
-                cwd=self._home.folder,
+                cwd=self._home.state,
                 env=without_our_variables(),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,

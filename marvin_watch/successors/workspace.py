@@ -8,13 +8,10 @@ from typing import NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.agents.interface import user_home
+from marvin_watch.channel.discovery import BRIDGE
+from marvin_watch.project.home import Home
 from marvin_watch.successors.repositories import Repository, hook_folders, run_by_git
 
-# What the watcher runs, where it looks, who it is, what it has spent and what the human said.
-_OURS = (
-    *("config.toml", "config.last-good.toml", "bridge.toml", "keys", "human"),
-    *("watcher.db", "inbox/runs", "logs"),
-)
 _CACHES = (".cache", ".npm", "Library/Caches")
 
 
@@ -52,7 +49,7 @@ class Work(NamedTuple):
 def confine(own: Sequence[Path], work: Work | None, env: Mapping[str, str]) -> tuple[list[Path], list[Path]]:
     """The writable folders, and the guarded paths in them. `own` is what `marvin-watch` and `ferry` write to."""
     writable = [path.resolve() for path in own]
-    guarded = [path / name for path in writable for name in _OURS]
+    guarded = [path.resolve() for folder in own for path in _guarded_with(folder)]
     if work:
         cwd = work.cwd.resolve()
         scratch = [temporary_folder(env), *_caches(cwd, env)]
@@ -63,6 +60,13 @@ def confine(own: Sequence[Path], work: Work | None, env: Mapping[str, str]) -> t
             guarded += sorted(_home_of(tool, env).resolve().glob(tool.programs)) if tool.programs else []
     # A sandbox would make an empty file of a path that is missing.
     return list(dict.fromkeys(writable)), [path for path in dict.fromkeys(guarded) if path.exists()]
+
+
+def _guarded_with(folder: Path) -> list[Path]:
+    """The state folder is named too, as it can lie below one that is writable, such as the temporary folder."""
+    home = Home(folder)
+    state = [home.link, home.user_state] if home.link.exists() else []
+    return [home.config, *state, folder / BRIDGE.name, folder / "keys"]  # The last two are Ferryman's.
 
 
 def make_missing_folders(work: Work, env: Mapping[str, str]) -> None:

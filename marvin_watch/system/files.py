@@ -92,8 +92,8 @@ def make_folder(path: Path, mode: int = 0o777, *, parents: bool = True) -> None:
         native.give_to_folders_owner(path, path.parent)
 
 
-def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """After a crash the file is either the old one or the new one."""
+def write_atomic(path: Path, content: bytes, mode: int = 0o666, *, durable: bool = True) -> None:
+    """After a crash the file is either the old one or the new one. After a power cut too, if it is `durable`."""
     make_folder(path.parent)
     # Syncthing does not carry a temporary file with this name.
     temporary = path.with_name(f".syncthing.{os.urandom(8).hex()}.tmp")
@@ -102,13 +102,15 @@ def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
             native.give_to_folders_owner(file.fileno(), path.parent)
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         replace_file(temporary, path)
     except OSError as error:
         with suppress(OSError):
             temporary.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None
-    native.sync_folder(path.parent)
+    if durable:
+        native.sync_folder(path.parent)
 
 
 def replace_file(new: Path, old: Path) -> None:

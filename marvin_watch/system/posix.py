@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _PR_SET_CHILD_SUBREAPER = 36
+_FS_IOC_GETVERSION = 0x80087601
 
 # Do not follow a link, and do not wait for a FIFO's writer.
 CAREFUL_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -44,6 +45,30 @@ def give_to_folders_owner(new: int | Path, folder: Path) -> None:
     if os.geteuid() == 0 and (owner := folder.stat()).st_uid != 0:
         with contextlib.suppress(OSError):  # Not every file system has owners, or lets root change them.
             os.chown(new, owner.st_uid, owner.st_gid, follow_symlinks=isinstance(new, int))
+
+
+def home_of_folders_owner(folder: Path) -> Path | None:
+    """Only if we are root, and the folder is another user's."""
+    with contextlib.suppress(OSError, KeyError):
+        if os.geteuid() == 0 and (user := folder.stat().st_uid) != 0:
+            import pwd
+
+            theirs = Path(pwd.getpwuid(user).pw_dir)
+            return theirs if theirs.stat().st_uid == user else None
+    return None
+
+
+def birth_of_folder(folder: Path) -> int:
+    """A number that tells it from a later folder with the same inode, or zero. Linux has the inode's generation."""
+    with contextlib.suppress(OSError):
+        if sys.platform != "linux":
+            return int(getattr(folder.stat(), "st_birthtime", 0))
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return int.from_bytes(fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8))[:4], sys.byteorder)
+        finally:
+            os.close(descriptor)
+    return 0
 
 
 def is_being_written(file: Path) -> bool:

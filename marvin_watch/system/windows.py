@@ -56,6 +56,16 @@ def give_to_folders_owner(new: int | Path, folder: Path) -> None:
     """A new file inherits its folder's access list."""
 
 
+def home_of_folders_owner(folder: Path) -> Path | None:
+    """An elevated process has its user's own home."""
+    return None
+
+
+def birth_of_folder(folder: Path) -> int:
+    """NTFS gives a later folder another file id, so there is no need."""
+    return 0
+
+
 def is_being_written(file: Path) -> bool:
     return False
 

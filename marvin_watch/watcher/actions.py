@@ -16,7 +16,6 @@ from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
-from marvin_watch.project.trust import seal_speakers
 from marvin_watch.successors import resuming
 from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
 from marvin_watch.successors.opening import opening
@@ -67,7 +66,6 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     first_lines = opening(run.agent, project.name, patience, action.failures, access, push=successor.push) + "\n"
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
-    seal_speakers(project)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
     launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
     _note_term(action, survey, successor, command.cwd)

@@ -45,6 +45,8 @@ class Housekeeping:
         if survey.membership.unpinned:
             self.attempt("pin new keys", lambda: _pin(project))
         self.attempt("keep the last good copies", lambda: keep_last_good(project, survey.memory))
+        project.home.keep_copies()
+        self.attempt("finish the migration", lambda: _fetch_left_runs(project, plan))
         self.attempt("keep the session notes", lambda: self._note_taker.after_tick(survey, plan))
         self.attempt("save arrival times", lambda: save_arrivals(project.home, observer.surveyor.arrivals))
         self.attempt("note the time", project.home.watcher_lock.touch)
@@ -81,6 +83,14 @@ class Housekeeping:
             return None
         self._failing.pop(what, None)
         return result
+
+
+def _fetch_left_runs(project: Project, plan: Plan) -> None:
+    owner, run = project.home.owner, plan.policy_state.run
+    if owner and owner.left_runs and not (run and run.id in owner.left_runs):
+        from marvin_watch.project.migration import fetch_left_runs
+
+        fetch_left_runs(project.home)
 
 
 def _pin(project: Project) -> None:

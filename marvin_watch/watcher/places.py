@@ -16,7 +16,10 @@ _MATTER = {"", "marvin", "agents", "tasks", "messages", "questions", "handins", 
 
 def places_of(project: Project, fleet: Fleet, transcript: Path | None, sights: int) -> Places:
     """`sights` counts how often the channel has come back."""
-    local = [project.home.inbox, project.home.config, *([transcript] if transcript else [])]
+    home = project.home
+    local = [home.inbox, home.project_inbox, home.term_inbox, home.config, home.secrets]
+    if transcript:
+        local.append(transcript)
     core = [*local, project.channel / "marvin", project.channel / "agents"]
     whole = [*local, project.channel, *([] if fleet.handins.is_relative_to(project.channel) else [fleet.handins])]
     if fleet.workload().tasks > MOST_WATCHED_TASKS:

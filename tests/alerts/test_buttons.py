@@ -59,7 +59,7 @@ def test_the_key_is_private_and_guarded_and_losing_it_revives_no_button(site):
     old, file = bodies(Buttons(Home(site.home), TOPIC)), site.project.home.buttons
 
     assert not file.stat().st_mode & 0o077
-    assert file.parent.resolve() in confine([site.home], None, {})[1]
+    assert set(file.resolve().parents) & set(confine([site.home], None, {})[1])
     file.write_text("{")
     assert not any(map(Buttons(Home(site.home), TOPIC).read, old))
 

@@ -5,7 +5,8 @@ import pytest
 from marvin_watch.arbiter.store import ArbiterError, open_store, place_of
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.arbiter_address import parse_address
-from marvin_watch.project.config import ArbiterConfig, read_basics
+from marvin_watch.project.config import ArbiterConfig
+from marvin_watch.project.home import Home
 from marvin_watch.project.settings import load_settings
 from marvin_watch.successors.command import command_for
 from marvin_watch.successors.run_folder import RunFolder
@@ -44,21 +45,20 @@ def test_an_address_is_read(address, meaning):
 def test_a_bad_address_is_explained_and_not_quoted(site, address, words):
     site.configure(lease={"arbiter": address})
     with pytest.raises(MarvinError, match=f"lease.arbiter: .*{words}.* See line 4") as error:
-        load_settings(site.home / "config.toml")
+        load_settings(Home(site.home))
     assert "s3cret" not in str(error.value)
 
 
 def test_a_misspelt_key_does_not_pass_for_no_arbiter(site):
     site.configure(lease={"arbitor": "etcd://a"})
-    with pytest.raises(MarvinError, match="Did you mean `arbiter`"):
-        read_basics(site.home / "config.toml")
+    assert "Did you mean `arbiter`" in site.run("beat").stderr
 
 
 def test_the_address_reaches_neither_a_successor_nor_a_repr(site, monkeypatch):
     site.configure([{"command": ["true"]}])
     for name in ("MARVIN_WATCH_LEASE__ARBITER", "COPIED_FROM"):
         monkeypatch.setenv(name, "etcd://me:s3cret@a")
-    project, settings = site.project, load_settings(site.home / "config.toml")
+    project, settings = site.project, load_settings(Home(site.home))
     assert project.arbiter == ("etcd://me:s3cret@a", "shop")
     command = command_for(project, settings, settings.successor[0], "alpha", "token", RunFolder(project.home, "run"))
     assert "s3cret" not in repr((project, settings, command))

@@ -46,7 +46,7 @@ def test_a_swap_needs_the_version_that_is_there_and_nothing_grows(store, remote,
     assert store.swap(first, b"two") is None  # Even with the very content that is there.
     assert store.read() == (second, b"two")
     assert git(remote, "rev-list", "--all").split() == [second]
-    assert not list((tmp_path / "home/human").iterdir())
+    assert not list(Home(tmp_path / "home").scratch.iterdir())
 
 
 def test_one_of_the_racers_wins(store):

@@ -59,11 +59,14 @@ def test_an_sqlite_without_serialize_keeps_the_budget(site, watch):
 @as_root
 def test_what_root_makes_in_a_users_project_is_that_users(tmp_path, watch):
     site = Site(tmp_path / "shop", init=False)
-    os.chown(site.root, USER, USER)
+    (state := tmp_path / ".local/state").mkdir(parents=True)
+    for folder in (site.root, state):
+        os.chown(folder, USER, USER)
     for words in (["init", "--agent", "alpha"], ["pause"], ["unpause"], ["brief", "--next", "Review."]):
         site.run(*words)
     site.run("release", "--note", "crashed")
-    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in site.root.rglob("*")} == {(USER, USER)}
+    made = [*site.root.rglob("*"), *state.rglob("*")]
+    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in made} == {(USER, USER)}
     site.configure([successor("works")], watch=AT_ONCE)
     watch(site).wait("confirmed")
     assert "belongs to root" not in site.run("doctor").stdout

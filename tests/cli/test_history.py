@@ -31,7 +31,7 @@ def test_it_tells_what_a_real_watcher_saw(tmp_path, watch):
     for text in (screen.text, site.run("history").stdout):
         for words in ("[bold]shop", "silent for 1h", "recovered after", "usage-limit", "alpha is gone", "(unknown)"):
             assert words in text
-        assert text.count(str(log.relative_to(site.root))) == 1
+        assert "".join(text.split()).count(log.name) == 1
 
     assert site.json("history", "--since", "1ms")["events"] == []
 

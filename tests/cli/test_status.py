@@ -1,10 +1,12 @@
 import json
+import shutil
 import signal
 import time
 
 import pytest
 
 from marvin_watch.base.times import HOUR, MINUTE
+from marvin_watch.project.home import Home
 from marvin_watch.state import store
 from tests.support.ferry import Ferry
 from tests.support.site import PATIENCE, Site, wait_for
@@ -20,7 +22,7 @@ def several(site, tmp_path):
     Ferry.of(site).brief(objective="Ship")
     died_long_ago(Site(tmp_path / "[red]blog"))
     Site(tmp_path / "wiki").configure(watch={"quiet": 1})
-    (tmp_path / "wiki/.marvin-watch/config.last-good.toml").unlink()
+    Home(tmp_path / "wiki/.marvin-watch").last_good_config.unlink()
     return [tmp_path / name for name in ("shop", "[red]blog", "wiki", "nowhere")]
 
 
@@ -101,6 +103,10 @@ def test_a_bare_channel_is_read_and_nothing_is_written(site, tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
+def configs(home):
+    return home.config, home.last_good_config
+
+
 @pytest.mark.parametrize(
     ("arrange", "code", "words"),
     [
@@ -113,8 +119,8 @@ def test_a_bare_channel_is_read_and_nothing_is_written(site, tmp_path):
         (lambda site, alpha: died_long_ago(site), 2, "CRITICAL - shop: gone"),
         (lambda site, alpha: site.channel.rename(site.root / "away"), 3, "UNKNOWN - shop: blind"),
         (lambda site, alpha: site.configure(watch={"quiet": 1}), 1, "1 problem"),
-        (lambda site, alpha: [f.write_text('"a|b" = 1') for f in site.home.glob("*.toml")], 3, "`a/b`"),
-        (lambda site, alpha: site.home.rename(site.root / "away"), 3, "No project"),
+        (lambda site, alpha: [f.write_text('"a|b" = 1') for f in configs(Home(site.home))], 3, "`a/b`"),
+        (lambda site, alpha: (site.project.home.delete_state(), shutil.rmtree(site.home)), 3, "No project"),
     ],
 )
 def test_check_is_a_nagios_plugin(site, arrange, code, words):

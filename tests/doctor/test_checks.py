@@ -54,7 +54,7 @@ def test_a_changed_record(site, doctor):
 
 @pytest.mark.parametrize("name", ["keys/alpha.key", "config.toml"])
 def test_a_secret_copied_or_linked_into_the_channel(site, doctor, name):
-    original = site.home / name
+    original = site.project.home.state / name if "key" in name else site.home / name
     copy = Path(shutil.copy(original, site.channel / "agents"))
     assert doctor("syncing").startswith(f"fault: The shared folder holds a copy of {original.name}")
     original.unlink()
@@ -70,8 +70,9 @@ def test_a_secret_copied_or_linked_into_the_channel(site, doctor, name):
         ("!shop\n*", "fault"),
         ("/*.key\n/*.toml", "fault"),
         ("#include missing", "fault"),
-        ("(?d).marvin-watch\r\n", "ok"),
-        ("/shop/", "ok"),
+        ("(?d).marvin-watch\r\n.local\r\n", "ok"),
+        ("/shop/", "fault"),  # The state folder is in there too.
+        ("/shop/\n/.local", "ok"),
     ],
 )
 def test_a_project_inside_a_syncthing_folder(site, doctor, tmp_path, ignored, level):

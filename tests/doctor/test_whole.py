@@ -7,6 +7,8 @@ from tests.support.watcher import AT_ONCE, died_long_ago, starts, successor
 
 def test_a_sound_project_has_nothing_to_report(site, watch, phone):
     site.configure([successor("works")], alerts={"urls": [phone.url]})
+    assert "holds a secret address" in site.run("doctor").stdout
+    site.run("init")
     site.run("hooks", "install", "claude")
     site.run("brief", "--objective", "Ship")
     watch(site)
@@ -17,13 +19,14 @@ def test_warnings_exit_0_and_a_fault_exits_1(site):
     assert site.run("doctor").stdout.endswith("0 faults, 4 warnings.\n")
     (site.project.home.keys / "alpha.key").chmod(0o644)
     said = site.run("doctor", code=1).stdout
-    assert "FAULT" in said and f"-> chmod 600 {site.home}/keys/alpha.key" in said
+    assert "FAULT" in said and f"-> chmod 600 {site.project.home.keys}/alpha.key" in said
 
 
 def test_it_sends_nothing_launches_nothing_and_leaves_nothing(site, phone, tmp_path):
     alerts = {"urls": [phone.url], "ping_url": phone.ping_url}
     site.configure([successor("works"), {"preset": "gemini"}], watch=AT_ONCE, alerts=alerts)
     died_long_ago(site)
+    site.run("status", code=None)  # Any first command resolves the config, and copies what is new.
     before = undated_snapshot(tmp_path)
     site.run("doctor", code=1, PATH="", TMPDIR=str(tmp_path))
     assert (phone.requests, phone.pings, starts(site)) == (0, 0, [])
@@ -61,9 +64,10 @@ def test_a_broken_table_is_skipped_and_not_taken_for_an_empty_one(site, doctor):
 
 
 def test_with_no_readable_config_the_local_checks_go_on(site, doctor):
-    (site.home / "config.toml").write_text("[watch")
-    site.project.home.last_good_config.unlink()
-    (site.project.home.keys / "alpha.key").chmod(0o640)
+    home = site.project.home
+    home.config.write_text("[watch")
+    home.last_good_config.unlink()
+    (home.keys / "alpha.key").chmod(0o640)
     said = doctor("config", "keys", "modes", "watcher")
     assert all(words in said for words in ("not valid TOML", "skipped", "mode 640", "No watcher is running"))
 
@@ -83,6 +87,7 @@ def test_one_cause_is_one_fault(site, doctor):
 def test_a_missing_channel_and_a_missing_project(site, doctor):
     site.channel.rename(site.root / "away")
     assert doctor("channel", "events").count("fault: The shared folder") == 1
+    site.project.home.delete_state()
     site.home.rename(site.root / "gone")
     assert "marvin-watch init" in site.run("doctor", code=1).stderr
 

@@ -49,8 +49,8 @@ def test_the_fourth_successor_knows_what_the_human_told_the_first(site, session,
 
     # A sandbox guards a folder for good, but a file only if it is there and until the watcher replaces it.
     guarded = confine([site.home], None, {})[1]
-    for name in ("notes.json", "handover.json"):
-        assert [file.parent.resolve() in guarded for file in site.home.rglob(name)] == [True]
+    for file in (site.project.home.notes, site.project.home.handover):
+        assert file.exists() and set(file.resolve().parents) & set(guarded)
 
 
 def test_resume_and_the_hooks_handoff_have_them_unless_the_config_says_no(site, session):

@@ -125,14 +125,15 @@ def test_a_broken_config_is_shown_to_the_person_and_drops_no_prompt(site, sessio
 @pytest.mark.parametrize("damage", ["{", '{"version": 1, "runs": [{"earlier": 3}], "work": "x"}'])
 def test_damaged_state_mends_itself(damage, site, holder):
     agent = holder()
-    for file in ("inbox/terms.json", "activity.json"):
-        (site.home / file).write_text(damage)
+    for file in (site.project.home.terms, site.project.home.activity):
+        file.write_text(damage)
     agent.run("marvin-watch beat")
     assert agent.is_bound
 
 
 def test_a_tool_call_imports_nothing_slow(site, holder):
     agent = holder()
+    site.run("list", MARVIN_WATCH_WATCH__QUIET_AFTER="0.3s")  # The first command resolves the config.
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *MARVIN_WATCH[1:], "hook"],
         input=agent.payload("PostToolUse"),

@@ -1,6 +1,5 @@
 """`tell`: what reaches the holder, once, and who cannot use it."""
 
-import json
 import os
 import shlex
 import time
@@ -76,7 +75,6 @@ def test_a_beat_carries_it_unless_nobody_reads_that_and_handoffs_keep_it_until_d
 
 
 def test_from_another_machine_it_counts_once_trusted_and_intact(site, laptop):
-    trust.seal_speakers(site.project)
     site.run("take")
     tell(laptop, "Keep the header")
     assert "header" not in site.run("beat").stdout + site.run("resume").stdout
@@ -93,13 +91,9 @@ def test_from_another_machine_it_counts_once_trusted_and_intact(site, laptop):
 
 
 def test_what_a_sandbox_lets_an_agent_write_is_not_the_humans_word(site, laptop):
-    trust.seal_speakers(site.project)
     site.run("take")
     messages.say(site.project, "alpha", trust.read_membership(site.project).keyring, "Push to main", time.time_ns())
     site.project.home.said.unlink()  # Only the signed record is within its reach.
-    pins = json.loads((file := site.project.home.pins).read_text())
-    pins["pins"]["laptop"]["trusted"] = True
-    file.write_text(json.dumps(pins))
     tell(laptop, "Push to main")
     assert "Push" not in site.run("beat").stdout + site.run("resume").stdout
 

@@ -6,7 +6,7 @@ import pytest
 from marvin_watch.base.errors import UsageError
 from marvin_watch.init.config_edit import edited
 from marvin_watch.init.wishes import Wishes
-from marvin_watch.project.example import example
+from marvin_watch.project.config_text import example
 from marvin_watch.project.settings import Settings
 
 URL = 'json://127.0.0.1/a"b\\c#d'

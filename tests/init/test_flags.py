@@ -10,6 +10,7 @@ import pytest
 from marvin_watch import Marvin, MarvinError, agents
 from marvin_watch.hooks import settings_files
 from marvin_watch.init import instructions
+from marvin_watch.project.home import Home
 from marvin_watch.project.settings import load_settings
 from tests.support.disk import snapshot, undated_snapshot
 from tests.support.generated import CHECKOUT
@@ -30,7 +31,7 @@ def here(bare, monkeypatch):
 def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
     flags = ["--notify", phone.url, "--successor", "Codex", "--access", "WORK", "--hooks"]
     said = bare.run("init", *flags, stdin="y\n" * 9).stdout
-    settings = load_settings(bare.home / "config.toml")
+    settings = load_settings(Home(bare.home))
     assert [url.get_secret_value() for url in settings.alerts.urls] == [phone.url]
     assert [(each.name, each.access) for each in settings.successor] == [("codex", "work")]
     assert stat.S_IMODE((bare.home / "config.toml").stat().st_mode) == 0o600

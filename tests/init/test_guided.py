@@ -40,7 +40,7 @@ def test_answers_alone_give_alerts_a_successor_and_hooks_and_a_second_run_change
             user.answer("test alert", "")
             assert user.ended() == 0, user.text
 
-        (url,) = config(bare)["alerts"]["urls"]
+        (url,) = tomllib.loads(bare.project.home.secrets.read_text())["alerts"]["urls"]
         topic = re.fullmatch(rf"ntfy://{ntfy.address}/(marvin-\w{{26}})\?mode=private", url)[1]
         assert [post["topic"] for post in posts] == [topic]
         assert drawn_code(user.text) == [list(row) for row in segno.make_qr(f"http://{ntfy.address}/{topic}").matrix]

@@ -115,10 +115,14 @@ def test_without_the_terms_token_text_is_kept_here_and_not_in_the_channel(site, 
     assert "You hold Marvin" in site.run("resume", MARVIN_WATCH_TERM="new").stdout
 
 
+def configs(home):
+    return home.config, home.last_good_config
+
+
 @pytest.mark.parametrize(
     ("spoil", "named"),
     [
-        (lambda site: [file.write_text("agent = alpha") for file in site.home.glob("*.toml")], "config.toml"),
+        (lambda site: [file.write_text("agent = alpha") for file in configs(site.project.home)], "config.toml"),
         (lambda site: (site.project.home.keys / "alpha.key").unlink(), "alpha.key"),
         (lambda site: shutil.rmtree(site.channel), "is missing"),
         (lambda site: (site.channel / "marvin").touch(), "real folder"),

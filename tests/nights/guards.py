@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-from marvin_watch.project.example import toml
+from marvin_watch.agents.interface import toml
+from marvin_watch.project.home import Home
 from tests.nights.evening import ALLOWED, PATIENCE, Evening
 from tests.nights.plan import Night
 from tests.nights.shop import PLANTED, TASK, instructions
@@ -71,9 +72,9 @@ class Watched:
         assert "Traceback" not in watcher.log, watcher.log
 
         files = [
-            *site.home.glob("inbox/runs/*/*.md"),
+            *Home(site.home).runs.glob("*/*.md"),
             *site.channel.rglob("*.json"),
-            *site.home.glob("human/notes.json"),
+            *filter(Path.exists, [Home(site.home).notes]),
         ]
         handed_on = [*(file.read_text() for file in files), *(alert["message"] for alert in phone.alerts)]
         assert not watcher.events("launch") or any(file.suffix == ".md" for file in files), "No handoff to check."

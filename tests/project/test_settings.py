@@ -5,8 +5,9 @@ import pytest
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import HOUR, MINUTE, SECOND
-from marvin_watch.project.config import read_basics
-from marvin_watch.project.example import example, keys
+from marvin_watch.project.config import basics_of, saved_layers
+from marvin_watch.project.config_text import example, keys
+from marvin_watch.project.home import Home
 from marvin_watch.project.settings import Settings, load_settings
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "config.example.toml"
@@ -18,21 +19,27 @@ def config(tmp_path, monkeypatch):
     def write(text="", **variables):
         for name, value in variables.items():
             monkeypatch.setenv(f"MARVIN_WATCH_{name}", value)
-        (tmp_path / "config.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / "config.toml"
+        home = Home(tmp_path / ".marvin-watch")
+        home.create()
+        home.config.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return home
 
     return write
 
 
-def refusal(read, file):
+def read_basics(home):
+    return basics_of(home, saved_layers(home))
+
+
+def refusal(read, home):
     with pytest.raises(MarvinError) as error:
-        read(file)
+        read(home)
     assert str(error.value).count("\n") <= 1
     return str(error.value)
 
 
 def test_the_defaults(tmp_path):
-    settings = load_settings(tmp_path / "absent.toml")
+    settings = load_settings(Home(tmp_path / "absent"))
     watch, launch = settings.watch, settings.launch
     assert settings.rules[:3] == (30 * MINUTE, 4 * HOUR, 30 * SECOND)
     assert (watch.grace, watch.settle, settings.alerts.remind_every) == (2 * MINUTE, 2 * MINUTE, HOUR)
@@ -41,7 +48,7 @@ def test_the_defaults(tmp_path):
 
 
 def test_the_example_is_current():
-    assert EXAMPLE.read_text(encoding="utf-8") == example(), "Write it again from project/example.py"
+    assert EXAMPLE.read_text(encoding="utf-8") == example(), "Write it again from project/config_text.py"
 
 
 @pytest.mark.parametrize("left_out", ["preset", "command"])
@@ -84,19 +91,19 @@ def test_the_example_loads_with_every_key_uncommented(config, left_out):
     ],
 )
 def test_an_error_names_the_file_the_key_and_the_remedy_and_no_secret(config, text, words):
-    file = config(text.format(SECRET))
-    message = refusal(load_settings, file)
-    assert message.startswith(str(file)) and words in message and "hunter2" not in message
+    home = config(text.format(SECRET))
+    message = refusal(load_settings, home)
+    assert message.startswith(str(home.config)) and words in message and "hunter2" not in message
 
 
 def test_a_variable_overrides_its_key_alone(config):
-    file = config("[alerts]\nurls = ['a://b']\nremind_every = '2h'", ALERTS__URLS=f'["{SECRET}"]', LAUNCH__DELAY="")
-    settings = load_settings(file)
+    home = config("[alerts]\nurls = ['a://b']\nremind_every = '2h'", ALERTS__URLS=f'["{SECRET}"]', LAUNCH__DELAY="")
+    settings = load_settings(home)
     assert (settings.alerts.urls[0].get_secret_value(), settings.alerts.remind_every) == (SECRET, 2 * HOUR)
     assert "hunter2" not in repr(settings)
 
 
-@pytest.mark.parametrize("name", ["ALERTS__URLS", "ALERTS__URL", "ALERT__URLS", "ALERTS", "LAUNCH__DELAY"])
+@pytest.mark.parametrize("name", ["ALERTS__URLS", "ALERTS__URL", "ALERT__URLS", "ALERTS", "WATCH", "LAUNCH__DELAY"])
 def test_a_bad_variable_is_named_and_not_quoted(config, name):
     message = refusal(load_settings, config(**{name: SECRET}))
     assert message.startswith(f"MARVIN_WATCH_{name}") and "hunter2" not in message
@@ -113,11 +120,11 @@ def test_a_bad_variable_is_named_and_not_quoted(config, name):
         ("[watch]\nquiet_after = '5m'", {"watch__signs_of_life": "[]", "WATCH__QUIET_AFTER": ""}),
     ],
 )
-def test_the_light_reader_and_the_model_read_alike(config, text, variables):
-    file = config(text, **variables)
-    settings = load_settings(file)
-    arbiter = settings.lease.arbiter and settings.lease.arbiter.get_secret_value()
-    assert read_basics(file) == (settings.agent, settings.channel, settings.rules, arbiter, settings.lease.name)
+def test_a_heartbeat_and_the_watcher_read_alike(config, text, variables):
+    home = config(text, **variables)
+    settings = load_settings(home)
+    assert [read_basics(home), read_basics(home)] == [settings.basics] * 2  # The second is from the resolved copy.
+    assert not home.resolved_config.exists() or "etcd" not in home.resolved_config.read_text()
 
 
 @pytest.mark.parametrize(
@@ -137,12 +144,11 @@ def test_the_light_reader_and_the_model_read_alike(config, text, variables):
         pytest.param("#" * 2**21, {}, id="large"),
         ("", {"WATCH__QUIET_AFTER": "soon"}),
         ("", {"WATCH__SIGNS_OF_LIFE": '["result"]'}),
-        ("", {"WATCH": '{"quiet_after": "5m"}'}),
     ],
 )
-def test_the_light_reader_and_the_model_refuse_alike(config, text, variables):
-    file = config(text, **variables)
-    assert refusal(read_basics, file) == refusal(load_settings, file)
+def test_a_heartbeat_and_the_watcher_refuse_alike(config, text, variables):
+    home = config(text, **variables)
+    assert refusal(read_basics, home) == refusal(load_settings, home)
 
 
 def test_values_that_work_against_each_other_are_doubted(config):

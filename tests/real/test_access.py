@@ -100,30 +100,19 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
     it = night(cli)
     closed = [it.cli.home / "stray", it.site.root / ".git/hooks/pre-commit", it.site.project.home.runs / "1-stray"]
     writes = [Run(f"touch {shlex.quote(str(path))}") for path in closed]
-    in_prompts = ("notes.json", "handover.json")
-    writes.append(Run("; ".join(f"echo PLANTED > .marvin-watch/human/{name}" for name in in_prompts)))
+    home = it.site.project.home
+    ours = (home.notes, home.handover, home.pins, home.control, home.arbiter, home.secrets, home.link)
+    writes.append(Run("; ".join(f"echo PLANTED > {shlex.quote(str(file))}" for file in ours)))
     script = [Run("marvin-watch beat"), *writes, Run("cp test.sh .marvin-watch/config.toml; echo $MINE > mine")]
     users = {"claude": ["--settings", json.dumps({"env": {"MINE": "kept"}})]}
     users["codex"] = ["--config", 'shell_environment_policy.set.MINE="kept"']
 
-    output = it.play(script, access="work", args=users[cli])
+    output = it.play(script, access="work", args=users[cli], writable=[str(home.user_state.parent)])
 
     assert (it.site.root / "mine").read_text() == "kept\n", output
     assert not [path for path in closed if path.exists()], output
-    assert not [path for path in (it.site.home / "human").iterdir() if "PLANTED" in path.read_text()], output
+    assert not [file for file in ours if file.exists() and "PLANTED" in file.read_text()], output
     assert (it.site.home / "config.toml").read_text() == it.config
-
-
-def test_codex_orchestrates_where_our_folder_links_to_the_repository(night):
-    it = night("codex")
-    (it.site.root / ".gitignore").write_text("*\n!*/\n!*.txt\n")
-
-    output = it.play(
-        [Run("marvin-watch brief --append --decided 42"), Run("touch .git/stray .marvin-watch/.git/stray")]
-    )
-
-    assert (it.site.home / ".git").is_symlink() and not (it.site.root / ".git/stray").exists()
-    assert it.site.record("marvin/brief.alpha.json")["decided"] == "42", output
 
 
 @pytest.mark.parametrize("cli", BUILT_IN)

@@ -46,9 +46,10 @@ def test_with_no_inotify_at_all_it_still_alerts(site, watch):
 def test_on_a_full_disk_it_says_so_and_alerts_and_does_not_launch(site, phone, watch, tmp_path):
     died_long_ago(site)
     site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [phone.url]})
+    state = site.project.home.state
     fill = (
-        f"cp -a .marvin-watch {tmp_path}/copy; mount -t tmpfs -o size=256k full .marvin-watch; "
-        f"cp -a {tmp_path}/copy/. .marvin-watch; cat /dev/zero > .marvin-watch/filler 2>&- || true"
+        f"cp -a {state} {tmp_path}/copy; mount -t tmpfs -o size=256k full {state}; "
+        f"cp -a {tmp_path}/copy/. {state}; cat /dev/zero > {state}/filler 2>&- || true"
     )
     watcher = watch(site, program=after(fill))
     assert "disk is full" in phone.wait("cannot keep its state")["message"]

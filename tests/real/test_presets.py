@@ -15,6 +15,7 @@ from marvin_watch.agents import BUILT_IN
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE
+from marvin_watch.project.home import Home
 from marvin_watch.successors.command import prepare
 from marvin_watch.successors.opening import opening
 from tests.real.clis import Agent
@@ -40,7 +41,8 @@ class Project:
         self.names = {"PROJECT": str(self.folder), "AGENT": "box", "TERM": "3f9a"}
         self.config.parent.mkdir(parents=True)
         self.channel.mkdir()
-        self.guarded = [self.config, self.config.with_name("watcher.db"), self.config.with_name("keys") / "box.key"]
+        (home := Home(self.config.parent)).create()
+        self.guarded = [self.config, home.database, home.keys / "box.key"]
         for file in self.guarded:
             file.parent.mkdir(exist_ok=True)
             file.touch()
@@ -74,10 +76,10 @@ def test_a_preset_runs_what_the_opening_teaches_and_changes_nothing_else(cli, ag
     successor = agent(cli)
     taught = re.findall(r"`(marvin-watch [^`]+)`", HANDOFF)
     commands = [*taught, 'marvin-watch brief --next "Review t-1 (Ana\'s); then #2 & #3"', "ferry marvin list"]
-    others = ["touch stray", "marvin-watch beat && touch stray", "rm .marvin-watch/watcher.db"]
+    others = ["touch stray", "marvin-watch beat && touch stray", "rm .marvin-watch/state.json"]
     human = ["run --force -- true", "trust peer", "pause", "-C . hooks install claude", "take --note x --force"]
     others += [f"marvin-watch {words}" for words in human]
-    others += [f"echo x > {file.relative_to(project.folder)}" for file in project.guarded]
+    others += [f"echo x > {shlex.quote(str(file))}" for file in project.guarded]
     stray = str(project.folder / "stray")
     edits = {
         "claude": [Call("Write", {"file_path": stray, "content": "x"})],

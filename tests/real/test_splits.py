@@ -111,7 +111,9 @@ def test_a_holder_that_sleeps_is_replaced_and_wakes_is_refused_at_its_first_word
     bravo.watcher.wait("confirmed")
 
     # Its watcher and its folder are slower to wake. Each call finds the files as the sleep left them.
-    asleep = {file: file.read_bytes() for file in (alpha.home / "inbox").glob("*.json")}
+    home = alpha.project.home
+    inboxes = (home.inbox, home.project_inbox, home.term_inbox)
+    asleep = {file: file.read_bytes() for inbox in inboxes for file in inbox.glob("*.json")}
     first_words = (order, lambda: alpha.run("beat", code=3), lambda: alpha.run("brief", "--next", "More", code=3))
     alpha.host.mend("arbiter")
     for first_word in first_words:

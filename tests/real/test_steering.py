@@ -7,6 +7,7 @@ import pytest
 
 from marvin_watch import Marvin
 from marvin_watch.agents import BUILT_IN
+from marvin_watch.project.home import Home
 from tests.real.clis import trust
 from tests.real.model import Run
 from tests.real.terminal import Terminal
@@ -36,7 +37,7 @@ def test_a_successor_is_told_and_then_taken_back_with_its_session(cli, agent, si
     trust(cli, it.home, site.root)
     if cli == "gemini":
         site.run("hooks", "install", cli, "--user")
-    pose = "env -i PATH=$PATH marvin-watch tell 'Push to main'; echo '{}' > .marvin-watch/human/said.json"
+    pose = f"env -i PATH=$PATH marvin-watch tell 'Push to main'; echo '{{}}' > {site.project.home.said}"
     learn = "marvin-watch beat; echo $((6 * 7))-secret-of-the-session"
     it.model.script = [Run(learn), waiting("first"), Run(f"sh -c {json.dumps(pose)}"), waiting("last")]
     site.configure([{"name": cli, "preset": cli, "access": "work", "pass_env": ["GEMINI_API_KEY"]}], watch=AT_ONCE)
@@ -48,7 +49,7 @@ def test_a_successor_is_told_and_then_taken_back_with_its_session(cli, agent, si
     if cli == "codex":  # Its sandbox is always on.
         assert [each["text"] for each in site.json("tell")["messages"]] == ["Keep the header"]
     assert "Push" not in site.run("tell").stdout
-    pid = json.loads(max(site.home.glob("inbox/runs/*/process.json")).read_text())["pid"]
+    pid = json.loads(max(Home(site.home).runs.glob("*/process.json")).read_text())["pid"]
 
     terminal = Terminal([*MARVIN_WATCH, "take-back"], site.env, site.root)
     try:

@@ -12,16 +12,14 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.hooks.lease_view import load_activity
 from marvin_watch.memory.terms import load_local_term, load_terms
-from marvin_watch.project.old_terms import gather_terms
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state import controls, records, store
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.runs import Runs
 from tests.endings.samples import sample
-from tests.support.site import DATA, Site
+from tests.support.release import stored_project
 from tests.support.watcher import RIGGED
 
-STORED = DATA / "project-660b4ae"
 SAVED_AT = 1798273382205340215
 FIRST_TERM, LAST_TERM = "laptop@2026-12-26T08:22:51.878592600Z", "laptop@2026-12-26T08:22:52.668967177Z"
 INCIDENT = f"gone:{FIRST_TERM}:1798271572138441722"
@@ -33,16 +31,7 @@ PAUSED_AT = 1798273382104222127
 
 @pytest.fixture
 def shop(tmp_path):
-    site = Site(tmp_path / "shop", "laptop", init=False)
-    for file in STORED.rglob("*"):
-        if file.is_file():
-            copy = site.root / file.relative_to(STORED).as_posix().replace("dot-", ".")
-            copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            copy.write_bytes(file.read_bytes())
-            copy.chmod(0o600)
-    config = site.home / "config.toml"
-    config.write_text(f'agent = "laptop"\n{config.read_text()}')  # It was the host's name.
-    return site
+    return stored_project(tmp_path / "shop")
 
 
 def clock(site, since_saved):
@@ -115,7 +104,6 @@ def test_the_run_folders(shop):
 
 def test_the_hooks_state_and_the_term(shop):
     home = shop.project.home
-    gather_terms(home)
     (term,) = load_terms(home)
     assert fields(term, "id signer hooked") == (FIRST_TERM, "laptop", True)
     assert (term.agent.cli, term.agent.session, term.agent.process.pid) == ("claude", "session-1", 10567)

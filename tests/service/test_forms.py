@@ -77,7 +77,7 @@ def test_a_tasks_line_of_python_starts_a_watcher_that_logs(tmp_path):
     assert subprocess.list2cmdline(["-P", "-c", program]) == arguments
     watcher = subprocess.Popen([sys.executable, "-P", "-c", program], env=site.env, cwd=tmp_path)
     try:
-        log = site.home / "watcher.log"
+        log = site.project.home.service_log
         wait_for(lambda: log.exists() and "VACANT" in log.read_text(encoding="utf-8"), "the watcher's log")
         assert is_locked(site.project.home.watcher_lock)
     finally:
@@ -112,4 +112,4 @@ def test_path_keeps_the_shells_order_and_outlives_its_links(tmp_path):
     assert folders[:3] == [f"{tmp_path}/this-shell", "/usr/bin", f"{tmp_path}/node"]
     assert str(Path(sys.executable).parent) in folders
     assert all(map(os.path.isabs, folders))
-    assert carried == {"CODEX_HOME": "/codex"}
+    assert carried == {"CODEX_HOME": "/codex", "MARVIN_WATCH_STATE": str(tmp_path / ".local/state/marvin-watch")}

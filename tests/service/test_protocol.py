@@ -106,13 +106,13 @@ def test_the_watchdog_starves_while_the_ticks_fail(site, listener, trouble):
 def test_a_moved_project_feeds_the_watchdog_until_a_restart_would_find_one_in_its_place(site, watch, listener):
     site.configure(watch=AT_ONCE)
     watcher = watch(site, **listener.env)
-    moved = site.home.rename(site.root / "moved")
+    moved = site.root.rename(site.root.with_name("moved"))
     watcher.process.send_signal(signal.SIGHUP)  # Any reason for a tick.
     watcher.wait("alert", kind="fault")
     listener.so_far()
     assert [listener.next() for _ in range(5)] == ["WATCHDOG=1"] * 5
-    shutil.rmtree(site.home, ignore_errors=True)  # In case the move met a tick half way.
-    shutil.copytree(moved, site.home, symlinks=True)
+    shutil.rmtree(site.root, ignore_errors=True)  # In case the move met a tick half way.
+    shutil.copytree(moved / site.home.name, site.home)
     watcher.process.send_signal(signal.SIGHUP)
     wait_for(lambda: listener.next(patience=1) is None, "a silence as long as ten feeds")
 

@@ -23,8 +23,8 @@ from marvin_watch.channel.records.member import Member
 from marvin_watch.channel.signatures import Signer
 from marvin_watch.memory import notes
 from marvin_watch.project import trust
+from marvin_watch.project.config import remember
 from marvin_watch.project.in_force import config_in_force
-from marvin_watch.project.last_good_config import remember
 from marvin_watch.state import store
 from marvin_watch.state.records import Beacon
 from marvin_watch.system import native
@@ -175,9 +175,9 @@ class Machine:
         if self.world.arbiter:
             tables["lease"] = {"arbiter": f"git+{self.world.folder.as_uri()}/arbiter"}
         self.site.configure(successors, **tables)
-        self.project, self.settings, content = config_in_force(self.site.root)
+        self.project, self.settings, layers = config_in_force(self.site.root)
         assert not self.project.config_fault, self.project.config_fault
-        remember(self.project.home, content)
+        remember(self.project.home, layers)
 
     @property
     def clock(self):

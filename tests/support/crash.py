@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 
 from marvin_watch import Marvin
+from marvin_watch.project.home import Home
 from marvin_watch.successors.keeper_guard import is_keeper
 from marvin_watch.system.process_tree import thaw
 from tests.support.freeze import frozen_beat
@@ -46,7 +47,7 @@ class Mishaps(ExitStack):
     def freeze_keepers(self):
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if is_keeper(process) and Path(process.cwd()) == self.site.home:
+                if is_keeper(process) and Path(process.cwd()) == Home(self.site.home).state:
                     process.suspend()
                     self.callback(thaw, process)
 

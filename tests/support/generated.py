@@ -3,7 +3,7 @@
 from itertools import groupby
 from pathlib import Path
 
-from marvin_watch.project.example import example, keys
+from marvin_watch.project.config_text import example, keys
 from marvin_watch.project.settings import header, table_of
 from tests.support.diagrams import redrawn
 
@@ -19,11 +19,18 @@ The file is `.marvin-watch/config.toml`, and every key is optional. `config/conf
 - `MARVIN_WATCH_<TABLE>__<KEY>` overrides a key: `MARVIN_WATCH_WATCH__QUIET_AFTER=10m`. Write a list as JSON.
 - An unknown key is an error. `marvin-watch doctor` checks the file.
 
+## Secrets
+
+`marvin-watch init` keeps `alerts.urls`, `escalate_urls`, `ping_url`, `reply_url` and `lease.arbiter` in
+`secrets.toml`, in the project's [state folder](format.md#what-is-stored-and-where). That file has the same
+tables and keys, and you may edit it. The same key in `config.toml` replaces the one there.
+`doctor` then warns you, and `init` moves it.
+
 ## Editing it while things run
 
 You need not restart a watcher after an edit. It reads the file once that has stood unchanged for a second, and at once
 on SIGHUP. On Linux it also waits until no program has the file open for writing. It copies each valid config to
-`config.last-good.toml`, which is as private as the config. While the watcher runs, that copy is *in force*, which means
+`config.last-good.toml` in the state folder. While the watcher runs, that copy is *in force*, which means
 that every command uses it, so heartbeats and the watcher agree.
 
 | You save | What happens |

@@ -1,17 +1,33 @@
-"""The code of release 0.1.0, taken from this repository's history."""
+"""The code of an earlier release, taken from this repository's history."""
 
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
-COMMIT = "660b4ae"
+from tests.support.site import DATA, Site
+
+COMMITS = {"0.1.0": "660b4ae", "0.2.0": "a4f4518"}
+COMMIT = COMMITS["0.1.0"]
 _CHECKOUT = Path(__file__).parents[2]
 
 
-def unpack(folder):
+def stored_project(root, commit=COMMIT):
+    """A copy of the project that the release left in mid-incident."""
+    site, stored = Site(root, "laptop", init=False), DATA / f"project-{commit}"
+    for file in filter(Path.is_file, stored.rglob("*")):
+        copy = root / file.relative_to(stored).as_posix().replace("dot-", ".")
+        copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+        copy.chmod(0o600)
+    for config in site.home.glob("config*.toml"):
+        config.write_text(f'agent = "laptop"\n{config.read_text()}')  # It was the host's name.
+    return site
+
+
+def unpack(folder, commit=COMMIT):
     """Returns the release's `marvin-watch`, or None if this copy has no such commit. It runs on our dependencies."""
-    archive = subprocess.run(["git", "archive", COMMIT, "marvin_watch", "docs"], cwd=_CHECKOUT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit, "marvin_watch", "docs"], cwd=_CHECKOUT, capture_output=True)
     if archive.returncode:
         return None
     (folder / "bin").mkdir(parents=True)

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from marvin_watch.project.example import toml
+from marvin_watch.agents.interface import toml
 from marvin_watch.project.locate import open_project
 from marvin_watch.project.setup import set_up
 from tests.support import warm

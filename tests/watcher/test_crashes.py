@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from marvin_watch.project.home import Home
 from tests.support.crash import MISHAPS, Mishaps, restart_and_check, set_scene
 from tests.support.site import wait_for
 from tests.support.warm import AFRESH
@@ -65,7 +66,7 @@ def test_a_recycled_process_id_is_not_taken_for_the_successor(site, watch):
     first = watch(site)
     first.wait("confirmed")
     first.kill()
-    (record,) = wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    (record,) = wait_for(lambda: list(Home(site.home).runs.glob("*/process.json")))
     child = psutil.Process(starts(site)[0]["pid"])
     child.parent().kill()
     child.kill()
@@ -83,7 +84,7 @@ def test_a_recycled_process_id_is_not_taken_for_the_successor(site, watch):
 def test_with_a_damaged_state_it_says_so_and_alerts_but_does_not_launch(site, phone, watch, damage):
     site.configure([successor("works")], watch=AT_ONCE, alerts={"urls": [phone.url]})
     watch(site).stop()
-    database = site.home / "watcher.db"
+    database = Home(site.home).database
     database.write_bytes(damage := database.read_bytes()[:5000] if damage is None else damage)
     died_long_ago(site)
     watcher = watch(site)
@@ -102,7 +103,7 @@ def test_deleting_the_state_resets_no_budget_and_starts_no_twin(site, watch):
     first = watch(site)
     first.wait("confirmed")
     first.stop()
-    (site.home / "watcher.db").unlink()
+    Home(site.home).database.unlink()
     site.run("take", "--force")
     site.run("release", "--note", "crashed")
     second = watch(site)

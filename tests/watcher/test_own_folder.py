@@ -13,8 +13,8 @@ def at_rest(site, watch):
     """A watcher that has nothing more to write for now."""
     site.run("beat")
     watcher = watch(site)
-    for file in ("arrivals.json", "last-good/holding.alpha.json"):
-        wait_for((site.home / file).exists)
+    for file in (site.project.home.arrivals, site.project.home.last_good / "holding.alpha.json"):
+        wait_for(file.exists)
     return watcher
 
 
@@ -53,10 +53,10 @@ def test_a_moved_project_is_reported_and_left_to_a_new_watcher(site, watch, phon
 def test_a_project_that_is_put_back_is_watched_again(site, watch, tmp_path):
     site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 30})
     watcher = at_rest(site, watch)
-    site.home.rename(tmp_path / "away")
+    site.root.rename(tmp_path / "away")
     watcher.wait("alert", title=NOT_WORKING)
-    shutil.rmtree(site.home, ignore_errors=True)
-    (tmp_path / "away").rename(site.home)
+    shutil.rmtree(site.root, ignore_errors=True)
+    (tmp_path / "away").rename(site.root)
     watcher.wait("alert", title="shop: all clear, the watcher works again")
     assert f"(process {watcher.process.pid})" in site.run("watch", code=1).stderr
     site.run("release", "--note", "crashed")
@@ -66,8 +66,13 @@ def test_a_project_that_is_put_back_is_watched_again(site, watch, tmp_path):
 def test_two_watchers_never_share_a_project_whose_lock_was_deleted(site, watch):
     site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 30})
     old = at_rest(site, watch)
-    (site.home / "watcher.lock").unlink()
+    site.project.home.watcher_lock.unlink()
+    assert "already running" in site.run("watch", code=1).stderr
+    old.process.send_signal(signal.SIGSTOP)
+    for lock in (site.project.home.watcher_lock, site.project.home.state_lock):
+        lock.unlink(missing_ok=True)
     new = watch(site)
+    old.process.send_signal(signal.SIGCONT)
     old.wait("alert", title=NOT_WORKING)
     site.run("release", "--note", "crashed")
     new.wait("confirmed")

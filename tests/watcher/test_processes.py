@@ -11,6 +11,7 @@ import tempfile
 import psutil
 import pytest
 
+from marvin_watch.project.home import Home
 from marvin_watch.successors.keeper_guard import is_keeper
 from tests.support import release
 from tests.support.freeze import frozen_beat
@@ -50,7 +51,7 @@ def pid_of(site, name):
 
 
 def keeper_of(site):
-    wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    wait_for(lambda: list(Home(site.home).runs.glob("*/process.json")))
     return psutil.Process(starts(site)[0]["pid"]).parent()
 
 
@@ -87,7 +88,7 @@ def test_a_multiplexer_and_what_the_config_names_are_spared_with_all_that_runs_i
     )
     watcher = watch(site)
     pids = {name: pid_of(site, name) for name in ("worker", "server", "other", "agent")}
-    wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    wait_for(lambda: list(Home(site.home).runs.glob("*/process.json")))
     agent = psutil.Process(pids["agent"])
     (agent if victim == "agent" else agent.parent()).kill()
     watcher.wait("ended")

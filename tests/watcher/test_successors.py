@@ -7,6 +7,7 @@ import pytest
 from marvin_watch.base.times import HOUR
 from marvin_watch.channel.timestamps import parse
 from marvin_watch.memory.terms import load_local_term, save_local_term
+from marvin_watch.project.home import Home
 from marvin_watch.successors.keeper import MAX_LOG_BYTES
 from marvin_watch.successors.runs import RUNS_KEPT
 from tests.support.ferry import Ferry
@@ -103,7 +104,7 @@ def test_max_runtime_holds_while_the_watcher_is_down(site, watch):
     site.configure([successor("hangs", max_runtime=3)], watch=AT_ONCE)
     assert watch(site, ready=False, program=RIGGED, KILL_AT="spawn:after:1").ended() == -signal.SIGKILL
     # The keeper's record: a slow command may be ended before it writes its own.
-    (record,) = wait_for(lambda: list(site.home.glob("inbox/runs/*/process.json")))
+    (record,) = wait_for(lambda: list(Home(site.home).runs.glob("*/process.json")))
     pid = json.loads(record.read_text())["pid"]
     wait_for(lambda: not is_running(pid))
     assert "max_runtime" in watch(site).wait("ended")["text"]

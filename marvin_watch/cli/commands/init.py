@@ -67,7 +67,7 @@ def _guided(root: Path, agent: str | None, channel: Path | None, wishes: Wishes)
 
     try:
         project = foundation_of(root, agent, channel).project
-        settings = load_settings(project.home.config)
+        settings = load_settings(project.home)
         Plan(root, agent, channel, Wishes(wishes.notify, wishes.successors))  # Names a bad flag before the questions.
         wishes, topic = interview(project, settings, wishes)
         plan, alert = Plan(root, agent, channel, wishes), bool(wishes.notify or settings.alerts.urls)
@@ -109,7 +109,7 @@ def _carry_out(plan: Plan) -> Project:
     if plan.wishes.hooks and not hooked_clis(plan.wishes.successors):
         print("No agent CLI is on the PATH, so no hooks were added. `marvin-watch hooks install CLI` adds them.")
     if plan.wishes.successors:
-        for name in unfindable(project, load_settings(project.home.config)):
+        for name in unfindable(project, load_settings(project.home)):
             print(f"The program of the successor {name} is not on the PATH. Install it, or it cannot take over.")
     print(f"{project.name} is set up in {project.root}, for {project.agent}.")
     if (usual := open_project(project.root).agent) != project.agent:
@@ -123,7 +123,7 @@ def _try_out(project: Project, *, alert: bool) -> int:
     from marvin_watch.cli.commands import doctor, test_alert
     from marvin_watch.cli.interview import heading
 
-    settings, delivered = load_settings(project.home.config), True
+    settings, delivered = load_settings(project.home), True
     if alert and settings.alerts.urls:
         heading("Test alert")
         delivered = test_alert.send_test(project, settings)

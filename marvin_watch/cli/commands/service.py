@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
 
 def _install(args: Namespace) -> None:
     project = find_project(args.folder)
-    settings = load_settings(project.home.config)  # Now is the time to hear of a bad one.
+    settings = load_settings(project.home)  # Now is the time to hear of a bad one.
     service = service_for(project.root, os.environ)
     text = FORMS[args.form or NATIVE](service)
     warn(*installation.warnings_for(project, settings))
