@@ -1,6 +1,8 @@
 """The real server, over HTTP. tests/real/test_web.py has the browser."""
 
+import html
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from marvin_watch import Marvin
 from marvin_watch.web.night import night_of
 from tests.support.site import Site, wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago, is_running, starts, successor
-from tests.support.web import Past, a_night, serving
+from tests.support.web import Past, a_night, log_of, serving, sh
 
 HOSTILE = '<script>alert(1)</script><img src="x">{{ 7*7 }}'
 
@@ -161,6 +163,82 @@ def test_tell_ack_and_stop_reach_a_real_watcher(site, watch):
         wait_for(lambda: "stop the reminders" in web.ask("/").text, "the incident on the page")
         assert "Acknowledged" in web.ask("/p/shop/ack", {}).text
         assert "stop the reminders" not in web.ask("/").text
+
+
+def test_a_diff_is_text_with_counts_and_pages_and_no_secret(site):
+    sh(site, "git init -q; seq 20 > old; echo a > link; echo a > run; echo a > gone; git add old link run gone")
+    sh(site, "git commit -qm First")
+    past, key = Past(site, minutes_ago=60), "ghp_" + "a1B2" * 9
+    (site.root.parent / "hostile").write_text(f"{HOSTILE}\ndiff --git a/x b/x\n@@ -1 +1 @@\n++ {key}")
+    odd = "mv old new; ln -sf run link; chmod +x run; rm gone; printf '\\0' > image; echo PIN=4711 > .env"
+    past.run("spare", 5, script=f"{odd}; cp ../hostile '<b>\nodd\"'")
+    past.run("spare", 5, script="seq -f 'row %g' 7000 > wide")
+    past.save()
+    assert [(each.path, each.how, each.added, each.removed) for each in Marvin.open(site.root).changes().files] == [
+        (".env", "added", 1, 0),
+        ('<b>\nodd"', "added", 4, 0),
+        ("gone", "deleted", 0, 1),
+        ("image", "added", None, None),
+        ("link", "changed", 1, 1),
+        ("new", "renamed", 0, 0),
+        ("run", "changed", 0, 0),
+        ("wide", "added", 7000, 0),
+    ]
+    with serving(site) as web:
+        first, second = (web.ask(f"/p/shop/diff?page={number}").text.partition("<main>")[2] for number in (1, 2))
+        assert "+7,006" in first and "Page 1 of 2, cut at 5,000 lines" in first and "continued" in second
+        assert re.findall(r">row (\d+)<", first + second) == [str(number) for number in range(1, 7001)]
+        assert HOSTILE in html.unescape(first)
+        assert not any(leak in first for leak in ("<script", "<img", "<b>\n", key, "PIN="))
+        assert "row 1" not in web.ask(f"/p/shop/diff?run={past.runs[0]}").text
+        assert [web.ask(f"/p/shop/diff?{query}").status for query in ("run=other", "page=x", "page=9")] == [
+            404,
+            400,
+            200,
+        ]
+
+        # An undo is done only as it was shown, so a second one does not take the first back.
+        form = {"plan": re.search(r'name="plan" value="(\w+)"', web.ask("/p/shop/undo").text)[1]}
+        assert [web.ask("/p/shop/undo", each).status for each in ({}, {"plan": "0"}, form, form)] == [
+            400,
+            400,
+            200,
+            400,
+        ]
+        assert sh(site, "git status --porcelain") == "" and "Take the undo back" in web.ask("/").text
+
+
+def test_what_a_refused_form_held_is_given_back_and_every_message_can_be_read(site):
+    with serving(site) as web:
+        long = HOSTILE * 200
+        assert long in html.unescape(web.ask("/p/shop/tell", {"text": long, "once": "1"}, Accept="text/html").text)
+        for number in (1, 2, 2, 3, 4, 5):
+            assert "`" not in web.ask("/p/shop/tell", {"text": f"Word {number}", "once": "1"}).text
+        assert re.findall(r"Word (\d)", web.ask("/").text) == list("54321")
+
+
+def test_a_log_is_paged_without_a_gap_or_a_repeat(site):
+    folder = log_of(site, "1-spare", "".join(f"{number} {'x' * 999}\n" for number in range(3000, 6000)))
+    folder.older_log.write_text("".join(f"{number} {'x' * 999}\n" for number in range(3000)))
+    marvin = Marvin.open(site.root)
+    backwards, forwards = [marvin.log_page(most=2500)], [marvin.log_page(most=2500, start=0)]
+    while backwards[0].earlier is not None:
+        backwards.insert(0, marvin.log_page(most=2500, before=backwards[0].earlier))
+    while forwards[-1].later is not None:
+        forwards.append(marvin.log_page(most=2500, start=forwards[-1].later))
+    entries = [entry for page in backwards for entry in page.entries]
+    assert entries == [entry for page in forwards for entry in page.entries]
+    assert [int(entry.text.split()[0]) for entry in entries] == list(range(6000))
+
+
+def test_a_successor_that_the_budget_holds_back_is_not_called_ready(site, watch):
+    site.configure([{"name": "spare", "command": ["false"]}], watch=AT_ONCE, launch={"max_per_hour": 1, "backoff": 1})
+    died_long_ago(site)
+    watch(site).wait("alert", kind="exhausted")
+    with serving(site) as web:
+        page = web.ask("/").text
+    assert "is ready" not in page and re.search(r"waits until [\d:]+: the launch budget is spent", page)
+    assert all("The launch budget is spent" in text for text in (page, site.json("status")["next_step"]))
 
 
 def test_a_broken_project_leaves_the_others_and_a_kept_token_lasts(site, tmp_path):
