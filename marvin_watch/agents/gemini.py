@@ -225,7 +225,9 @@ class _Gemini(AgentCli):
                     or shows_refusal(text_at(record, "output"))
                 )
                 kind = Kind.DENIAL if refused else Kind.TOOL_RESULT
-                yield Event(kind, id=text_at(record, "tool_id"), has_failed=record.get("status") == "error")
+                # Its output has a command's exit code only if the command printed nothing.
+                exited = text_at(record, "output").startswith(("Command exited with code", "Command terminated by"))
+                yield Event(kind, id=text_at(record, "tool_id"), has_failed=exited or record.get("status") == "error")
             case {"type": "message" | "result"}:
                 yield WORK
 

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from marvin_watch.arbiter.permit import load_permit
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import MINUTE
 from marvin_watch.project import home
 from marvin_watch.successors.run_folder import Exit, RunFolder
 from marvin_watch.system import native
@@ -94,14 +95,20 @@ def _set_at_exit(child: subprocess.Popen[bytes], finish: threading.Event) -> Non
 
 
 def _write_log(output: IO[bytes], run: RunFolder) -> None:
+    passed, minute = 0, 0  # The bytes in the logs that were full, and the last minute that was noted.
     while chunk := output.read(2**16):
+        now = time.time_ns()
         # With a full disk the output is lost, but the successor works on.
         with suppress(OSError):
             with open(run.log, "ab") as log:
+                if not log.tell() or now // MINUTE != minute:
+                    run.note_time(passed + log.tell(), now, begins_file=not log.tell())
+                    minute = now // MINUTE
                 log.write(chunk)
-                full = log.tell() >= MAX_LOG_BYTES
-            if full:
+                size = log.tell()
+            if size >= MAX_LOG_BYTES:
                 run.log.replace(run.older_log)
+                passed += size
 
 
 if __name__ == "__main__":

@@ -205,7 +205,7 @@ class _Stamp(NamedTuple):
 
 def _stamps(folder: RunFolder) -> list[_Stamp]:
     stamps = []
-    for line in Feed(folder.path / "times.jsonl").read():
+    for line in Feed(folder.times).read():
         match line.record:
             case {"place": int(place), "at": int(at), "begins_file": bool(begins_file)}:
                 stamps.append(_Stamp(place, at, begins_file))

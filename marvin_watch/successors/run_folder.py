@@ -43,6 +43,7 @@ class RunFolder:
         self.meter = self.path / "meter.json"
         self.log = logs / f"{run}.log"
         self.older_log = logs / f"{run}.log.1"
+        self.times = self.path / "times.jsonl"  # When each place in its output was printed.
         self._ended = self.path / "ended.json"
         self._launched = self.path / "launched.json"
 
@@ -60,6 +61,11 @@ class RunFolder:
     def record_launch(self, what: Launched) -> None:
         # Not synced to the disk, which would delay the start: without it the output is read as any command's.
         self._launched.write_text(json.dumps({"version": home.FORMAT_VERSION, **what._asdict()}), encoding="utf-8")
+
+    def note_time(self, place: int, at: int, *, begins_file: bool) -> None:
+        stamp = {"version": 1, "place": place, "at": at, "begins_file": begins_file}
+        with suppress(OSError), open(self.times, "a", encoding="utf-8") as times:
+            times.write(json.dumps(stamp) + "\n")
 
     def exit(self) -> Exit | None:
         return home.load(self._ended, lambda document: Exit(**document), "Delete it.")

@@ -190,7 +190,7 @@ def test_a_live_run_is_followed_steered_and_stopped(site, watch, browser):
         # The draft has lived through the updates, and now lives through a link.
         browser.click(".to-log")
         browser.sees("New lines appear")
-        assert browser.count("#log li") == 500
+        assert browser.count("#log li") == browser.count("#log time") == 500
         browser.check("log")
         browser.js("scrollTo(0, 3000) || getSelection().selectAllChildren(document.querySelectorAll('#log p')[90])")
         selected, entry = browser.js("String(getSelection())"), "#log li:nth-child(91)"

@@ -231,6 +231,16 @@ def test_a_log_is_paged_without_a_gap_or_a_repeat(site):
     assert [int(entry.text.split()[0]) for entry in entries] == list(range(6000))
 
 
+def test_an_entry_keeps_its_place_and_time_when_its_log_is_full(site, watch):
+    script = "cat >/dev/null; marvin-watch beat >/dev/null; seq -f '%0999g' 9500; marvin-watch done >/dev/null"
+    site.configure([{"name": "spare", "command": ["sh", "-c", script]}], watch=AT_ONCE)
+    died_long_ago(site)
+    watch(site).wait("ended")
+    first = Marvin.open(site.root).log_page(start=0, most=5000)
+    assert first.dropped and first.earlier is None and first.entries[4400:]
+    assert all(entry.place == 1000 * (int(entry.text) - 1) and entry.at for entry in first.entries)
+
+
 def test_a_successor_that_the_budget_holds_back_is_not_called_ready(site, watch):
     site.configure([{"name": "spare", "command": ["false"]}], watch=AT_ONCE, launch={"max_per_hour": 1, "backoff": 1})
     died_long_ago(site)
