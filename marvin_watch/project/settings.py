@@ -1,6 +1,7 @@
 """Every config key, with its type, default and meaning, and the one reader. The example and the docs come from it."""
 
 import json
+import shlex
 import tomllib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -309,6 +310,20 @@ class Handoff(_Table):
     )
 
 
+class Check(_Table):
+    """What has to pass before the work counts as finished."""
+
+    command: tuple[Argument, ...] = Field(
+        default=(),
+        examples=[["make", "test"]],
+        description="An argument list, never a shell line. `marvin-watch done` runs it in the project's folder.",
+    )
+    timeout: Interval = Field(default=30 * MINUTE, description="A check that takes longer is stopped, and has failed.")
+
+    def __str__(self) -> str:
+        return one_line(shlex.join(self.command), 300)
+
+
 class Successor(_Table):
     """An agent to start when the one in charge is gone. Repeat the table for more; they are tried in order."""
 
@@ -405,6 +420,7 @@ class Settings(_Table):
     launch: Launch = Launch()
     lease: Lease = Lease()
     handoff: Handoff = Handoff()
+    check: Check = Check()
     successor: tuple[Successor, ...] = ()
 
     @field_validator("successor")

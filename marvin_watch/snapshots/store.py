@@ -58,13 +58,13 @@ class Step(NamedTuple):
 
 
 class Store:
-    def __init__(self, file: Path, root: Path) -> None:
-        """Trees are named from `root`, so that they follow a project that is moved."""
+    def __init__(self, file: Path, root: Path | None = None) -> None:
+        """Trees are found from `root`, so that they follow a project that is moved. Without it, where they were."""
         self.file, self._root = file, root
 
     def prepare(self, top: Path, without: Sequence[str], also: Iterable[str] = ()) -> None:
         """Take the first snapshot of a step, which counts once it has a name. Raises SnapshotFailed."""
-        folder, snapshot = _relative(top, self._root), None
+        folder, snapshot = _place(top, self._root), None
         try:
             with self._writing() as database:
                 latest = "SELECT ifnull(after, before) FROM steps WHERE folder = ? ORDER BY number DESC LIMIT 1"
@@ -156,7 +156,8 @@ class Store:
         query = f"SELECT {columns} FROM steps WHERE {condition} AND name != ? ORDER BY number"
         steps = []
         for *names, folder, before, after in self._rows(query, name, _UNNAMED):
-            top = (self._root / json.loads(folder)).resolve()
+            absolute, relative = json.loads(folder)
+            top = (self._root / relative).resolve() if self._root else Path(absolute)
             steps.append(Step(names[0], names[1], names[2], top, _loaded(before), after and _loaded(after)))
         return steps
 
@@ -195,11 +196,11 @@ class Store:
             raise MarvinError(f"{self.file} is damaged.", "Move it aside, and a new one is begun.") from None
 
 
-def _relative(top: Path, root: Path) -> str:
-    """As JSON, since a path need not be UTF-8."""
+def _place(top: Path, root: Path | None) -> str:
+    """Its path, whole and from `root`. As JSON, since a path need not be UTF-8."""
     with suppress(ValueError):  # It is on another drive.
-        return json.dumps(os.path.relpath(top, root))
-    return json.dumps(str(top))
+        return json.dumps([str(top), os.path.relpath(top, root)])
+    return json.dumps([str(top), str(top)])
 
 
 def _dumped(snapshot: Snapshot) -> str:

@@ -22,6 +22,17 @@ _SECRET_NAMES = (
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.tfstate"),
     *("credentials", "credentials.json", "secrets.json", "secrets.y*ml", "secrets.toml", "service-account*.json"),
 )
+_TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "specs", "testdata", "e2e"}
+_TEST_NAMES = (
+    "test.*",
+    "tests.*",
+    "test[-_]*",
+    "conftest.py",
+    "*[-_.]test.*",
+    "*[-_.]tests.*",
+    "*[_.]spec.*",
+    "*.snap",
+)
 _HARMLESS_NAMES = ("*example*", "*sample*", "*template*", "*.dist")
 
 
@@ -53,6 +64,7 @@ def work_in(store: Store, step: Step) -> dict[str, Any]:
                 warnings += _of_repository(git, folder, old, new, pushed)
                 warnings += _of_secrets(git, folder, own)
         warnings += _of_branches(reader, after, changes)
+    warnings += _of_tests(changes)
     if gone := [f"{folder}.git" for folder in before.repositories.keys() - after.repositories.keys()]:
         warnings.append(Warning("discarded", f"deleted {listed(gone)}"))
     commits.sort(key=lambda commit: commit.at)
@@ -189,6 +201,21 @@ def _of_branches(reader: Reader, after: Snapshot, changes: Changes) -> Iterator[
                 words = one_line(ref_in_words(ref))
                 how = f"moved {words} backwards or rewrote it" if new else f"deleted {words}"
                 yield Warning("moved-back", f"{how} (it was at {old[:7]})")
+
+
+def _of_tests(changes: Changes) -> Iterator[Warning]:
+    """A check proves little if the run has made it easier. A new test is no reason for doubt."""
+    tests = {path: after for path, (before, after) in changes.files.items() if before and _is_test(path)}
+    if deleted := [path for path, after in tests.items() if not after]:
+        yield Warning("tests-deleted", f"deleted test files: {listed(deleted)}")
+    if changed := [path for path, after in tests.items() if after]:
+        yield Warning("tests-changed", f"changed test files: {listed(changed)}")
+
+
+def _is_test(path: str) -> bool:
+    *folders, name = path.split("/")
+    in_folder = not _TEST_FOLDERS.isdisjoint(map(str.lower, folders))
+    return in_folder or _matches(name.lower(), _TEST_NAMES) or _matches(name, ("*Test.*", "*Tests.*"))
 
 
 def _of_secrets(git: Git, folder: str, commits: list[_Commit]) -> Iterator[Warning]:

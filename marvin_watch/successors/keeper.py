@@ -70,7 +70,7 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         process_tree.end_all(family.members)
         logging.join(timeout=1)
         with suppress(MarvinError):  # Now, before the human edits anything. The watcher tries again, and reports.
-            Store(Path(spec.get("snapshots", "")), Path("..")).end(spec["run"])
+            Store(Path(spec.get("snapshots", ""))).end(spec["run"])
         return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)
 
 

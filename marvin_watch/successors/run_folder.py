@@ -40,6 +40,7 @@ class RunFolder:
         self.halted = self.path / "halted"  # The stop is the human's.
         self.unpermitted = self.path / "unpermitted"  # It is the keeper's own: the arbiter's permit ran out.
         self.handoff = self.path / "handoff.md"
+        self.check = self.path / "check.json"
         self.meter = self.path / "meter.json"
         self.log = logs / f"{run}.log"
         self.older_log = logs / f"{run}.log.1"

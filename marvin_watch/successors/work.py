@@ -75,4 +75,4 @@ def warnings_of(works: Iterable[dict[str, Any]]) -> list[dict[str, str]]:
 
 def is_mild(warning: dict[str, str]) -> bool:
     """Ordinary nights earn these: a successor is meant to commit what its predecessor left half done."""
-    return warning["kind"] in ("committed", "left-out", "no-undo")
+    return warning["kind"] in ("committed", "tests-changed", "left-out", "no-undo")

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from marvin_watch.api import Marvin
 from marvin_watch.snapshots import snapshot, store
 from marvin_watch.snapshots.snapshot import SnapshotFailed
 from marvin_watch.successors.work import take_first_snapshot, tree_work
@@ -64,6 +65,11 @@ WARNINGS = {
     "an ignored secret deleted": ("echo .env > .git/info/exclude; echo A=1 > .env", "rm .env", {"discarded": ".env"}),
     "a reset": ("git commit -q --allow-empty -m Two", "git reset -q --hard HEAD~", {"moved-back": "main"}),
     "a deleted branch that was merged": ("git branch old", "git branch -qd old", {}),
+    "tests made easier": (
+        "mkdir tests; touch tests/data a.spec.js OrderTest.java latest.txt; git add .; git commit -qm T",
+        "rm tests/data; echo x | tee a.spec.js OrderTest.java latest.txt > test_new.py",
+        {"tests-deleted": ": tests/data", "tests-changed": ": OrderTest.java, a.spec.js"},
+    ),
     "a stash": ("true", "echo x > a; git stash -q", {"stashed": "stash"}),
     "a push": (REMOTE, "git commit -q --allow-empty -m X; git push -q", {"pushed": "origin/main"}),
     "a fetch": (
@@ -114,6 +120,13 @@ def test_the_diff_is_the_successors_and_applies(tree):
     assert "+mine" not in tree.marvin.diff()
     tree.sh(f"{sys.executable} -m marvin_watch diff > ../patch; git apply -R ../patch")
     assert tree.sh("cat a notes src/c; ls").split() == ["one", "mine", "mine", "three", "a", "b", "notes", "src"]
+
+
+def test_a_moved_project_can_be_undone(tree):
+    tree.run("echo theirs > a")
+    moved = tree.root.rename(tree.root.with_name("moved"))
+    Marvin.open(moved).undo()
+    assert (moved / "a").read_text() == "one\n"
 
 
 def test_old_snapshots_go_with_all_that_only_they_held(tree, monkeypatch):
