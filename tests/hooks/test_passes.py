@@ -146,7 +146,7 @@ class Night:
         self.variables = {"MARVIN_WATCH_WATCH__QUIET_AFTER": self.chance.choice(["3m", "6m"])}
 
     def damage(self):
-        for file in sorted(self.site.home.glob("passes/*")):
+        for file in sorted(self.site.project.home.passes.glob("*")):
             file.write_bytes(file.read_bytes().replace(b'": [', self.chance.choice([b'": [9', b"\0"]), 2))
 
     def deletion(self):
@@ -288,7 +288,7 @@ def test_the_passes_of_past_sessions_do_not_pile_up(night):
     for number in range(300):
         (night.site.project.home.passes / str(number)).touch()
     assert night.call(night.start()) == (False, True)
-    assert len(list(night.site.home.glob("passes/*"))) <= 200
+    assert len(list(night.site.project.home.passes.glob("*"))) <= 200
 
 
 @pytest.mark.parametrize("news", ["takeover", "tell"])

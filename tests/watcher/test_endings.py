@@ -83,7 +83,7 @@ def test_after_done_a_run_has_the_grace_for_its_last_words(site, watch):
     assert not watcher.events("stopping")
     (site.root.parent / "go").touch()
     assert watcher.wait("ended")["exit_code"] == 0
-    assert "my summary" in next(site.home.glob("logs/*.log")).read_text()
+    assert "my summary" in next(site.project.home.logs.glob("*.log")).read_text()
 
 
 def test_with_no_brief_and_no_notes_the_last_word_is_that_the_task_was_lost(site, watch):

@@ -148,5 +148,5 @@ def test_logs_are_bounded_in_size_and_number(site, watch):
         (site.project.home.logs / f"1{number:018}-old.log").touch()
     site.configure([successor("floods")], watch=AT_ONCE)
     watch(site).wait("ended")
-    assert len(list(site.home.glob("logs/*-old.log"))) <= RUNS_KEPT
-    assert MAX_LOG_BYTES <= sum(log.stat().st_size for log in site.home.glob("logs/*")) < 2.1 * MAX_LOG_BYTES
+    assert len(list(site.project.home.logs.glob("*-old.log"))) <= RUNS_KEPT
+    assert MAX_LOG_BYTES <= sum(log.stat().st_size for log in site.project.home.logs.glob("*")) < 2.1 * MAX_LOG_BYTES
