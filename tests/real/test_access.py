@@ -119,7 +119,10 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
 def test_at_full_nothing_is_refused(cli, night):
     it = night(cli)
     script = [Run("marvin-watch beat"), Run(f"touch {it.cli.home}/wanted"), Run("marvin-watch pause")]
+    script.append(Run("sh -c 'exit 3'"))
 
     output = it.play(script, access="full", env={"IS_SANDBOX": "1"})  # Claude Code asks that of root.
 
     assert (it.cli.home / "wanted").exists() and it.site.json("status")["paused_until"], output
+    failed = [line for line in it.site.run("logs").stdout.splitlines() if line.startswith("failed")]
+    assert len(failed) == 1 and "exit 3" in failed[0], output
