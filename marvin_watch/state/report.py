@@ -68,7 +68,9 @@ def _words(text: str) -> str:
 
 
 def _run(event: Json, ended: str | None, running: bool = False) -> Json:
-    run = masked_data({name: event.get(name) for name in _KEPT})
+    run = {name: event.get(name) for name in _KEPT}
+    if not event.get("masked"):
+        run = masked_data(run)
     run["ended"], run["running"] = ended, running
     if not run["started"]:
         run_id = str(run["run"])

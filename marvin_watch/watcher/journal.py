@@ -32,6 +32,8 @@ class Journal:
     def write(self, project: str, event: str, text: str, at: int, **fields: Any) -> dict[str, Any]:
         """Returns the entry as the history is to keep it."""
         entry = masked_data({"at": render(at), "project": project, "event": event, "text": text, **fields})
+        if event == "ended":
+            entry["masked"] = True  # Earlier releases did not, and to mask a year of runs again takes seconds.
         self._put(json.dumps(entry) if self._as_json else for_people(entry, at))
         return entry
 

@@ -144,7 +144,9 @@ class Past:
             for n, subject in enumerate(subjects, 1)
         ]
         work = {"commits": commits, "commit_count": len(commits), "file_count": len(fields.get("files_changed", ()))}
-        self._log("ended", successor=successor, run=run, started=render(started), cause=cause, **work, **fields)
+        self._log(
+            "ended", successor=successor, run=run, started=render(started), cause=cause, masked=True, **work, **fields
+        )
 
     def save(self, **policy_state):
         saved = store.Saved(self._now, PolicyState(**policy_state), Contents())
