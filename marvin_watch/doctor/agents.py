@@ -11,7 +11,7 @@ from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.doctor.access import check_access, check_endpoints, check_someone_can_edit, check_work
 from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
-from marvin_watch.hooks import settings_files
+from marvin_watch.hooks import install
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
@@ -105,14 +105,14 @@ def _interpreter(program: str) -> str | None:
 
 
 def check_hooks(root: Path) -> Iterator[Finding]:
-    files = {cli: file for cli in settings_files.CLIS if (file := settings_files.installed(cli, root))}
+    files = {cli: file for cli in install.CLIS if (file := install.installed(cli, root))}
     for cli, file in files.items():
-        program = (settings_files.installed_command(file) or [""])[0]
-        user = " --user" * (file != settings_files.project_file(cli, root))
+        program = (install.installed_command(file) or [""])[0]
+        user = "" if file == install.project_file(cli, root) else " --user"
         remedy = f"marvin-watch hooks install {cli}{user}"
         if not native.find_program(program, os.environ):
             yield fault(f"{cli}: {file} runs {program}, which is gone.", remedy)
-        elif missing := settings_files.missing_events(cli, file):
+        elif missing := install.missing_events(cli, file):
             lost = "so a wait for you, or other news of the session, may pass for silence"
             yield warning(f"{cli}: the hooks in {file} lack {', '.join(missing)}, {lost}.", remedy)
         else:
@@ -120,5 +120,5 @@ def check_hooks(root: Path) -> Iterator[Finding]:
     if not files:
         yield warning(
             "No agent CLI has our hooks, so an agent's death is noticed only after a long silence.",
-            f"marvin-watch hooks install {'|'.join(settings_files.CLIS)}, or start it with `marvin-watch run`.",
+            f"marvin-watch hooks install {'|'.join(install.CLIS)}, or start it with `marvin-watch run`.",
         )

@@ -26,7 +26,7 @@ from marvin_watch.memory.messages import Message
 from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import (
     Agent,
-    Launch,
+    LaunchRecord,
     Term,
     load_local_term,
     load_terms,
@@ -123,7 +123,7 @@ def meanwhile(hook_input: HookInput, lease_view: LeaseView, replaced: Term, wher
     return Meanwhile(news="\n".join([_OPENING, *_latest_that_fit(untold), *last]) if untold or last else "")
 
 
-def _is_at_work(launch: Launch, where: Home) -> bool:
+def _is_at_work(launch: LaunchRecord, where: Home) -> bool:
     """Its keeper holds the lock for as long as anything of the run may live."""
     return not launch.ended and is_locked(where.runs / launch.run / "lock")
 
@@ -137,7 +137,7 @@ def _latest_that_fit(runs: list[str]) -> list[str]:
     return [f"- And {count(left_out, 'earlier run')}: see `marvin-watch history`.", *runs[left_out:]]
 
 
-def _of_run(launch: Launch, agent: Agent, where: Home, now: int) -> str:
+def _of_run(launch: LaunchRecord, agent: Agent, where: Home, now: int) -> str:
     name, ago = one_line(launch.successor, 40), format_duration(max(now - launch.at, 0))
     if launch.ended:
         state = one_line(launch.how, 300)
@@ -150,7 +150,7 @@ def _of_run(launch: Launch, agent: Agent, where: Home, now: int) -> str:
     return "\n".join(lines + _listed("changed file", launch.files[:15], launch.file_count))
 
 
-def _with_work_so_far(launch: Launch, folder: Path) -> Launch:
+def _with_work_so_far(launch: LaunchRecord, folder: Path) -> LaunchRecord:
     from marvin_watch.handoff.worktree import begin_look  # Not for a tool call.
 
     if not (tree := begin_look(folder, launch.at)()):

@@ -19,7 +19,7 @@ from marvin_watch.memory.terms import Term, is_supervised, load_terms, own_token
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
 from marvin_watch.project.trust import read_membership
-from marvin_watch.system.process import Process, ancestors
+from marvin_watch.system.process import ProcessInfo, ancestors
 
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "cmd", "powershell", "pwsh"}
 
@@ -77,27 +77,28 @@ def is_idle(hook_input: HookInput, project: Project) -> bool:
     if hook_input.payload.moment not in TOOL_EVENTS or hook_input.payload.events:
         return False
     decision = decide(hook_input)
-    return decision == HookDecision(hook_input.terms, hook_input.activity) and not _listener(
-        hook_input, decision, project
-    )
+    changes_nothing = decision == HookDecision(hook_input.terms, hook_input.activity)
+    return changes_nothing and not _listener(hook_input, decision, project)
 
 
 def _listener(hook_input: HookInput, decision: HookDecision, project: Project) -> Term | None:
     """The holder hears the human after a tool call, and before it ends its turn."""
-    payload, reply, term = hook_input.payload, decision.reply, decision.terms.bound_to(hook_input.payload.session)
-    ending = payload.moment is HookEvent.STOP and not payload.second_pass
-    can_hear = (ending or payload.moment is HookEvent.AFTER_TOOL) and not (payload.subagent or reply.handoff)
-    return term if term and can_hear and messages_changed(project) not in (0, decision.activity.messages_read) else None
+    payload = hook_input.payload
+    ends_turn = payload.moment is HookEvent.STOP and not payload.second_pass
+    if not (ends_turn or payload.moment is HookEvent.AFTER_TOOL) or payload.subagent or decision.reply.handoff:
+        return None
+    term = decision.terms.bound_to(payload.session)
+    return term if term and messages_changed(project) not in (0, decision.activity.messages_read) else None
 
 
 def _with_messages(hook_input: HookInput, decision: HookDecision, project: Project) -> Reply:
-    reply, ending = decision.reply, hook_input.payload.moment is HookEvent.STOP
+    reply, ends_turn = decision.reply, hook_input.payload.moment is HookEvent.STOP
     if not (term := _listener(hook_input, decision, project)):
         return reply
     from marvin_watch.hooks.news import deliver
 
-    words = "\n\n".join(filter(None, (deliver(project, term.id), reply.refuse if ending else reply.tell)))
-    return reply._replace(refuse=words) if ending else reply._replace(tell=words)
+    words = "\n\n".join(filter(None, (deliver(project, term.id), reply.refuse if ends_turn else reply.tell)))
+    return reply._replace(refuse=words) if ends_turn else reply._replace(tell=words)
 
 
 def project_of(payload: Payload, folder: str | None = None) -> Project | None:
@@ -170,11 +171,11 @@ def _look_at_processes(payload: Payload, bound: Term | None) -> Processes:
     return found._replace(agent=agent.ref()._replace(space=""), account=_account(payload, None))
 
 
-def _runs_the_hook(process: Process) -> bool:
+def _runs_the_hook(process: ProcessInfo) -> bool:
     return process.name in _SHELLS or "hook" in process.argv[-3:]
 
 
-def _only_terminal(payload: Payload) -> Process | None:
+def _only_terminal(payload: Payload) -> ProcessInfo | None:
     """A server's hooks do not say which of its terminals they are for."""
     from marvin_watch.system.process_tree import running_in
 
@@ -183,7 +184,7 @@ def _only_terminal(payload: Payload) -> Process | None:
     return terminals[0] if len(terminals) == 1 else None
 
 
-def _account(payload: Payload, agent: Process | None) -> str:
+def _account(payload: Payload, agent: ProcessInfo | None) -> str:
     """From the CLI's own environment if we may read it, for a CLI may keep its token from its hooks."""
     from marvin_watch.agents.accounts import account_of
     from marvin_watch.system.process_tree import environment_of

@@ -13,7 +13,7 @@ from marvin_watch.hooks.shell import calls_in
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending, Facts, How, ending_of
 from marvin_watch.memory.lease import beat_interval
-from marvin_watch.memory.terms import Agent, Prompt, Term, Terms
+from marvin_watch.memory.terms import Agent, OpenPrompt, Term, Terms
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
 _ENDINGS = (HookEvent.END, HookEvent.FAILURE, HookEvent.INTERRUPT)  # These need no permit.
@@ -302,7 +302,7 @@ def _keep(hook_input: HookInput, reply: Reply | None = None) -> HookDecision:
     return HookDecision(hook_input.terms, hook_input.activity, reply or Reply())
 
 
-def _prompts_after(payload: Payload, before: tuple[Prompt, ...], now: int) -> tuple[Prompt, ...]:
+def _prompts_after(payload: Payload, before: tuple[OpenPrompt, ...], now: int) -> tuple[OpenPrompt, ...]:
     """Which questions and permission prompts the session now has on its screen."""
     left = tuple(prompt for prompt in before if not _closes(payload, prompt, now))
     if not payload.question:
@@ -310,11 +310,11 @@ def _prompts_after(payload: Payload, before: tuple[Prompt, ...], now: int) -> tu
     from marvin_watch.base.secrets import masked  # Not for an ordinary tool call.
 
     question = one_line(masked(payload.question[:_LONGEST_READ]), _LONGEST_QUESTION)
-    new = Prompt(now, question, payload.asker, _call(payload), one_line(masked(payload.command[:_LONGEST_READ])))
+    new = OpenPrompt(now, question, payload.asker, _call(payload), one_line(masked(payload.command[:_LONGEST_READ])))
     return (*(prompt for prompt in left if (prompt.asker, prompt.call) != (new.asker, new.call)), new)[-_PROMPTS_KEPT:]
 
 
-def _closes(payload: Payload, prompt: Prompt, now: int) -> bool:
+def _closes(payload: Payload, prompt: OpenPrompt, now: int) -> bool:
     moment = payload.moment
     if moment in (HookEvent.START, HookEvent.PROMPT, HookEvent.INTERRUPT, HookEvent.END) and not payload.subagent:
         return True

@@ -15,7 +15,7 @@ from marvin_watch.hooks.lease_view import LeaseView, load_activity, read_lease_v
 from marvin_watch.memory.ending import Ending, Facts, ending_of
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.notes import Note
-from marvin_watch.memory.terms import Agent, Prompt, Term, load_terms, save_terms
+from marvin_watch.memory.terms import Agent, OpenPrompt, Term, load_terms, save_terms
 from marvin_watch.memory.writer import Writer
 from marvin_watch.policy.evidence import Screen, Wait
 from marvin_watch.project.locate import Project
@@ -120,7 +120,7 @@ def _silent_at_limit(project: Project) -> Term | None:
     return term if dialect_of(term.agent.cli).silent_at_limit else None
 
 
-def _stands(agent: Agent, prompt: Prompt, project: Project, now: int) -> bool:
+def _stands(agent: Agent, prompt: OpenPrompt, project: Project, now: int) -> bool:
     from marvin_watch.system.process_tree import booted_at  # Only while a prompt is open.
 
     if agent.process.is_visible:
@@ -130,12 +130,12 @@ def _stands(agent: Agent, prompt: Prompt, project: Project, now: int) -> bool:
     return lives and not _was_dismissed(agent, prompt)
 
 
-def _was_dismissed(agent: Agent, prompt: Prompt) -> bool:
+def _was_dismissed(agent: Agent, prompt: OpenPrompt) -> bool:
     dismissals = filter(dialect_of(agent.cli).is_dismissal, recent_records(agent.transcript))
     return any((written_at(record) or 0) >= prompt.since for record in dismissals)
 
 
-def _was_allowed(agent: Agent, prompt: Prompt, now: int) -> bool:
+def _was_allowed(agent: Agent, prompt: OpenPrompt, now: int) -> bool:
     """Its command is running. A shell quotes it anew, or gives its place to the last part of it."""
     from marvin_watch.system.process_tree import commands_started
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from marvin_watch import agents
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.errors import MarvinError, UsageError
-from marvin_watch.hooks import settings_files
+from marvin_watch.hooks import install
 from marvin_watch.init import instructions
 from marvin_watch.init.config_edit import edited
 from marvin_watch.init.wishes import Wishes, installed_clis
@@ -80,8 +80,8 @@ class Plan:
                 if saved:
                     done += [f"Saved in {' and '.join(map(str, saved))}:", *(f"  {change}." for change in changes)]
                 for name, file in self._hooks.items():
-                    if settings_files.install(name, file):
-                        done.append(f"Added the hooks to {file}. {settings_files.dialect(name).after_install}")
+                    if install.install(name, file):
+                        done.append(f"Added the hooks to {file}. {install.dialect(name).after_install}")
                 for file in self._lines:
                     if text := instructions.with_lines(file):
                         rewrite(file, text)
@@ -152,9 +152,9 @@ def _hooks_to_install(cli: AgentCli, root: Path) -> Path | None:
     """Not in the project if the user's own settings have them: they would fire twice."""
     if not cli.hooks:
         return None
-    file = settings_files.project_file(cli.name, root)
-    elsewhere = settings_files.installed(cli.name, root) not in (None, file)
-    return file if not elsewhere and settings_files.would_change(cli.name, file) else None
+    file = install.project_file(cli.name, root)
+    elsewhere = install.installed(cli.name, root) not in (None, file)
+    return file if not elsewhere and install.would_change(cli.name, file) else None
 
 
 def _files_without_lines(clis: list[AgentCli], root: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from marvin_watch.base.shapes import rebuilt
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, Agent
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
-from marvin_watch.system.process import IS_CHEAP, Process, ProcessRef, ancestors, look_up
+from marvin_watch.system.process import IS_CHEAP, ProcessInfo, ProcessRef, ancestors, look_up
 
 _OURS = ("marvin-watch", "marvin_watch")
 _START_AGENTS = ("run", "take-back")
@@ -95,14 +95,14 @@ def _by_variables(name: str, env: Mapping[str, str]) -> Agent | None:
     return Agent(name, session, process=ProcessRef(pid, lock=cli.process_lock(env)))
 
 
-def _programs(process: Process) -> set[str]:
+def _programs(process: ProcessInfo) -> set[str]:
     """The program itself, and the script if it is an interpreter."""
     script = [word for word in process.argv[1:] if not word.startswith("-")][:1]
     paths = [*process.argv[:1], *filter(os.path.isabs, script)]
     return {os.path.splitext(os.path.basename(path))[0].lower() for path in paths}
 
 
-def _with_process(agent: Agent, process: Process | None) -> Agent:
+def _with_process(agent: Agent, process: ProcessInfo | None) -> Agent:
     hooks = agents.named(agent.cli).hooks
     if process is None or (hooks and hooks.is_server(process.argv)):  # A server's sessions are not one agent's.
         return agent

@@ -59,7 +59,7 @@ class Agent(NamedTuple):
         return account_in(self.account) or Account(self.cli)
 
 
-class Prompt(NamedTuple):
+class OpenPrompt(NamedTuple):
     """A question or a permission prompt that has opened."""
 
     since: int
@@ -69,7 +69,7 @@ class Prompt(NamedTuple):
     command: str
 
 
-class Launch(NamedTuple):
+class LaunchRecord(NamedTuple):
     """A successor's run, as the session that it replaced is told of it."""
 
     run: str
@@ -93,14 +93,14 @@ class Term(NamedTuple):
     agent: Agent
     token: str = ""
     ending: Ending | None = None  # The release that was written for its session, which may undo it by carrying on.
-    launch: Launch | None = None
+    launch: LaunchRecord | None = None
 
     # What only hooks show.
     hooked: bool = False
     earlier: tuple[str, ...] = ()  # Its sessions before each /clear.
     switching: bool = False  # Its session was closed to make way for another.
     closed: bool = False  # Its session has ended.
-    prompts: tuple[Prompt, ...] = ()  # The oldest first.
+    prompts: tuple[OpenPrompt, ...] = ()  # The oldest first.
     told: str = ""  # The last term that it was told has replaced it.
     caught_up: int = 0  # When it was last told what its successors did.
 

@@ -134,7 +134,7 @@ class Home:
     # Guarded, for one worktree's term.
     copies = Stored("copies", term=True)
     term_inbox = Stored("inbox", term=True)
-    terms = Stored("inbox/terms.json", term=True, was="inbox/terms.json")
+    terms = Stored("inbox/terms.json", term=True, was="human/terms.json")
     activity = Stored("activity.json", term=True, was="activity.json")
     handover = Stored("handover.json", term=True, was="human/handover.json")
     notes = Stored("notes.json", term=True, was="human/notes.json")

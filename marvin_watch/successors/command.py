@@ -13,12 +13,12 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.git_config import config_variables
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.worktree import forget_looks
+from marvin_watch.hooks.install import with_our_hooks
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors import signing
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
-from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.successors.repositories import forbid_pushes, repository_at, with_submodules
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.workspace import Work, confine, make_missing_folders, temporary_folder

@@ -22,6 +22,7 @@ from marvin_watch.base.death import LASTING
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
 from marvin_watch.handoff.findings import keep_notes
+from marvin_watch.hooks.install import with_our_hooks
 from marvin_watch.hooks.lease_view import load_activity, read_lease_view
 from marvin_watch.memory.ending import Facts, How, ending_of
 from marvin_watch.memory.lease import Lease
@@ -41,7 +42,6 @@ from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.environment import run_variables, without_agent_run
 from marvin_watch.successors.keeper_guard import is_keeper
-from marvin_watch.successors.own_hooks import with_our_hooks
 from marvin_watch.system import native, process_tree
 from marvin_watch.system.process import ref_to
 

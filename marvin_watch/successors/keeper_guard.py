@@ -69,10 +69,9 @@ class KeeperGuard:
 
     def _family(self) -> process_tree.Family:
         def build(document: dict[str, Any]) -> process_tree.Family:
-            leader = rebuilt(ProcessRef, document)
-            return process_tree.Family(
-                leader=leader.pid if leader.is_running() else None, spare=document.get("spare", ())
-            )
+            leader = rebuilt(ProcessRef, document, birth=document["birth"] or 0.0)
+            lives = leader.is_running() if leader.space else _lives_as_older_keeper_noted(leader)
+            return process_tree.Family(leader=leader.pid if lives else None, spare=document.get("spare", ()))
 
         with suppress(MarvinError):
             return home.load(self._folder.process, build, remedy="") or process_tree.Family()
@@ -81,3 +80,10 @@ class KeeperGuard:
 
 def is_keeper(process: psutil.Process) -> bool:
     return KEEPER_MODULE in process.cmdline()
+
+
+def _lives_as_older_keeper_noted(leader: ProcessRef) -> bool:
+    """A keeper of release 0.2.0 may still be at work. It noted no space, and the birth as psutil gives it."""
+    with suppress(psutil.Error, ValueError):
+        return leader.pid > 0 and psutil.Process(leader.pid).create_time() == leader.birth
+    return False

@@ -51,7 +51,7 @@ class ProcessRef(NamedTuple):
         return found.birth == self.birth or not (found.birth and self.birth)
 
 
-class Process(NamedTuple):
+class ProcessInfo(NamedTuple):
     """A living process, as the system shows it now."""
 
     pid: int
@@ -64,7 +64,7 @@ class Process(NamedTuple):
         return ProcessRef(self.pid, self.birth, process_space())
 
 
-def look_up(pid: int) -> Process | None:
+def look_up(pid: int) -> ProcessInfo | None:
     """None if it has ended, or is hidden from us."""
     return _from_proc(pid) if IS_CHEAP else _from_psutil(pid)
 
@@ -75,7 +75,7 @@ def ref_to(pid: int) -> ProcessRef:
     return found.ref() if found else ProcessRef()
 
 
-def ancestors(of: Process | None = None) -> Iterator[Process]:
+def ancestors(of: ProcessInfo | None = None) -> Iterator[ProcessInfo]:
     """Of this process unless another is given, the nearest first."""
     pid, seen = of.parent if of else os.getppid(), set()
     while pid not in seen and (found := look_up(pid)):
@@ -104,7 +104,7 @@ def is_our_space(space: str) -> bool:
 
 
 def program_name(process: "psutil.Process") -> str:
-    """As in `Process.name`."""
+    """As in `ProcessInfo.name`."""
     try:
         name = process.name()
     except OSError:  # psutil passes on the errors of Windows that it does not know.
@@ -112,7 +112,7 @@ def program_name(process: "psutil.Process") -> str:
     return name.lower().removesuffix(".exe")
 
 
-def _from_proc(pid: int) -> Process | None:
+def _from_proc(pid: int) -> ProcessInfo | None:
     with (
         suppress(OSError, IndexError),
         open(f"/proc/{pid}/stat", "rb") as stat,
@@ -122,14 +122,14 @@ def _from_proc(pid: int) -> Process | None:
         fields = rest.split()
         if fields[0] != "Z":
             argv = os.fsdecode(command.read(4096)).rstrip("\0").split("\0")
-            return Process(pid, int(fields[1]), float(fields[19]), name.lower().removesuffix(".exe"), argv)
+            return ProcessInfo(pid, int(fields[1]), float(fields[19]), name.lower().removesuffix(".exe"), argv)
     return None
 
 
-def _from_psutil(pid: int) -> Process | None:
+def _from_psutil(pid: int) -> ProcessInfo | None:
     import psutil
 
-    found = Process(pid, 0, 0.0, "", [])
+    found = ProcessInfo(pid, 0, 0.0, "", [])
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:

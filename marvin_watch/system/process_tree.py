@@ -15,7 +15,7 @@ from typing import NamedTuple
 import psutil
 
 from marvin_watch.system import native
-from marvin_watch.system.process import Process, look_up, program_name
+from marvin_watch.system.process import ProcessInfo, look_up, program_name
 
 SECONDS_TO_STOP = 5
 # The human's sessions and the fleet's workers live on these, whoever happened to start the server.
@@ -144,7 +144,7 @@ def commands_started(parent: int, after: float, before: float) -> list[str]:
     return commands
 
 
-def running_in(folder: Path, program: str) -> list[Process]:
+def running_in(folder: Path, program: str) -> list[ProcessInfo]:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -11,7 +11,7 @@ from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import begin_look_at, gather
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.survey import Survey
-from marvin_watch.memory.terms import Agent, Launch, StartedBy, Term, note_start
+from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
@@ -85,7 +85,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
 def _note_term(action: Spawn, survey: Survey, successor: Successor, folder: Path) -> None:
     run, where, cli = action.run, survey.project.home, cli_of(successor)
     agent = Agent(cli.name if cli else "", folder=str(folder), started_by=StartedBy.WATCHER)
-    launch = Launch(run.id, run.successor, survey.now, successor.may_edit)
+    launch = LaunchRecord(run.id, run.successor, survey.now, successor.may_edit)
     with suppress(LockBusy), where.lock():
         note_start(where, Term(run.term or "", run.agent, survey.now, agent, run.token, launch=launch))
 

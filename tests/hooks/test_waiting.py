@@ -9,7 +9,7 @@ import pytest
 from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.doctor.agents import check_hooks
 from marvin_watch.hooks.shell import edits
-from marvin_watch.memory.terms import Agent, Launch, StartedBy, Term, note_start
+from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import locked
 from tests.hooks.sessions import context, lease, refusal
@@ -104,9 +104,9 @@ def test_edits_are_refused_only_while_a_successor_that_can_edit_lives(cli, tool,
         return refusal(old.hook("PreToolUse", tool_name=tool, tool_input=arguments, **fields))
 
     with locked(lock):
-        note_start(site.project.home, successor._replace(launch=Launch("1", "next", 1, edits=False)))
+        note_start(site.project.home, successor._replace(launch=LaunchRecord("1", "next", 1, edits=False)))
         assert not refused()
-        note_start(site.project.home, successor._replace(launch=Launch("1", "next", 1, edits=True)))
+        note_start(site.project.home, successor._replace(launch=LaunchRecord("1", "next", 1, edits=True)))
         assert "marvin-watch take-back" in refused() and refused(agent_id="helper")
         assert not refusal(old.before("cat a"))
     assert not refused()

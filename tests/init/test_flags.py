@@ -8,7 +8,7 @@ from codecs import BOM_UTF8
 import pytest
 
 from marvin_watch import Marvin, MarvinError, agents
-from marvin_watch.hooks import settings_files
+from marvin_watch.hooks import install
 from marvin_watch.init import instructions
 from marvin_watch.project.home import Home
 from marvin_watch.project.settings import load_settings
@@ -79,8 +79,8 @@ def test_what_would_fail_is_found_before_anything_is_written(here, tmp_path, wis
 
 
 def test_ctrl_c_while_it_writes_waits_for_the_last_file(here, monkeypatch):
-    install = settings_files.install
-    monkeypatch.setattr(settings_files, "install", lambda *a: (os.kill(os.getpid(), signal.SIGINT), install(*a))[1])
+    real = install.install
+    monkeypatch.setattr(install, "install", lambda *a: (os.kill(os.getpid(), signal.SIGINT), real(*a))[1])
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -91,7 +91,7 @@ def test_ctrl_c_while_it_writes_waits_for_the_last_file(here, monkeypatch):
 
 
 def test_hooks_in_the_users_own_settings_are_not_added_again(here):
-    settings_files.install("claude", settings_files.user_file("claude"))
+    install.install("claude", install.user_file("claude"))
     Marvin.init(here.root, hooks=True)
     assert not (here.root / ".claude").exists() and (here.root / ".codex/hooks.json").exists()
 

@@ -6,11 +6,11 @@ from marvin_watch.base.account import Account
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending, Facts, How, died, ending_of
-from marvin_watch.memory.terms import Agent, Launch, Prompt, StartedBy, Term, Terms, load_terms, save_terms
+from marvin_watch.memory.terms import Agent, LaunchRecord, OpenPrompt, StartedBy, Term, Terms, load_terms, save_terms
 from marvin_watch.system.process import ProcessRef
 
 BY_HAND, CRASHED = Ending(How.BY_HAND), died(Death(Cause.CRASHED))
-LAUNCH = Launch("1-next", "next", 5, edits=True, files=("a.py",))
+LAUNCH = LaunchRecord("1-next", "next", 5, edits=True, files=("a.py",))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_no_words_make_an_ending_read_as_another(how):
 
 def test_a_term_is_loaded_as_it_was_saved(site):
     agent = Agent("claude", "s", "/t.jsonl", ProcessRef(7, 1.5, "here"), folder="/shop", started_by=StartedBy.WATCHER)
-    prompts = (Prompt(3, "May I?", "", "", "ls"),)
+    prompts = (OpenPrompt(3, "May I?", "", "", "ls"),)
     terms = Terms([Term("alpha@1", "alpha", 1, agent, "3f9a", CRASHED, LAUNCH, True, ("before",), prompts=prompts)])
     save_terms(site.project.home, terms)
     assert load_terms(site.project.home) == terms

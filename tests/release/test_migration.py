@@ -1,14 +1,19 @@
 """From the layout of the earlier releases to today's, with their own files and their own code."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
+import time
 import tomllib
 from itertools import count
 
 import pytest
 
+from marvin_watch.base.death import Cause
+from marvin_watch.hooks.witness import follow_holder
+from marvin_watch.memory.terms import load_terms
 from marvin_watch.project.config_text import with_secrets_apart
 from marvin_watch.project.home import TABLE, Home
 from marvin_watch.project.locate import open_project
@@ -16,6 +21,7 @@ from marvin_watch.project.settings import load_settings
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state import store
 from marvin_watch.successors.runs import Runs
+from tests.hooks.sessions import Session, lease
 from tests.support import release
 from tests.support.repository import Repository
 from tests.support.site import Site, wait_for
@@ -54,6 +60,30 @@ def test_every_file_arrives_and_none_stays(commit, tmp_path):
         "server": True,
         "guest": False,
     }
+
+
+def test_the_sessions_and_the_successors_become_terms(tmp_path):
+    terms = load_terms(release.stored_project(tmp_path / "shop", release.COMMITS["0.2.0"]).project.home)
+    assert [term.launch and term.launch.successor for term in terms] == ["mute", "broken", "spent", None]
+    assert "usage limit" in terms[2].launch.how and terms[2].agent.folder == "/srv/shop"
+    assert (terms.bound.agent.session, terms.bound.ending.death.cause) == ("session-1", Cause.USAGE_LIMIT)
+
+
+def test_a_session_that_is_at_work_stays_bound_and_its_kill_is_seen(tmp_path):
+    program = release.unpack(tmp_path / "release", release.COMMITS["0.2.0"]) or pytest.skip("It is not in this clone.")
+    site = Site(tmp_path / "shop", init=False)
+    subprocess.run([program, "init", "--agent", "alpha"], cwd=site.root, env=site.env, check=True)
+    agent, older = Session(site, "claude", {"MARVIN_WATCH_WATCH__QUIET_AFTER": "0.3s"}), shlex.quote(str(program))
+    try:
+        agent.run(f"{older} take", through=f"{older} hook")
+        assert (site.home / "inbox/sessions.json").exists()
+        taken = site.record("marvin/holding.alpha.json")["touched_at"]
+        agent.run("true")
+        assert agent.is_bound and site.record("marvin/holding.alpha.json")["touched_at"] != taken
+    finally:
+        agent.kill()
+    follow_holder(site.project, time.time_ns())
+    assert lease(site).death.cause is Cause.CRASHED
 
 
 def test_trust_that_a_successor_wrote_is_not_carried_over(tmp_path):

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from marvin_watch.base.errors import UsageError
 from marvin_watch.cli.output import print_json
-from marvin_watch.hooks import settings_files
+from marvin_watch.hooks import install
 from marvin_watch.project.locate import find_project
 
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("action", choices=["install", "uninstall"], help="add the hooks, or remove them")
-    known = ", ".join(settings_files.CLIS)
+    known = ", ".join(install.CLIS)
     parser.add_argument("cli", type=str.lower, help=f"the agent's program: {known}, or one that a package adds")
     parser.add_argument("--user", action="store_true", help="use its settings in your home folder, for every project")
     parser.add_argument("--print", action="store_true", help="show what `install` would add, and change nothing")
@@ -24,25 +24,25 @@ def run(args: Namespace) -> None:
     if not args.print:
         print(_install(args) if args.action == "install" else _uninstall(args))
     elif args.action == "install":
-        print_json({"hooks": {event: [group] for event, group in settings_files.entries(args.cli).items()}})
+        print_json({"hooks": {event: [group] for event, group in install.entries(args.cli).items()}})
     else:
         raise UsageError("--print goes with `hooks install`. Leave it out to uninstall.")
 
 
 def _install(args: Namespace) -> str:
     file = _file(args)
-    if settings_files.install(args.cli, file):
-        return f"Added the hooks to {file}.\n{settings_files.dialect(args.cli).after_install}"
+    if install.install(args.cli, file):
+        return f"Added the hooks to {file}.\n{install.dialect(args.cli).after_install}"
     return f"The hooks are already in {file}."
 
 
 def _uninstall(args: Namespace) -> str:
-    file, users = _file(args), settings_files.user_file(args.cli)
-    done = f"Removed the hooks from {file}." if settings_files.uninstall(file) else f"No hooks of ours are in {file}."
-    return done + (f"\n{users} has them; --user removes those." if settings_files.installed_command(users) else "")
+    file, users = _file(args), install.user_file(args.cli)
+    done = f"Removed the hooks from {file}." if install.uninstall(file) else f"No hooks of ours are in {file}."
+    return done + (f"\n{users} has them; --user removes those." if install.installed_command(users) else "")
 
 
 def _file(args: Namespace) -> Path:
     if args.user:
-        return settings_files.user_file(args.cli)
-    return settings_files.project_file(args.cli, find_project(args.folder).root)
+        return install.user_file(args.cli)
+    return install.project_file(args.cli, find_project(args.folder).root)

@@ -1,11 +1,11 @@
 import json
 import subprocess
+import sysconfig
 
 import pytest
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.hooks import settings_files
-from marvin_watch.hooks.settings_files import CLIS, install, installed, project_file, uninstall
+from marvin_watch.hooks.install import CLIS, install, installed, installed_command, project_file, uninstall
 from tests.endings.samples import sample
 
 THEIRS = {
@@ -78,10 +78,10 @@ def test_a_moved_program_is_updated_in_place(file, tmp_path, monkeypatch):
     settings["hooks"]["Stop"] += THEIRS["hooks"]["Stop"]
     file.write_text(json.dumps(settings))
 
-    monkeypatch.setattr(settings_files.sysconfig, "get_path", lambda name: str(program.parent))
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(program.parent))
     install("codex", file)
 
-    assert settings_files.installed_command(file) == [str(program), "hook", "--cli", "codex"]
+    assert installed_command(file) == [str(program), "hook", "--cli", "codex"]
     assert json.loads(file.read_text())["hooks"]["Stop"][1:] == THEIRS["hooks"]["Stop"]
 
 

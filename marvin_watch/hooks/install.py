@@ -1,4 +1,4 @@
-"""Our entries in the agent CLIs' settings files. Everything else in them is kept."""
+"""Giving an agent CLI our hooks: in its settings file, where all else is kept, or by flags for one run."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import sysconfig
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -193,3 +194,18 @@ def _unusable(file: Path, why: str) -> MarvinError:
         f"{file} was left as it is: {why}.\n",
         "Mend it and try again, or edit it by hand: `marvin-watch hooks install CLI --print` shows our entries.",
     )
+
+
+def with_our_hooks(argv: Sequence[str], env: Mapping[str, str], cwd: Path, folder: Path) -> list[str]:
+    """Our hooks for one run, where they are not installed. `folder` must last as long as the run."""
+    name = agents.vendor_of(argv)
+    cli = agents.named(name) if name else None
+    if not cli or not cli.hooks:
+        return list(argv)
+    hooks = cli.hooks
+    config_folder = cli.config_folder(env)
+    for file in (project_file(cli.name, cwd), config_folder / hooks.file):
+        command = installed_command(file)
+        if command and native.find_program(command[0], env) and hooks.is_trusted(file, argv, config_folder):
+            return list(argv)  # They would fire twice.
+    return [argv[0], *hooks.flags(entries(cli.name), argv, folder), *argv[1:]]
