@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from marvin_watch import Marvin
 from marvin_watch.base.errors import MarvinError, UsageError
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import parse_duration
 from marvin_watch.snapshots.diff import ChangedFile
 from marvin_watch.web import diffs, metrics, pages
@@ -279,7 +280,7 @@ def _message(
 ) -> Response:
     """A page for a browser, and JSON for a program or for the page's own script. The page gives back what was typed."""
     if not _is_browser(request):
-        return JSONResponse({"ok": status == 200, "message": text}, status, headers)
+        return JSONResponse({"ok": status == 200, "message": masked(text)}, status, headers)
     page = pages.render("message", status=HTTPStatus(status), text=text, form=form or {})
     return HTMLResponse(page, status, headers)
 

@@ -16,6 +16,7 @@ from markupsafe import Markup
 
 from marvin_watch import phrases
 from marvin_watch.base.run_ids import launch_of, successor_of
+from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.base.times import SECOND
 
@@ -76,4 +77,4 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {"say": phrases, "style": Markup(_STYLE), "new_key": lambda: secrets.token_hex(8)}
 _TEMPLATES.filters |= {"counted": count, "one_line": one_line, "blocks": _blocks, "quote": quote}
 _TEMPLATES.filters["launched"] = lambda run: datetime.fromtimestamp(launch_of(run) // SECOND, UTC)
-_TEMPLATES.filters["successor"] = successor_of
+_TEMPLATES.filters |= {"successor": successor_of, "masked": masked}

@@ -46,7 +46,7 @@ def shown(site):
     ]
     outputs = {" ".join(words): site.run(*words, code=None).stdout for words in commands}
     with serving(site) as web:
-        for path in ("/p/shop", "/p/shop/handoff", "/p/shop/report.json"):
+        for path in ("/p/shop", "/p/shop/handoff", "/p/shop/diff", "/p/shop/undo", "/p/shop/report.json"):
             answer = web.ask(path)
             assert answer.status == 200
             outputs[path] = answer.text
