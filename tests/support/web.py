@@ -145,7 +145,12 @@ class Past:
         ]
         work = {"commits": commits, "commit_count": len(commits), "file_count": len(fields.get("files_changed", ()))}
         self._log(
-            "ended", successor=successor, run=run, started=render(started), cause=cause, masked=True, **work, **fields
+            "ended",
+            successor=successor,
+            run=run,
+            started=render(started),
+            cause=cause,
+            **({"masked": True} | work | fields),
         )
 
     def save(self, **policy_state):

@@ -217,6 +217,13 @@ def test_what_a_refused_form_held_is_given_back_and_every_message_can_be_read(si
         assert re.findall(r"Word (\d)", web.ask("/").text) == list("54321")
 
 
+def test_what_an_earlier_release_stored_of_a_run_is_masked(site):
+    past = Past(site, minutes_ago=60)
+    past.run("spare", 5, ["Use ghp_" + "a1B2" * 9], masked=None)
+    past.save()
+    assert Marvin.open(site.root).report().runs[0].commits[0].subject == "Use [masked]"
+
+
 def test_a_log_is_paged_without_a_gap_or_a_repeat(site):
     folder = log_of(site, "1-spare", "".join(f"{number} {'x' * 999}\n" for number in range(3000, 6000)))
     folder.older_log.write_text("".join(f"{number} {'x' * 999}\n" for number in range(3000)))
