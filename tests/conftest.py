@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,12 @@ settings.load_profile("seeded")
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_finish():
+    """All that is loaded by now lasts, so the garbage collector need not go through it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -74,6 +81,7 @@ def watch():
     yield start
     for watcher in watchers:
         watcher.kill()
+        print(f"A watcher, which ended with {watcher.process.returncode}:\n{watcher.log}")  # Shown if the test fails.
     for watcher in watchers:
         end_runs(watcher.site)
         assert "Traceback" not in watcher.log, watcher.log

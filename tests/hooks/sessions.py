@@ -11,6 +11,7 @@ from uuid import uuid4
 from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.memory.terms import load_terms
 from tests.endings.samples import sample
+from tests.support import forking_shell, warm
 from tests.support.site import MARVIN_WATCH
 
 _PROGRAM = """
@@ -19,6 +20,12 @@ for line in sys.stdin:
     command, text = json.loads(line)
     done = subprocess.run(command, shell=True, input=text, capture_output=True, text=True)
     print(json.dumps([done.returncode, done.stdout, done.stderr]), flush=True)
+"""
+_FORKING_PROGRAM = f"""
+import json, runpy, sys
+run = runpy.run_path({forking_shell.__file__!r})["run"]
+for line in sys.stdin:
+    print(json.dumps(run(*json.loads(line))), flush=True)
 """
 _GEMINI_NAMES = {
     "UserPromptSubmit": "BeforeAgent",
@@ -33,8 +40,9 @@ HOOK = shlex.join([*MARVIN_WATCH, "hook"])
 class Session:
     def __init__(self, site, cli, env, wrapper=()):
         self.site, self.cli, self.id = site, cli, str(uuid4())
+        program = _FORKING_PROGRAM if warm.may_fork(site.env | env) else _PROGRAM
         self.process = subprocess.Popen(
-            [*wrapper, sys.executable, "-c", _PROGRAM, cli],
+            [*wrapper, sys.executable, "-c", program, cli],
             cwd=site.root,
             env=site.env | env,
             stdin=subprocess.PIPE,

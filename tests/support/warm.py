@@ -1,9 +1,10 @@
 """The command line and the sender of alerts, each in a process that is forked from a warm interpreter.
 
 Imports are most of what they cost. All else is as after an exec: an own id, folder, variables, streams, signals and
-exit. Hooks, keepers and the commands that agents run still start afresh, and so does everything outside pytest.
+exit. Keepers and the commands that successors run still start afresh, and so does everything outside pytest.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -42,11 +43,14 @@ def serving():
         yield
 
 
+def may_fork(env):
+    """Whether forks are in use, and one would behave as a new interpreter does with these variables."""
+    return bool(_servers) and env.get("LANG") == _LANG and not any(name.startswith(_READ_AT_START) for name in env)
+
+
 def _can_fork(command, env):
-    """Whether it is `python -m MODULE ...` or `python SCRIPT ...`, and a fork would behave alike."""
     is_python = command[0] == sys.executable and (command[1] == "-m" or command[1].endswith(".py"))
-    starts_alike = env.get("LANG") == _LANG and not any(name.startswith(_READ_AT_START) for name in env)
-    return _servers and is_python and starts_alike
+    return is_python and may_fork(env)
 
 
 class Forked:
@@ -232,6 +236,24 @@ def _become(request, streams):
         runpy.run_path(words[0], run_name="__main__")
 
 
+def _run_and_exit(request, streams):
+    """It waits for its threads as Python does, but does not take its modules apart: that costs more than the work."""
+    code = 1
+
+    @atexit.register
+    def leave():
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(code)
+
+    try:
+        _become(request, streams)
+        code = 0
+    except SystemExit as end:
+        code = end.code or 0
+
+
 if __name__ == "__main__":
     select.select([0], [], [])  # Nothing is loaded until it is needed.
     with socket.socket(fileno=os.dup(0)) as first:
@@ -239,4 +261,4 @@ if __name__ == "__main__":
             sys.exit()
     {"commands": _load_commands, "senders": _load_apprise}[sys.argv[1]]()
     gc.freeze()
-    _become(*_serve())
+    _run_and_exit(*_serve())

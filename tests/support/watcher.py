@@ -66,7 +66,13 @@ class Watcher:
         def what():
             return f"{event} {fields} x{times} in:\n{self.log}"
 
-        return wait_for(lambda: self.events(event, **fields)[times - 1 :], what, patience)[0]
+        def found():
+            has_ended = not self._reader.is_alive()
+            events = self.events(event, **fields)[times - 1 :]
+            assert events or not has_ended, f"The watcher ended without {what()}"
+            return events
+
+        return wait_for(found, what, patience)[0]
 
     def states(self):
         return [entry["state"] for entry in self.events("state")]
