@@ -8,7 +8,9 @@ import sys
 import traceback
 from tempfile import TemporaryFile
 
-_OURS = re.compile(rf"(?:marvin-watch|{re.escape(sys.executable)} -m marvin_watch) ((?:hook|brief|beat|take|release)\b[\w .,'\"-]*)")
+_OURS = re.compile(
+    rf"(?:marvin-watch|{re.escape(sys.executable)} -m marvin_watch) ((?:hook|brief|beat|take|release)\b[\w .,'\"-]*)"
+)
 
 
 def run(command, text):
