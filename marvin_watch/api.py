@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from marvin_watch.results import History, Log, Report, Status
     from marvin_watch.state.halting import Stopped
     from marvin_watch.state.history import Timeline
+    from marvin_watch.state.queueing import HandedOver, Queue
     from marvin_watch.state.status import Reporter
     from marvin_watch.state.status import Status as Look
     from marvin_watch.state.telling import Said, Told
@@ -296,6 +297,26 @@ class Marvin:
         from marvin_watch.state import telling
 
         return telling.said(self._find())
+
+    def queue(self, text: str | None = None, drop: int | None = None) -> "Queue":
+        """Adds a task or drops one, if asked to. Returns all of them."""
+        from marvin_watch.state import queueing
+
+        if text is not None and drop is not None:
+            raise UsageError("Either add a task or drop one, not both at once.")
+        added = None
+        if text is not None:
+            added = queueing.add(self._signing()[0], _checked("text", _text, text), by_holder=bool(self._token))
+        if drop is not None:
+            queueing.drop(self._signing()[0], drop, by_holder=bool(self._token))
+        look = self._look()
+        return queueing.Queue(queueing.all_listed(look.evidence.tasks), look.queue_waits_for, added)
+
+    def hand_over(self) -> "HandedOver":
+        from marvin_watch.state import queueing
+
+        task = queueing.hand_over(*self._signing(), by_holder=bool(self._token))
+        return queueing.HandedOver(task, self._look().next_step)
 
     def listen(self) -> str:
         """For the holder: what the human has said that no holder has heard, ready for a prompt."""

@@ -151,6 +151,14 @@ class Need(_Result, frozen=True):
     text: str
 
 
+class Task(_Result, frozen=True):
+    id: int
+    text: str
+    state: str
+    summary: str | None
+    check: str
+
+
 class Report(_Result, frozen=True):
     project: str
     outcome: str
@@ -160,6 +168,7 @@ class Report(_Result, frozen=True):
     summary: str | None
     objective: str | None
     next: str | None
+    tasks: tuple[Task, ...]
     waiting: Waiting | None
     needs_you: tuple[Need, ...]
     warnings: tuple[Warning, ...]

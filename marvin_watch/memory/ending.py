@@ -11,6 +11,8 @@ class How(Enum):
     RELEASED = "released"  # The holder stepped down.
     DIED = "died"
     BY_HAND = "by-hand"  # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
+    LEFT = "left"  # The same, of a session whose task we follow. Nothing is launched.
+    UNBEGUN = "unbegun"  # The agent CLI failed before its session began.
     STOPPED = "stopped"  # The human ran `stop`.
     UNDONE = "undone"  # The human ran `undo`.
     DONE = "done"  # The holder ran `done`.

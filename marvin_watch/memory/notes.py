@@ -26,6 +26,8 @@ _WAITING = "waiting for the human since "
 # Each follows "released: ", and the holder's own words may follow it in turn.
 _PHRASES = {
     How.BY_HAND: "by hand",
+    How.LEFT: "left by the human",
+    How.UNBEGUN: "its session never began",
     How.STOPPED: "stopped by the human",
     How.UNDONE: "undone by the human",
     How.DONE: "finished the work",

@@ -11,6 +11,8 @@ from marvin_watch.memory.arrivals import load_arrivals
 from marvin_watch.memory.lease import current_lease
 from marvin_watch.memory.pages import Memory, read_memory
 from marvin_watch.memory.situation import Sighting, Situation, assess
+from marvin_watch.memory.task_store import has_fleet, page_of_task, tasks_in
+from marvin_watch.memory.tasks import Tasks
 from marvin_watch.memory.terms import load_local_term
 from marvin_watch.project.cache import open_fleet, save_fleet
 from marvin_watch.project.locate import Project
@@ -27,6 +29,8 @@ class Survey(NamedTuple):
     memory: Memory
     fleet: Fleet
     situation: Situation
+    tasks: Tasks = Tasks()
+    has_fleet: bool = False
 
 
 class Surveyor:
@@ -61,7 +65,10 @@ class Surveyor:
         self.arrivals.unseen_since = max(self._surveyed + 1, now - _EVENT_DELAY)
         situation = assess(memory, local, sightings, self.arrivals, project.rules, now, self.fleet.approvals())
         self.arrivals, self._unassessed, self._surveyed = situation.arrivals or self.arrivals, {}, now
-        return Survey(project, now, membership, memory, self.fleet, situation)
+        tasks, in_fleet = tasks_in(project, memory, lease, situation.local, now), has_fleet(project)
+        if not in_fleet:
+            situation = situation._replace(page=page_of_task(situation.page, tasks))
+        return Survey(project, now, membership, memory, self.fleet, situation, tasks, in_fleet)
 
 
 def _sightings(entries: dict[str, Entry], answered: int) -> list[Sighting]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from marvin_watch.memory.lease import (
 )
 from marvin_watch.memory.notes import Note
 from marvin_watch.memory.pages import read_memory
+from marvin_watch.memory.task_store import has_fleet, keep_tasks, tasks_in
+from marvin_watch.memory.tasks import Steps, Tasks
 from marvin_watch.memory.terms import LocalTerm, is_supervised, load_local_term, needed_permit, save_local_term
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
@@ -77,6 +80,11 @@ class Writer:
     @property
     def holds(self) -> bool:
         return self.owns_term and self.lease is not None and not self.lease.released
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        """As they were before this write."""
+        return tasks_in(self.project, self.memory, self.lease, self.local, self.now)
 
     @property
     def standing(self) -> str:
@@ -132,7 +140,7 @@ class Writer:
             self._write_page(sections, next_stamp(self.memory, self.agent, self.now, new_term=False))
             saved = "Your brief was saved, but you are not in charge."
             raise PageSavedAside("\n".join([f"{holder} {STOP}", saved, *self.warnings]))
-        before = self._page_to_edit()
+        before = self._page_to_edit() | self._steps_of_task()
         if self.holds and self.lease and self.lease.starting and not append:
             changes = self._keeping_the_plan(changes, before.get("next", "").strip())
         stamp = self._hold(Note())  # First: text that is refused is a heartbeat all the same.
@@ -169,6 +177,15 @@ class Writer:
     def _page_to_edit(self) -> dict[str, str]:
         own = page_of_term(self.memory, self.lease) if self.holds and self.lease else None
         return own.sections() if own else first_page(self.memory, self.leading)
+
+    def _steps_of_task(self) -> dict[str, str]:
+        """A new task starts with none of what the brief says of the last."""
+        brief, task = self.leading and self.leading.brief, self.tasks.current
+        if not brief or brief.updated_at != self.tasks.seen.brief or has_fleet(self.project):
+            return {}
+        steps = task.steps if task and task.goes_on_in(self.term if self.holds else "") else Steps()
+        own = brief.sections()
+        return {name: text for name, text in steps._asdict().items() if text != own[name]}
 
     def _keeping_the_plan(self, changes: dict[str, str], plan: str) -> dict[str, str]:
         """A successor's first word says what it will do first, which is not all that is left to do."""
@@ -237,6 +254,8 @@ class Writer:
         else:
             began_from = self.leading.agent if self.leading else None
             local = LocalTerm(self.term, began_from, self.token, confirms)
+            with suppress(OSError):  # In a sandbox. This term's holding replaces the one that said how the last ended.
+                keep_tasks(self.project.home, self.tasks)
             record_handover(self.project.home, self.lease, self.term, stamp, to_successor=not confirms)
         # The token first: a term must never be seen without it.
         if local != self.local:

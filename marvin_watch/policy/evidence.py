@@ -8,6 +8,7 @@ from marvin_watch.base.death import Death
 from marvin_watch.base.usage import NO_USAGE, Usage
 from marvin_watch.channel.fleet import Workload
 from marvin_watch.memory.situation import Situation
+from marvin_watch.memory.tasks import Tasks
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ class Evidence:
     pause: Pause = Pause()
     acked: frozenset[str] = frozenset()
     dry_run: bool = False
+    tasks: Tasks = field(default_factory=Tasks)
+    has_fleet: bool = False
     stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
     task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
     mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.

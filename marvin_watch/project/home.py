@@ -135,6 +135,9 @@ class Home:
     copies = Stored("copies", term=True)
     term_inbox = Stored("inbox", term=True)
     terms = Stored("inbox/terms.json", term=True, was="human/terms.json")
+    tasks = Stored("inbox/tasks.json", term=True)
+    damaged_tasks = Stored("tasks.damaged.json", term=True)
+    calls = Stored("calls", term=True)  # An empty file for each tool call that is open in the holder's session.
     activity = Stored("activity.json", term=True, was="activity.json")
     handover = Stored("handover.json", term=True, was="human/handover.json")
     notes = Stored("notes.json", term=True, was="human/notes.json")

@@ -7,6 +7,8 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import parse_duration
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.memory.own_records import write_record
+from marvin_watch.memory.task_store import keep_tasks, read_tasks
+from marvin_watch.memory.tasks import Parked
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.project import home
@@ -52,6 +54,22 @@ def stop(project: Project, agent: str, now: int) -> tuple[int, str | None]:
         before = _latest_pause(project)
         duration = max(parse_duration(DEFAULT_PAUSE), before.until - now)
         return now + duration, _pause(project, agent, before, duration, now, stops=True)
+
+
+def end_stop(project: Project, agent: str, now: int) -> int:
+    """The human is back, which ends a pause that came from `stop`. Returns when any other pause ends, or 0."""
+    with project.home.lock():
+        before, keyring = _latest_pause(project), _keyring(project)
+        if now >= before.until:
+            return 0
+        if not keyring or stopped_at(project, keyring) != before.set_at:
+            return before.until
+        # Unlike `unpause`, this does not take the stopped task up.
+        tasks = read_tasks(project, now)
+        if tasks.current and tasks.current.parked is Parked.STOPPED:
+            keep_tasks(project.home, tasks.with_changed(tasks.current._replace(parked=Parked.LEFT)))
+        _pause(project, agent, before, 0, now, stops=False)
+        return 0
 
 
 def _latest_pause(project: Project) -> Pause:

@@ -31,15 +31,20 @@ class Stopped(NamedTuple):
 
 def stop(project: Project, agent: str) -> Stopped:
     until, unshared = controls.stop(project, agent, time.time_ns())
+    runs = end_successors(project)
+    holder = None
+    with suppress(MarvinError, OSError):
+        holder = holder_of(project, time.time_ns())
+    return Stopped(tuple(run.successor for run in runs), datetime.fromtimestamp(until / SECOND, UTC), unshared, holder)
+
+
+def end_successors(project: Project) -> list[Run]:
     end(project, runs := living(project))
     for run in runs:
         with suppress(MarvinError, OSError), writing(project, run.agent, run.token) as writer:  # Or the watcher will.
             if writer.holds:
                 writer.release(Ending(How.STOPPED))
-    holder = None
-    with suppress(MarvinError, OSError):
-        holder = holder_of(project, time.time_ns())
-    return Stopped(tuple(run.successor for run in runs), datetime.fromtimestamp(until / SECOND, UTC), unshared, holder)
+    return runs
 
 
 def living(project: Project) -> list[Run]:

@@ -75,6 +75,8 @@ class Observer:
             peers=self._peers(keyring, now),
             pause=pause,
             acked=acked,
+            tasks=survey.tasks,
+            has_fleet=survey.has_fleet,
             stopped_at=controls.stopped_at(project, keyring) if now < pause.until else 0,
             task_noted=task_noted,
             mid_turn=mid_turn,

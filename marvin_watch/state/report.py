@@ -12,6 +12,7 @@ from marvin_watch.memory.ending import How
 from marvin_watch.policy.verdict import State, summary_of
 from marvin_watch.snapshots.store import Store
 from marvin_watch.state.history import Timeline
+from marvin_watch.state.queueing import all_listed
 from marvin_watch.state.status import Status, rfc_3339
 from marvin_watch.successors.reading import LogReader
 from marvin_watch.successors.run_folder import RunFolder
@@ -49,6 +50,7 @@ def report(status: Status, past: Timeline) -> Json:
         "summary": summary and _words(summary),
         "objective": _words(brief.objective) if brief else None,
         "next": _words(brief.next) if brief else None,
+        "tasks": [task._asdict() for task in all_listed(status.evidence.tasks)],
         "waiting": now["waiting"],
         "needs_you": needs,
         "warnings": warnings,

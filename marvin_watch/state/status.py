@@ -20,6 +20,7 @@ from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.policy.launching import held_until
 from marvin_watch.policy.plan import FORGET_PEER_AFTER, Plan, holder_in_words, reason_in_words
 from marvin_watch.policy.state import PolicyState
+from marvin_watch.policy.tasking import queue_waits_for
 from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.policy.waiting import wait_in
 from marvin_watch.project.cache import save_fleet
@@ -108,6 +109,11 @@ class Status:
         if any(peer.state == "heard" for peer in self.peers()):
             return "No watcher runs on this machine, so another machine's decides what happens next."
         return "Nothing is launched and no alert is sent until a watcher runs: `marvin-watch watch` starts one."
+
+    @property
+    def queue_waits_for(self) -> str | None:
+        words = queue_waits_for(self._plan())
+        return f"{words} {self.next_step}" if words and not self.watcher_running else words
 
     def _plan(self) -> Plan:
         """As the watcher will have it at its next look, in its own environment."""

@@ -31,15 +31,19 @@ class Said(NamedTuple):
     delivered: bool
 
 
-def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool) -> Told:
+def refuse_agents(command: str, *, by_holder: bool) -> None:
     sign = sign_of_an_agent()
     if by_holder and not sign:
         sign = "it is the agent in charge"
     if sign:
         raise MarvinError(
-            f"`tell` speaks as the human, and this is taken for an agent: {sign}.\n",
+            f"`{command}` speaks as the human, and this is taken for an agent: {sign}.\n",
             "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
         )
+
+
+def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool) -> Told:
+    refuse_agents("tell", by_holder=by_holder)
     kept = _fit_to_keep(text)
     keyring, give_up = read_membership(project).keyring, time.monotonic() + wait / SECOND
     with project.home.lock():

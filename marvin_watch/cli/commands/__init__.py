@@ -18,6 +18,8 @@ GROUPS = {
         "history": ("Show a timeline of who worked, who died, and the alerts.", "history --since 12h"),
         "web": ("Serve the report and the controls as a web page.", "web ~/shop ~/blog --port 4242"),
         "tell": ("Send a message to the agent in charge, and its successors.", 'tell "Leave the schema alone"'),
+        "queue": ("Add a task for a successor, or list the tasks.", 'queue "Add a CSV export"'),
+        "hand-over": ("Give the open or parked task to a successor now.", "hand-over"),
         "take-back": ("End the successor, and continue its session yourself.", "take-back"),
         "stop": ("End the successor, and start no other for a while.", "stop"),
         "pause": ("For a while, start no successor and report no death.", "pause --for 2h"),

@@ -1,0 +1,236 @@
+"""What the human wants done, and each step that a task can take. Pure. `task_store.py` keeps the tasks."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+MOST_QUEUED, MAX_TASK_BYTES = 100, 16_000
+_CLOSED_KEPT, _IDS_KEPT = 50, 100
+
+
+class TaskState(StrEnum):
+    QUEUED = auto()
+    OPEN = auto()
+    PARKED = auto()
+    FINISHED = auto()
+    STUCK = auto()
+
+
+class Origin(StrEnum):
+    PROMPT = auto()
+    BRIEF = auto()
+    QUEUE = auto()
+    TELL = auto()
+    UNKNOWN = auto()  # An agent died, and nothing says what it was asked.
+
+
+class Turn(StrEnum):
+    """Where the work on a task was last seen to stand."""
+
+    UNSEEN = auto()  # Only its brief can say.
+    WORKING = auto()
+    BACKGROUND = auto()  # The turn is over, and the session waits for its own job or wake-up.
+    ENDED = auto()
+    ASKED = auto()  # The turn ended in a question.
+    INTERRUPTED = auto()
+    HANDED = auto()  # A successor is to take it up.
+    ON_RUN = auto()  # A successor of this machine's has it, or had it last.
+
+
+class Parked(StrEnum):
+    LEFT = auto()  # Its session was ended, or another task took its place.
+    STOPPED = auto()
+    UNDONE = auto()
+
+
+class Steps(NamedTuple):
+    """The sections of the brief that speak of one task. The others hold for the whole project."""
+
+    objective: str = ""
+    deadline: str = ""
+    in_flight: str = ""
+    waiting_on_human: str = ""
+    next: str = ""
+
+
+class Task(NamedTuple):
+    id: int
+    text: str  # The human's words, or a brief's objective. Masked.
+    origin: Origin
+    state: TaskState = TaskState.OPEN
+    began: int = 0  # When it was first opened. Nothing that was said before belongs to it.
+    since: int = 0  # When its state last changed.
+    summary: str = ""  # The agent's words at `done`.
+    check: str = "none"
+    is_done: bool = False  # Finished by `done`. One whose turn just ended with no steps left can go on.
+    parked: Parked = Parked.LEFT
+    left_uncommitted: bool = False  # When it got stuck.
+
+    term: str = ""  # The last that worked on it.
+    runs: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ()
+    steps: Steps = Steps()
+
+    session: str = ""  # The human's.
+    spoke: int = 0  # The human's last words in that session.
+    turn: Turn = Turn.UNSEEN
+    turn_at: int = 0
+    todos: int = 0  # Those that were open when the turn ended.
+    planning: bool = False  # The human has not allowed edits yet.
+    question: str = ""  # Like `error`, an agent's words: for alerts and pages, and never for a prompt.
+    error: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state is TaskState.OPEN
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.todos or self.steps.next.strip())
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Its session has ended its turn, and hears nothing until the human types."""
+        return self.turn in (Turn.ENDED, Turn.ASKED, Turn.INTERRUPTED)
+
+    @property
+    def is_unclaimed(self) -> bool:
+        """No agent that we can see has worked on it, so a session's first prompt is about this task."""
+        waits = self.turn is Turn.UNSEEN or (self.turn is Turn.HANDED and self.origin is Origin.TELL)
+        return self.is_open and waits and not self.session
+
+    def goes_on_in(self, term: str) -> bool:
+        """Whether a brief or a death in that term is this task's."""
+        if self.state is not TaskState.FINISHED:
+            return True
+        return not self.is_done and (self.term == term or self.origin is Origin.BRIEF)
+
+    def to(self, state: TaskState, now: int) -> "Task":
+        if state is self.state:
+            return self
+        task = self._replace(state=state, since=now, parked=Parked.LEFT, left_uncommitted=False)
+        return task._replace(began=self.began or now, is_done=False, summary="") if task.is_open else task
+
+    def at_turn(self, turn: Turn, now: int) -> "Task":
+        return self if turn is self.turn else self._replace(turn=turn, turn_at=now, question="")
+
+    def parked_by(self, why: Parked, now: int) -> "Task":
+        return self.to(TaskState.PARKED, now)._replace(parked=why)
+
+    def handed(self, now: int) -> "Task":
+        return self.to(TaskState.OPEN, now).at_turn(Turn.HANDED, now)
+
+    def working(self, now: int) -> "Task":
+        """Its session is at work with no word from the human, which takes up nothing that was parked or done."""
+        if self.is_done or self.state not in (TaskState.OPEN, TaskState.FINISHED) or self.turn is Turn.HANDED:
+            return self
+        return self.to(TaskState.OPEN, now).at_turn(Turn.WORKING, now)._replace(error="")
+
+    def turn_ended(self, now: int, *, question: str, todos: int, background: bool) -> "Task":
+        if not self.is_open or self.turn is Turn.HANDED:
+            return self
+        turn = Turn.ASKED if question else Turn.BACKGROUND if background else Turn.ENDED
+        task = self._replace(turn=turn, turn_at=now, question=question, todos=todos)
+        return task.to(TaskState.FINISHED, now) if turn is Turn.ENDED and not task.has_steps else task
+
+    def left(self, now: int) -> "Task":
+        """The human has ended its session, or has turned to something else."""
+        if not self.is_open:
+            return self
+        if self.origin is Origin.QUEUE and not self.runs and not self.session:
+            return self.to(TaskState.QUEUED, now)._replace(turn=Turn.UNSEEN, began=0)
+        is_over = self.turn in (Turn.ENDED, Turn.ASKED, Turn.UNSEEN) and not self.has_steps
+        return self.to(TaskState.FINISHED if is_over else TaskState.PARKED, now)
+
+
+class Seen(NamedTuple):
+    """The records that the tasks have been brought up to. Each counts once."""
+
+    term: str = ""
+    brief: int = 0
+    release: str = ""
+    stop: int = 0
+    messages: tuple[str, ...] = ()
+
+
+class Tasks(NamedTuple):
+    all: tuple[Task, ...] = ()  # The oldest first.
+    current_id: int = 0
+    last_id: int = 0
+    seen: Seen = Seen()
+    fault: str = ""  # Why those that were stored could not be read.
+
+    @property
+    def current(self) -> Task | None:
+        """The one that is open, or else the last that was. The notes and the brief speak of it."""
+        return self.by_id(self.current_id)
+
+    @property
+    def open(self) -> Task | None:
+        return self.current if self.current and self.current.is_open else None
+
+    def by_id(self, id: int) -> Task | None:
+        return next((task for task in self.all if task.id == id), None)
+
+    def in_state(self, state: TaskState) -> list[Task]:
+        return [task for task in self.all if task.state is state]
+
+    def with_changed(self, task: Task) -> "Tasks":
+        return self._replace(all=tuple(task if each.id == task.id else each for each in self.all))
+
+    def without(self, id: int) -> "Tasks":
+        return self._replace(all=tuple(task for task in self.all if task.id != id))
+
+    def with_current(self, task: Task, now: int) -> "Tasks":
+        """Only one task is open at a time, so the one before it is left."""
+        tasks = self.with_changed(self.open.left(now)) if self.open and self.open.id != task.id else self
+        return tasks.with_changed(task)._replace(current_id=task.id)
+
+    def with_queued(self, text: str, now: int) -> "Tasks":
+        return self._with_new(Task(self.last_id + 1, text, Origin.QUEUE, TaskState.QUEUED, since=now))
+
+    def with_opened(self, text: str, origin: Origin, now: int) -> "Tasks":
+        task = Task(self.last_id + 1, text, origin, began=now, since=now, term=self.seen.term)
+        return self._with_new(task).with_current(task, now)
+
+    def prompted(self, text: str, sessions: tuple[str, ...], now: int) -> "Tasks":
+        """The human has typed. `sessions` is that session, and then its own earlier ones, before each /clear."""
+        tasks, task = self, self._continued_by(sessions)
+        if task is None:
+            tasks = self.with_opened(text, Origin.PROMPT, now)
+            task = tasks.all[-1]
+        task = task.to(TaskState.OPEN, now).at_turn(Turn.WORKING, now)
+        task = task._replace(text=task.text or text, session=sessions[0], spoke=now, term=self.seen.term, error="")
+        return tasks.with_current(task, now)
+
+    def next_for_hand_over(self) -> Task | None:
+        """The open task, or else the last that was parked, the first in the queue, or the last that got stuck."""
+        parked, stuck = (
+            sorted(self.in_state(state), key=lambda task: task.since)[-1:]
+            for state in (TaskState.PARKED, TaskState.STUCK)
+        )
+        return next(iter([*self.in_state(TaskState.OPEN), *parked, *self.in_state(TaskState.QUEUED), *stuck]), None)
+
+    def in_the_way(self) -> Task | None:
+        """The task that the queue waits for."""
+        stuck = (task for task in self.in_state(TaskState.STUCK) if task.left_uncommitted)
+        return next(iter([*self.in_state(TaskState.OPEN), *self.in_state(TaskState.PARKED), *stuck]), None)
+
+    def _continued_by(self, sessions: tuple[str, ...]) -> Task | None:
+        if self.open and (self.open.session in sessions or self.open.is_unclaimed):
+            return self.open
+        own = [task for task in self.all if task.session == sessions[0]]
+        return own[-1] if own and not own[-1].is_done else None
+
+    def _with_new(self, task: Task) -> "Tasks":
+        """Of finished tasks the oldest are forgotten, and none keeps its brief."""
+        finished = [each.id for each in self.in_state(TaskState.FINISHED) if each.id != self.current_id]
+        kept = (
+            each._replace(steps=Steps()) if each.id in finished else each
+            for each in self.all
+            if each.id not in finished[:-_CLOSED_KEPT]
+        )
+        return self._replace(all=(*kept, task), last_id=task.id)
+
+
+def with_id(ids: tuple[str, ...], id: str) -> tuple[str, ...]:
+    return ids if id in ids else (*ids, id)[-_IDS_KEPT:]
