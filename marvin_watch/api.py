@@ -326,13 +326,14 @@ class Marvin:
 
     def wake(self, name: str | None = None) -> tuple[str, ...]:
         """The successors whose rest this ended."""
-        from marvin_watch.state import wakes
+        from marvin_watch.state import budget_store
 
-        home, before = self._signing()[0].home, self.status().successors
+        home, status = self._signing()[0].home, self._look()
+        before = status.successors()
         names = [successor.name for successor in before]
         if name is not None and name not in names:
             raise UsageError(f"No successor is named {name!r}. The config has: {', '.join(names) or 'none'}.")
-        wakes.wake(home, [name] if name else names, time.time_ns())
+        budget_store.wake(status.plan(), home, [name] if name else names)
         resting = {successor.name for successor in self.status().successors if successor.resting_until}
         return tuple(each.name for each in before if each.resting_until and each.name not in resting)
 

@@ -141,6 +141,7 @@ class _Claude(AgentCli):
     project_settings = (*_PROJECT_SETTINGS, ".mcp.json")
     transcripts = "projects/*/{id}.jsonl"
     reports = ("dollars", "tokens", "allowance")
+    own_cap = _MAX_DOLLARS
     api_keys = ("CLAUDE_API_KEY",)
     endpoints = (
         Endpoint(

@@ -84,6 +84,7 @@ class AgentCli:
     run_flags: tuple[str, ...] = ()  # What it needs in the human's terminal, under `marvin-watch run`.
     transcripts = ""  # A glob pattern in its config folder, with `{id}` for the session's.
     reports: tuple[str, ...] = ()  # Which of "dollars", "tokens" and "allowance" its `usage_events` give.
+    own_cap: float | None = None  # The dollars at which the preset ends a run, unless `args` say otherwise.
 
     def command(self, launch: LaunchSpec) -> Invocation:
         """How to start it unattended, with the handoff on standard input."""

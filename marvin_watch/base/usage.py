@@ -26,6 +26,7 @@ class Cap(NamedTuple):
     amount: float
     key: str  # In the config's [launch] table.
     is_default: bool
+    for_all: bool = False  # It is the user's, and holds for the sum of all their projects.
 
     def counts(self, by_key: bool) -> bool:
         """On a subscription, dollars are only list prices, so the default leaves them out."""

@@ -6,7 +6,18 @@ from dataclasses import replace
 from marvin_watch.base.times import format_time
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import arbiter_alerts, incidents, launching, notices, occasions, peers, priority, run, waiting
+from marvin_watch.policy import (
+    arbiter_alerts,
+    incidents,
+    launching,
+    notices,
+    occasions,
+    peers,
+    priority,
+    run,
+    spending,
+    waiting,
+)
 from marvin_watch.policy.arbiter import Arbiter
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
@@ -65,7 +76,7 @@ def what_next(plan: Plan) -> str:
         return waiting.QUESTION_NEXT
     if plan.policy_state.paused:
         return launching.paused_in_words(plan)
-    if plan.settings.successor and State.GONE in launch.on and launch.has_budget:
+    if plan.settings.successor and State.GONE in launch.on and spending.allows_launches(plan):
         return "If it dies with work left, you are told, and a successor takes over as soon as one may start."
     return "If it dies with work left, you are told. No successor is set up to take over."
 

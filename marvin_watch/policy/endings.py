@@ -6,11 +6,11 @@ from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory.ending import Ending, Facts, How, died, ending_of
 from marvin_watch.memory.lease import Lease
-from marvin_watch.policy import budget, spending
+from marvin_watch.policy import rests, spending
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Outcome
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.state import Bill, CleanEnd, FailedRun, Run, Stop
+from marvin_watch.policy.state import CleanEnd, FailedRun, Run, Stop
 from marvin_watch.policy.verdict import State, in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
@@ -36,7 +36,7 @@ def account_for(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome) -> 
     if stop is Stop.HALTED or plan.evidence.process.halted:
         _log_end(plan, run, outcome, f"{run.successor} was stopped: {WHY_STOPPED[Stop.HALTED]}.")
         if not plan.evidence.process.started:
-            budget.refund(plan.policy_state)
+            spending.refund(plan, run)
         return None if lease and lease.released else Ending(How.STOPPED)
     if stop in _NO_FAULT_OF_ITS_OWN:
         _book_withdrawal(plan, run, outcome)
@@ -74,7 +74,7 @@ def _book_withdrawal(plan: Plan, run: Run, outcome: Outcome) -> None:
     how = _how_it_ended(run, outcome)
     _log_end(plan, run, outcome, f"{run.successor} {how}.")
     if not plan.evidence.process.started:
-        budget.refund(plan.policy_state)
+        spending.refund(plan, run)
         plan.policy_state.doubted = plan.now  # It cost nothing, so the budget would not stop a loop.
     elif run.stopping:
         headline = f"successor {run.successor} was stopped"
@@ -97,7 +97,7 @@ def _book_clean_end(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome,
     cap = _key_of_cap(plan, run, outcome) if capped else ""
     term = lease.term if lease else ""
     plan.policy_state.clean_end = CleanEnd(term, run.successor, progress, _last_words(outcome), cap)
-    budget.forgive(plan.policy_state, run.successor)
+    rests.forgive(plan, run.successor)
     result = "made progress" if progress else "made no progress"
     if finished:
         result = "finished the work"
@@ -122,15 +122,15 @@ def _book_failure(plan: Plan, run: Run, outcome: Outcome, death: Death, error: s
     failure = FailedRun(run.successor, why, not run.confirmed and outcome.misconfigured, excused, error)
     policy_state.failures = (*policy_state.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
-        budget.forgive(policy_state, run.successor)
+        rests.forgive(plan, run.successor)
     if not excused:
         printed = outcome.printed if outcome.death else None
-        budget.note_failure(policy_state, run.successor, death, plan.settings.launch, plan.now, printed)
+        rests.note_failure(plan, run.successor, death, printed)
 
 
 def _log_end(plan: Plan, run: Run, outcome: Outcome, words: str, cause: Cause | None = None, **more: bool) -> None:
     fields = {"successor": run.successor, "agent": run.agent, "run": run.id, "exit_code": outcome.code}
-    fields |= plan.policy_state.bills.get(run.id, Bill(0)).spent._asdict()
+    fields |= spending.bill_of(plan, run).spent._asdict()
     plan.log("ended", words, cause=cause, confirmed=run.confirmed, **fields, **more)
 
 
@@ -150,8 +150,8 @@ def _error_of(outcome: Outcome) -> str:
 
 
 def _key_of_cap(plan: Plan, run: Run, outcome: Outcome) -> str:
-    if caps := spending.caps_reached(plan, run.successor):
-        return " and ".join(f"`{cap.key}`" for cap in caps) + " under [launch]"
+    if caps := spending.caps_passed(plan, run):
+        return spending.keys_in_words(caps)
     return "its `max_runtime`" if outcome.overran else "its CLI's own cap on turns or money, in its `args`"
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from marvin_watch.arbiter.claims import Known, Plea, Reading
 from marvin_watch.base.account import Account
 from marvin_watch.base.death import Death
-from marvin_watch.base.usage import NO_USAGE, Usage
+from marvin_watch.base.usage import NO_USAGE, Cap, Usage
 from marvin_watch.channel.fleet import Workload
 from marvin_watch.memory.situation import Situation
 from marvin_watch.memory.tasks import Tasks
+from marvin_watch.policy.budget import NO_PLACE, Budget, Place
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,6 @@ class Evidence:
     stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
     task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
     mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.
-    woken: dict[str, int] = field(default_factory=dict)  # When the human last woke each successor.
     at_work: tuple[Account, int] | None = None  # The holder's account, and when it was last seen to work.
     holder_title: str = ""  # Of its CLI, if that is known.
     titles: dict[str, str] = field(default_factory=dict)  # The same for each successor.
@@ -133,3 +133,7 @@ class Evidence:
     arbiter: Arbitration | None = None
     no_snapshot: NoSnapshot | None = None
     by_key: frozenset[str] = frozenset()  # The successors that are billed by use.
+    own_caps: dict[str, float] = field(default_factory=dict)  # The dollars at which each one's CLI ends a run.
+    user_caps: tuple[Cap, ...] = ()  # Of the user's own config.
+    budget: Budget = field(default_factory=Budget)
+    place: Place = NO_PLACE  # This lease's name in the budget.

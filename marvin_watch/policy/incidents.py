@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.memory.situation import Holder
+from marvin_watch.policy import rests
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.launching import LaunchDecision
 from marvin_watch.policy.plan import Plan
@@ -43,12 +44,17 @@ def _follow_sight(plan: Plan) -> None:
 def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     incident = plan.policy_state.incidents.get(Kind.GONE)
     if plan.verdict.state is State.GONE:
-        if not plan.policy_state.paused:
+        if not plan.policy_state.paused and not is_told_elsewhere(plan, decision):
             _follow_death(plan, holder, decision)
     elif incident and (news := _good_news(plan, holder, incident, decision)):
         _recover(plan, Kind.GONE, news)
     if not plan.policy_state.paused and not plan.settling:
         _remind(plan, Kind.GONE, "no agent is at work", decision.words)
+
+
+def is_told_elsewhere(plan: Plan, decision: LaunchDecision) -> bool:
+    """One limit that stops the agents of several worktrees is one incident, which the first of them keeps."""
+    return Kind.GONE not in plan.policy_state.incidents and rests.is_told_elsewhere(plan, launching=decision.coming)
 
 
 def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
@@ -64,6 +70,7 @@ def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     headline, (reason, quote) = f"{plan.who} is gone", _with_last_failure(plan)
     if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, reason, decision.words, quote):
         _mark_told(plan, decision)
+        rests.mark_told(plan)
     _update(plan, Kind.GONE, replace(plan.policy_state.incidents[Kind.GONE], silence=holder.silence))
 
 

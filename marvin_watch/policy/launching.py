@@ -9,10 +9,11 @@ from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.times import MINUTE, SECOND, format_duration, format_time
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import budget, spending
+from marvin_watch.policy import rests, spending
+from marvin_watch.policy.budget import Rest
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.run import stop
-from marvin_watch.policy.state import Rest, Run, Stop
+from marvin_watch.policy.state import Run, Stop
 from marvin_watch.policy.verdict import State, has_next, has_unbriefed_task
 from marvin_watch.project.settings import Successor
 
@@ -31,7 +32,7 @@ class LaunchDecision(NamedTuple):
 
 def consider(plan: Plan) -> LaunchDecision:
     policy_state, holder = plan.policy_state, plan.evidence.situation.holder
-    budget.follow_rests(policy_state, plan.evidence, plan.settings.launch, plan.now)
+    rests.follow(plan)
     if holder and holder.heard_by and holder.is_live(plan.now) and not policy_state.last_ran(holder.lease.term):
         policy_state.failures, policy_state.task_lost = (), False  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
@@ -85,7 +86,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
     if holder.trusted and holder.lease.ended(How.UNDONE):
         return "You undid the last runs, so nothing is launched until an agent has been in charge again."
-    if state not in launch.on or not launch.has_budget:
+    if state not in launch.on or not spending.allows_launches(plan):
         return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
     if plan.policy_state.paused:
         return paused_in_words(plan)
@@ -111,10 +112,10 @@ def paused_in_words(plan: Plan) -> str:
 def held_until(plan: Plan, successor: str) -> tuple[int, str] | None:
     """When the config next lets it start, and why not sooner. Its rests are not counted here."""
     launch = plan.settings.launch
-    if not launch.has_budget:
+    if not spending.allows_launches(plan):
         return None
     at, why = max(
-        (budget.budget_frees_at(plan.policy_state, launch), "the launch budget is spent"),
+        (spending.launches_free_at(plan), "the launch budget is spent"),
         (spending.frees_at(plan, successor), "the day's cap is reached"),
     )
     if plan.due(at):
@@ -179,14 +180,14 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         )
         return LaunchDecision(words, "alone")
 
-    rests = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
-    paid = {name: spending.frees_at(plan, name) for name in rests}
-    rested = {name: rest.until if rest else 0 for name, rest in rests.items()}
-    first = min(rests, key=lambda name: max(paid[name], rested[name]))
-    frees_at = budget.budget_frees_at(plan.policy_state, launch)
+    resting = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
+    paid = {name: spending.frees_at(plan, name) for name in resting}
+    rested = {name: rest.until if rest else 0 for name, rest in resting.items()}
+    first = min(resting, key=lambda name: max(paid[name], rested[name]))
+    frees_at = spending.launches_free_at(plan)
     allowed_at = max(rested[first], paid[first], frees_at, plan.now)
     if plan.due(at := next_within(launch.hours, allowed_at)):
-        return None
+        return None if _affordable(plan) else _set_aside(plan, first)
     next_try = f"Next try at {format_time(at)}, in {format_duration(at - plan.now)}."
     if plan.due(allowed_at):
         return LaunchDecision(
@@ -194,15 +195,14 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         )
     if paid[first] == allowed_at:
         caps = spending.caps_reached(plan, first)
-        amounts = spending.in_words(plan.policy_state, caps, plan.now)
-        spent, keys = "; ".join(amounts[cap.measure] for cap in caps), " and ".join(f"`{cap.key}`" for cap in caps)
-        words = f"{next_try} The day's cap is reached ({spent}). To allow more, raise {keys} under [launch]."
+        spent, keys = spending.amounts_in_words(plan, caps), spending.keys_in_words(caps)
+        words = f"{next_try} The day's cap is reached ({spent}). To allow more, raise {keys}."
         return LaunchDecision(words, "spent", until=at)
     if frees_at == allowed_at:
         spent = f"{launch.max_per_hour} an hour, {launch.max_per_day} a day"
         words = f"{next_try} The launch budget is spent ({spent}); [launch] in the config sets it."
         return LaunchDecision(words, "budget", until=at)
-    causes = ", ".join(f"{name}: {rest.cause}" for name, rest in rests.items() if rest)
+    causes = ", ".join(f"{name}: {rest.cause}" for name, rest in resting.items() if rest)
     words = (
         f"{next_try} Every successor is resting after a failure ({causes}), and one then starts by itself. "
         "`marvin-watch wake` tries again now."
@@ -211,16 +211,29 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:
-    rest = budget.rest_of(plan.policy_state, successor.name, plan.evidence.vendors.get(successor.name))
+    rest = rests.rest_of(plan, successor.name)
     return rest if rest and rest.until > plan.now else None
 
 
 def _choose(plan: Plan) -> Successor:
     """The first that is not resting; but each gets a try before one that failed gets another."""
     failed = [failure.successor for failure in plan.policy_state.failures if not failure.excused]
+    return min(_affordable(plan), key=lambda successor: failed.count(successor.name))
+
+
+def _affordable(plan: Plan) -> list[Successor]:
+    """What our own last run has set aside is free again before the next begins."""
     awake = (successor for successor in plan.settings.successor if not _rest(plan, successor))
-    affordable = (successor for successor in awake if not spending.caps_reached(plan, successor.name))
-    return min(affordable, key=lambda successor: failed.count(successor.name))
+    return [each for each in awake if not spending.caps_taken(plan, each.name, plan.policy_state.run)]
+
+
+def _set_aside(plan: Plan, successor: str) -> LaunchDecision:
+    keys = spending.keys_in_words(spending.caps_taken(plan, successor, plan.policy_state.run))
+    words = (
+        "All that is left of the day's dollars is set aside for your other successors that are at work. One starts "
+        f"here as soon as they leave some. To allow more, raise {keys}."
+    )
+    return LaunchDecision(words, "set aside")
 
 
 def _make_way(plan: Plan) -> None:
@@ -246,7 +259,7 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
     plan.policy_state.run = run = replace(
         run, night=night.name if night and night.term == holder.lease.term else run.id
     )
-    budget.spend(plan.policy_state, plan.now)
+    spending.reserve(plan, run)
     # Its start waits for the lease to travel, and its confirmation has to travel too.
     travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0
     plan.actions.append(TakeLease(run, plan.settings.launch.confirm_within + travel))

@@ -6,7 +6,7 @@ from marvin_watch.base.times import format_duration
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.alerts import Kind
-from marvin_watch.policy.incidents import MOMENT, obstacle_key
+from marvin_watch.policy.incidents import MOMENT, is_told_elsewhere, obstacle_key
 from marvin_watch.policy.launching import LaunchDecision, is_by_hand
 from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.verdict import State, at_prompt, has_next, summary_of
@@ -120,6 +120,8 @@ def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
     reason, key = f"Successor {failure}." if failure else plan.reason, obstacle_key(plan, decision)
     quote = failure.error if failure else ""
+    if (decision.obstacle or "").startswith("resting") and is_told_elsewhere(plan, decision):
+        return
     if decision.obstacle not in (None, "fault") and decision.my_turn and key not in policy_state.told:
         plan.remember(key)
         plan.remember(broken or key)

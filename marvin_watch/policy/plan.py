@@ -8,6 +8,7 @@ from marvin_watch.base.times import DAY
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
 from marvin_watch.policy.alerts import Kind, Scope
+from marvin_watch.policy.budget import Budget
 from marvin_watch.policy.evidence import Evidence, Peer
 from marvin_watch.policy.state import Alert, PolicyState, Run
 from marvin_watch.policy.verdict import Verdict
@@ -96,6 +97,10 @@ class Plan:
     wake_at: int | None = None
     just_confirmed: bool = False
     arbiter: "Arbiter | None" = None
+    budget: Budget = field(init=False)  # As it is to be saved, before anything is done.
+
+    def __post_init__(self) -> None:
+        self.budget = self.evidence.budget
 
     @property
     def settling(self) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from marvin_watch.base.death import Cause
-from marvin_watch.policy import budget
+from marvin_watch.policy import rests
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.launching import LaunchDecision, is_by_hand
 from marvin_watch.policy.plan import Plan
@@ -64,7 +64,7 @@ def _by_what_follows(plan: Plan, decision: LaunchDecision) -> Priority:
 def _passes(plan: Plan, decision: LaunchDecision) -> bool:
     """What holds up the launch is a wait for a known time, and no fault that the next try would meet again."""
     if decision.until is None or not (decision.obstacle or "").startswith("resting"):
-        return decision.obstacle == "hours"
+        return decision.obstacle in ("hours", "set aside")
     names = (successor.name for successor in plan.settings.successor)
-    rests = (budget.rest_of(plan.policy_state, name, plan.evidence.vendors.get(name)) for name in names)
-    return any(rest and rest.cause in _PASSING for rest in rests)
+    resting = (rests.rest_of(plan, name) for name in names)
+    return any(rest and rest.cause in _PASSING for rest in resting)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from marvin_watch.base.hours import next_within
 from marvin_watch.memory import notes
 from marvin_watch.memory.lease import Lease
-from marvin_watch.policy import budget, spending
+from marvin_watch.policy import rests, spending
 from marvin_watch.policy.endings import WHY_STOPPED, account_for
 from marvin_watch.policy.heartbeat import beat_for
 from marvin_watch.policy.plan import Plan, Release, Spawn, StopRun
@@ -39,6 +39,8 @@ class Row(NamedTuple):
 
 def supervise(plan: Plan) -> None:
     policy_state = plan.policy_state
+    if not (plan.evidence.dry_run or plan.evidence.fault):
+        spending.close_lost_bills(plan)
     if policy_state.run is None:
         return
     if plan.evidence.blind:
@@ -141,7 +143,7 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
         case Stop.LET_GO:
             return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
-            if spending.caps_reached(plan, run.successor) or not plan.due(
+            if spending.caps_taken(plan, run.successor, run) or not plan.due(
                 next_within(plan.settings.launch.hours, plan.now)
             ):
                 return True
@@ -151,7 +153,7 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
                 policy_state.paused and plan.evidence.stopped_at == policy_state.pause.set_at
             )
         case Stop.SPENT:
-            return bool(spending.caps_reached(plan, run.successor))
+            return bool(spending.caps_passed(plan, run))
         case Stop.ALLOWANCE:
             return spending.overdrawn_window(plan) is not None
         case Stop.STALLED:
@@ -164,7 +166,7 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
 
 def _give_up(plan: Plan, run: Run) -> None:
     """The lease was never taken. If a launch is still wanted, it starts afresh."""
-    budget.refund(plan.policy_state)
+    spending.refund(plan, run)
 
 
 def _start_in_time(plan: Plan, run: Run) -> Run:
@@ -182,15 +184,9 @@ def _spawn(plan: Plan, run: Run) -> Run:
     plan.policy_state.last_run = (run.term or "", plan.now)
     plan.policy_state.last_successor = run.successor
     # The budget counts from the start of the process, however long the lease had to wait.
-    plan.policy_state.launches = (*plan.policy_state.launches[:-1], plan.now)
+    dollars = spending.reserve(plan, run)
     plan.wake(_confirm_by(plan, run))
-    plan.actions.append(
-        Spawn(
-            run,
-            tuple(map(str, plan.policy_state.failures[-_FAILURES_TOLD:])),
-            spending.dollars_left(plan, run.successor),
-        )
-    )
+    plan.actions.append(Spawn(run, tuple(map(str, plan.policy_state.failures[-_FAILURES_TOLD:])), dollars))
     return run
 
 
@@ -210,7 +206,7 @@ def _wind_up(plan: Plan, run: Run) -> Run | None:
         ending = account_for(plan, run, lease, process.ending)
         run = replace(run, last_note=notes.spell(ending) if ending else "")
         if window := spending.overdrawn_window(plan):
-            budget.reserve(plan.policy_state, run.successor, window.resets_at, plan.settings.launch, plan.now)
+            rests.leave_to_human(plan, run.successor, window.resets_at)
     ending = notes.read(run.last_note or "").ending
     if lease and ending and lease.note.ending != ending and not process.release_failed:
         plan.actions.append(Release(run, ending))

@@ -1,67 +1,154 @@
-"""The caps on money, tokens and allowance. Each run has a bill, which counts until a day after it last grew."""
+"""The caps on launches, money, tokens and allowance. Each run has a bill, which counts until a day after it last grew.
+
+Launches are counted for the project. Money and tokens are counted for the project, and again over all the user's.
+"""
 
 from dataclasses import replace
 
-from marvin_watch.base.times import DAY
+from marvin_watch.base.times import DAY, HOUR
 from marvin_watch.base.usage import DOLLAR_DIGITS, Cap, Spent, Usage, Window, format_amount, most_of, sum_of
+from marvin_watch.policy.budget import Bill
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.state import Bill, PolicyState, Run
+from marvin_watch.policy.state import Run
+
+
+def bill_of(plan: Plan, run: Run) -> Bill:
+    return plan.budget.bill_of(plan.evidence.place, run.id)
+
+
+def reserve(plan: Plan, run: Run) -> float | None:
+    """Count the launch as of now, and set aside the dollars that its CLI will allow it. Returns the dollars left."""
+    bill, own_cap = bill_of(plan, run), plan.evidence.own_caps.get(run.successor, 0)
+    others = [other for other in _standing(plan) if other != bill]
+    caps = [cap for cap in caps_on(plan, run.successor) if cap.measure == "dollars"]
+    left = min((_free(plan, others, cap) for cap in caps), default=None)
+    allowed = max(bill.allowed, own_cap if left is None else min(own_cap, left))
+    by_key = run.successor in plan.evidence.by_key
+    bill = replace(bill, launched=plan.now, by_key=by_key, allowed=allowed, open_until=plan.now + DAY)
+    plan.budget = plan.budget.with_bill(bill)
+    return left
+
+
+def refund(plan: Plan, run: Run) -> None:
+    """For a launch that started no process."""
+    plan.budget = plan.budget.with_bill(Bill(plan.evidence.place, run.id))
 
 
 def book(plan: Plan, run: Run) -> None:
     """Bring the run's bill up to what it has reported. A bill never shrinks, whatever becomes of the log."""
-    policy_state, process = plan.policy_state, plan.evidence.process
-    if not process.started or run.last_note is not None:
+    before, process = bill_of(plan, run), plan.evidence.process
+    if run.last_note is not None:
         return
-    before = policy_state.bills.get(run.id, Bill(plan.now, by_key=run.successor in plan.evidence.by_key))
-    bill = Bill(before.at, *most_of(before.spent, process.usage.spent), by_key=before.by_key)
-    others = {id: other for id, other in _standing(policy_state, plan.now).items() if id != run.id}
-    if process.ending and (run.confirmed or process.usage.worked):
-        # Under a default, one lost report must not use up the day.
-        allowed = {cap.measure: _left(others, cap) for cap in plan.settings.caps if not cap.is_default}
-        bill = _with_unreported(bill, process.usage, allowed)
-    policy_state.bills = others | {run.id: before if bill == before else replace(bill, at=plan.now)}
+    bill = before
+    if process.started:
+        dollars, tokens = most_of(before.spent, process.usage.spent)
+        bill = replace(before, dollars=dollars, tokens=tokens)
+        if process.ending and (run.confirmed or process.usage.worked):
+            bill = _with_unreported(plan, bill, process.usage)
+        if not before.at:
+            bill = replace(bill, at=plan.now, by_key=run.successor in plan.evidence.by_key)
+        elif bill != before:
+            bill = replace(bill, at=plan.now)
+    if process.ending:
+        bill = replace(bill, open_until=0)
+    elif bill.open_until < plan.now + DAY - HOUR:
+        bill = replace(bill, open_until=plan.now + DAY)
+    plan.wake(bill.open_until - HOUR)
+    plan.budget = plan.budget.with_bill(bill)
 
 
-def spent_today(policy_state: PolicyState, now: int) -> Spent:
-    """What the runs of the last 24 hours reported. With no run it is nothing, which is known."""
-    bills = _standing(policy_state, now).values()
-    return sum_of(bill.spent for bill in bills) if bills else Spent(0.0, 0)
+def close_lost_bills(plan: Plan) -> None:
+    """Of runs that the policy state has lost. Nobody will read their figures, so what was set aside counts as spent."""
+    run = plan.policy_state.run
+    for bill in plan.budget.bills:
+        if bill.place == plan.evidence.place and bill.open_until and not (run and run.id == bill.run):
+            unseen = bill.set_aside("dollars", plan.now) if bill.at else 0
+            assumed = {"dollars": unseen} if unseen else bill.assumed
+            plan.budget = plan.budget.with_bill(replace(bill, assumed=assumed, open_until=0))
+
+
+def allows_launches(plan: Plan) -> bool:
+    return plan.settings.launch.has_budget and all(cap.amount for cap in all_caps(plan))
+
+
+def launches_free_at(plan: Plan) -> int:
+    """When the next launch fits the project's count, which must allow some."""
+    launch, project = plan.settings.launch, plan.evidence.place.project
+    launches = sorted(bill.launched for bill in plan.budget.bills if bill.launched and bill.place.project == project)
+    windows = ((launch.max_per_hour, HOUR), (launch.max_per_day, DAY))
+    return max((launches[-most] + window for most, window in windows if len(launches) >= most), default=0)
+
+
+def all_caps(plan: Plan) -> list[Cap]:
+    """The project's, then the user's. A default of the user's never lowers what the project has set."""
+    own = {cap.measure: cap for cap in plan.settings.caps}
+    caps = list(own.values())
+    for cap in plan.evidence.user_caps:
+        if not cap.is_default:
+            caps.append(cap._replace(for_all=True))
+        elif cap.measure in own:
+            caps.append(cap._replace(for_all=True, amount=max(cap.amount, own[cap.measure].amount)))
+    return caps
 
 
 def caps_on(plan: Plan, successor: str) -> list[Cap]:
-    return [cap for cap in plan.settings.caps if cap.counts(successor in plan.evidence.by_key)]
+    return [cap for cap in all_caps(plan) if cap.counts(successor in plan.evidence.by_key)]
 
 
-def reached(policy_state: PolicyState, caps: list[Cap], now: int) -> list[Cap]:
-    return [cap for cap in caps if _left(_standing(policy_state, now), cap) <= 0]
+def reached(plan: Plan, caps: list[Cap]) -> list[Cap]:
+    """Those that are spent. The default for the sum rises with the project's cap, so it is not named beside it."""
+    spent = [cap for cap in caps if _left(plan, _standing(plan), cap) <= 0]
+    own = [cap.measure for cap in spent if not cap.for_all]
+    return [cap for cap in spent if not (cap.for_all and cap.is_default and cap.measure in own)]
 
 
 def caps_reached(plan: Plan, successor: str) -> list[Cap]:
-    return reached(plan.policy_state, caps_on(plan, successor), plan.now)
+    return reached(plan, caps_on(plan, successor))
 
 
-def dollars_left(plan: Plan, successor: str) -> float | None:
-    bills = _standing(plan.policy_state, plan.now)
-    return next((_left(bills, cap) for cap in caps_on(plan, successor) if cap.measure == "dollars"), None)
+def caps_taken(plan: Plan, successor: str, run: Run | None = None) -> list[Cap]:
+    """Those of which all is spent, or else set aside for other runs than `run`."""
+    bills = [replace(bill, allowed=0) if run and bill == bill_of(plan, run) else bill for bill in _standing(plan)]
+    return caps_reached(plan, successor) or [cap for cap in caps_on(plan, successor) if _free(plan, bills, cap) <= 0]
+
+
+def caps_passed(plan: Plan, run: Run) -> list[Cap]:
+    """Those that stop a run at work. What is set aside for others stops only one that spends beyond its own share."""
+    bill = bill_of(plan, run)
+    if (bill.dollars or 0) > bill.allowed:
+        return caps_taken(plan, run.successor, run)
+    return caps_reached(plan, run.successor)
 
 
 def frees_at(plan: Plan, successor: str) -> int:
     """When something is left of each of its caps, of which none may be zero."""
-    bills, at = _standing(plan.policy_state, plan.now), 0
-    while bills and any(_left(bills, cap) <= 0 for cap in caps_on(plan, successor)):
-        at = bills.pop(min(bills, key=lambda id: bills[id].at)).at + DAY
-    return at
+    bills, at = sorted(_standing(plan), key=lambda bill: bill.at), 0
+    while bills and any(_left(plan, bills, cap) <= 0 for cap in caps_on(plan, successor)):
+        at = bills.pop(0).at + DAY
+    # The bill of a run that is still at work stands, however old its figures are.
+    return at if not at or at > plan.now else plan.now + HOUR
 
 
-def in_words(policy_state: PolicyState, caps: list[Cap], now: int) -> dict[str, str]:
+def todays_bills(plan: Plan, *, for_all: bool = False) -> list[Bill]:
+    """Of the runs that have started."""
+    project = plan.evidence.place.project
+    return [bill for bill in _standing(plan) if bill.at and (for_all or bill.place.project == project)]
+
+
+def spent_today(plan: Plan, *, for_all: bool = False) -> Spent:
+    """What the runs of the last 24 hours reported. With no run it is nothing, which is known."""
+    bills = todays_bills(plan, for_all=for_all)
+    return sum_of(bill.spent for bill in bills) if bills else Spent(0.0, 0)
+
+
+def in_words(plan: Plan, caps: list[Cap], *, for_all: bool = False) -> dict[str, str]:
     """For each measure: "$3.10 of $10.00, and up to $5.00 unreported"."""
-    bills, words = _standing(policy_state, now).values(), {}
-    for measure, amount in spent_today(policy_state, now)._asdict().items():
+    bills, words = todays_bills(plan, for_all=for_all), {}
+    for measure, amount in spent_today(plan, for_all=for_all)._asdict().items():
         said = f"unknown {measure}" if amount is None else format_amount(measure, amount)
         if amount is not None and any(getattr(bill.spent, measure) is None for bill in bills):
             said = f"at least {said}"
-        for cap in (cap for cap in caps if cap.measure == measure):
+        for cap in (cap for cap in caps if (cap.measure, cap.for_all) == (measure, for_all)):
             counted = [bill for bill in bills if cap.counts(bill.by_key)]
             if len(counted) == len(bills):
                 said += f" of {format_amount(measure, cap.amount).removesuffix(' tokens')}"
@@ -74,6 +161,17 @@ def in_words(policy_state: PolicyState, caps: list[Cap], now: int) -> dict[str, 
     return words
 
 
+def amounts_in_words(plan: Plan, caps: list[Cap]) -> str:
+    amounts = [(cap, in_words(plan, caps, for_all=cap.for_all)[cap.measure]) for cap in caps]
+    return "; ".join(f"in all your projects, {amount}" if cap.for_all else amount for cap, amount in amounts)
+
+
+def keys_in_words(caps: list[Cap]) -> str:
+    """What to raise."""
+    tables = {False: "under [launch]", True: "under [launch] in your user config"}
+    return " and ".join(f"`{cap.key}` {tables[cap.for_all]}" for cap in caps)
+
+
 def overdrawn_window(plan: Plan) -> Window | None:
     """Of the run's windows that are past `max_allowance`, the last to reset."""
     most, windows = plan.settings.launch.max_allowance, plan.evidence.process.usage.windows
@@ -81,18 +179,35 @@ def overdrawn_window(plan: Plan) -> Window | None:
     return max(over, key=lambda window: window.resets_at or 0, default=None)
 
 
-def _standing(policy_state: PolicyState, now: int) -> dict[str, Bill]:
-    running = policy_state.run and policy_state.run.id
-    return {id: bill for id, bill in policy_state.bills.items() if bill.at > now - DAY or id == running}
+def _standing(plan: Plan) -> list[Bill]:
+    return [bill for bill in plan.budget.bills if bill.stands(plan.now)]
 
 
-def _left(bills: dict[str, Bill], cap: Cap) -> float:
-    spent = sum(bill.counted(cap.measure) for bill in bills.values() if cap.counts(bill.by_key))
-    return round(cap.amount - spent, DOLLAR_DIGITS)
+def _under(plan: Plan, bills: list[Bill], cap: Cap) -> list[Bill]:
+    project = plan.evidence.place.project
+    return [bill for bill in bills if cap.counts(bill.by_key) and (cap.for_all or bill.place.project == project)]
 
 
-def _with_unreported(bill: Bill, usage: Usage, left: dict[str, float]) -> Bill:
+def _left(plan: Plan, bills: list[Bill], cap: Cap) -> float:
+    return round(cap.amount - sum(bill.counted(cap.measure) for bill in _under(plan, bills, cap)), DOLLAR_DIGITS)
+
+
+def _free(plan: Plan, bills: list[Bill], cap: Cap) -> float:
+    """What is left, and not set aside."""
+    set_aside = sum(bill.set_aside(cap.measure, plan.now) for bill in _under(plan, bills, cap))
+    return round(_left(plan, bills, cap) - set_aside, DOLLAR_DIGITS)
+
+
+def _with_unreported(plan: Plan, bill: Bill, usage: Usage) -> Bill:
     """A run that ended without its report counts as having spent all that it was allowed."""
-    allowed = left | ({} if usage.own_cap is None else {"dollars": usage.own_cap})
-    more = {measure: allowed.get(measure, 0) - bill.counted(measure) for measure in usage.unreported}
-    return replace(bill, assumed={measure: amount for measure, amount in more.items() if amount > 0})
+    others = [other for other in _standing(plan) if (other.place, other.run) != (bill.place, bill.run)]
+    assumed = {}
+    for measure in usage.unreported:
+        # Under a default, one lost report must not use up the day.
+        caps = [cap for cap in all_caps(plan) if cap.measure == measure and not cap.is_default]
+        allowed = min((_free(plan, others, cap) for cap in caps), default=0)
+        if measure == "dollars" and usage.own_cap is not None:
+            allowed = usage.own_cap
+        if allowed > (reported := getattr(bill, measure) or 0):
+            assumed[measure] = allowed - reported
+    return replace(bill, assumed=assumed)

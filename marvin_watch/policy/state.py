@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from marvin_watch.base.death import Cause
-from marvin_watch.base.usage import Spent
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.verdict import State
@@ -101,18 +99,6 @@ class Night:
 
 
 @dataclass(frozen=True)
-class Rest:
-    until: int
-    cause: Cause
-    strikes: int = 0
-    since: int = 0
-
-    def shifted(self, step: int) -> "Rest":
-        until = self.until if self.cause is Cause.USAGE_LIMIT else self.until + step
-        return replace(self, until=until, since=self.since and self.since + step)
-
-
-@dataclass(frozen=True)
 class FailedRun:
     successor: str
     why: str
@@ -133,24 +119,6 @@ class CleanEnd:
     progress: bool
     quote: str = ""  # Its own words, so for alerts alone.
     cap: str = ""  # The config key that would have let it go on.
-
-
-@dataclass(frozen=True)
-class Bill:
-    """What one run has spent."""
-
-    at: int  # When it last grew.
-    dollars: float | None = None
-    tokens: int | None = None
-    assumed: dict[str, float] = field(default_factory=dict)  # Of each, what it may have spent besides.
-    by_key: bool = False
-
-    @property
-    def spent(self) -> Spent:
-        return Spent(self.dollars, self.tokens)
-
-    def counted(self, measure: str) -> float:
-        return (getattr(self, measure) or 0) + self.assumed.get(measure, 0)
 
 
 @dataclass(frozen=True)
@@ -183,21 +151,15 @@ class PolicyState:
     problems: dict[str, int | None] = field(default_factory=dict)  # Since when; None once told.
     waiting: tuple[tuple[int, Alert], ...] = ()  # For this watcher's turn.
 
-    launches: tuple[int, ...] = ()  # The budget: those of the last day.
     wanted: tuple[str, int] | None = None  # For which silence a successor is wanted, and since when.
     run: Run | None = None
     last_run: tuple[str, int] | None = None  # Its term and its start.
-    rests: dict[str, Rest] = field(default_factory=dict)  # By successor.
-    limits: dict[str, int] = field(default_factory=dict)  # By vendor, for all its accounts. Only 0.1.0 wrote these.
     failures: tuple[FailedRun, ...] = ()  # Since an orchestrator was last at work.
     rival_since: int | None = None
-    spent: dict[str, Rest] = field(default_factory=dict)  # By `Account`, as it is spelled.
     vendors: dict[str, str] = field(default_factory=dict)  # The watcher's last: `status` has another environment.
     clean_end: CleanEnd | None = None  # The latest.
     task_lost: bool = False  # A successor was started with nothing to go on, and the human has yet to hear.
     occasions: tuple[str, ...] = ()  # The incidents and terms whose alerts can still be answered.
-    bills: dict[str, Bill] = field(default_factory=dict)  # By run.
-    reserved: dict[str, Rest] = field(default_factory=dict)  # The accounts that are past `max_allowance`.
     asked: Asked | None = None
     who: str = ""  # The holder, as it was last named for a person.
     night: Night | None = None
@@ -208,7 +170,8 @@ class PolicyState:
     def latest(self) -> int:
         """The last instant that it knows to have passed."""
         alerted = (times[-1] for times in self.recent.values())
-        return max(self.since, self.doubted, self.wanted[1] if self.wanted else 0, *self.launches[-1:], *alerted)
+        noted = (pair[1] for pair in (self.wanted, self.last_run) if pair)
+        return max(self.since, self.doubted, *noted, *alerted)
 
     def last_ran(self, term: str) -> bool:
         return self.last_run is not None and self.last_run[0] == term
@@ -235,14 +198,9 @@ class PolicyState:
             recent={kind: tuple(at + step for at in times) for kind, times in self.recent.items()},
             problems={problem: moved(since) for problem, since in self.problems.items()},
             waiting=tuple((due + step, alert) for due, alert in self.waiting),
-            launches=tuple(at + step for at in self.launches),
             wanted=self.wanted and (self.wanted[0], self.wanted[1] + step),
             run=run,
             last_run=self.last_run and (self.last_run[0], self.last_run[1] + step),
-            rests={name: rest.shifted(step) for name, rest in self.rests.items()},
-            spent={account: rest.shifted(step) for account, rest in self.spent.items()},
-            bills={id: replace(bill, at=bill.at + step) for id, bill in self.bills.items()},
-            reserved={account: rest.shifted(step) for account, rest in self.reserved.items()},
             rival_since=moved(self.rival_since),
             asked=self.asked and replace(self.asked, since=self.asked.since + step),
         )

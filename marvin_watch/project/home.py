@@ -34,12 +34,22 @@ class Stored:
     It is guarded, in the state folder, unless it is declared `open`. What is open lies in `.marvin-watch/`, where an
     agent's sandbox can write and a packaging tool can read, so it must be neither private nor taken on trust.
 
-    `term` marks what belongs to one worktree's term. What is `kept` has a copy in the state folder, and comes back
-    after `git clean`. `was` is the place in `.marvin-watch/` that a guarded thing had up to release 0.2.0.
+    `user` marks what all the user's projects share, and `term` what belongs to one worktree's term.
+    What is `kept` has a copy in the state folder, and comes back after `git clean`.
+    `was` is the place in `.marvin-watch/` that a guarded thing had up to release 0.2.0.
     """
 
-    def __init__(self, name: str, *, term: bool = False, open: bool = False, kept: bool = False, was: str = "") -> None:
-        self.name, self.term, self.open, self.kept, self.was = name, term, open, kept, was
+    def __init__(
+        self,
+        name: str,
+        *,
+        user: bool = False,
+        term: bool = False,
+        open: bool = False,
+        kept: bool = False,
+        was: str = "",
+    ) -> None:
+        self.name, self.user, self.term, self.open, self.kept, self.was = name, user, term, open, kept, was
         TABLE.append(self)
 
     def __set_name__(self, _: type, attribute: str) -> None:
@@ -54,6 +64,8 @@ class Stored:
     def path_in(self, where: "Home") -> Path:
         if self.open:
             return where.folder / self.name
+        if self.user:
+            return where.user_state / self.name
         if self.was and where.is_old:
             return where.folder / self.was
         return where.state.joinpath("worktrees", where.worktree, self.name) if self.term else where.state / self.name
@@ -101,6 +113,11 @@ class Home:
     heard = Stored("heard.json", term=True, open=True, kept=True)
     unsaved = Stored("unsaved", term=True, open=True, kept=True)
 
+    # Guarded, for all the user's projects.
+    user_inbox = Stored("inbox", user=True)
+    budget = Stored("inbox/budget.json", user=True)
+    budget_lock = Stored("budget.lock", user=True)
+
     # Guarded, for the whole project.
     owner_file = Stored("owner.json")
     secrets = Stored("secrets.toml")
@@ -112,7 +129,7 @@ class Home:
     project_inbox = Stored("inbox")
     pins = Stored("inbox/pins.json", was="inbox/pins.json")
     control = Stored("inbox/control.json", was="inbox/control.json")
-    wakes = Stored("inbox/wakes.json", was="inbox/wakes.json")
+    wakes = Stored("inbox/wakes.json", was="inbox/wakes.json")  # Only 0.2.0 wrote it.
     runs = Stored("inbox/runs", was="inbox/runs")  # `successors/run_folder.py` names the files of each run.
     logs = Stored("logs", was="logs")
     watcher_log = Stored("logs/watcher.log", was="logs/watcher.log")
@@ -230,7 +247,7 @@ class Home:
             raise MarvinError(f"{named}, which {STATE_VARIABLE} names, is missing.\n", _mount_advice(Path(named)))
         for folder in (self.user_state, self.state):
             make_folder(folder, 0o700)
-        for folder in (self.project_inbox, self.term_inbox):
+        for folder in (self.user_inbox, self.project_inbox, self.term_inbox):
             make_folder(folder)
         write_atomic(self.state / ".gitignore", b"*\n")  # Some people keep their home in git.
 

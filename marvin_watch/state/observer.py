@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from marvin_watch import agents
+from marvin_watch.base.account import Account, account_in
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.signatures import Keyring
@@ -12,10 +13,11 @@ from marvin_watch.hooks.witness import holders_screen
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.memory.survey import Survey, Surveyor
-from marvin_watch.memory.terms import Terms, load_terms
+from marvin_watch.memory.terms import Term, Terms, load_terms
 from marvin_watch.policy.evidence import Evidence, Pause, Peer
+from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
-from marvin_watch.state import controls, records, wakes
+from marvin_watch.state import controls, records
 from marvin_watch.state.records import Beacon
 
 _PROBLEMS_WEIGHED = 50
@@ -81,8 +83,7 @@ class Observer:
             task_noted=task_noted,
             mid_turn=mid_turn,
             screen=holders_screen(project, terms.bound, holder.lease if holder else None, now),
-            woken=wakes.woken(project.home),
-            at_work=wakes.at_work(project.home, terms.bound),
+            at_work=_at_work(project.home, terms.bound),
             holder_title=_title_of(holder.lease, terms) if holder else "",
         )
         self.survey = survey
@@ -132,6 +133,14 @@ def _noted_task(survey: Survey, terms: Terms) -> tuple[int, bool]:
     # With no hooks nothing beats for it, and a session whose transcript still grows must not pass for gone.
     is_quiet = survey.now - notes.source.heard >= project.rules.quiet_after
     return spoke, notes.source.term_began == holder.lease.start and notes.source.in_turn and is_quiet
+
+
+def _at_work(where: Home, bound: Term | None) -> tuple[Account, int] | None:
+    """The account of the last session to hold Marvin here, and when its model last called a tool."""
+    with suppress(OSError):
+        if bound and (account := account_in(bound.agent.account)):
+            return account, load_activity(where).worked_at
+    return None
 
 
 def _title_of(lease: Lease, terms: Terms) -> str:

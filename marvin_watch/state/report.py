@@ -90,7 +90,7 @@ def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
             f"{run.successor} is at work." if output.running else f"{run.successor} has ended, with no watcher to see."
         )
         known = {"successor": run.successor, "run": run.id, "confirmed": run.confirmed, "log": str(folder.log)}
-        spent = bill.spent._asdict() if (bill := status.policy_state.bills.get(run.id)) else {}
+        spent = status.evidence.budget.bill_of(status.evidence.place, run.id).spent._asdict()
         end = None if output.running else render(output.printed_at or run.spawned)
         in_tree = tree_work(Store(status.project.home.snapshots, status.project.root), run.id, ended=False)
         yield _run(work_of(folder, output, in_tree) | known | spent | {"text": text}, end, output.running)

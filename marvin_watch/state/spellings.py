@@ -7,23 +7,20 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from marvin_watch.alerts.outbox import Contents, Item
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.state import Alert, Asked, Bill, CleanEnd, FailedRun, Incident, Night, PolicyState, Rest, Run
+from marvin_watch.policy.state import Alert, Asked, CleanEnd, FailedRun, Incident, Night, PolicyState, Run
 
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
-        waiting launches wanted run last_run rests limits failures rival_since spent vendors clean_end task_lost
-        occasions
-        bills reserved asked who night hindrance last_successor""",
+        waiting wanted run last_run failures rival_since vendors clean_end task_lost
+        occasions asked who night hindrance last_successor""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also quote priority occasion answers",
     Run: """successor agent intended id token term start_at spawned confirmed stopping last_note excused_call let_go
         night""",
     Night: "name term",
-    Rest: "until cause strikes since",
     FailedRun: "successor why needs_mending excused error",
     CleanEnd: "term successor progress quote cap",
-    Bill: "at dollars tokens assumed by_key",
     Asked: "lines since key told",
     Contents: "items delivered",
     Item: "letter sent_to",

@@ -14,7 +14,7 @@ from marvin_watch.base.text import count
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.names import shown
 from marvin_watch.channel.timestamps import render
-from marvin_watch.policy import budget, peers, spending
+from marvin_watch.policy import peers, rests, spending
 from marvin_watch.policy.decide import last_heard, verdict_for, what_next
 from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.policy.launching import held_until
@@ -28,9 +28,9 @@ from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state import store
+from marvin_watch.state.budget_store import BudgetStore, payers
 from marvin_watch.state.lock import is_watched, last_watched, watcher_pid
 from marvin_watch.state.observer import Observer
-from marvin_watch.successors.command import billed_by_key, vendors
 from marvin_watch.successors.reading import logged_runs, runs_of
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system.files import is_locked
@@ -105,20 +105,21 @@ class Status:
     def next_step(self) -> str:
         """What happens next, as an alert words it."""
         if self.watcher_running or self.verdict.state in (State.VACANT, State.BLIND, State.CONTESTED):
-            return what_next(self._plan())
+            return what_next(self.plan())
         if any(peer.state == "heard" for peer in self.peers()):
             return "No watcher runs on this machine, so another machine's decides what happens next."
         return "Nothing is launched and no alert is sent until a watcher runs: `marvin-watch watch` starts one."
 
     @property
     def queue_waits_for(self) -> str | None:
-        words = queue_waits_for(self._plan())
+        words = queue_waits_for(self.plan())
         return f"{words} {self.next_step}" if words and not self.watcher_running else words
 
-    def _plan(self) -> Plan:
+    def plan(self) -> Plan:
         """As the watcher will have it at its next look, in its own environment."""
-        spends = vendors(self.settings) | (self.policy_state.vendors if self.watcher_running else {})
-        evidence = replace(self.evidence, vendors=spends, by_key=billed_by_key(self.settings))
+        evidence = replace(self.evidence, **payers(self.settings))
+        if self.watcher_running:
+            evidence = replace(evidence, vendors=evidence.vendors | self.policy_state.vendors)
         return Plan(evidence, self.settings, self.now, self.verdict, copy(self.policy_state), "")
 
     @property
@@ -154,12 +155,12 @@ class Status:
         return written is not None and self.now - written > self.settings.watch.stale_after
 
     def successors(self) -> list[SuccessorStatus]:
-        plan, run, rows = self._plan(), self.policy_state.run, []
-        budget.follow_rests(plan.policy_state, plan.evidence, self.settings.launch, self.now)
+        plan, run, rows = self.plan(), self.policy_state.run, []
+        rests.follow(plan)
         logged = logged_runs(self.project.home)
         for name in (successor.name for successor in self.settings.successor):
             running = bool(run and run.successor == name and is_locked(RunFolder(self.project.home, run.id).lock))
-            rest = budget.rest_of(plan.policy_state, name, plan.evidence.vendors.get(name))
+            rest = rests.rest_of(plan, name)
             until = rest.until if rest and rest.until > self.now else None
             log = next((str(RunFolder(self.project.home, run).log) for run in runs_of(name, logged)[-1:]), None)
             cause, held = rest.cause if rest and not running else None, held_until(plan, name) or (None, None)
@@ -227,7 +228,7 @@ class Status:
             "waiting": (wait := self.waiting) and {"since": render(wait.since), "question": wait.question},
             "successors": [row.as_json() for row in self.successors()],
             "watchers": [row._asdict() | {"heard": rfc_3339(row.heard)} for row in self.watchers()],
-            "spent": spending.spent_today(self.policy_state, self.now)._asdict(),
+            "spent": spending.spent_today(self.plan())._asdict(),
             "undelivered_alerts": self.undelivered,
             "problems": self.problems,
         }
@@ -280,8 +281,9 @@ def read_status(
     """Pass the same observer again to read only what changed."""
     observer.sweep(now, progress)
     save_fleet(project, observer.surveyor.fleet)
-    evidence = observer.evidence(now)
-    saved, fault = None, None
+    budgets = BudgetStore(project.home, settings)
+    evidence = budgets.added_to(observer.evidence(now))
+    saved, fault = None, budgets.fault
     try:
         saved = store.load(project.home.database)
     except MarvinError as error:

@@ -45,6 +45,15 @@ def load(file: Path) -> Saved | None:
         return row and Saved(row[0], POLICY_STATE.validate_json(row[1]), OUTBOX.validate_json(row[2]))
 
 
+def stored_policy_state(file: Path) -> dict[str, Any]:
+    """With the keys that only earlier releases wrote."""
+    if not file.exists():
+        return {}
+    with _opened(file) as database:
+        row = database.execute("SELECT ledger FROM state").fetchone()
+        return json.loads(row[0]) if row else {}
+
+
 def save(file: Path, saved: Saved, events: Sequence[HistoryEvent]) -> None:
     if not file.exists():
         _create(file)
@@ -98,7 +107,7 @@ def _create(file: Path) -> None:
 @contextmanager
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
     # Opened for each use: a connection that stayed open would not notice the file being damaged or replaced.
-    damaged = Damaged(f"{file} is damaged.", "Delete it: the budget is then counted again from the runs' folders.")
+    damaged = Damaged(f"{file} is damaged.", "Delete it, which loses the history.")
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()

@@ -71,6 +71,16 @@ def billed_by_key(settings: Settings) -> frozenset[str]:
     )
 
 
+def own_caps(settings: Settings) -> dict[str, float]:
+    """The dollars at which a successor's CLI ends its run, where it does."""
+    caps = {}
+    for successor in settings.successor:
+        preset = agents.named(successor.preset).own_cap if successor.preset else None
+        if cap := successor.own_cap or preset:
+            caps[successor.name] = cap
+    return caps
+
+
 def titles(settings: Settings) -> dict[str, str]:
     return {successor.name: cli.title for successor in settings.successor if (cli := cli_of(successor))}
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError, describe
-from marvin_watch.base.run_ids import is_run_id, launch_of
+from marvin_watch.base.run_ids import is_run_id
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
 from marvin_watch.memory.terms import TOKEN_VARIABLE
@@ -71,9 +71,6 @@ class Runs:
     def names(self) -> list[str]:
         """The oldest first."""
         return sorted(entry.name for entry in entries(self._home.runs) if is_run_id(entry.name))
-
-    def launch_times(self) -> tuple[int, ...]:
-        return tuple(map(launch_of, self.names()))
 
     def is_starting(self, run: Run) -> bool:
         return run.id in self._keepers

@@ -37,11 +37,13 @@ from marvin_watch.policy.priority import of_kind
 from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
+from marvin_watch.state.budget_store import BudgetStore, payers
 from marvin_watch.state.lock import Displaced, WatcherLock
 from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
-from marvin_watch.successors.command import billed_by_key, titles, vendors
+from marvin_watch.successors.command import titles
 from marvin_watch.successors.runs import Runs
+from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import actions
 from marvin_watch.watcher.clock import Clock
@@ -102,7 +104,10 @@ class Engine:
         self.runs = runs
         self.buttons: Buttons | None = None
         self._set_up_buttons()
-        self.state = SavedState(project.home, self._destinations(), self.runs.launch_times(), now)
+        self.budgets = BudgetStore(project.home, settings)
+        saved_at = self.budgets.saved_at()  # Before the clock is read, as another watcher may just have saved.
+        self._shift_budget(min(clock.read().now - saved_at, 0))  # The clock was set back while no watcher ran.
+        self.state = SavedState(project.home, self._destinations(), self.budgets, now)
         if self.dry_run:  # A run that the real watcher looks after is not ours to end.
             self.state.policy_state = replace(
                 self.state.policy_state, run=None, incidents={}, told=(), waiting=(), problems={}
@@ -158,13 +163,14 @@ class Engine:
         if _launches(plan):
             self._prepare_launch(plan)
         plan, fault = self._checked(plan), self._fault
+        plan = self._booked(plan)
         self._commit(plan)
         acted = [self._act(action) for action in plan.actions]
         return plan, not any(acted) and fault == self._fault
 
     @property
     def _fault(self) -> str | None:
-        return self.state.fault or (self.link.fault if self.link else None)
+        return self.state.fault or self.budgets.fault or (self.link.fault if self.link else None)
 
     def reconfigure(self, project: Project, settings: Settings) -> None:
         self.project = self.observer.surveyor.project = project
@@ -217,7 +223,7 @@ class Engine:
 
     def _read_accounts(self) -> None:
         """It reads files, so it is done for a new config and before a launch, and not at every tick."""
-        self._vendors, self._by_key = vendors(self.settings), billed_by_key(self.settings)
+        self._payers = payers(self.settings)
 
     def _destinations(self) -> list[Destination]:
         return [] if self.dry_run else destinations(self.settings.alerts, self.project.home.apprise, self.buttons)
@@ -286,6 +292,7 @@ class Engine:
         if step:
             self.state.policy_state = self.state.policy_state.shifted(step)
             self.observer.surveyor.arrivals.shift(step)
+            self._shift_budget(step)
         if self._reading.follows(before) or self.plan is None:
             return self._reading.now
         if step:
@@ -298,6 +305,10 @@ class Engine:
         self._sweep()
         self._settle()
         return self._clock.read().now
+
+    def _shift_budget(self, step: int) -> None:
+        if step and not self.dry_run:
+            self.budgets.follow_clock(step, self._clock.read().now, native.elapsed())
 
     def _get_ready(self, plan: Plan, next_tick: int) -> None:
         """If only time stands between now and a launch at about the next tick, its keeper can start already."""
@@ -328,6 +339,22 @@ class Engine:
             plan = self._gather_and_decide(self._now())
         return self._gather_and_decide(self._now()) if self._is_outdated(plan) else plan
 
+    def _booked(self, plan: Plan) -> Plan:
+        """Save the plan's budget. If another engine has changed that meanwhile, decide again while it cannot."""
+        if self.dry_run or plan.budget == plan.evidence.budget:
+            return plan
+        with self.budgets.locked() as budget:
+            if budget != plan.evidence.budget:
+                plan = self._decide_again(plan, budget=budget)
+            if not self.budgets.save(plan.budget, plan.now):
+                plan = self._decide_again(plan, fault=self._fault)
+                self.budgets.keep(plan.budget)
+        return plan
+
+    def _decide_again(self, plan: Plan, **news: Any) -> Plan:
+        evidence = replace(plan.evidence, **news)
+        return decide(self.state.policy_state, evidence, self.settings, plan.now, plan.fresh_token)
+
     def _is_outdated(self, plan: Plan) -> bool:
         reading = self._clock.read()
         return (
@@ -345,18 +372,17 @@ class Engine:
         run = self.state.policy_state.run
         # The process before the records: what a run wrote before it ended must not be missed.
         process = self.runs.inspect(run, now) if run else Process()
-        seen = self.observer.evidence(now)
+        seen = self.budgets.added_to(self.observer.evidence(now))
         evidence = replace(
             seen,
             arbiter=self.link.evidence(self.observer.survey) if self.link else None,
             process=replace(process, release_failed=run is not None and run.id == self._unreleased),
             strays=() if self.dry_run else self.runs.strays(run),
             fault=self._fault,
-            by_key=self._by_key,
             no_snapshot=self.runs.no_snapshot,
-            vendors=self._vendors,
             titles=titles(self.settings),
             dry_run=self.dry_run,
+            **self._payers,
         )
         if not evidence.blind:
             self.observer.surveyor.arrivals.watching = True
@@ -452,7 +478,7 @@ class Engine:
 
     def _next_tick(self, plan: Plan, hints: Hints) -> int:
         watch = self.settings.watch
-        troubled = plan.policy_state.run or plan.evidence.blind or plan.evidence.strays or self.state.fault
+        troubled = plan.policy_state.run or plan.evidence.blind or plan.evidence.strays or self._fault
         glance = min(_GLANCE_IN_TROUBLE if troubled else _GLANCE, watch.quiet_after // 6)
         times = (
             plan.wake_at,

@@ -17,7 +17,7 @@ _MATTER = {"", "marvin", "agents", "tasks", "messages", "questions", "handins", 
 def places_of(project: Project, fleet: Fleet, transcript: Path | None, sights: int) -> Places:
     """`sights` counts how often the channel has come back."""
     home = project.home
-    local = [home.inbox, home.project_inbox, home.term_inbox, home.config, home.secrets]
+    local = [home.inbox, home.user_inbox, home.project_inbox, home.term_inbox, home.config, home.secrets]
     if transcript:
         local.append(transcript)
     core = [*local, project.channel / "marvin", project.channel / "agents"]

@@ -5,9 +5,8 @@ import subprocess
 
 import pytest
 
-from marvin_watch.state import store
 from tests.support.site import MARVIN_WATCH, Site
-from tests.support.watcher import AT_ONCE, died_long_ago, successor
+from tests.support.watcher import AT_ONCE, died_long_ago, launches, successor
 
 # As flock(2) describes the Linux client.
 NFS = """
@@ -53,7 +52,7 @@ def test_an_sqlite_without_serialize_keeps_the_budget(site, watch):
     died_long_ago(site)
     site.configure([successor("works")], watch=AT_ONCE)
     watch(site).wait("confirmed")
-    assert len(store.load(site.project.home.database).policy_state.launches) == 1
+    assert len(launches(site)) == 1
 
 
 @as_root

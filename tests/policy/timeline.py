@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
@@ -12,11 +13,12 @@ from marvin_watch.arbiter.store import Stored
 from marvin_watch.base.account import account_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import Refused
-from marvin_watch.base.times import MINUTE, SECOND, format_duration, parse_duration
+from marvin_watch.base.times import DAY, MINUTE, SECOND, format_duration, parse_duration
 from marvin_watch.base.usage import Spent, Window
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending, died
 from marvin_watch.policy import spending
+from marvin_watch.policy.budget import Bill, Place, Rest
 from marvin_watch.policy.evidence import Screen, ToolCall, Wait
 from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
@@ -28,6 +30,7 @@ from tests.simulation.writers import Cli, Ferry
 
 _PRESETS = ("claude", "codex", "gemini")
 _WORKER_BEATS_EVERY = 4 * MINUTE
+_ELSEWHERE = Place("another project", "main")
 _FLEET = ("order", "claim", "result", "review", "heartbeat", "message")
 
 
@@ -57,7 +60,7 @@ class Timeline(Witness):
         self.world = World(self, lambda: self.delay)
         self.config, self.watchers = {"watch": {}, "alerts": {"urls": [PHONE]}, "launch": {}}, ["home"]
         self.chains, self.places, self.ferries, self.habits = {}, {}, set(), {}
-        self.accounts, self.first_alert = {}, None
+        self.accounts, self.keys, self.first_alert = {}, defaultdict(dict), None
         self.children, self.kept, self.news = {}, {}, []
         self.let_go = {}  # When each task's worker stopped its heartbeats.
 
@@ -89,7 +92,9 @@ class Timeline(Witness):
         match words:
             case "set", key, value:
                 table, name = key.split(".")
-                self.config[table][name] = tomllib.loads(f"x={value}")["x"] if value[0] == "[" else value
+                self.config[table][name] = (
+                    tomllib.loads(f"x={value}")["x"] if value[0] == "[" or value == "false" else value
+                )
             case ("arbiter",):
                 Store(self.world)
             case "watchers", *names:
@@ -106,6 +111,10 @@ class Timeline(Witness):
                 self.world.untrusted.add(name)
             case name, "spends", account:
                 self.accounts[name] = account
+            case name, "pays", "by", "key":
+                self.keys[name]["env"] = {f"{'ANTHROPIC' if 'claude' in name else name.upper()}_API_KEY": "dummy"}
+            case name, "has", "args", *args:
+                self.keys[name]["args"] = args
             case name, "always", habit:
                 self.habits[name] = habit
             case _:
@@ -115,7 +124,7 @@ class Timeline(Witness):
         self.world.add_machines(dict.fromkeys([*self.watchers, *self.places.values()]))
         for name, machine in self.world.machines.items():
             chain = [
-                {"name": name} | ({"preset": vendor} if vendor in _PRESETS else {"command": [name]})
+                {"name": name} | ({"preset": vendor} if vendor in _PRESETS else {"command": [name]}) | self.keys[name]
                 for name in self.chains.get(name, self.chains.get(None, ()))
                 for vendor in [name.partition("-")[0]]
             ]
@@ -212,7 +221,7 @@ class Timeline(Witness):
                 failures = watcher.keepers.latest.handoff.partition("before you failed:\n\n")[2].partition("\n\n")[0]
                 return ",".join(re.findall(r"(?m)^- ([^:]+):", failures))
             case "dollars" | "tokens":
-                amount = getattr(spending.spent_today(policy_state, watcher.machine.clock), key)
+                amount = getattr(spending.spent_today(watcher.plan_now()), key)
                 return "unknown" if amount is None else f"{amount:g}"
             case "allowed":
                 return f"{watcher.keepers.latest.dollars:g}"
@@ -357,6 +366,18 @@ class Timeline(Witness):
             case "sees", account, "work":
                 watcher.by_hooks["at_work"] = (account_in(account), machine.clock)
                 watcher.poke()
+            case "spends", dollars, "elsewhere":
+                bill = Bill(_ELSEWHERE, "run", at=machine.clock, dollars=float(dollars), by_key=True)
+                watcher.change_budget(lambda budget: budget.with_bill(bill))
+            case "sets", "aside", dollars, "elsewhere":
+                bill = Bill(_ELSEWHERE, "run", by_key=True, allowed=float(dollars), open_until=machine.clock + DAY)
+                watcher.change_budget(lambda budget: budget.with_bill(bill))
+            case "hears", "of", "a", "limit", "on", account, "for", length, "from", which, "project":
+                teller = watcher.plan.evidence.place._replace(worktree="side") if which == "this" else _ELSEWHERE
+                rest = Rest(
+                    machine.clock + _duration(length), Cause.USAGE_LIMIT, machine.clock, account, told=(teller,)
+                )
+                watcher.change_budget(lambda budget: budget.with_rest(rest))
             case ("acks",):
                 with human as marvin:
                     marvin.ack()

@@ -12,13 +12,15 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.hooks.lease_view import load_activity
 from marvin_watch.memory.terms import load_local_term, load_terms
+from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.trust import read_membership
 from marvin_watch.state import controls, records, store
+from marvin_watch.state.budget_store import BudgetStore
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.runs import Runs
 from tests.endings.samples import sample
 from tests.support.release import stored_project
-from tests.support.watcher import RIGGED
+from tests.support.watcher import RIGGED, launches
 
 SAVED_AT = 1798273382205340215
 FIRST_TERM, LAST_TERM = "laptop@2026-12-26T08:22:51.878592600Z", "laptop@2026-12-26T08:22:52.668967177Z"
@@ -48,14 +50,15 @@ def fields(thing, names):
 def test_the_database(shop):
     at, policy_state, outbox = store.load(shop.project.home.database)
     assert at == SAVED_AT
-    assert policy_state.launches == LAUNCHES
+    assert launches(shop) == LAUNCHES
+    rests = BudgetStore(shop.project.home, config_in_force(shop.root)[1]).read().rests
     assert fields(policy_state, "state holder since paused") == ("starting", "laptop", LAUNCHES[2], True)
     assert fields(policy_state.pause, "set_at until") == (PAUSED_AT, PAUSED_AT + HOUR)
-    assert {name: fields(rest, "until cause strikes") for name, rest in policy_state.rests.items()} == {
+    assert {rest.successor: fields(rest, "until cause strikes") for rest in rests if rest.successor} == {
         "spent": (1798284352396825608, "usage-limit", 1),
         "broken": (1798274572645331701, "launch-failed", 1),
     }
-    assert list(policy_state.limits.values()) == [1798280752 * SECOND]
+    assert [rest.until for rest in rests if not rest.successor] == [1798280752 * SECOND]
     assert [failure.successor for failure in policy_state.failures] == ["spent", "broken"]
     assert policy_state.failures[1].why == "it never took over (launch-failed). It exited with code 7 (it ran for 0.2s)"
 
@@ -162,7 +165,7 @@ def test_a_watcher_ends_the_run_sends_the_alert_and_keeps_to_the_budget(shop, wa
     assert "budget" in watcher.wait("alert", kind="exhausted")["body"]
     watcher.stop()
     assert watcher.events("launch") == []
-    assert store.load(shop.project.home.database).policy_state.launches == LAUNCHES
+    assert launches(shop) == LAUNCHES
 
 
 @pytest.mark.parametrize("file", [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"])

@@ -1,12 +1,14 @@
 """The real engine on a machine of the world. This stands in for `ProjectLoop`: the waiting, and the sending."""
 
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import BeatForHolder
+from marvin_watch.state.budget_store import BudgetStore
 from marvin_watch.state.lock import WatcherLock
 from marvin_watch.watcher.engine import Engine, Hints
 from marvin_watch.watcher.journal import Journal
@@ -73,6 +75,19 @@ class Watcher:
     @property
     def plan(self):
         return self.engine.plan
+
+    def plan_now(self):
+        """Its latest, with the time of now."""
+        plan = copy(self.plan)
+        plan.now = self.machine.clock
+        return plan
+
+    def change_budget(self, change):
+        """As another of the user's watchers would."""
+        budgets = BudgetStore(self.machine.project.home, self.settings)
+        with self.machine.acting(), budgets.locked() as budget:
+            assert budgets.save(change(budget), self.machine.clock)
+        self.poke()
 
     def events(self, event, **fields):
         return [entry for entry in self.log if (fields | {"event": event}).items() <= entry.items()]

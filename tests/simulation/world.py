@@ -161,7 +161,8 @@ class Machine:
 
     def __init__(self, world, name):
         self.world, self.name = world, name
-        self.site = Site(world.folder / name / "shop", name)
+        with patch.dict(os.environ, HOME=str(world.folder / name)):  # Each has its own state folder, and so its budget.
+            self.site = Site(world.folder / name / "shop", name)
         self.project, self.settings = self.site.project, None
         self.skew = self._sleeps = 0
         self.booted = EPOCH - HOUR * (1 + len(world.machines))

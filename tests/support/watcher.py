@@ -11,6 +11,8 @@ import psutil
 
 from marvin_watch.base.times import HOUR
 from marvin_watch.project.home import Home
+from marvin_watch.project.settings import Settings
+from marvin_watch.state.budget_store import BudgetStore
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import is_locked
 from tests.support import warm
@@ -36,6 +38,15 @@ def starts(site):
     """What each stand-in successor noted as it started: its name, pid, handoff and environment."""
     files = sorted(site.root.glob("started-*.json"))
     return [json.loads(file.read_text()) for file in files]
+
+
+def budget_of(site):
+    return BudgetStore(site.project.home, Settings()).read()
+
+
+def launches(site):
+    """The times of those that count against the budget."""
+    return tuple(bill.launched for bill in budget_of(site).bills if bill.launched)
 
 
 def end_runs(site):

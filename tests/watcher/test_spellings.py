@@ -1,6 +1,8 @@
 """What `watcher.db` holds must load whatever the code's fields and sentences become."""
 
 import json
+import sqlite3
+from contextlib import closing
 from dataclasses import fields, is_dataclass
 
 import pytest
@@ -9,9 +11,14 @@ from marvin_watch.alerts.outbox import Contents, Item
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.death import Cause
 from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy.budget import Bill, Budget, Rest
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Priority, Rest, Run, Stop
+from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Priority, Run, Stop
 from marvin_watch.policy.verdict import State
+from marvin_watch.project.settings import Settings
+from marvin_watch.state import store
+from marvin_watch.state.budget_store import BudgetStore
+from marvin_watch.state.saved_state import SavedState
 from marvin_watch.state.spellings import KEYS, OUTBOX, POLICY_STATE
 
 # As 0.1.0 spells them, with no value at its default. Never edit these two; a new key gets a text of its own.
@@ -27,6 +34,12 @@ STORED_LEDGER = """{"state": "gone", "holder": "alpha", "since": 1, "settled_at"
 "rival_since": 26}"""
 STORED_OUTBOX = """{"items": [{"letter": {"kind": "gone", "key": "k", "at": 1, "title": "t", "body": "b",
 "audience": "escalation"}, "sent_to": ["s"]}], "delivered": ["d"]}"""
+IN_THE_BUDGET = ("launches", "rests", "limits")
+# The further keys of 0.2.0 that the budget takes over.
+STORED_BUDGET = """{"vendors": {"s": "v, model m"}, "spent": {"w": {"until": 27, "cause": "usage-limit", "strikes": 0,
+"since": 28}}, "reserved": {"x": {"until": 29, "cause": "usage-limit", "strikes": 0, "since": 30}}, "bills": {"i":
+{"at": 31, "dollars": 1.5, "tokens": 32, "assumed": {"dollars": 2.5}}, "old": {"at": 33, "dollars": null, "tokens": 34,
+"assumed": {}}}}"""
 
 LOADED_LEDGER = PolicyState(
     state=State.GONE,
@@ -43,12 +56,9 @@ LOADED_LEDGER = PolicyState(
     recent={"gone": (12,)},
     problems={"p": 13},
     waiting=((14, Alert(Kind.ALL_CLEAR, "k", 15, "h", "r", "n", Audience.BOTH, ("a",))),),
-    launches=(16, 17),
     wanted=("w", 18),
     run=Run("s", "a", 19, "i", "t", "m", 20, 21, True, Stop.SILENT, "l"),
     last_run=("m", 22),
-    rests={"s": Rest(until=23, cause=Cause.AUTH, strikes=24)},
-    limits={"v": 25},
     failures=(FailedRun("s", "w", needs_mending=True, excused=True),),
     rival_since=26,
 )
@@ -70,7 +80,37 @@ def includes(written, stored):
 )
 def test_every_released_key_is_read_and_written(form, stored, loaded):
     assert form.validate_json(stored) == loaded
-    assert includes(json.loads(form.dump_json(loaded, by_alias=True)), json.loads(stored))
+    kept = {key: value for key, value in json.loads(stored).items() if key not in IN_THE_BUDGET}
+    assert includes(json.loads(form.dump_json(loaded, by_alias=True)), kept)
+
+
+def test_the_budget_takes_over_all_that_the_releases_kept_of_it(site):
+    home = site.project.home
+    store.save(home.database, store.Saved(0, PolicyState(), Contents()), [])
+    with closing(sqlite3.connect(home.database)) as database, database:
+        ledger = json.loads(STORED_LEDGER) | json.loads(STORED_BUDGET)
+        database.execute("UPDATE state SET ledger = ?", (json.dumps(ledger),))
+    budgets = BudgetStore(home, Settings())
+    here = budgets.place
+    whole = Budget(
+        (
+            Bill(here, "16", launched=16),
+            Bill(here, "i", launched=17, at=31, dollars=1.5, tokens=32, assumed={"dollars": 2.5}),
+            Bill(here, "old", at=33, tokens=34),
+        ),
+        (
+            Rest(23, Cause.AUTH, account="v, model m", successor="s", place=here, strikes=24),
+            Rest(25, Cause.USAGE_LIMIT, account="v"),
+            Rest(27, Cause.USAGE_LIMIT, 28, "w"),
+            Rest(29, Cause.USAGE_LIMIT, 30, "x", for_human=True),
+        ),
+        (here.project,),
+    )
+    assert budgets.read() == whole
+
+    SavedState(home, [], budgets, 40).save(40, always=True)
+    assert "launches" not in store.stored_policy_state(home.database)
+    assert BudgetStore(home, Settings()).read() == whole
 
 
 def test_every_stored_field_has_its_key_listed():

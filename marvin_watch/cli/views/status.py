@@ -149,10 +149,13 @@ def _successor(successor: SuccessorStatus, now: int) -> Cell:
 
 
 def _spent(status: Status) -> Iterator[Cell]:
-    policy_state, caps, now = status.policy_state, status.settings.caps, status.now
-    if policy_state.bills or not all(cap.is_default for cap in caps):
-        style = "yellow" if spending.reached(policy_state, caps, now) else ""
-        yield Cell(f"in 24h: {'; '.join(spending.in_words(policy_state, caps, now).values())}", style)
+    plan = status.plan()
+    caps, own = spending.all_caps(plan), spending.todays_bills(plan)
+    style = "yellow" if spending.reached(plan, caps) else ""
+    if own or not all(cap.is_default for cap in caps):
+        yield Cell(f"in 24h: {'; '.join(spending.in_words(plan, caps).values())}", style)
+    if spending.todays_bills(plan, for_all=True) != own:
+        yield Cell(f"in all your projects: {'; '.join(spending.in_words(plan, caps, for_all=True).values())}", style)
 
 
 def _alerts(status: Status) -> Iterator[Cell]:
