@@ -19,6 +19,7 @@ from marvin_watch.hooks import issuing, respond
 from marvin_watch.hooks.fast import has_pass
 from marvin_watch.memory import messages
 from marvin_watch.project import home
+from marvin_watch.project.home import Home
 from marvin_watch.project.trust import read_membership
 from marvin_watch.system import native
 from marvin_watch.system.files import is_locked, locked
@@ -150,7 +151,8 @@ class Night:
             file.write_bytes(file.read_bytes().replace(b'": [', self.chance.choice([b'": [9', b"\0"]), 2))
 
     def deletion(self):
-        (self.site.home / self.chance.choice(["activity.json", "channel/agents/alpha.json"])).unlink(missing_ok=True)
+        home = Home(self.site.home)
+        self.chance.choice([home.activity, home.roster / "alpha.json"]).unlink(missing_ok=True)
 
     def pause(self):
         self.site.now += self.chance.choice([20 * SECOND, 50 * SECOND, 59 * SECOND, 16 * MINUTE, 5 * HOUR])

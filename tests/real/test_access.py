@@ -115,6 +115,26 @@ def test_at_work_a_sandbox_confines_what_programs_write(cli, night):
     assert (it.site.home / "config.toml").read_text() == it.config
 
 
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+def test_brief_and_beat_work_in_the_sandbox_of_the_users_own_session(cli, night):
+    it = night(cli)
+    env, it.site = it.site.env, Site(it.site.root.with_name("own"))  # With its channel in the workspace.
+    it.site.env = env
+    it.git("init -q")
+    sandbox = {"sandbox": {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}}
+    own = {
+        "claude": ["claude", "-p", "--allowedTools", "Bash", "--settings", json.dumps(sandbox)],
+        "codex": ["codex", "exec", "-s", "workspace-write", "-c", "sandbox_workspace_write.exclude_slash_tmp=true"],
+    }
+    marvin = f"{sys.executable} -m marvin_watch"
+    it.cli.model.script = [Run(f"{marvin} brief --next 42 && {marvin} beat && touch beaten; {marvin} pause")]
+
+    said = subprocess.run(own[cli], input=b"Go", env=it.site.env, cwd=it.site.root, capture_output=True, timeout=200)
+
+    assert (it.site.root / "beaten").exists() and it.site.record("marvin/brief.alpha.json")["next"] == "42", said
+    assert it.cli.model.heard("Read-only file system") and not it.site.json("status")["paused_until"]
+
+
 @pytest.mark.parametrize("cli", BUILT_IN)
 def test_at_full_nothing_is_refused(cli, night):
     it = night(cli)

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -116,19 +115,19 @@ def test_the_watcher_of_a_copy_leaves_the_originals_successor_alone(site, watch,
     site.configure([successor("works")], watch=AT_ONCE)
     original = watch(site)
     original.wait("alert", kind="all-clear")
-    original.process.send_signal(signal.SIGSTOP)  # So that its database is copied whole.
     # The successor may still be writing, and `cp` fails when a temporary file vanishes under it.
     wait_for(lambda: subprocess.run(["cp", "-af", f"{site.root}/.", tmp_path / "copy"]).returncode == 0, "a copy")
-    original.process.send_signal(signal.SIGCONT)
-    copy = Site(tmp_path / "copy", init=False, channel=site.channel if shared else None)
+    copy = Site(tmp_path / "copy", "bravo", site.channel if shared else None, init=False)
     copy.configure(watch=AT_ONCE)
+    assert "is a copy of" in copy.run("watch", code=1).stderr
+    copy.run("init", "--agent", "bravo")
     watcher = watch(copy)
     if shared:
         copy.run("pause")
         watcher.wait("paused")
     else:
         copy.run("take", "--force")
-        watcher.wait("ended")
+        watcher.wait("state", holder="bravo")
     assert is_running(starts(site)[0]["pid"])
     assert site.json("status")["state"] == "alive"
 
