@@ -192,6 +192,4 @@ def in_words(death: Death) -> str:
         Cause.LAUNCH_FAILED: "it never took over",
         Cause.CAP: "it reached a cap that the config sets",
     }[death.cause]
-    if death.cause is Cause.CRASHED:
-        return words
-    return f"{words} ({death.cause}" + (f" until {format_time(death.until)})" if death.until else ")")
+    return f"{words}, which lasts until {format_time(death.until)}" if death.until else words
