@@ -19,6 +19,8 @@ _WARNING = (
 _CARRIED_ON = (
     r"^.*(?<!try )(?<!by )(?<!consider )(?<!or )"
     r"\b(?:now using|(?:switch(?:ed|ing)|falling back|fell back) (?:to|from)|continuing (?:with|on))\b"
+    # The reason may also follow the news. It ends with the sentence, since a later error is a death again.
+    r"(?:.{0,60}?(?:\b(?:because|since|as|due to|after)\b|[(:·∙—\u2013]|\\u| - )(?:(?!error\b)(?:[^.]|\.\w)){0,200})?"
 )
 _FEW_WORDS = r"(?:[\w'./$-]{1,30} ){0,4}?"
 _IS = r"(?:(?:has|have|had|is|was|are|were|been|now|already|fully) ){0,3}"
@@ -35,6 +37,12 @@ _CREDENTIAL = (
     r"|(?:oauth|access|refresh|auth\w{0,10}|security|session|id)[ _]token)"
 )
 _BAD = r"(?:invalid|not valid|no longer valid|incorrect|bad|missing|not found|expired|revoked|disabled|rejected|leaked)"
+_PER_MINUTE = r"(?:(?<![a-z])per[-_ ]?(?:min(?:ute)?|second)(?![a-z])|(?-i:PerMinute|\b[RT]PM\b))"
+_SENT = r"(?:request(?:[_ ](?:entity|body|size))?|payload|input|prompt|images?(?: dimensions)?|pdf)"
+_SWITCHED_OFF = r"(?:disabled|(?:turned|switched) off|not enabled)"
+_KEYS_LIMIT = r"(?:(?!rate )\w+ ){0,2}(?:limit|budget)"
+_PAYER = r"(?:workspace|organi[sz]ation|account|plan|subscription|seat(?: type)?|tier)"
+_ADMITTED = r"(?:allowed|authori[sz]ed|eligible|permitted|entitled|supported|active)"
 
 # The first that matches counts.
 _WORDINGS = (
@@ -51,9 +59,15 @@ _WORDINGS = (
         r"context (?:window|limit|length|size)"
         rf"|context (?:window |limit |length |size ){{0,2}}{_IS}(?:exceeded|full|reached|overflow)"
         r"|compact\w{0,3} (?:is |keeps )?(?:thrashing|fail)|too (?:long|large) to compact|reduce the length"
-        r"|\b(?:context|token count)\b.{0,30} exceeds .{0,20}(?:limit|maximum)",
+        r"|\b(?:context|token count)\b.{0,30} exceeds .{0,20}(?:limit|maximum)"
+        rf"|\b{_SENT}[_ ]{_IS}too[_ ](?:large|big|long)\b(?!.{{0,120}}{_PER_MINUTE})|{_STATUS}413\b"
+        rf"|\b{_SENT} (?:[\w.(),:-]{{1,20}} ){{0,6}}?exceed\w{{0,3}} {_FEW_WORDS}"
+        r"(?:max(?:imum)?\b|(?:size|token|dimension) limit)(?!.{0,40}\b(?:rate|retr|time|number of requests|concurren))"
+        r"|(?:payload|request|body) size exceeds"
+        r"|too (?:many|much) (?:images|media|(?:input|prompt) tokens|total text bytes)"
+        r"|exceed\w{0,3} (?:the |your )?model(?:'s)? (?:max(?:imum)? )?token limit|maximum of \d+ (?:images|pdf pages)",
     ),
-    (Cause.THROTTLED, r"(?<![a-z])per[-_ ]?(?:min(?:ute)?|second)(?![a-z])|(?-i:PerMinute|\b[RT]PM\b)"),
+    (Cause.THROTTLED, _PER_MINUTE),
     (
         Cause.USAGE_LIMIT,
         rf"\b{_SPENT} (?:all (?:of )?)?your {_FEW_WORDS}(?<!rate )(?:limit|credits|usage)"
@@ -63,7 +77,10 @@ _WORDINGS = (
         rf"|{_FUNDS} {_IS}(?:too low|insufficient|run out)|usage_?limit_?(?:reached|exceeded|error)"
         rf"|\bused (?:up )?all (?:of )?your\b|\btrial (?:period )?{_IS}(?:ended|expired|over)\b"
         r"|(?:limit|quota|too many).{0,60}(?<![a-z])per[-_ ]?(?:day|week|month)(?![a-z])"
-        rf"|payment required|{_STATUS}402\b",
+        rf"|\b(?:{_FUNDS}|{_ALLOWANCE}|overages?|usage allocation) {_FEW_WORDS}{_IS}{_SWITCHED_OFF}"
+        rf"|{_SWITCHED_OFF} (?:your |the )?(?:{_FUNDS}|overages?)\b|{_ALLOWANCE} {_IS}set to \$?0(?![\d.]*[1-9])"
+        rf"|\bkey(?:'s)? {_KEYS_LIMIT} {_IS}{_SPENT}|\bkey {_IS}{_SPENT} its {_KEYS_LIMIT}|budget has been exceeded"
+        rf"|(?:payment required|{_STATUS}402\b)(?!.{{0,60}}deactivated)",
     ),
     (
         Cause.AUTH,
@@ -76,6 +93,14 @@ _WORDINGS = (
         r"|authentication[_ ](?:error|failed|required)"
         rf"|\b(?:organi[sz]ation|account|workspace|admin\w{{0,7}}|subscription) {_IS}"
         r"(?:disabled|suspended|deactivated|revoked|expired)"
+        rf"|\btoken {_FEW_WORDS}{_IS}(?:revoked|invalidated)|\b(?:revoked|invalidated) (?:\w{{1,20}} )?token"
+        r"|token_(?:revoked|invalidated|expired)|(?:deactivated|disabled|suspended)_(?:workspace|account|organi)"
+        rf"|\b{_PAYER} {_FEW_WORDS}{_IS}(?:not (?:\w+ly )?{_ADMITTED}|no longer {_ADMITTED}|ineligible|unauthori[sz]ed)"
+        rf"|\b{_PAYER} (?:does not|doesn.t|no longer) (?:includes?|ha(?:ve|s) access|supports?|allows?)"
+        rf"|not (?:\w+ly )?(?:{_ADMITTED}|included|available) (?:in|on|for|with|when using \w+ with) "
+        rf"{_FEW_WORDS}{_PAYER}\b"
+        rf"|not (?:a member of|authori[sz]ed (?:for|in|to use)) {_FEW_WORDS}{_PAYER}\b|usage_not_included"
+        r"|\bto use \w+ with your \w+ plan, upgrade|no active (?:subscription|plan|seat)|restricted to (?:a )?workspace"
         rf"|401 unauthorized|{_STATUS}401\b",
     ),
     (
