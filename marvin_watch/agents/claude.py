@@ -19,7 +19,9 @@ from marvin_watch.agents.events import (
     Step,
     Total,
     UsageEvent,
+    answers,
     failed,
+    images,
     shows_refusal,
     todo_list,
     tool_call,
@@ -66,7 +68,11 @@ _SETTINGS = "claude-settings.json"
 _PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _AUTO_RESUME = "Your claude.ai usage limit has reset"
 # How the prompts start that it gives itself: a notification, a command's output, another session's message.
-_NOT_TYPED = rf"\s*(?:<(?:[a-z]+(?:-[a-z]+)+|channel)[ >]|\[Request interrupted|{_AUTO_RESUME})"
+_OWN_TAGS = "task-notification|system-reminder|(?:local-)?command-|bash-|[a-z-]+-message|channel"
+_NOT_TYPED = rf"\s*(?:<(?:{_OWN_TAGS})|\[Request interrupted|{_AUTO_RESUME})"
+# Its tags grow in number with each release. A human who begins with one seldom closes it.
+_WRAPPED = r"(?s)\s*<([a-z]+(?:-[a-z]+)+)[ >].*</\1>"
+_PLAN_TOOL = "ExitPlanMode"
 
 
 class _Hooks(HookDialect):
@@ -78,7 +84,7 @@ class _Hooks(HookDialect):
     call_fields = (*HookDialect.call_fields, "duration_ms", "error", "is_interrupt")
 
     def special_tools(self) -> tuple[str, ...]:
-        return (*super().special_tools(), *_TASK_TOOLS)
+        return (*super().special_tools(), *_TASK_TOOLS, _PLAN_TOOL)
 
     def is_dismissal(self, row: Record) -> bool:
         interrupted = texts_in(field(row, "message", "content")).startswith("[Request interrupted by user")
@@ -113,6 +119,14 @@ class _Hooks(HookDialect):
         yield from super().noted(record, payload)
         if payload.name == "PostToolUse" and payload.tool in _TASK_TOOLS:
             yield from _task(record.get("tool_response"))
+        if payload.name == "PostToolUse" and payload.tool == _PLAN_TOOL:
+            yield from _decided(record.get("tool_response"))
+        for cron in list_at(record, "session_crons"):
+            yield Event(Kind.SCHEDULED, text_at(cron, "prompt"))
+
+    def attached(self, record: Record) -> str:
+        pasted = (each for each in list_at(record, "attachments") if field(each, "type") == "image")
+        return images(text_at(each, "file_path") for each in pasted)
 
     def prompt(self, text: str) -> Iterator[Event]:
         return _typed(text)
@@ -304,8 +318,18 @@ class _Claude(AgentCli):
 
     def transcript_events(self, record: Record) -> Iterator[Event]:
         match record:
-            case {"isSidechain": True} | {"isMeta": True}:  # A subagent, or a note of the CLI's own.
+            case {"isSidechain": True}:  # A subagent.
                 pass
+            case {"subtype": "scheduled_task_fire", "prompt": str(text)}:
+                yield Event(Kind.SCHEDULED, text)
+            case {"type": "user", "turnOrigin": "scheduled"} if "toolUseResult" not in record:
+                yield Event(Kind.SCHEDULED, texts_in(field(record, "message", "content")))
+            case {"isMeta": True, "turnCompanion": True} if "sourceToolUseID" not in record:
+                yield Event(Kind.ATTACHMENT, _without_output(record))
+            case {"isMeta": True}:  # A note of the CLI's own.
+                pass
+            case {"subtype": "local_command", "commandRun": {"command": "goal", "args": "clear"}}:
+                yield Event(Kind.GOAL, "/goal clear")
             case {"isApiErrorMessage": True}:
                 yield failed(_error(record))
             case {"isCompactSummary": True}:
@@ -314,11 +338,14 @@ class _Claude(AgentCli):
             case {"operation": "enqueue", "content": str(text)}:
                 yield from _typed(text)
             case {"attachment": {"type": "queued_command", "origin": {"kind": "human"}, "prompt": prompt}}:
-                yield from _typed(texts_in(prompt))
-            # A person types /usage or /exit at a limit, and those reach no model.
+                yield from _typed(texts_in(prompt), by_hand=True)
             case {"type": "assistant" | "user"}:
-                if not text_at(record, "message", "content").startswith(("<command-name>", "<local-command-")):
-                    yield from (*_content(record), *_prompt(record), WORK)
+                content = text_at(record, "message", "content")
+                if not content.startswith(("<command-name>", "<local-command-")):
+                    yield from (*_content(record), *_decisions(record), *_prompt(record), WORK)
+                # A person types /usage or /exit at a limit, and those reach no model. These two do.
+                elif re.match(r"/(?:goal|plan) ", command := _command(content)):
+                    yield from _typed(command)
 
 
 def _total_tokens(record: Record) -> int | None:
@@ -329,14 +356,56 @@ def _total_tokens(record: Record) -> int | None:
 
 
 def _prompt(record: Record) -> Iterator[Event]:
-    is_human = text_at(record, "origin", "kind") in ("", "human") and record.get("promptSource") != "system"
+    origin, text = text_at(record, "origin", "kind"), texts_in(field(record, "message", "content"))
+    is_human = origin in ("", "human") and record.get("promptSource") != "system"
     if record["type"] == "user" and is_human and "toolUseResult" not in record:
-        yield from _typed(texts_in(field(record, "message", "content")))
+        yield from _typed(_command(text) if text.startswith("<command-message>") else text, by_hand=bool(origin))
 
 
-def _typed(text: str) -> Iterator[Event]:
-    if text and not re.match(_NOT_TYPED, text):
+def _typed(text: str, *, by_hand: bool = False) -> Iterator[Event]:
+    """`by_hand`: its record says that the human sent it."""
+    if text and not re.match(_NOT_TYPED, text) and (by_hand or not re.match(_WRAPPED, text)):
         yield Event(Kind.PROMPT, re.sub(r"</?pasted_content[^>]{0,100}>", "", text))
+
+
+def _command(text: str) -> str:
+    """A slash command, as it was typed."""
+    parts = (text.partition(f"<command-{part}>")[2].partition(f"</command-{part}>")[0] for part in ("name", "args"))
+    return " ".join(parts).strip()
+
+
+def _without_output(record: Record) -> str:
+    """A slash command's text, without what the shell commands in it printed."""
+    texts = [text_at(part, "text") for part in list_at(record, "message", "content")]
+    for span in reversed(list_at(record, "commandAuthors")):
+        match span:
+            case {"author": "other", "block": int(block), "from": int(start), "to": int(end)} if (
+                0 <= block < len(texts)
+            ):
+                units = texts[block].encode("utf-16-le", errors="replace")
+                kept = (units[: 2 * start], units[2 * end :])
+                texts[block] = "[output left out]".join(part.decode("utf-16-le", errors="replace") for part in kept)
+    return "\n".join(texts) or text_at(record, "message", "content")
+
+
+def _decisions(record: Record) -> Iterator[Event]:
+    """The plans that a row puts to the human, and what the human made of a call."""
+    for block in list_at(record, "message", "content"):
+        if field(block, "name") == _PLAN_TOOL:
+            yield Event(Kind.PROPOSAL, text_at(block, "input", "plan"))
+        elif field(block, "type") == "tool_result":
+            if record.get("toolDenialKind") == "user-rejected" or "userFeedback" in record:
+                yield Event(Kind.REFUSAL, text_at(record, "userFeedback"), text_at(block, "tool_use_id"))
+            elif not any(key.lower().startswith("mcp") for key in record):  # A server could shape its result so.
+                yield from _decided(record.get("toolUseResult"))
+
+
+def _decided(result: object) -> Iterator[Event]:
+    match result:
+        case {"questions": list(questions), "answers": dict(given)}:
+            yield from answers(questions, given)
+        case {"plan": str(plan), "isAgent": False}:
+            yield Event(Kind.APPROVAL, plan)
 
 
 def _task(result: object) -> Iterator[Event]:

@@ -19,6 +19,7 @@ from marvin_watch.agents.events import (
     Total,
     UsageEvent,
     failed,
+    images,
     shows_refusal,
     todo_list,
     tool_call,
@@ -41,6 +42,7 @@ from marvin_watch.agents.records import (
     field,
     list_at,
     record_in,
+    strings_at,
     table_at,
     text_at,
     texts_in,
@@ -52,6 +54,8 @@ _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
 _APPROVAL = "default_tools_approval_mode"
 _REJECTED = r"(?:Script error:\n)?(?:exec_command failed: .*Rejected\(|patch rejected|approval policy is Never)"
+_DECLINED = r"(?m)^(?:exec command|patch|exec_command failed: .{0,200}) ?rejected by user"
+_APPROVES = "Implement the plan."  # What it sends when the human accepts a plan.
 _LAST, _WINDOW = "payload.info.last_token_usage", "payload.info.model_context_window"
 _GAUGES = (
     Gauge("context", (f"{_LAST}.input_tokens", f"{_LAST}.output_tokens"), _WINDOW),
@@ -102,6 +106,9 @@ class _Hooks(HookDialect):
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         return payload._replace(old_session_stays=True, gauges=_GAUGES)
+
+    def prompt(self, text: str) -> Iterator[Event]:
+        return _typed(text)
 
     def fullness(self, text: str) -> float:
         return len(text.encode(errors="replace")) / 9_500  # It cuts at 2,500 tokens of four bytes.
@@ -222,15 +229,35 @@ class _Codex(AgentCli):
                 yield failed(_error(error))
             # A row with the role "user" may also be AGENTS.md, or what a hook said.
             case {"payload": {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}}:
-                yield Event(Kind.PROMPT, texts_in(content))
+                yield from _typed(
+                    texts_in(content),
+                    [text_at(part, "path") for part in list_at(content) if field(part, "type") == "local_image"],
+                )
+            case {"payload": {"type": "user_message", "message": str(text), **more}}:  # As older releases have it.
+                if more.get("kind", "plain") == "plain":
+                    yield from _typed(text, strings_at(more, "local_images"))
+            case {"payload": {"type": "agent_message", "message": str(text)}}:
+                yield Event(Kind.REPLY, text)
+            case {"payload": {"type": "item_completed", "item": {"type": "Plan", "text": str(plan)}}}:
+                yield Event(Kind.PROPOSAL, plan)
+            case {"payload": {"type": "thread_goal_updated", "goal": {"objective": str(goal)}}}:
+                yield Event(Kind.GOAL, goal)
+            case {"payload": {"type": "verified_answer", "questions": list(questions)}}:
+                for each in questions:
+                    yield Event(Kind.ANSWER, text_at(each, "answer"), question=text_at(each, "question"))
             case {"payload": {"type": "item_completed", "item": {"type": "AgentMessage", "content": content}}}:
                 yield Event(Kind.REPLY, texts_in(content))
             case {"type": "compacted", "payload": {"message": str(summary)}}:  # Empty if OpenAI has encrypted it.
                 yield Event(Kind.SUMMARY, summary)
             case {"payload": {"name": "update_plan", "arguments": str(arguments)}}:
                 yield from (*_plan(arguments), WORK)
-            case {"payload": {"name": "exec", "input": str(script)}}:
-                yield from (*_plan(script.partition("tools.update_plan(")[2]), WORK)
+            case {"payload": {"name": "exec", "input": str(script), **more}}:
+                yield from _plan(script.partition("tools.update_plan(")[2])
+                yield Event(Kind.TOOL_CALL, _called("exec", script), text_at(more, "call_id"))
+            case {"payload": {"call_id": str(call), "output": output}} if re.search(_DECLINED, texts_in(output)[:300]):
+                yield Event(Kind.REFUSAL, id=call)
+            case {"payload": {"call_id": str(call), "name": str(tool), "arguments": str(arguments)}}:
+                yield Event(Kind.TOOL_CALL, _called(tool, arguments), call)
             case {"type": "response_item"} | {"payload": {"type": "task_started" | "task_complete"}}:
                 yield WORK
 
@@ -250,6 +277,12 @@ class _Codex(AgentCli):
             return lines
         errors = (index for index in range(headings[-1], len(lines)) if lines[index].startswith("ERROR"))
         return lines[next(errors, len(lines)) :]
+
+
+def _typed(text: str, pictures: Sequence[str] = ()) -> Iterator[Event]:
+    yield Event(Kind.PROMPT, text, attached=images(pictures))
+    if text == _APPROVES:
+        yield Event(Kind.APPROVAL)
 
 
 def _tokens(usage: object) -> Spent:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch import agents
-from marvin_watch.agents.events import Event, Gauge, Kind, todo_list
+from marvin_watch.agents.events import Event, Gauge, Kind, answers, todo_list
 from marvin_watch.agents.records import Record, field, list_at, record_in, text_at
 
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
@@ -146,7 +146,12 @@ class HookDialect:
 
     def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
         if payload.moment is HookEvent.PROMPT:
-            yield from self.prompt(text_at(record, "prompt"))
+            for event in self.prompt(text_at(record, "prompt")):
+                yield event._replace(attached=self.attached(record))
+        if payload.moment is HookEvent.AFTER_TOOL and payload.tool == self.question_tool:
+            response = record.get("tool_response")
+            given = field(record_in(text_at(response) or text_at(response, "llmContent")) or response, "answers")
+            yield from answers(field(record, "tool_input", "questions"), given)
         if payload.moment is not HookEvent.FAILURE and (reply := text_at(record, self.reply_key)):
             yield Event(Kind.REPLY, reply)
         if summary := text_at(record, "compact_summary"):
@@ -157,6 +162,10 @@ class HookDialect:
     def prompt(self, text: str) -> Iterator[Event]:
         """The human's part of what the CLI calls a prompt."""
         yield Event(Kind.PROMPT, text)
+
+    def attached(self, record: Record) -> str:
+        """What came with a prompt."""
+        return ""
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         """Fill in what only this CLI says."""

@@ -1,11 +1,12 @@
 """What a CLI prints or records, in one vocabulary."""
 
 import re
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.records import amount_at, field, text_at
+from marvin_watch.agents.records import amount_at, field, list_at, strings_at, text_at
 from marvin_watch.base.git_config import NO_PUSH
 from marvin_watch.base.times import SECOND
 from marvin_watch.base.usage import Spent, Window
@@ -14,6 +15,13 @@ from marvin_watch.base.usage import Spent, Window
 class Kind(Enum):
     SESSION = auto()  # `id` is the session's.
     PROMPT = auto()  # The human's own words: no hook's, tool's or other agent's.
+    GOAL = auto()  # What the human has told the CLI to keep working towards.
+    ANSWER = auto()  # The human's, to `question`.
+    APPROVAL = auto()  # Of the plan in `text`, or else of the latest proposal.
+    REFUSAL = auto()  # The human's, with any words that they typed, of the call in `question` or with that `id`.
+    ATTACHMENT = auto()  # It belongs to the prompt just before it.
+    SCHEDULED = auto()  # The agent has arranged to be given this prompt, so it is not the human's.
+    PROPOSAL = auto()  # A plan that the agent puts forward.
     REPLY = auto()
     SUMMARY = auto()  # Of a compaction.
     TODOS = auto()  # The whole to-do list.
@@ -33,6 +41,8 @@ class Event(NamedTuple):
     todos: tuple[tuple[str, str, str], ...] = ()  # Each with its id, text and status.
     partial: bool = False  # A piece of a reply, to be joined to the pieces just before it.
     has_failed: bool = False  # Of a tool's result.
+    question: str = ""
+    attached: str = ""  # To a prompt: a slash command's text, and the paths of images.
 
 
 class Step(NamedTuple):
@@ -62,6 +72,8 @@ class Gauge(NamedTuple):
 
 UsageEvent = Step | Total | Window
 WORK = Event(Kind.WORK)
+# A CLI may record these while it stands still, so they do not show that a session has carried on.
+ASIDES = (Kind.GOAL, Kind.ATTACHMENT, Kind.SCHEDULED)
 
 
 def is_session_id(text: str) -> bool:
@@ -98,6 +110,25 @@ def todo_list(items: object) -> list[Event]:
         for number, item in enumerate(items)
     )
     return [Event(Kind.TODOS, todos=tuple(todos))]
+
+
+def answers(questions: object, given: object) -> Iterator[Event]:
+    """`given` is in the order of the questions, or has each answer under its question's text, id or number."""
+    by_key = dict(enumerate(given)) if isinstance(given, list) else given if isinstance(given, dict) else {}
+    for number, asked in enumerate(list_at(questions)):
+        keys = (text_at(asked, "id"), text_at(asked, "question"), str(number), number)
+        answer = next((by_key[key] for key in keys if key in by_key), None)
+        if text := text_at(answer) or ", ".join(strings_at(answer) or strings_at(answer, "answers")):
+            options = (
+                ": ".join(dict.fromkeys(filter(None, (text_at(option, "label"), text_at(option, "description")))))
+                for option in list_at(asked, "options")
+            )
+            yield Event(Kind.ANSWER, text, question="\n- ".join([text_at(asked, "question"), *options]))
+
+
+def images(paths: Iterable[str]) -> str:
+    """As Claude Code words it."""
+    return "\n".join(f"[Image: source: {path}]" for path in paths if path)
 
 
 def tool_call(id: str, tool: str, arguments: object) -> Event:

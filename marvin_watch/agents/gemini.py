@@ -15,6 +15,7 @@ from marvin_watch.agents.events import (
     Step,
     Total,
     UsageEvent,
+    answers,
     failed,
     shows_refusal,
     todo_list,
@@ -37,6 +38,7 @@ from marvin_watch.agents.records import (
     field,
     list_at,
     merged,
+    record_in,
     settings_in,
     strings_at,
     table_at,
@@ -53,6 +55,7 @@ _MODES = {Access.ORCHESTRATE: [], Access.WORK: ["--approval-mode=auto_edit"], Ac
 _SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
 # What it adds to a prompt: a hook's words, and the files that the prompt names with @.
 _ADDED = r"(?s)<hook_context>.*?(?:</hook_context>|\Z)|--- Content from referenced files ---.*"
+_PLAN_FILE = r"[/\\]\.gemini[/\\](?:.*[/\\])?plans[/\\]"
 _NOT_TYPED = ("<session_context>", "I ran the following shell command:", "System: ", "Please continue.", "[System")
 
 
@@ -238,12 +241,16 @@ class _Gemini(AgentCli):
                 if (text := texts_in(content).lstrip()).startswith("<state_snapshot>"):
                     yield Event(Kind.SUMMARY, text)
                 elif not any(field(part, "functionResponse") for part in list_at(content)):
-                    yield from _typed(texts_in(record.get("displayContent")) or text)
+                    # A hook is given the text of a slash command, and an image's short name. This has what was typed.
+                    shown = texts_in(record.get("displayContent")).strip()
+                    for event in _typed(text):
+                        yield event._replace(attached=f"Typed as: {shown}" if shown not in event.text else "")
             case {"id": str(), "type": "gemini", "content": content}:
                 if not (text := texts_in(content)).startswith("Got it. Thanks for the additional context"):
                     yield Event(Kind.REPLY, text)
                 for call in list_at(record, "toolCalls"):
                     yield from todo_list(field(call, "name") == "write_todos" and field(call, "args", "todos"))
+                    yield from _decided(call)
             # Only in a terminal, and only once it has no other model to try.
             case {"id": str(), "type": "error", "content": str(text)} if text.startswith("[API Error: "):
                 yield failed(CliError(text))
@@ -252,6 +259,22 @@ class _Gemini(AgentCli):
 def _typed(text: str) -> Iterator[Event]:
     if (said := re.sub(_ADDED, "", text).strip()) and not said.startswith(_NOT_TYPED):
         yield Event(Kind.PROMPT, said)
+
+
+def _decided(call: object) -> Iterator[Event]:
+    """What the human made of a call. A plan is a file, of which the approval gives only the path."""
+    tool, shown = text_at(call, "name"), text_at(call, "resultDisplay")
+    result = next((field(each, "functionResponse", "response") for each in list_at(call, "result")), None)
+    if re.search(_PLAN_FILE, text_at(call, "resultDisplay", "filePath")):
+        yield Event(Kind.PROPOSAL, text_at(call, "resultDisplay", "newContent"))
+    elif tool == "ask_user":
+        yield from answers(field(call, "args", "questions"), field(record_in(text_at(result, "output")), "answers"))
+    elif tool == "exit_plan_mode" and shown.startswith("Plan approved"):
+        yield Event(Kind.APPROVAL, attached=shown)
+    elif tool == "exit_plan_mode" and shown.startswith("Feedback: "):
+        yield Event(Kind.REFUSAL, shown.removeprefix("Feedback: "), question=tool)
+    elif field(call, "status") == "cancelled" and "User denied" in text_at(result, "error"):
+        yield Event(Kind.REFUSAL, question=tool_call("", tool, field(call, "args")).text)
 
 
 def _without_comma(path: Path, launch: LaunchSpec) -> Path:

@@ -9,7 +9,17 @@ from pathlib import Path
 
 from marvin_watch.agents.dialect import HookDialect, HookEvent, Payload
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.events import Event, Kind, Step, UsageEvent, failed, shows_refusal, todo_list, tool_call
+from marvin_watch.agents.events import (
+    Event,
+    Kind,
+    Step,
+    UsageEvent,
+    failed,
+    images,
+    shows_refusal,
+    todo_list,
+    tool_call,
+)
 from marvin_watch.agents.interface import (
     MAX_TURNS,
     OPEN_COMMANDS,
@@ -21,7 +31,7 @@ from marvin_watch.agents.interface import (
     tail_of,
     user_home,
 )
-from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, record_in, text_at
+from marvin_watch.agents.records import Record, amount_at, count_at, field, list_at, record_in, strings_at, text_at
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.usage import Spent
@@ -44,6 +54,15 @@ class _PluginHooks(HookDialect):
 
     def asks(self, record: Record, payload: Payload) -> str:
         return super().asks(record, payload) if payload.moment is HookEvent.ASK else ""
+
+    def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
+        yield from super().noted(record, payload)
+        if refusal := text_at(record, "refusal"):
+            call = tool_call("", text_at(record, "refused_tool"), record.get("refused_input"))
+            yield Event(Kind.REFUSAL, refusal.partition("following feedback: ")[2], question=call.text)
+
+    def attached(self, record: Record) -> str:
+        return "\n".join(filter(None, (text_at(record, "template"), images(strings_at(record, "images")))))
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         """It reports every answer, under the id of the request."""

@@ -35,7 +35,11 @@ export const MarvinWatch = async ({ client, directory }) => {
 
   return {
     // A command's template is filled in with files and output before it becomes a message.
-    "command.execute.before": async (call) => void commands.set(call.sessionID, `/${call.command} ${call.arguments}`),
+    "command.execute.before": async (call) => {
+      const known = await client.command.list().catch(() => ({}))
+      const template = known.data?.find((each) => each.name === call.command)?.template
+      commands.set(call.sessionID, { prompt: `/${call.command} ${call.arguments}`, template })
+    },
     "chat.message": async ({ sessionID }, { parts }) => {
       if (sessionID !== current && sessionID === (await topOf(sessionID).catch(() => {}))) {
         if (current) await hook("SessionEnd", current, { reason: "clear" })
@@ -43,8 +47,9 @@ export const MarvinWatch = async ({ client, directory }) => {
         current = sessionID
       }
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic).map((part) => part.text)
-      const prompt = commands.get(sessionID) ?? typed.join("\n")
-      const { additionalContext: text } = await hook("UserPromptSubmit", sessionID, { prompt })
+      const images = parts.filter((part) => part.mime?.startsWith("image/")).map((part) => part.source?.path)
+      const said = commands.get(sessionID) ?? { prompt: typed.join("\n") }
+      const { additionalContext: text } = await hook("UserPromptSubmit", sessionID, { ...said, images })
       const last = parts.at(-1)
       if (text && last?.id) parts.push({ id: `${last.id}m`, sessionID, messageID: last.messageID, type: "text", text, synthetic: true })
       commands.delete(sessionID)
@@ -55,6 +60,7 @@ export const MarvinWatch = async ({ client, directory }) => {
     },
     "tool.execute.after": async ({ sessionID, tool, args }, result) => {
       const call = { tool_name: tool, tool_input: args, tool_response: result?.output }
+      if (tool === "question") call.tool_response = { answers: result?.metadata?.answers }
       const { additionalContext } = await hook("PostToolUse", sessionID, call)
       if (additionalContext && typeof result?.output === "string") result.output += `\n\n${additionalContext}`
     },
@@ -64,13 +70,16 @@ export const MarvinWatch = async ({ client, directory }) => {
     },
     event: async ({ event: { type, properties } }) => {
       if (type === "message.updated" && properties.info.summary === true) summaries.add(properties.info.id)
-      const { sessionID, error, status } = properties ?? {}
+      const { sessionID, error, status, part } = properties ?? {}
       if (type === "permission.asked" || type === "question.asked") {
         const { id, permission, patterns, metadata, questions } = properties
         const tool_input = { questions, command: metadata?.command ?? patterns?.join(", "), filePath: metadata?.filepath }
         await hook("PermissionRequest", sessionID, { request: id, tool_name: permission ?? "question", tool_input })
       } else if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
         await hook("Answered", sessionID, { request: properties.requestID })
+      } else if (type === "message.part.updated" && part.state?.error?.startsWith?.("The user rejected permission")) {
+        const refused = { refusal: part.state.error, refused_tool: part.tool, refused_input: part.state.input }
+        await hook("Answered", part.sessionID, { request: part.callID, ...refused })
       } else if (type === "session.error" && error?.name !== "MessageAbortedError") {
         failures.set(sessionID, { error: error?.name, tool_response: error?.data?.message })
       } else if (type === "session.status" && status.type === "retry" && status.next > Date.now() + LONG_WAIT) {

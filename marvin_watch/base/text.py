@@ -7,6 +7,7 @@ from binascii import crc32
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 # Common in a tool's output that is piped into a brief.
 _COLOUR = r"\x1b\[[0-9;]*m"
+_CUT = "\n[… cut]\n"
 
 
 def plain(text: str) -> str:
@@ -20,6 +21,12 @@ def plain(text: str) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(plain(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def both_ends(text: str, chars: int) -> str:
+    """In no more than `chars`, with the cut marked."""
+    half = (chars - len(_CUT)) // 2
+    return text if len(text) <= chars else f"{text[:half]}{_CUT}{text[-half:]}"
 
 
 def checksum(text: str) -> str:

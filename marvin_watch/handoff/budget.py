@@ -1,7 +1,10 @@
 """Fitting a handoff into its size. The least needed text is cut first, and every cut is marked."""
 
+from collections.abc import Callable
 from enum import Enum, IntEnum
 from typing import NamedTuple
+
+from marvin_watch.memory.session_notes import even_share
 
 DEFAULT_CHARS = 24_000
 FEWEST_CHARS = 200
@@ -36,15 +39,20 @@ class Block(NamedTuple):
     need: Need
     keep: Keep = Keep.START
     boundless: bool = False  # Nobody condenses it, so however needed it is, it may not fill the handoff.
+    condensed: Callable[[int], str] | None = None  # The body, as near to a size as it gets with no part left out.
 
     def cut_to(self, size: int) -> str:
-        cut = self.body
-        if size < len(self.body):
-            from_start = int(size * self.keep.value)
-            start, end = _start_of(self.body, from_start), _end_of(self.body, size - from_start)
-            mark = f"[… {len(self.body) - len(start) - len(end):,} characters cut]"
-            cut = "\n\n".join(filter(None, (start.rstrip(), mark, end.lstrip("\n"))))
-        return f"{self.heading}\n\n{min(self.body, cut, key=len)}\n"
+        body = self.condensed(size) if self.condensed and size < len(self.body) else self.body
+        return f"{self.heading}\n\n{cut(body, size, self.keep)}\n"
+
+
+def cut(body: str, size: int, keep: Keep = Keep.ENDS) -> str:
+    if size >= len(body):
+        return body
+    from_start = int(size * keep.value)
+    start, end = _start_of(body, from_start), _end_of(body, size - from_start)
+    mark = f"[… {len(body) - len(start) - len(end):,} characters cut]"
+    return min(body, "\n\n".join(filter(None, (start.rstrip(), mark, end.lstrip("\n")))), key=len)
 
 
 def _start_of(body: str, size: int) -> str:
@@ -64,7 +72,16 @@ def fit(blocks: list[Block], budget: int) -> str:
     if len(draft.whole) <= budget:
         return draft.whole
     boundless = [index for index, block in enumerate(blocks) if block.boundless]
-    if draft.shorten(boundless, _even_share([draft.sizes[index] for index in boundless], budget * 2 // 3)):
+    room = budget * 2 // 3
+    share = even_share([draft.sizes[index] for index in boundless], room)
+    # One long prompt loses its middle before any of many short ones is dropped.
+    for index in boundless:
+        if (condensed := blocks[index].condensed) and (least := min(len(condensed(0)), room * 3 // 4)) > share:
+            others = [other for other in boundless if other != index]
+            if draft.shorten(others, room - least):
+                return draft.text()
+            share = room - sum(draft.sizes[other] for other in others)
+    if draft.shorten(boundless, share):
         return draft.text()
     # Constraints that must be cut whatever we do need not take the objective and the lease with them.
     alone = [block.cut_to(draft.sizes[i]) for i, block in enumerate(blocks) if block.need == Need.CONSTRAINTS]
@@ -82,12 +99,6 @@ def fit(blocks: list[Block], budget: int) -> str:
             if blocks[index].need <= left_out and (draft.shorten([index], _SCRAP) or draft.leave_out(index)):
                 return draft.text()
     return draft.text()
-
-
-def _even_share(sizes: list[int], room: int) -> int:
-    """The size to cut the longest down to, so that together they take no more than the room."""
-    ordered = sorted(sizes)
-    return max(((room - sum(ordered[:n])) // (len(ordered) - n) for n in range(len(ordered))), default=room)
 
 
 class _Draft:

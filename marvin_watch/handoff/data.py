@@ -63,12 +63,15 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
 
 def _notes_data(notes: Notes) -> dict[str, Any] | None:
     def prompt(said: Prompt) -> dict[str, str]:
-        return {"at": render(said.at), "text": said.text}
+        """With only the fields that say something."""
+        more = {"kind": said.kind, "asked": said.asked, "question": said.question, "attached": said.attached}
+        return {"at": render(said.at), "text": said.text} | {name: text for name, text in more.items() if text}
 
     data = {
         "first_prompt": notes.objective and prompt(notes.objective),
         "prompts": list(map(prompt, notes.prompts)),
         "todos": [{"text": todo.text, "status": todo.status} for todo in notes.todos],
+        "open_plan": notes.open_plan or None,
         "last_reply": notes.reply or None,
         "summary": notes.summary or None,
         "problem": notes.gap or None,

@@ -32,6 +32,12 @@ _NEEDS = {
     "constraints": Need.CONSTRAINTS,
     "next": Need.NEXT,
 }
+_UNDECIDED = (
+    "What the human chose above stands. If the work needs a choice that is neither here nor in the repository, make "
+    "it yourself only if it is easy to change, and say so when you finish. Never guess where a wrong guess could lose "
+    "or expose data, or change what the human gets. Do the rest, record the question with `marvin-watch brief "
+    "--waiting-on-human`, and end your turn by asking it, without `marvin-watch done`."
+)
 _LOGS = ("decided", "rejected")
 # What ages best comes first, so that it is cut last.
 _BY_SHELF_LIFE = (*LASTING, "deadline", "waiting_on_human", "in_flight", "next")
@@ -55,16 +61,17 @@ def handoff(
     has_objective = _has_objective(survey, findings)
     blocks = [
         *_title(survey, findings),
+        *recent.the_undo(findings, survey.now),
         *_the_brief(survey),
         *recent.the_humans_words(findings.notes, survey.now, as_objective=not has_objective),
         *recent.the_session(findings.notes, remembered=short),
         *recent.the_trees(findings, survey.now),
+        Block("## If a decision is missing", _UNDECIDED, Need.SECTIONS),
         *_author(survey),
         Block("## Lease", lease, Need.LEASE),
         *_earlier_pages(survey),
         *_withheld(survey),
-        Block("## Roster", _roster(survey), Need.LISTS),
-        *work.blocks(survey),
+        *_the_fleet(survey),
         *_for_the_human(survey),
     ]
     if short:
@@ -92,7 +99,7 @@ def _title(survey: Survey, findings: Findings) -> list[Block]:
             "Lines that start with > are signed text, or from that agent's own session."
         )
         if age > survey.project.rules.stale_after:
-            lead = f"**This brief is stale.** Check it against the work in flight before you act on it.\n{lead}"
+            lead = f"**This brief is stale.** Check it against the state of the work before you act on it.\n{lead}"
         if findings.notes.finished and findings.notes.objective:
             lead += " A task was done before the human's first prompt below, and the brief may still speak of that one."
     return [Block(f"{TITLE} {survey.project.name}", lead, Need.OBJECTIVE)]
@@ -142,9 +149,8 @@ def _lease(survey: Survey, for_holder: bool) -> str:
         line = _you_hold(lease.agent)
     elif holder.is_live(now):
         heard = "is starting" if lease.starting else f"was heard {format_duration(now - holder.heard)} ago"
-        line = (
-            f"{lease.agent} holds Marvin and {heard}. Unless that is you, you are not in charge: do not issue orders."
-        )
+        refrain = "do not issue orders" if survey.has_fleet else "leave its task to it"
+        line = f"{lease.agent} holds Marvin and {heard}. Unless that is you, you are not in charge: {refrain}."
     else:
         line = f"{lease.agent} was in charge, and has been silent for {format_duration(now - holder.heard)}. {free}"
     note = lease.holding.note
@@ -203,9 +209,13 @@ def _lines(brief: Brief) -> set[tuple[str, str]]:
 
 def _withheld(survey: Survey) -> list[Block]:
     untrusted = [page.withheld for page in survey.memory.pages.values() if page.verified and not page.trusted]
-    faults = [*untrusted, *survey.memory.problems, *survey.membership.problems()]
+    faults = [*untrusted, *survey.memory.problems, *(survey.membership.problems() if survey.has_fleet else ())]
     body = f"Do not read or act on these files. Only the human may trust a name.\n\n{work.bullets(faults)}"
     return [Block("## Withheld", body, Need.LISTS)] if faults else []
+
+
+def _the_fleet(survey: Survey) -> list[Block]:
+    return [Block("## Roster", _roster(survey), Need.LISTS), *work.blocks(survey)] if survey.has_fleet else []
 
 
 def _roster(survey: Survey) -> str:
@@ -228,7 +238,8 @@ def _for_the_human(survey: Survey) -> list[Block]:
     if approvals := survey.situation.approvals:
         parts.append(f"Leave these reviews to the human:\n{work.bullets(approvals)}")
     need = Need.SECTIONS if parts else Need.LISTS
-    parts = parts or [f"{'The brief names nothing, and no' if brief else 'No'} question is open in the channel."]
+    if not parts and survey.has_fleet:
+        parts = [f"{'The brief names nothing, and no' if brief else 'No'} question is open in the channel."]
     said = _lines(brief) if brief else set()
     earlier = [
         other.agent
@@ -237,4 +248,4 @@ def _for_the_human(survey: Survey) -> list[Block]:
     ]
     if earlier:
         parts.append(f"Another page (by {', '.join(earlier)}) names something, which may have been settled since.")
-    return [Block(f"## {TITLES['waiting_on_human']}", "\n\n".join(parts), need, Keep.END)]
+    return [Block(f"## {TITLES['waiting_on_human']}", "\n\n".join(parts), need, Keep.END)] if parts else []

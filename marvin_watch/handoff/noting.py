@@ -2,23 +2,40 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from marvin_watch import agents
-from marvin_watch.agents.events import Event, Kind, is_session_id
+from marvin_watch.agents.events import ASIDES, Event, Kind, is_session_id
 from marvin_watch.agents.feed import Feed, Line
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.agents.other import OTHER
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.secrets import masked
-from marvin_watch.base.text import one_line, plain
+from marvin_watch.base.text import both_ends, checksum, one_line, plain
+from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.quoting import before_any_handoff
-from marvin_watch.memory.session_notes import Notes, Prompt, Source, Todo
+from marvin_watch.memory.session_notes import (
+    ANSWER,
+    GOAL,
+    PLAN,
+    PROMPT,
+    REFUSAL,
+    Notes,
+    Prompt,
+    Remark,
+    Scheduled,
+    Source,
+    Todo,
+)
 
 _FIRST_BYTES, _LAST_BYTES = 2**20, 4 * 2**20
 _PROMPT_CHARS, _REPLY_CHARS, _SUMMARY_CHARS, _TODO_CHARS = 16_000, 3_000, 6_000, 300
 _TODOS_KEPT, _PROMPTS_READ = 60, 300
+_REMARKS_KEPT, _REMARKS_ANSWERED, _SCHEDULED_KEPT = 6, 3, 50
+_KINDS = {Kind.PROMPT: PROMPT, Kind.GOAL: GOAL, Kind.ANSWER: ANSWER, Kind.APPROVAL: PLAN, Kind.REFUSAL: REFUSAL}
+_WORDLESS = (Kind.WORK, Kind.TOOL_CALL, Kind.TOOL_RESULT)
 _CHARS_MASKED = 2**20
 _UNREAD = "The session's transcript"
 _DAMAGED = f"{_UNREAD} is damaged or of an unknown form, so these notes may lack what it held."
@@ -65,8 +82,11 @@ def _read_on(notes: Notes, source: Source, feed: Feed, now: int) -> Notes:
         gap = f"{_UNREAD} is too long to read whole, so these notes may lack something from its middle."
     if not source.is_output and damaged > records:
         gap = _DAMAGED
-    if events:
-        source = source._replace(understood=True, in_turn=events[-1][1].kind is not Kind.REPLY)
+    # A transcript whose tool calls we know, but none of its words, is of a form that we do not.
+    if any(source.is_output or event.kind not in _WORDLESS for _, event in events):
+        source = source._replace(understood=True)
+    if last := next((event for _, event in reversed(events) if event.kind not in ASIDES), None):
+        source = source._replace(in_turn=last.kind is not Kind.REPLY)
     source = source._replace(read=feed.offset, heard=feed.grew_at)
     return noted(notes._replace(gap=gap, source=source), events)
 
@@ -90,8 +110,9 @@ def _transcript_of(source: Source) -> str:
 def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
     source, before = notes.source, notes
     prompts: list[Prompt] = []
-    reply: list[str] = []
-    summary, pieces, updated = "", False, notes.updated
+    remarks = list(notes.remarks)
+    calls = {source.call_id: source.call}
+    summary, reply, pieces, updated = "", "", False, notes.updated
     for at, event in events:
         if at <= notes.finished or 0 < source.until < at:
             continue
@@ -100,30 +121,114 @@ def noted(notes: Notes, events: Iterable[Dated]) -> Notes:
                 # In a run's output the last one counts: a fresh start may follow a fork that failed.
                 if source.is_output or not notes.source.session:
                     notes = notes._replace(source=source._replace(session=event.id))
-            case Kind.PROMPT if not source.supervised:
-                prompts.append(Prompt(at, event.text))
-            case Kind.REPLY if pieces and event.partial:
-                reply.append(event.text)
+            case kind if kind in _KINDS and not source.supervised:
+                question = event.question or (calls.get(event.id, "") if event.id else "")
+                if kind is Kind.REFUSAL:
+                    question = _call_in_short(question)
+                prompts.append(Prompt(at, event.text, _KINDS[kind], "", question, event.attached))
+            case Kind.ATTACHMENT:
+                owners = [each for each in (prompts or notes.words)[-1:] if abs(at - each.at) < SECOND]
+                prompts += (owner._replace(attached=event.text) for owner in owners)
+            case Kind.SCHEDULED:
+                notes = _with_scheduled(notes, Scheduled(at, checksum(_kept(event.text, _PROMPT_CHARS))))
+            case Kind.TOOL_CALL if not source.supervised:
+                calls[event.id] = event.text
+            case Kind.PROPOSAL if event.text.strip():
+                remarks.append(Remark(at, event.text, is_plan=True))
+            case Kind.REPLY if pieces and event.partial and reply:
+                reply += event.text
+                remarks[-1] = Remark(at, reply)
             case Kind.REPLY if event.text.strip():
-                reply = [event.text]
+                reply = event.text
+                remarks.append(Remark(at, reply))
             case Kind.SUMMARY if event.text.strip():
                 summary = event.text
             case Kind.TODOS | Kind.TODO:
                 notes = _with_todos(notes, event)
-        pieces, updated = event.partial, max(updated, at)
+        pieces, updated = event.partial and (pieces or bool(event.text.strip())), max(updated, at)
     if len(prompts) > 2 * _PROMPTS_READ:
         prompts[_PROMPTS_READ:-_PROMPTS_READ] = []
-    notes = notes.with_prompts(_cleaned(prompts))._replace(
-        reply=_kept("".join(reply), _REPLY_CHARS, prose_only=True) or notes.reply,
+    remarks.sort(key=lambda remark: remark.at)
+    notes = notes.with_prompts(_in_context(list(_cleaned(prompts)), notes.words, remarks))._replace(
+        reply=_kept(reply, _REPLY_CHARS, prose_only=True) or notes.reply,
         summary=_kept(summary, _SUMMARY_CHARS, prose_only=True) or notes.summary,
+        remarks=_latest(remarks, notes.remarks),
     )
-    return notes if notes._replace(source=source) == before else notes._replace(updated=updated)
+    if notes._replace(source=source, remarks=before.remarks) != before:
+        notes = notes._replace(updated=updated)
+    call_id, call = calls.popitem()
+    return notes._replace(source=notes.source._replace(call_id=call_id[:200], call=_call_in_short(call)))
+
+
+def with_told(notes: Notes, dates: Sequence[int]) -> Notes:
+    """Keeps what the agent had said before each `tell`, while we still know."""
+    known = {remark.at: remark for remark in notes.told}
+    spoke = sorted([*dates, *(prompt.at for prompt in notes.words)])
+    told = (known.get(at) or Remark(at, _said_before(at, spoke, notes.remarks)) for at in dates)
+    return notes._replace(told=tuple(remark for remark in told if remark.text))
 
 
 def _cleaned(prompts: list[Prompt]) -> Iterator[Prompt]:
-    for at, said in prompts:
-        if (text := _kept(said, _PROMPT_CHARS)) and not text.startswith("marvin-watch: "):  # Our own hook's words.
-            yield Prompt(at, text)
+    for prompt in prompts:
+        text = _kept(prompt.text, _PROMPT_CHARS)
+        question, attached = _kept(prompt.question, _REPLY_CHARS), _kept(prompt.attached, _PROMPT_CHARS)
+        is_said = text or prompt.kind == PLAN or question or (attached and not prompt.text)
+        if is_said and not text.startswith("marvin-watch: "):  # Our own hook's words.
+            yield prompt._replace(text=text, question=question, attached=attached)
+
+
+def _in_context(prompts: list[Prompt], earlier: list[Prompt], remarks: list[Remark]) -> Iterator[Prompt]:
+    """Each with the agent's words that it answers."""
+    spoke = sorted(prompt.at for prompt in (*earlier, *prompts))
+    approved = {prompt.at for prompt in prompts if prompt.kind == PLAN}
+    for prompt in prompts:
+        if prompt.kind != PLAN:
+            asked = _said_before(prompt.at, spoke, remarks, with_plan=prompt.at not in approved)
+            yield prompt._replace(asked=asked)
+        elif prompt.text:
+            yield prompt
+        elif plans := [remark for remark in remarks if remark.is_plan and remark.at <= prompt.at]:
+            yield prompt._replace(text=_text_of(plans[-1]))
+        elif prompt.attached:
+            yield prompt
+
+
+def _said_before(at: int, spoke: list[int], remarks: Sequence[Remark], *, with_plan: bool = True) -> str:
+    """Not the last reply alone: a tool call or a hook may have drawn a few more words after the question."""
+    place = bisect_left(spoke, at)
+    dates = (spoke[place - 1] if place else 0, at)
+    first, last = (bisect_right(remarks, date, key=lambda remark: remark.at) for date in dates)
+    plans = [remark for remark in remarks[first:last] if remark.is_plan and with_plan]
+    said = [remark for remark in remarks[first:last] if not remark.is_plan or remark in plans[-1:]]
+    texts = list(dict.fromkeys(_text_of(remark) for remark in reversed(said[-_REMARKS_KEPT:])))
+    # A hook may give in one piece what a transcript gives in several.
+    whole = [text for text in texts if not any(text != other and text in other for other in texts)]
+    return both_ends("\n\n".join(reversed(whole[:_REMARKS_ANSWERED])), 2 * _REPLY_CHARS)
+
+
+def _latest(remarks: list[Remark], stored: tuple[Remark, ...]) -> tuple[Remark, ...]:
+    """With the latest plan, however old: the human may still approve it."""
+    plans = [remark for remark in remarks if remark.is_plan]
+    chosen = [*plans[-1:], *[remark for remark in remarks if not remark.is_plan][-2 * _REMARKS_KEPT :]]
+    cleaned = (each if each in stored else each._replace(text=_text_of(each)) for each in chosen)
+    once = sorted({(each.text, each.is_plan): each for each in cleaned}.values(), key=lambda remark: remark.at)
+    return tuple(each for place, each in enumerate(once) if each.is_plan or place >= len(once) - _REMARKS_KEPT)
+
+
+def _text_of(remark: Remark) -> str:
+    """A plan keeps its code, which is a part of what is approved."""
+    return _kept(remark.text, _PROMPT_CHARS) if remark.is_plan else _kept(remark.text, _REPLY_CHARS, prose_only=True)
+
+
+def _call_in_short(call: str) -> str:
+    """Its later lines may be a file's contents."""
+    return one_line(_kept(call.partition("\n")[0], _REPLY_CHARS))
+
+
+def _with_scheduled(notes: Notes, new: Scheduled) -> Notes:
+    if any(each.checksum == new.checksum and each.at <= new.at for each in notes.scheduled):
+        return notes
+    return notes._replace(scheduled=(*notes.scheduled, new)[-_SCHEDULED_KEPT:])
 
 
 def _with_todos(notes: Notes, event: Event) -> Notes:
@@ -144,9 +249,7 @@ def _with_todos(notes: Notes, event: Event) -> Notes:
 
 def _kept(text: str, chars: int, *, prose_only: bool = False) -> str:
     """Masked before it is stored, and before the cut that could leave half of a key."""
-    text = plain(_both_ends(before_any_handoff(text), _CHARS_MASKED))
-    return _both_ends(masked(re.sub(_FENCED, "[code left out]", text) if prose_only else text).strip(), chars)
-
-
-def _both_ends(text: str, chars: int) -> str:
-    return text if len(text) <= chars else f"{text[: chars // 2]}\n[… cut]\n{text[-chars // 2 :]}"
+    if not text:
+        return ""
+    text = plain(both_ends(before_any_handoff(text), _CHARS_MASKED))
+    return both_ends(masked(re.sub(_FENCED, "[code left out]", text) if prose_only else text).strip(), chars)

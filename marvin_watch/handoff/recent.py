@@ -1,37 +1,95 @@
 """The handoff's sections that need no brief: the session notes and the working tree."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.channel.names import shown
-from marvin_watch.handoff.budget import Block, Keep, Need
+from marvin_watch.handoff.budget import Block, Keep, Need, cut
 from marvin_watch.handoff.findings import Findings
 from marvin_watch.handoff.quoting import as_data, quoted
-from marvin_watch.handoff.worktree import Change, Tree
-from marvin_watch.memory.session_notes import Notes, Prompt
+from marvin_watch.handoff.worktree import BEFORE, BOTH, DURING, Change, Commit, Tree
+from marvin_watch.memory.session_notes import ANSWER, GOAL, PLAN, REFUSAL, TELL, Notes, Prompt, shortened
+
+_HUMAN = {
+    GOAL: "The human set this goal:",
+    ANSWER: "The human answered:",
+    PLAN: "The human approved this plan of the agent's:",
+    REFUSAL: "The human refused that, and said:",
+    TELL: "The human sent this message:",
+}
+_GROUPS = {
+    DURING: "Not committed, and changed during the task. Take it for the work in progress, and finish it",
+    BOTH: (
+        "Not committed, and changed both before the task and during it. Each holds changes of the human's: "
+        "keep those in the file, and out of your commits if you can tell them apart"
+    ),
+    None: "Not committed",
+    BEFORE: (
+        "Not committed, and changed only before the task. **These are the human's: leave them alone.** "
+        "Unless the task is about them, do not edit, commit, stash or discard them"
+    ),
+}
+_MARK_CHARS = 32  # What the mark of a cut adds.
 
 
 def the_humans_words(notes: Notes, now: int, *, as_objective: bool) -> Iterator[Block]:
-    def dated(prompt: Prompt) -> str:
+    def lead(prompt: Prompt) -> str:
         earlier = ", in an earlier session" if prompt.at <= notes.afresh else ""
-        return f"{format_duration(max(now - prompt.at, 0))} ago{earlier}:\n{quoted(prompt.text)}"
+        return f"### {format_duration(max(now - prompt.at, 0))} ago{earlier}"
 
     if notes.objective:
         heading = "## Objective, from the human's first prompt" if as_objective else "## The human's first prompt"
-        yield Block(heading, quoted(notes.objective.text), Need.CONSTRAINTS, Keep.ENDS, boundless=True)
+        first = _quoted(notes.objective)
+        body = first.text if first == Prompt(first.at, first.text) else _exchange(first)
+        yield Block(heading, body, Need.CONSTRAINTS, Keep.ENDS, boundless=True)
     if notes.prompts:
-        parts = [dated(prompt) for prompt in notes.prompts]
-        if notes.prompts_dropped:
-            parts.insert(0, "[… older prompts were not kept]")
-        heading = "## What else the human said (later words overrule earlier ones)"
-        yield Block(heading, "\n\n".join(parts), Need.CONSTRAINTS, Keep.END, boundless=True)
+        # Several questions may follow one reply.
+        pairs = zip((Prompt(), *notes.prompts), notes.prompts, strict=False)
+        prompts = [
+            _quoted(each._replace(asked="") if each.asked == last.asked and each.at == last.at else each)
+            for last, each in pairs
+        ]
+        dropped = ["[… older prompts were not kept]"] if notes.prompts_dropped else []
+
+        def written(prompts: list[Prompt]) -> str:
+            return "\n\n".join([*dropped, *(f"{lead(prompt)}\n\n{_exchange(prompt)}" for prompt in prompts)])
+
+        body = written(prompts)
+        ours = len(body) - sum(len(each.text + each.asked + each.question + each.attached) for each in prompts)
+
+        @cache
+        def condensed(size: int) -> str:
+            return written(shortened(prompts, size - ours, lambda text, chars: cut(text, chars - _MARK_CHARS)))
+
+        heading = "## What else the human said and decided (later words overrule earlier ones)"
+        yield Block(heading, body, Need.CONSTRAINTS, Keep.END, boundless=True, condensed=condensed)
+
+
+def _quoted(prompt: Prompt) -> Prompt:
+    text, asked, question, attached = map(quoted, (prompt.text, prompt.asked, prompt.question, prompt.attached))
+    return prompt._replace(text=text, asked=asked, question=question, attached=attached)
+
+
+def _exchange(prompt: Prompt) -> str:
+    """Of one whose texts are quoted."""
+    parts = {
+        "The agent had said:": prompt.asked,
+        "The agent was about to call:" if prompt.kind == REFUSAL else "The agent asked:": prompt.question,
+        _HUMAN.get(prompt.kind, "The human said:"): prompt.text,
+        "With it came:": prompt.attached,
+    }
+    wordless = ["The human refused that."] if prompt.kind == REFUSAL and not prompt.text else []
+    return "\n\n".join([*(f"{lead}\n{text}" for lead, text in parts.items() if text), *wordless])
 
 
 def the_session(notes: Notes, *, remembered: bool) -> Iterator[Block]:
     """`remembered`: the reader continues that session, and has its replies."""
     if notes.gap:
         yield Block("## Session notes", one_line(notes.gap, 400), Need.SECTIONS)
+    if notes.open_plan and not remembered:
+        yield Block("## A plan that the human has not approved", quoted(notes.open_plan), Need.SECTIONS, Keep.ENDS)
     if notes.todos:
         items = (f"- ({todo.status}) {todo.text}" for todo in notes.todos)
         yield Block("## To-do list, from the session", quoted("\n".join(items)), Need.SECTIONS, Keep.ENDS)
@@ -39,6 +97,16 @@ def the_session(notes: Notes, *, remembered: bool) -> Iterator[Block]:
         yield Block("## Last reply, from the session", quoted(notes.reply), Need.SECTIONS, Keep.ENDS)
     if notes.summary and not remembered:
         yield Block("## Summary, from the session's last compaction", quoted(notes.summary), Need.CONTEXT, Keep.ENDS)
+
+
+def the_undo(findings: Findings, now: int) -> Iterator[Block]:
+    if findings.undone:
+        body = (
+            f"{format_duration(max(now - findings.undone, 0))} ago the human took back what successors had done, with "
+            "`marvin-watch undo`. The brief, the to-do list and the last reply may still count that work as done: go "
+            "by the working tree. Do not bring it back, or do it again the same way, unless they have asked for that."
+        )
+        yield Block("## The human took the last runs back", body, Need.LEASE)
 
 
 def the_trees(findings: Findings, now: int) -> Iterator[Block]:
@@ -62,12 +130,44 @@ def _tree(tree: Tree) -> str:
         lines.append(f"{branch}, {at}.{clean}")
     if tree.operation:
         lines.append(f"**A {shown(tree.operation)} is in progress.**")
-    lines += _listed("Not committed", list(map(_change, tree.changes)), tree.change_count)
-    commits = [f"{shown(commit.id)} {as_data(commit.subject)}" for commit in tree.commits]
+    if tree.locks:
+        lines.append(
+            f"**Git is locked** by {', '.join(map(as_data, tree.locks))}. A git command that was killed leaves such "
+            "a file behind. If none is running, delete it: until then git refuses to add or commit."
+        )
+    lines += _inner(tree)
+    for when, title in _GROUPS.items():
+        changes = [_change(change) for change in tree.changes if change.when == when]
+        lines += _listed(title, changes, len(changes))
+    if tree.change_count > len(tree.changes):
+        lines.append(f"[… {tree.change_count - len(tree.changes):,} more cut]")
+    if not tree.start_seen and any(change.when == DURING for change in tree.changes):
+        lines.append(
+            "\nThe tree was not seen when the task began, so this goes by the files' dates: "
+            "one that changed during the task may hold earlier changes of the human's too."
+        )
+    commits = list(map(_commit, tree.commits))
     lines += _listed("Commits made here since the work began, the newest first", commits, tree.commit_count)
     if tree.other_commits:
         lines.append(f"\nNot shown, as the message was not written here: {count(tree.other_commits, 'commit')}.")
     return "\n".join(lines)
+
+
+def _inner(tree: Tree) -> Iterator[str]:
+    """Those with work in them."""
+    for inner in tree.inner:
+        has_work = any(each.path.startswith(inner.path) and each.path != inner.path for each in tree.changes)
+        if inner.problem:
+            yield f"The repository {as_data(inner.path)} could not be read: {as_data(inner.problem)}."
+        elif has_work or inner.operation or any(each.repository == inner.path for each in tree.commits):
+            branch = f"on branch {as_data(inner.branch)}" if inner.branch else "with a detached HEAD"
+            operation = f" **A {shown(inner.operation)} is in progress there.**" if inner.operation else ""
+            yield f"{as_data(inner.path)} is a repository of its own, {branch}: commit its files inside it.{operation}"
+
+
+def _commit(commit: Commit) -> str:
+    where = f" (in {as_data(commit.repository)})" if commit.repository else ""
+    return f"{shown(commit.id)} {as_data(commit.subject)}{where}"
 
 
 def _change(change: Change) -> str:

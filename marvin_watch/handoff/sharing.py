@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from marvin_watch.base import shapes
 from marvin_watch.base.secrets import masked_data
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.channel import folder
@@ -11,7 +12,7 @@ from marvin_watch.channel.names import fold
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
-from marvin_watch.handoff.worktree import Change, Commit, Tree
+from marvin_watch.handoff.worktree import Tree
 from marvin_watch.memory.own_records import FOLDER, read_records, write_record
 from marvin_watch.memory.session_notes import Notes, Source, as_document, notes_from
 from marvin_watch.project.locate import Project
@@ -58,7 +59,7 @@ def read_shared(project: Project, keyring: Keyring) -> list[Shared]:
         if keyring.trusts(name) and name != fold(project.agent) and record.version == _VERSION:
             with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 notes, tree = notes_from(json.loads(record.notes)), json.loads(record.tree)
-                found.append(Shared(name, record.at, record.term, notes, tree and _tree_from(tree)))
+                found.append(Shared(name, record.at, record.term, notes, tree and rebuilt(Tree, tree)))
     return found
 
 
@@ -78,14 +79,8 @@ def withdraw(project: Project) -> None:
 
 
 def tree_data(tree: Tree) -> dict[str, Any]:
-    lists = {"commits": [each._asdict() for each in tree.commits], "changes": [each._asdict() for each in tree.changes]}
-    return tree._asdict() | lists
-
-
-def _tree_from(document: dict[str, Any]) -> Tree:
-    commits = tuple(rebuilt(Commit, each) for each in document["commits"])
-    changes = tuple(rebuilt(Change, each) for each in document["changes"])
-    return rebuilt(Tree, document, commits=commits, changes=changes)
+    data: dict[str, Any] = shapes.as_document(tree)
+    return data
 
 
 def _path(agent: str) -> str:

@@ -165,7 +165,7 @@ class _Taker:
             self.snapshot.ignored.add(prefix)  # Another worktree, which has its own agent.
             return
         self._git_folders.add(git_folder)
-        repository = Repository(hash, common, operation=open_operation(folder / own))
+        repository = Repository(hash, common, operation=open_operation(git, folder / own))
         self._read_refs(git, repository)
         submodules = self._read_index(index.result(), prefix)
         inner = self._read_status(status.result(), prefix, repository)

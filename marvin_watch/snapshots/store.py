@@ -110,6 +110,14 @@ class Store:
         """Each step's night, the oldest step first."""
         return dict(self._rows("SELECT name, night FROM steps WHERE name != ? ORDER BY number", _UNNAMED))
 
+    def last_undo(self) -> int | None:
+        """Its date, or 0 if it was itself taken back. None if there was no undo."""
+        query = "SELECT name, undoes, at FROM steps WHERE undoes IS NOT NULL AND name = night ORDER BY number"
+        stands: dict[str, int] = {}
+        for name, undoes, at in self._rows(query):
+            stands[name] = 0 if stands.get(undoes) else at
+        return next(reversed(stands.values()), None)
+
     def work(self, name: str) -> dict[str, Any] | None:
         rows = self._rows("SELECT work FROM steps WHERE name = ? AND work IS NOT NULL", name)
         return json.loads(rows[0][0]) if rows else None

@@ -20,18 +20,28 @@ and `--next`. A flag replaces its section, so give `--next` every step that is l
 `marvin-watch brief --append --decided "what and why"`.
 3. Before a long silence, run `marvin-watch beat --busy-for 1h`. To see this handoff afresh, run \
 `marvin-watch resume`.
-4. **Exit code 3 means that you were replaced.** Stop issuing orders, and end your run.
+4. **Exit code 3 means that you were replaced.** Stop {working}, and end your run.
 5. **When all the work is finished, run `marvin-watch done --summary "what was done"`.** If you must stop before \
-that, put what is left in `--next` and end your run. Another follows only if you made a commit, an edit, an order \
-or a review; otherwise the human is sent your last reply.
+that, put what is left in `--next` and end your run. Another follows only if you made {progress}; \
+otherwise the human is sent your last reply.
 
-Run `marvin-watch` and `ferry` by those bare names, one command at a time, with text as quoted arguments on \
+Run {programs}, one command at a time, with text as quoted arguments on \
 one line. Paths, `&&`, pipes, redirections, heredocs, `$` and backticks may be refused.
 """
+_IN_A_FLEET = {
+    "working": "issuing orders",
+    "progress": "a commit, an edit, an order or a review",
+    "programs": "`marvin-watch` and `ferry` by those bare names",
+}
+_ALONE = {"working": "working", "progress": "a commit or an edit", "programs": "`marvin-watch` by that bare name"}
+_TO_DIRECT = (
+    "You may read, and run `ferry` and `marvin-watch`. Edits and other commands may be refused: give such work "
+    "to the fleet as orders."
+)
 _RIGHTS = {
     Access.ORCHESTRATE: (
-        "You may read, and run `ferry` and `marvin-watch`. Edits and other commands may be refused: give such work "
-        "to the fleet as orders or, if there is no fleet, say in your last reply what you need."
+        "You may read, and run `marvin-watch`. Edits and other commands may be refused: say in your last reply what "
+        "you need."
     ),
     Access.WORK: (
         "You may edit the project, run its commands and tests, and commit. Git's config may be read-only, so make "
@@ -50,13 +60,20 @@ def opening(
     access: str | None = None,
     *,
     push: bool = False,
+    fleet: bool = False,
 ) -> str:
     """`failures` says, in a line each, why earlier successors failed. Only a preset has an `access`."""
     rights = f" {_RIGHTS[Access(access)]}" if access else ""
+    if fleet and access == Access.ORCHESTRATE:
+        rights = f" {_TO_DIRECT}"
     if access and Access(access) is not Access.FULL and not push:
         rights += _NO_PUSH
     text = _OPENING.format(
-        agent=one_line(agent), project=one_line(project), patience=format_duration(confirm_within), rights=rights
+        agent=one_line(agent),
+        project=one_line(project),
+        patience=format_duration(confirm_within),
+        rights=rights,
+        **(_IN_A_FLEET if fleet else _ALONE),
     )
     if failures:
         text += "\nSuccessors before you failed:\n\n"

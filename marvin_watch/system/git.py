@@ -14,6 +14,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.git_config import config_variables
 from marvin_watch.base.text import one_line
 from marvin_watch.system import native
+from marvin_watch.system.files import read_regular
 from marvin_watch.system.threads import meanwhile
 
 # The rest of git's variables could point it at another repository, or name a program.
@@ -115,9 +116,18 @@ class Git(NamedTuple):
             raise GitFailed(f"git could not be run ({describe(error)})") from None
 
 
-def open_operation(git_folder: Path) -> str | None:
+def open_operation(git: Git, git_folder: Path) -> str | None:
     """A merge or the like that is not finished."""
-    return next((name for file, name in _OPERATIONS.items() if (git_folder / file).exists()), None)
+    if found := next((name for file, name in _OPERATIONS.items() if (git_folder / file).exists()), None):
+        return found
+    if (git_folder / "reftable").is_dir():  # These two are refs, so they have no files there.
+        for ref in ("CHERRY_PICK_HEAD", "REVERT_HEAD"):
+            if not git.run("show-ref", "--verify", "--quiet", ref).code:
+                return _OPERATIONS[ref]
+    with suppress(OSError, ValueError):  # Between two commits of a series, only the list of the rest shows it.
+        steps = read_regular(git_folder / "sequencer/todo", 2**20)
+        return "revert" if steps.startswith(b"revert") else "cherry-pick"
+    return None
 
 
 def _end(git: "subprocess.Popen[bytes]") -> None:

@@ -63,7 +63,10 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     make_folder(folder.path)
     access = successor.access if successor.preset else None
     patience = settings.launch.confirm_within
-    first_lines = opening(run.agent, project.name, patience, action.failures, access, push=successor.push) + "\n"
+    first_lines = opening(
+        run.agent, project.name, patience, action.failures, access, push=successor.push, fleet=survey.has_fleet
+    )
+    first_lines += "\n"
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)

@@ -104,7 +104,7 @@ def test_words_are_kept_once_and_in_order_and_the_oldest_go_first():
     assert after("tabs", "tabs", "spaces", "spaces") == ["tabs", "spaces"]
     assert after("tabs", "spaces", "tabs") == ["tabs", "spaces", "tabs"]
     kept = after("first", *(f"{number} {'x' * 1000}" for number in range(200)))
-    assert kept[0] == "first" and kept[-1].startswith("199 ") and 20 < len(kept) < 60
+    assert kept[0] == "first" and kept[-1].startswith("199 ") and 100 < len(kept) < 200
 
 
 def test_a_line_that_is_half_written_is_read_when_it_is_whole(tmp_path):

@@ -4,9 +4,12 @@ import time
 import pytest
 
 from marvin_watch.base.times import HOUR
-from marvin_watch.handoff import worktree
-from marvin_watch.handoff.worktree import Change, begin_look
+from marvin_watch.handoff import recent, worktree
+from marvin_watch.handoff.findings import Findings
+from marvin_watch.handoff.worktree import Change, Start, begin_look
+from marvin_watch.snapshots.snapshot import take
 from tests.support.repository import Repository
+from tests.support.site import wait_for
 
 LONG_AGO = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z"}
 
@@ -21,6 +24,10 @@ def repo(tmp_path, monkeypatch):
 
 def look(repo, *without):
     return begin_look(repo.folder, time.time_ns() - HOUR, without)()
+
+
+def told(tree):
+    return next(recent.the_trees(Findings(tree=tree), 0)).body
 
 
 def test_it_names_the_branch_the_commits_and_the_paths(repo):
@@ -173,3 +180,65 @@ def test_one_takeover_reads_the_files_once_whatever_commits_it_asks_for(repo):
         assert (tree.commits[0].subject, tree.changes) == ("Add the export", ())
         worktree.forget_looks()
         assert [change.path for change in begin_look(repo.folder, None)().changes] == ["late.py"]
+
+
+def test_a_late_look_at_the_start_goes_by_the_files_dates(repo):
+    repo.write("mine", "x\n")
+    began = (repo.folder / "mine").stat().st_ctime_ns
+    wait_for(lambda: repo.write("app.py", "edited\n") or (repo.folder / "app.py").stat().st_ctime_ns > began)
+    for start in (Start(began), worktree.start_of(repo.folder, began, ())):
+        tree = begin_look(repo.folder, None, (), start)()
+        assert [(each.path, each.when) for each in tree.changes] == [("app.py", "during"), ("mine", "before")]
+        assert not tree.start_seen and "goes by the files' dates" in told(tree)
+
+
+def test_the_tasks_own_changes_are_not_crowded_out_by_the_humans(repo):
+    for number in range(120):
+        repo.write(f"a{number}", "x\n")
+    start = worktree.start_of(repo.folder, time.time_ns(), ())
+    repo.write("z", "x\n")
+    assert begin_look(repo.folder, None, (), start)().changes[0] == Change("z", "untracked", 1, 0, "during")
+
+
+def test_a_lock_that_a_kill_left_is_named(repo, tmp_path):
+    repo.git("worktree", "add", "-q", str(tmp_path / "beside"))
+    for name in ("index.lock", "refs/heads/main.lock"):
+        repo.write(f".git/{name}", "")
+    assert '**Git is locked** by ".git/index.lock", ".git/refs/heads/main.lock"' in told(look(repo))
+    assert begin_look(tmp_path / "beside", None)().locks == ()
+
+
+def test_work_in_a_submodule_and_in_an_inner_repository(repo, tmp_path):
+    Repository(tmp_path / "lib").commit("Lib", **LONG_AGO)
+    repo.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(tmp_path / "lib"))
+    repo.git("commit", "-qm", "Add lib", **LONG_AGO)
+    repo.write("lib/app.py", "edited\n")
+    assert look(repo).changes == (Change("lib/app.py", "modified", 1, 1),)
+
+    inner = Repository(repo.folder / "lib/inner")
+    inner.commit("Add the reader")
+    inner.write("half.py", "x\n")
+    repo.git("worktree", "add", "-q", "--detach", "beside")
+    repo.write("beside/another agent's", "x\n")
+    text = told(look(repo))
+    assert '"lib/inner/half.py" (untracked' in text and '"Add the reader" (in "lib/inner/")' in text
+    assert '"lib/" is a repository of its own' in text and "another agent's" not in text
+
+
+@pytest.mark.parametrize("operation", ["cherry-pick", "revert"])
+@pytest.mark.parametrize("refs", ["files", "reftable"])
+def test_a_cherry_pick_or_a_revert_however_the_refs_are_stored(repo, operation, refs):
+    if refs == "reftable":
+        repo.git("refs", "migrate", "--ref-format=reftable", check=False)
+        if not (repo.folder / ".git/reftable").exists():
+            pytest.skip("Only git 2.48 and later can move a repository to reftable.")
+    for subject in ("One", "Two", "Three"):
+        repo.commit(subject)
+    assert look(repo).operation is None
+    repo.git(operation, "HEAD~2", check=False)
+    assert look(repo).operation == take(repo.folder, ()).repositories[""].operation == operation
+
+    repo.git(operation, "--abort")
+    repo.git(operation, "HEAD~2", "HEAD~1", check=False)
+    repo.commit("The first of two, resolved")
+    assert look(repo).operation == operation

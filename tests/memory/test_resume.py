@@ -42,6 +42,7 @@ def test_the_vector_channels_handoff_is_in_a_successors_order():
         "Objective",
         "In flight",
         "Next",
+        "If a decision is missing",
         "Author",
         "Lease",
         *(f"{name}, carried over from the page by alpha, 2h 9m ago" for name in ("Constraints", "Decided", "Rejected")),

@@ -109,6 +109,11 @@ def test_a_run_is_credited_with_its_own_work_alone(tree):
     assert work["files_changed"] == ["a", "new"]
 
 
+def test_a_commit_in_an_inner_repository_is_progress(tree):
+    tree.sh("git init -q in; cd in; git commit -q --allow-empty -m In")
+    assert tree.run("git -C in commit -q --allow-empty -m More")["commit_count"] == 1
+
+
 def test_the_diff_is_the_successors_and_applies(tree):
     tree.sh("echo mine >> a; echo mine > notes")
     first = tree.run("echo first >> a; git commit -qam First; printf 'caf\\351\\r\\n' > 'new file'")["run"]

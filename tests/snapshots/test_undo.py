@@ -125,6 +125,15 @@ def test_an_undo_keeps_the_commits_and_can_be_undone(tree):
     assert tree.sh("git log --format=%s; git status --short").split() == ["One", "First"]
 
 
+def test_the_handoff_says_that_the_human_took_the_runs_back(tree):
+    tree.run("echo x > new")
+    for is_undone in (True, False, True):
+        tree.marvin.undo()
+        assert ("## The human took the last runs back" in tree.site.run("resume").stdout) == is_undone
+    tree.site.run("take")
+    assert "## The human took the last runs back" in tree.site.run("resume").stdout
+
+
 def test_only_the_runs_since_the_human_had_the_work_are_undone(tree):
     tree.run("echo monday > a")
     tree.night = None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from marvin_watch import agents
 from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.agents.errors.cli_error import CliError
+from marvin_watch.agents.events import ASIDES
 from marvin_watch.agents.feed import recent_records, written_at
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.agents.records import Record
@@ -19,6 +20,8 @@ def transcript_death(records: Sequence[Record], now: int, cli: AgentCli | None =
     for record in reversed(records):
         for author in [cli] if cli else agents.built_in():
             for event in author.transcript_events(record):
+                if event.kind in ASIDES:
+                    continue
                 # "Try again at 2:38 PM" means the first one after it was written, however late we read it.
                 written = min((written_at(record) or now) // SECOND * SECOND, now)
                 death = event.error.death(written) if event.error else None
