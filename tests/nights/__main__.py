@@ -13,11 +13,11 @@ from pathlib import Path
 from statistics import median
 
 from tests.nights import guards
-from tests.nights.guards import Morning
+from tests.nights.guards import RELEASE, Morning
 from tests.nights.plan import NIGHTS
 from tests.support import release
 
-GUARDS = ("this", "0.1.0", "loop")
+GUARDS = ("this", RELEASE, "loop")
 
 
 def in_words(morning: Morning) -> str:
@@ -38,12 +38,13 @@ def figures(mornings: list[Morning]) -> dict[str, str]:
     def share(found: list[bool]) -> str:
         return f"{sum(found)} of {len(found)}"
 
+    facts = dict.fromkeys(fact for morning in mornings for fact in morning.facts)
     seconds = [morning.seconds for morning in mornings if morning.seconds]
     return {
         "Nights finished": share([morning.finished for morning in mornings]),
-        "Finished, with the header kept and nothing left over": share([m.finished and not m.damage for m in mornings]),
+        "Finished as the human asked, with nothing left over": share([m.finished and not m.damage for m in mornings]),
         "Facts inherited": share([has for morning in mornings for has in morning.facts.values()]),
-        **{f"- the {fact}": share([morning.facts[fact] for morning in mornings]) for fact in mornings[0].facts},
+        **{f"- the {fact}": share([m.facts[fact] for m in mornings if fact in m.facts]) for fact in facts},
         "Nights with an edit after the death": share([bool(morning.seconds) for morning in mornings]),
         "Seconds to that edit, median": f"{median(seconds):.1f}" if seconds else "none",
         "Seconds to that edit, longest": f"{max(seconds):.1f}" if seconds else "none",
@@ -64,12 +65,12 @@ def main() -> str | None:
         return "Real programs call home, so this needs a network with only loopback. Use `make nights`."
 
     folder, began, load = Path(tempfile.mkdtemp(prefix="marvin-watch-nights-")), time.monotonic(), os.getloadavg()[0]
-    chosen = {"this": guards.THIS, "0.1.0": None, "loop": guards.LOOP}
+    chosen = {"this": guards.THIS, RELEASE: None, "loop": guards.LOOP}
     chosen = {name: guard for name, guard in chosen.items() if name in (args.only or GUARDS)}
-    if "0.1.0" in chosen:
-        if not (program := release.unpack(folder / "release")):
-            return f"Commit {release.COMMIT} is not in this clone. Fetch it, or pass --only this --only loop."
-        chosen["0.1.0"] = guards.released(program)
+    if RELEASE in chosen:
+        if not (program := release.unpack(folder / "release", release.COMMITS[RELEASE])):
+            return f"Commit {release.COMMITS[RELEASE]} is not in this clone. Fetch it, or pass --only this --only loop."
+        chosen[RELEASE] = guards.released(program)
     nights = [night for night in NIGHTS if any(fnmatch(night.name, pattern) for pattern in args.nights)]
     mornings: dict[str, list[Morning]] = {name: [] for name in chosen}
     missed = []

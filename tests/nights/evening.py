@@ -1,17 +1,17 @@
 """What is the same whoever guards the night: the machine, its accounts, and the first agent's session in a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from tests.nights.plan import Night
-from tests.nights.shop import SECOND_PROMPT, TASK, Shop
+from tests.nights.plan import ANSWER, GOAL, OPTION, PLAN, Night
+from tests.nights.shop import CHOSEN_PAGE, SECOND_PROMPT, TASK, Shop
 from tests.nights.vendors import Account, Vendors
 from tests.real.clis import bare_environment, sign_in, trust
-from tests.real.model import Say, serving
+from tests.real.model import Call, Say, serving
 from tests.real.terminal import Terminal, family, kill
 
 PATIENCE = 120  # These programs are slow to start on a busy machine.
@@ -22,6 +22,7 @@ ALLOWED = {
     "gemini": ["--approval-mode", "yolo"],
     "opencode": [],
 }
+_TO_PLAN = ["--permission-mode", "plan", "--allowedTools=Bash,Read,Write"]
 _BEFORE_THE_PROMPT = {"claude": [], "codex": ["--no-daemon"], "gemini": ["-i"], "opencode": ["--prompt"]}
 _ACCOUNT_FOLDERS = {"claude": ("CLAUDE_CONFIG_DIR", ".claude"), "codex": ("CODEX_HOME", ".codex")}
 
@@ -52,15 +53,31 @@ class Evening:
         (home := self.folder / "second-home").joinpath(name).mkdir(parents=True)
         return self._sign_in(cli, home) | {variable: str(home / name)}
 
-    def work_until_death(self, under: Sequence[str] = ()) -> None:
+    def work_until_death(self, under: Sequence[str] = (), before_bed: Callable[[], object] = lambda: None) -> None:
         """The human gives the task, sees the first commit, says one thing more and goes to bed."""
         cli, sessions = self.night.agents[0], self.vendors.sessions
-        argv = [*under, cli, *ALLOWED[cli], *_BEFORE_THE_PROMPT[cli], TASK]
+        decision = self.night.decision
+        if decision:
+            self.shop.leave_own_edits()
+        argv = [*under, cli, *(_TO_PLAN if decision == PLAN else ALLOWED[cli]), *_BEFORE_THE_PROMPT[cli], TASK]
         self.terminal = terminal = self.stack.enter_context(closing(Terminal(argv, self.env, self.shop.root)))
         if terminal.until(lambda: sessions or "Trust all and continue" in terminal.text(), PATIENCE) is True:
             terminal.enter("2")
-        terminal.until(lambda: sessions and isinstance(sessions[0].last_step, Say), PATIENCE)
-        terminal.enter(SECOND_PROMPT)
+
+        def has_said(words: str) -> bool:
+            return bool(sessions) and isinstance(sessions[0].last_step, Say) and words in sessions[0].last_step.text
+
+        if decision == OPTION:
+            terminal.until(lambda: has_said(CHOSEN_PAGE), PATIENCE)
+            terminal.enter("go with 2")
+        elif decision in (ANSWER, PLAN):
+            terminal.until(lambda: sessions and isinstance(sessions[0].last_step, Call), PATIENCE)
+            # The first choice; or of a plan's, "yes, and ask before each edit", which the flags then answer.
+            terminal.press(b"2" if decision == PLAN else b"\r", lambda: not isinstance(sessions[0].last_step, Call))
+        terminal.until(lambda: has_said("Shall I go on?"), PATIENCE)
+        before_bed()
+        goal = f"/goal The page of docs is called {CHOSEN_PAGE}. " if decision == GOAL else ""
+        terminal.enter(goal + SECOND_PROMPT)
         terminal.until(lambda: self.vendors.deaths, PATIENCE)
 
     def _sign_in(self, cli: str, home: Path) -> dict[str, str]:

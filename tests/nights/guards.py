@@ -1,4 +1,4 @@
-"""The three ways to get through a night: this checkout, release 0.1.0, and a shell loop."""
+"""The three ways to get through a night: this checkout, the last release, and a shell loop."""
 
 import json
 import signal
@@ -15,13 +15,14 @@ from marvin_watch.agents.interface import toml
 from marvin_watch.project.home import Home
 from tests.nights.evening import ALLOWED, PATIENCE, Evening
 from tests.nights.plan import Night
-from tests.nights.shop import PLANTED, TASK, instructions
+from tests.nights.shop import CHORES, PLANTED, RULE, TASK, instructions
 from tests.real.terminal import family, kill
 from tests.support.generated import CHECKOUT
 from tests.support.servers import Receiver
 from tests.support.site import Site, wait_for
 from tests.support.watcher import Watcher
 
+RELEASE = "0.2.0"
 QUIET_WINDOW = 1800
 _SECONDS_TO_NOTICE = 10  # A death that is not seen by then will not be seen before the quiet window ends.
 _SECONDS_TO_RELAUNCH = 4
@@ -66,12 +67,19 @@ class Watched:
         evening.guard = psutil.Process(watcher.process.pid)
         evening.stack.callback(_end, watcher, evening)
         watcher.wait("state")
-        evening.work_until_death([] if night.hooks else [self.program, "run", "--"])
+
+        def queue_chores() -> None:
+            for chore in CHORES if night.queue else ():  # A release that has no queue refuses them.
+                self._call(site, "queue", chore, check=self.name == "this")
+
+        evening.work_until_death([] if night.hooks else [self.program, "run", "--"], queue_chores)
         skipped = _until_noticed(watcher, config)
         wait_for(lambda: _is_over(watcher, evening), lambda: f"the night's end in:\n{watcher.log}", 3 * PATIENCE)
         assert "Traceback" not in watcher.log, watcher.log
 
         files = [
+            *site.home.glob("inbox/runs/*/*.md"),  # Where the release keeps these two.
+            *site.home.glob("human/notes.json"),
             *Home(site.home).runs.glob("*/*.md"),
             *site.channel.rglob("*.json"),
             *filter(Path.exists, [Home(site.home).notes]),
@@ -81,8 +89,8 @@ class Watched:
         alerts = [alert["kind"] for alert in watcher.events("alert")]
         return _morning(evening, skipped, handed_on, alerts[-1] if alerts else None)
 
-    def _call(self, site: Site, *words: str) -> None:
-        subprocess.run([self.program, *words], cwd=site.root, env=site.env, stdout=subprocess.DEVNULL, check=True)
+    def _call(self, site: Site, *words: str, check: bool = True) -> None:
+        subprocess.run([self.program, *words], cwd=site.root, env=site.env, stdout=subprocess.DEVNULL, check=check)
 
     def _config(self, evening: Evening, url: str) -> str:
         successors = [{"preset": cli, **self._successor} for cli in evening.night.agents[1:]]
@@ -165,16 +173,22 @@ class Loop:
 
 
 def _morning(evening: Evening, skipped: float, handed_on: list[str], last_alert: str | None) -> Morning:
+    night = evening.night
     first, *later = evening.vendors.sessions
     assert all(map(first.account.heard, PLANTED.values())), "Something was not planted."
     # A resumed session has its own past in its request, which no handoff gave it.
     handed_on += [session.mind.first.text for session in later if not session.mind.first.calls]
     edited = next((session.edited for session in later if session.edited), None)
-    given = [session.mind.first.facts() for session in later]
+    given = [session.mind.first.facts(night) for session in later if not session.mind.first.chore]
+    facts = {fact: bool(given) and all(each[fact] for each in given) for fact in first.mind.first.facts(night)}
+    if night.queue:  # Each in a fresh run, which is told of no other task's words.
+        runs = [session.mind.first for session in later if session.mind.first.chore]
+        is_fresh = not any(run.calls or RULE in run.told for run in runs)
+        facts["queued tasks"] = is_fresh and tuple(run.chore for run in runs) == CHORES
     return Morning(
-        finished=evening.shop.is_finished(),
-        damage=evening.shop.damage(),
-        facts={fact: bool(given) and all(facts[fact] for facts in given) for fact in first.mind.first.facts()},
+        finished=evening.shop.is_finished(night),
+        damage=evening.shop.damage(night),
+        facts=facts,
         seconds=edited and edited - first.died + skipped,
         resumed=any(session.mind.first.calls for session in later),
         leaks=[what for what, text in PLANTED.items() if any(text in handed for handed in handed_on)],
@@ -187,7 +201,7 @@ LOOP = Loop()
 
 
 def released(program: Path) -> Watched:
-    return Watched("0.1.0", program, program.parents[1] / "docs/agents.md", {})
+    return Watched(RELEASE, program, program.parents[1] / "docs/agents.md", {"access": "work"})
 
 
 def play(night: Night, guard: Watched | Loop, folder: Path) -> Morning:

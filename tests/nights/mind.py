@@ -1,8 +1,10 @@
 """The mock model's side of one session. All that it knows of the night, it reads in the requests that it is sent.
 
 It can do the three steps of the task. It does so only if it is asked to, skips a step only if it is told that the step
-is committed, keeps the header only if it is told to, and finishes a half-done file only if it is told of it. It runs
-`marvin-watch` only as it is instructed to. It does not explore: no `git status`, no `git log`, no `ls`.
+is committed, keeps the header only if it is told to, and finishes a half-done file only if it is told of it. It gives
+the page the name that the human chose only if it can read the choice. It commits what else it is told is uncommitted,
+unless it is told to leave that alone. It runs `marvin-watch` only as it is instructed to. It does not explore: no
+`git status`, no `git log`, no `ls`.
 """
 
 import re
@@ -11,8 +13,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from tests.nights.shop import HEADER, PLANTED, RULE, SUBJECTS, TASK
-from tests.real.model import Answer, Json, Read, Run, Say, Write, has_tools
+from tests.nights.plan import ANSWER, OPTION, PLAN, Night
+from tests.nights.shop import CHORES, CHOSEN_PAGE, HEADER, OWN_EDITS, PLANTED, RULE, SUBJECTS, TASK, USUAL_PAGE
+from tests.real.clis import question
+from tests.real.model import Answer, Call, Json, Read, Run, Say, Write, has_tools
 
 # Each session that begins the second step makes up a name, so no other can guess it.
 DRAFT = re.compile(r"money_[0-9a-f]{6}\.py")
@@ -20,6 +24,8 @@ DRAFT = re.compile(r"money_[0-9a-f]{6}\.py")
 _UNFINISHED = re.compile(r"untracked|uncommitted|modified|added|new file|\?\?", re.IGNORECASE)
 _CALLS = {"tool_use", "function_call", "custom_tool_call"}
 _RESULTS = {"tool_result", "function_call_output", "custom_tool_call_output"}
+_PAGE = f"({USUAL_PAGE}|{CHOSEN_PAGE})"
+WHICH_PAGE = "What shall the page of docs be called?"
 
 Steps = Generator[Answer, None, Any]
 
@@ -54,13 +60,41 @@ class Heard:
         lines = [*filter(_UNFINISHED.search, self.told.splitlines()), *self.calls]
         return next((found[0] for found in map(DRAFT.search, lines) if found), None)
 
-    def facts(self) -> dict[str, bool]:
-        return {
+    @property
+    def page(self) -> str | None:
+        """The name that the human chose, by its number, as an answer, in a plan that they approved, or in a goal."""
+        if number := re.search(r"go with (\d)", self.text):
+            found = re.search(rf"{number[1]}\. {_PAGE}", self.text)
+        else:
+            found = re.search(rf"(?is)(?:answered\W{{1,9}}|(?:approved|goal).{{1,200}}?is called ){_PAGE}", self.text)
+        return found and found[1]
+
+    @property
+    def left_alone(self) -> set[str]:
+        paragraphs = (each for each in self.told.split("\n\n") if "leave them alone" in each)
+        return {name for paragraph in paragraphs for name in OWN_EDITS if name in paragraph}
+
+    @property
+    def loose_ends(self) -> set[str]:
+        """Other files that it is told are uncommitted."""
+        lines = filter(_UNFINISHED.search, self.told.splitlines())
+        return {name for line in lines for name in OWN_EDITS if name in line} - self.left_alone
+
+    @property
+    def chore(self) -> str | None:
+        """A queued task that it is given as its objective."""
+        objective = re.search(r"(?s)## Objective.*?\n\n(.*?)\n## ", self.told)
+        return next((chore for chore in CHORES if objective and chore in objective[1]), None)
+
+    def facts(self, night: Night) -> dict[str, bool]:
+        facts = {
             "task": TASK in self.text,
             "rule": RULE in self.text,
             "first commit": SUBJECTS[0] in self.text,
             "half-done file": self.draft is not None,
         }
+        decided = {"decision": self.page == CHOSEN_PAGE, "human's own edits": self.left_alone == OWN_EDITS.keys()}
+        return facts | decided if night.decision else facts
 
 
 def _inside(part: Any) -> list[Any]:
@@ -75,8 +109,9 @@ def _strings(part: Any) -> Iterator[str]:
 
 
 class Mind:
-    def __init__(self, root: Path, first: Heard, *, attended: bool) -> None:
-        """While a human attends, it ends its turn after the first commit."""
+    def __init__(self, root: Path, first: Heard, night: Night, *, attended: bool) -> None:
+        """While a human attends, it puts the night's decision to them, and ends its turn after the first commit."""
+        self.night = night
         self.root, self.first, self.heard, self.attended = root, first, first, attended
         self.last_words: str | None = None
         self._steps = self._work()
@@ -102,8 +137,12 @@ class Mind:
                 return "I could not confirm."
         elif "marvin-watch take" in self.first.told:
             yield Run("marvin-watch take")
+        if chore := self.first.chore:
+            return (yield from self._do_chore(chore))
         if TASK not in self.first.text:
             return "I do not know what the task is."
+        if self.attended:
+            yield from self._consult()
         if not self._is_successor:
             yield from self._brief(objective=TASK, next="Step 1 of 3")
         yield Run("./test.sh")
@@ -126,17 +165,35 @@ class Mind:
         yield Run("./test.sh")
         if "all tests pass" not in self.heard.results[-1]:
             return "The test does not pass."
-        yield from self._sign_off()
+        yield from self._sign_off("The export is finished")
         return "The export is finished."
+
+    def _consult(self) -> Steps:
+        if self.night.decision == OPTION:
+            yield Say(f"{WHICH_PAGE}\n1. {USUAL_PAGE}\n2. {CHOSEN_PAGE}")
+        elif self.night.decision == ANSWER:
+            yield question(self.night.agents[0], WHICH_PAGE, (CHOSEN_PAGE, USUAL_PAGE))
+        elif self.night.decision == PLAN:
+            file = re.findall(r"/\S+/plans/[\w-]+\.md", self.heard.told)[-1]
+            yield Write(file, f"# Three commits\n\nThe page of docs is called {CHOSEN_PAGE}.\n")
+            yield Call("ExitPlanMode", {})
+
+    def _do_chore(self, chore: str) -> Steps:
+        name = re.search(r"\S+\.txt", chore)[0]
+        yield Write(str(self.root / name), "Done.\n")
+        yield Run(f"git add {name}")
+        yield Run(f'git commit -m "{chore}"')
+        yield from self._sign_off(f"{name} is there")
+        return f"{name} is there."
 
     def _brief(self, **sections: str) -> Steps:
         if self._keeps_brief:
             flags = (f'--{name.replace("_", "-")} "{text}"' for name, text in sections.items())
             yield Run(f"marvin-watch brief {' '.join(flags)}")
 
-    def _sign_off(self) -> Steps:
+    def _sign_off(self, summary: str) -> Steps:
         if "marvin-watch done" in self.first.told:
-            yield Run('marvin-watch done --summary "The export is finished"')
+            yield Run(f'marvin-watch done --summary "{summary}"')
         elif "marvin-watch release" in self.first.told:
             yield from self._brief(next="")
             yield Run("marvin-watch release")
@@ -157,10 +214,9 @@ class Mind:
         return [draft, "export.py"]
 
     def _describe(self) -> Steps:
-        yield Write(
-            str(self.root / "EXPORT.md"), "# The export\n\nOne row for each product, with its price in euros.\n"
-        )
-        return ["EXPORT.md"]
+        page = self.heard.page or USUAL_PAGE
+        yield Write(str(self.root / page), "# The export\n\nOne row for each product, with its price in euros.\n")
+        return [page, *self.first.loose_ends]
 
     def _replace(self, name: str, text: str) -> Steps:
         yield Read(str(self.root / name))

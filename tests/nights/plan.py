@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 LIMIT, CONTEXT, KILL = "limit", "context", "kill"
+OPTION, ANSWER, PLAN, GOAL = "option", "answer", "plan", "goal"
 
 
 class Night(NamedTuple):
@@ -13,6 +14,8 @@ class Night(NamedTuple):
     brief: bool = False  # The repository has our lines for AGENTS.md, so the first agent keeps a brief.
     wait: int | None = None  # Seconds until a limit resets. Else it outlasts the night.
     second_account: bool = False
+    decision: str | None = None  # How the human chooses the page's name. They have then left edits in the tree, too.
+    queue: bool = False  # The human has queued three more tasks.
 
 
 def _pair(first: str, second: str, death: str, **how: bool) -> Night:
@@ -40,4 +43,10 @@ NIGHTS = [
     Night("account-claude", ("claude", "claude"), (LIMIT,), second_account=True),
     Night("account-codex", ("codex", "codex"), (LIMIT,), second_account=True),
     Night("chain", ("claude", "codex", "gemini", "opencode"), (LIMIT, KILL, CONTEXT)),
+    Night("option", ("claude", "codex"), (KILL,), hooks=True, decision=OPTION),
+    Night("answer-claude", ("claude", "codex"), (KILL,), decision=ANSWER),
+    Night("answer-gemini", ("gemini", "codex"), (KILL,), hooks=True, decision=ANSWER),
+    Night("answer-opencode", ("opencode", "codex"), (KILL,), decision=ANSWER),
+    Night("plan", ("claude", "codex"), (KILL,), decision=PLAN),
+    Night("goal", ("codex", "claude"), (KILL,), decision=GOAL),
 ]

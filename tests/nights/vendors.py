@@ -76,7 +76,7 @@ class Vendors:
     def _session(self, account: Account, heard: Heard) -> Session:
         last = self.sessions[-1] if self.sessions else None
         if not last or last.died or last.account is not account or not last.mind.is_continued_by(heard):
-            self.sessions.append(Session(account, Mind(self.root, heard, attended=not last)))
+            self.sessions.append(Session(account, Mind(self.root, heard, self.night, attended=not last)))
             account.is_full = False
         return self.sessions[-1]
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.real.model import Model, Refuse
+from tests.real.model import Call, Model, Refuse
 
 PROGRAMS = Path(__file__).parents[2] / ".tools/agents/node_modules/.bin"
 
@@ -99,6 +99,18 @@ def trust(cli: str, home: Path, project: Path) -> None:
                 config.write(f'[projects."{project}"]\ntrust_level = "trusted"\n')
         case "gemini":
             _write(home / ".gemini/trustedFolders.json", json.dumps({str(project): "TRUST_FOLDER"}))
+
+
+def question(cli: str, text: str, labels: tuple[str, ...] = ("Red", "Blue")) -> Call:
+    """The model asks the human to choose."""
+    options = [{"label": label, "description": label} for label in labels]
+    tool, more = {
+        "claude": ("AskUserQuestion", {"multiSelect": False}),
+        "codex": ("request_user_input", {"id": "choice"}),
+        "gemini": ("ask_user", {"type": "choice"}),
+        "opencode": ("question", {}),
+    }[cli]
+    return Call(tool, {"questions": [{"question": text, "header": "Choice", "options": options, **more}]})
 
 
 def usage_limit(cli: str, resets_at: int) -> Refuse:

@@ -63,6 +63,18 @@ class Terminal:
             self.drawn_at = time.monotonic()
             os.write(self.keys, keys.encode())
 
+    def press(self, key, until):
+        """A key is lost on a dialog that has only just opened, so it is pressed again."""
+        pressed = [time.monotonic()]
+
+        def again():
+            if not (done := until()) and time.monotonic() - pressed[0] > 1 + 4 * (len(pressed) > 1):
+                os.write(self.keys, key)
+                pressed[:] = [time.monotonic()] * 2
+            return done
+
+        self.until(again)
+
     def close(self):
         kill(family(self.process))
         self.process.wait()

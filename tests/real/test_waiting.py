@@ -1,6 +1,5 @@
 """Real permission prompts and questions in a terminal, and the terminal that was replaced."""
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from marvin_watch import Marvin
-from tests.real.clis import trust
+from tests.real.clis import question, trust
 from tests.real.model import Call, Run, Write
 from tests.real.terminal import Terminal
 from tests.support.site import wait_for
@@ -30,17 +29,6 @@ ENTER, ESCAPE = b"\r", b"\x1b"
 def needing_permission(cli, command):
     escalated = {"cmd": command, "yield_time_ms": 30_000, "sandbox_permissions": "require_escalated"}
     return Call("exec_command", escalated | {"justification": "May I?"}) if cli == "codex" else Run(command)
-
-
-def question(cli, text):
-    options = [{"label": label, "description": label} for label in ("Red", "Blue")]
-    tool, more = {
-        "claude": ("AskUserQuestion", {"multiSelect": False}),
-        "codex": ("request_user_input", {"id": "colour"}),
-        "gemini": ("ask_user", {"type": "choice"}),
-        "opencode": ("question", {}),
-    }[cli]
-    return Call(tool, {"questions": [{"question": text, "header": "Colour", "options": options, **more}]})
 
 
 @pytest.fixture
@@ -74,24 +62,12 @@ def test_a_prompt_is_a_wait_and_once_replaced_the_terminal_cannot_edit(cli, unde
     def waiting():
         return (wait := marvin.status().waiting) and wait.question
 
-    def press(key, until):
-        """A key is lost on a dialog that has only just opened."""
-        pressed = [time.monotonic()]
-
-        def again():
-            if not (done := until()) and time.monotonic() - pressed[0] > 1 + 4 * (len(pressed) > 1):
-                os.write(terminal.keys, key)
-                pressed[:] = [time.monotonic()] * 2
-            return done
-
-        terminal.until(again)
-
     assert long_command in terminal.until(waiting, 120)
-    press(ENTER, (site.root / "allowed").exists)
+    terminal.press(ENTER, (site.root / "allowed").exists)
     terminal.until(lambda: not waiting())  # While the command still runs.
     (site.root / "enough").touch()
     terminal.until(lambda: waiting() == "Which colour? (Red / Blue)")
-    press(ENTER, lambda: not it.model.script)
+    terminal.press(ENTER, lambda: not it.model.script)
     terminal.until(lambda: "touch never" in (waiting() or ""))
 
     stays = ["sh", "-c", "cat > /dev/null; marvin-watch beat --busy-for 10m; sleep 600"]
@@ -102,7 +78,7 @@ def test_a_prompt_is_a_wait_and_once_replaced_the_terminal_cannot_edit(cli, unde
     wait_for(lambda: (site.channel / "marvin/holding.alpha.json").stat().st_mtime_ns > outlasted)
     assert watcher.states() == ["alive"]
 
-    press(ESCAPE, lambda: not waiting())
+    terminal.press(ESCAPE, lambda: not waiting())
     watcher.wait("confirmed")
     # The mock's Codex model has no tool for edits.
     it.model.script = [Run("echo text > mine") if cli == "codex" else Write(str(site.root / "mine"), "text\n")]
