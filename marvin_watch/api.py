@@ -23,8 +23,8 @@ from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import new_token, own_token
 from marvin_watch.memory.writer import MAX_NOTE_CHARS, PageSavedAside, Writer, keep_unsaved, writing
 from marvin_watch.project.config import agent_name, positive_duration
-from marvin_watch.project.home import FORMAT_VERSION, HOME, Home
-from marvin_watch.project.locate import Project, bare_channel, open_project, project_root
+from marvin_watch.project.home import FORMAT_VERSION, Home
+from marvin_watch.project.locate import Project, bare_channel, home_at, open_project, project_root
 
 if TYPE_CHECKING:
     from marvin_watch.channel.fleet import Progress
@@ -82,7 +82,7 @@ class Marvin:
     def open(cls, folder: str | os.PathLike[str] | None = None, agent: str | None = None) -> Self:
         """The project at or above `folder`, found as the command line finds it."""
         root = project_root(os.fspath(folder) if folder else None)
-        return cls(lambda: open_project(root), Home(root / HOME), agent and _checked("agent", agent_name, agent))
+        return cls(lambda: open_project(root), home_at(root), agent and _checked("agent", agent_name, agent))
 
     @classmethod
     def open_channel(cls, folder: str | os.PathLike[str]) -> Self:

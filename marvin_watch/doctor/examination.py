@@ -19,7 +19,7 @@ from marvin_watch.doctor.privacy import check_modes, check_syncing
 from marvin_watch.doctor.watcher import check_watcher
 from marvin_watch.memory.survey import Survey, survey_once
 from marvin_watch.project.home import HOME, Home
-from marvin_watch.project.locate import Project, project_root
+from marvin_watch.project.locate import Project, home_at, project_root
 from marvin_watch.project.settings import Settings
 
 
@@ -59,7 +59,7 @@ class _Subject:
 
 def examine(named: str | None, progress: Progress | None = None) -> list[tuple[str, Finding]]:
     """Each finding with the name of its check."""
-    root = project_root(named)
+    root = home_at(project_root(named)).main.root
     subject = _Subject(root, progress)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "config": lambda: check_config(root),

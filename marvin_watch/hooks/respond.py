@@ -16,9 +16,9 @@ from marvin_watch.hooks.lease_view import SessionRole, load_activity, read_lease
 from marvin_watch.hooks.rules import Beat, HookDecision, Release, Renew, Retake, decide
 from marvin_watch.memory.own_records import messages_changed
 from marvin_watch.memory.terms import Term, is_supervised, load_terms, own_token, save_terms
-from marvin_watch.project.home import HOME, Home
-from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, open_project, starting_folder
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, home_at, open_project, starting_folder
 from marvin_watch.project.trust import read_membership
+from marvin_watch.project.worktrees import beginning_of, counterpart, note_beginning
 from marvin_watch.system.process import ProcessInfo, ancestors
 
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "cmd", "powershell", "pwsh"}
@@ -30,6 +30,9 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
         if not (project := project_of(payload, folder)):
             return None
         project.home.keep_copies()  # Of what a command has written from inside a sandbox.
+        if _begins(payload):
+            tree = counterpart(project.root, Path(payload.cwd or ".").resolve())
+            note_beginning(project.home, payload.session, tree or project.root)
         if payload.moment is HookEvent.LISTEN:
             from marvin_watch.hooks.news import deliver_to_run
 
@@ -114,10 +117,17 @@ def _root(payload: Payload, folder: str | None) -> Path | None:
     for start in dict.fromkeys((payload.cwd or ".", began_in or ".")):
         with suppress(OSError, ValueError):
             if root := find_root(Path(start).resolve()):
-                if load_terms(Home(root / HOME)).of_session(payload.session):
+                where = home_at(root)
+                if load_terms(where).of_session(payload.session):
                     return root
+                if not _begins(payload) and (began := beginning_of(where, payload.session)):
+                    return began
                 roots.append(root)
     return roots[0] if roots else None
+
+
+def _begins(payload: Payload) -> bool:
+    return payload.moment is HookEvent.START and payload.why != "compact" and not payload.subagent
 
 
 def look(payload: Payload, project: Project, now: int) -> HookInput:

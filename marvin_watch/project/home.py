@@ -22,6 +22,7 @@ from marvin_watch.system.files import locked, make_folder, once_renamed, read_re
 
 HOME = ".marvin-watch"
 STATE_VARIABLE = "MARVIN_WATCH_STATE"  # Names the user's state folder, in place of the system's usual one.
+MAIN = "main"  # What the main checkout is called among the worktrees.
 FORMAT_VERSION = 1
 _LARGEST_COPY, _DEEPEST_COPY = 4 * 2**20, 4
 
@@ -63,12 +64,12 @@ class Stored:
 
     def path_in(self, where: "Home") -> Path:
         if self.open:
-            return where.folder / self.name
+            return (where if self.term else where.main).folder / self.name
         if self.user:
             return where.user_state / self.name
         if self.was and where.is_old:
-            return where.folder / self.was
-        return where.state.joinpath("worktrees", where.worktree, self.name) if self.term else where.state / self.name
+            return where.main.folder / self.was
+        return where.worktrees.joinpath(where.worktree, self.name) if self.term else where.state / self.name
 
 
 TABLE: list[Stored] = []
@@ -89,7 +90,7 @@ class Owner(NamedTuple):
         return self.inode == other.inode and births_agree
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     state: Path
     owner: Owner | None = None  # None until the state folder is made.
     is_old: bool = False
@@ -99,12 +100,12 @@ class _Found(NamedTuple):
 class Home:
     # Open: what the human edits, and what `brief` and `beat` write from inside a sandbox.
     link = Stored("state.json", open=True)
-    gitignore = Stored(".gitignore", open=True)
+    gitignore = Stored(".gitignore", term=True, open=True)
     config = Stored("config.toml", open=True, kept=True)
-    channel = Stored("channel", open=True)  # Unless the config names another.
+    channel = Stored("channel", term=True, open=True)  # Unless the config names another.
     roster = Stored("channel/agents", open=True, kept=True)
-    memory = Stored("channel/marvin", open=True, kept=True)
-    write_lock = Stored("write.lock", open=True)
+    memory = Stored("channel/marvin", term=True, open=True, kept=True)
+    write_lock = Stored("write.lock", term=True, open=True)
     watcher_lock = Stored("watcher.lock", open=True)
     inbox = Stored("inbox", term=True, open=True)  # The watcher wakes on any change in a folder of this name.
     term = Stored("inbox/term.json", term=True, open=True, kept=True)
@@ -125,20 +126,15 @@ class Home:
     last_good_secrets = Stored("secrets.last-good.toml")
     resolved_config = Stored("config.resolved.json")
     keys = Stored("keys", was="keys")
-    buttons = Stored("keys/buttons.json", was="keys/buttons.json")
     project_inbox = Stored("inbox")
     pins = Stored("inbox/pins.json", was="inbox/pins.json")
-    control = Stored("inbox/control.json", was="inbox/control.json")
+    new_worktree = Stored("inbox/new-worktree")  # Touched to make the watcher look.
+    worktrees = Stored("worktrees")
+    sessions = Stored("sessions")  # Where each began.
     wakes = Stored("inbox/wakes.json", was="inbox/wakes.json")  # Only 0.2.0 wrote it.
-    runs = Stored("inbox/runs", was="inbox/runs")  # `successors/run_folder.py` names the files of each run.
-    logs = Stored("logs", was="logs")
     watcher_log = Stored("logs/watcher.log", was="logs/watcher.log")
     service_log = Stored("service.log")  # Where the service manager keeps none.
-    database = Stored("watcher.db", was="watcher.db")
-    snapshots = Stored("snapshots.db")
-    undo_lock = Stored("undo.lock")
     apprise = Stored("apprise", was="apprise")
-    cache = Stored("cache.json", was="cache.json")
     passes = Stored("passes", was="passes")
     watcher_variables = Stored("watcher-variables.json", was="watcher-variables.json")
     state_lock = Stored("watcher.lock")  # The watcher holds this too, since `git clean` can delete the open one.
@@ -151,6 +147,14 @@ class Home:
     # Guarded, for one worktree's term.
     copies = Stored("copies", term=True)
     term_inbox = Stored("inbox", term=True)
+    control = Stored("inbox/control.json", term=True, was="inbox/control.json")
+    runs = Stored("inbox/runs", term=True, was="inbox/runs")  # `successors/run_folder.py` names each run's files.
+    logs = Stored("logs", term=True, was="logs")
+    database = Stored("watcher.db", term=True, was="watcher.db")
+    snapshots = Stored("snapshots.db", term=True)
+    undo_lock = Stored("undo.lock", term=True)
+    buttons = Stored("keys/buttons.json", term=True, was="keys/buttons.json")
+    cache = Stored("cache.json", term=True, was="cache.json")
     terms = Stored("inbox/terms.json", term=True, was="human/terms.json")
     tasks = Stored("inbox/tasks.json", term=True)
     damaged_tasks = Stored("tasks.damaged.json", term=True)
@@ -164,15 +168,20 @@ class Home:
     last_good = Stored("last-good", term=True, was="last-good")
     arrivals = Stored("arrivals.json", term=True, was="arrivals.json")
 
-    def __init__(self, folder: Path, state: Path | None = None, worktree: str = "main") -> None:
+    def __init__(self, folder: Path, state: Path | None = None, worktree: str = MAIN) -> None:
         """`folder` is `.marvin-watch/`. The state folder is looked for, unless it is given."""
         self.folder, self.worktree = folder, worktree
-        self._settled = _Found(state) if state else None
+        self._settled = Found(state) if state else None
 
     @classmethod
-    def of_state(cls, state: Path) -> "Home":
+    def of_state(cls, state: Path, worktree: str = MAIN) -> "Home":
         """Only what is guarded. That stays where it is when the project is moved or cleaned, so a keeper uses it."""
-        return cls(Path(os.devnull), state)
+        return cls(Path(os.devnull), state, worktree)
+
+    @property
+    def main(self) -> "Home":
+        """That of the main checkout, which has what belongs to the whole project."""
+        return self
 
     @property
     def root(self) -> Path:
@@ -258,7 +267,7 @@ class Home:
         save(self.owner_file, owner._asdict())
         if is_new:
             self.write_link()
-        self._settled = _Found(state, owner)
+        self._settled = Found(state, owner)
         save(_index_entry(self.user_state, owner.root), {"name": state.name})
 
     def write_link(self) -> None:
@@ -291,7 +300,7 @@ class Home:
         """This fails in a sandbox, and is then left to the next hook, command or tick of the watcher."""
         with suppress(OSError):
             for row in TABLE:
-                if row.kept and self.owner and self._is_inside(row.name):
+                if row.kept and (row.term or self is self.main) and self.owner and self._is_inside(row.name):
                     for name, status in _documents(str(self.folder), row.name):
                         _keep_copy(f"{self.folder}/{name}", status, f"{self.copies}/{name}")
 
@@ -307,7 +316,7 @@ class Home:
         above = os.path.dirname(name)
         return not above or (not os.path.islink(f"{self.folder}/{above}") and self._is_inside(above))
 
-    def _found(self) -> _Found:
+    def _found(self) -> Found:
         if self._settled:
             return self._settled
         found = _find_state(self)
@@ -366,7 +375,7 @@ def state_by_path(root: Path, user_state: Path) -> Path | None:
     return None
 
 
-def _find_state(home: Home) -> _Found:
+def _find_state(home: Home) -> Found:
     fault = None
     try:
         if linked := _read_link(home.link):
@@ -374,15 +383,15 @@ def _find_state(home: Home) -> _Found:
     except MarvinError as error:
         fault = error
     if state := state_by_path(home.root, user_state_for(home.root)):
-        return _Found(state, _read_owner(state))
+        return Found(state, _read_owner(state))
     state = _first_state(home.root)
     if (owner := _read_owner(state)) and not owner.clearing:  # We were killed before the link was written.
-        return _Found(state, owner)
+        return Found(state, owner)
     is_old = any(os.path.lexists(home.folder / row.was) for row in TABLE if row.was)
-    return _Found(state, is_old=is_old and not fault, fault=fault)
+    return Found(state, is_old=is_old and not fault, fault=fault)
 
 
-def _follow_link(root: Path, linked: Path) -> _Found:
+def _follow_link(root: Path, linked: Path) -> Found:
     """Raises MarvinError if the state is missing, or another folder's."""
     # In a container, or after the user's home was renamed, the state folder has another path and the same name.
     state = linked if os.path.isdir(linked) else user_state_for(root) / "projects" / linked.name
@@ -393,9 +402,9 @@ def _follow_link(root: Path, linked: Path) -> _Found:
     if Path(os.path.realpath(state)).is_relative_to(root / HOME):
         raise MarvinError(f"{root / HOME} brought a state folder of its own, which is never read.\n", afresh)
     if not (owner := _read_owner(state)):
-        return _Found(state, Owner("", 0, 0, 0))
+        return Found(state, Owner("", 0, 0, 0))
     if owner.root == str(root) or _has_moved(owner, root, state):
-        return _Found(state, owner)
+        return Found(state, owner)
     adopt = "" if os.path.isdir(owner.root) else f" If this one has taken its place, delete {_owner_file(state)}."
     raise MarvinError(f"{root} is a copy of {owner.root}, and does not share its state.\n", afresh + adopt)
 

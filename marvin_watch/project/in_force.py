@@ -20,7 +20,7 @@ from marvin_watch.project.config import (
     saved_layers,
 )
 from marvin_watch.project.home import NOWHERE, Home
-from marvin_watch.project.locate import Project, open_home, project_from
+from marvin_watch.project.locate import Project, begin_worktree, open_home, project_from
 from marvin_watch.project.settings import Settings, load_settings, overrides, settings_from
 from marvin_watch.system import native
 from marvin_watch.system.files import is_locked
@@ -36,8 +36,10 @@ class Config(NamedTuple):
 
 def config_in_force(root: Path) -> Config:
     where = open_home(root)
-    where.keep_copies()
+    for each in {where, where.main}:
+        each.keep_copies()
     config, fault = read_in_force(where, partial(_read, where))
+    begin_worktree(config.project)
     return _with_fault(config, fault)
 
 

@@ -39,7 +39,7 @@ def signer_for(project: Project, agent: str, keyring: Keyring) -> Signer:
     known = keyring.keys.get(agent)
     if known is None:
         raise MarvinError(
-            f"{agent} has no key in the list of agents, {project.channel / 'agents'}, so nobody could verify it.\n",
+            f"{agent} has no key in the list of agents, {project.roster}, so nobody could verify it.\n",
             f"Run `marvin-watch init --agent {agent}`.",
         )
     if known.lower() != signer.public_key:

@@ -14,6 +14,8 @@ from marvin_watch.channel.folder import read
 from marvin_watch.channel.roster import read_roster
 from marvin_watch.project.config import ArbiterConfig, HandoffRules, Layers, LeaseRules, basics_of, read_in_force
 from marvin_watch.project.home import HOME, NOWHERE, Home, state_by_path, user_state_for
+from marvin_watch.project.repository import linked_at, main_checkout, top_of
+from marvin_watch.project.worktrees import Worktree, counterpart, worktrees_in_use
 from marvin_watch.system import native
 from marvin_watch.system.files import entries, is_locked, locked, real_path
 
@@ -22,6 +24,8 @@ _RUN_VARIABLE = "MARVIN_WATCH_TERM"
 
 
 class Project(NamedTuple):
+    """One lease: that of a worktree, or of the whole project if it is shared."""
+
     name: str
     root: Path
     home: Home
@@ -42,6 +46,14 @@ class Project(NamedTuple):
     def key_folders(self) -> list[Path]:
         return [*([ferryman_keys(self.root)] if self.ferryman_id else []), self.home.keys]
 
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.arbiter) or self.channel not in (self.home.channel, real_path(self.home.channel))
+
+    @property
+    def roster(self) -> Path:
+        return self.channel / "agents" if self.home is self.home.main else self.home.roster
+
 
 def starting_folder(named: str | None) -> Path:
     folder = real_path(named or os.environ.get(PROJECT_VARIABLE) or ".")
@@ -51,13 +63,25 @@ def starting_folder(named: str | None) -> Path:
 
 
 def find_root(start: Path) -> Path | None:
+    """The project's folder in the worktree that `start` is in."""
+    if not (root := find_main_root(start)):
+        return None
+    for folder in (start, *start.parents):
+        if folder == root:
+            break
+        if linked_at(folder) and (there := counterpart(root, folder)) and _main_root_of(there) == root:
+            return there
+    return root
+
+
+def find_main_root(start: Path) -> Path | None:
     """The nearest project at or above `start`, or above its counterpart if it is in a linked worktree.
 
     One planted inside a channel is passed over. One whose `.marvin-watch/` is gone is known by its state folder.
     """
     root, passed = None, []
     for folder in _candidates(start):
-        if _is_project(folder):
+        if _is_project(folder) and not _main_root_of(folder):
             root = folder
             break
         passed.append(folder)
@@ -70,17 +94,41 @@ def find_root(start: Path) -> Path | None:
 def _candidates(start: Path) -> Iterator[Path]:
     for folder in (start, *start.parents):
         yield folder
-        if (main := _main_checkout(folder)) and not channel_around(folder):
-            counterpart = main / start.relative_to(folder)
-            yield from (counterpart, *counterpart.parents)
+        if os.path.isfile(folder / ".git") and (main := main_checkout(folder)) and not channel_around(folder):
+            there = main / start.relative_to(folder)
+            yield from (there, *there.parents)
 
 
-def _main_checkout(folder: Path) -> Path | None:
-    if not os.path.isfile(folder / ".git"):
+def _main_root_of(root: Path) -> Path | None:
+    """If `root` is a project's folder in a linked worktree, and has no set-up of its own."""
+    own = Home(root / HOME)
+    if any(map(os.path.exists, (own.link, own.folder / "keys", ferryman_keys(root)))):
         return None
-    from marvin_watch.project.repository import main_checkout  # Not at every tool call.
+    if not (top := top_of(root)) or not (main := main_checkout(top)):
+        return None
+    there = main / root.relative_to(top)
+    return there if _is_project(there) or state_by_path(there, user_state_for(there)) else None
 
-    return main_checkout(folder)
+
+def home_at(root: Path) -> Home:
+    """As it is, with nothing mended."""
+    main = _main_root_of(root)
+    return _worktree(Home(main / HOME), root) if main else Home(root / HOME)
+
+
+def _worktree(main: Home, root: Path) -> Home:
+    """Until the project is migrated, it has one lease."""
+    top = top_of(root)
+    linked = linked_at(top) if top else None
+    return Worktree(main, root, linked) if linked and main.owner else main
+
+
+def with_worktrees(root: Path) -> list[Path]:
+    """The root of each of the project's leases. One that cannot be opened has only its own."""
+    with suppress(MarvinError, OSError):
+        project = open_project(home_at(root).main.root)
+        return [project.root, *(each.root for each in worktrees_in_use(project.home) if not project.is_shared)]
+    return [root]
 
 
 def _is_project(folder: Path) -> bool:
@@ -117,11 +165,24 @@ def project_root(named: str | None) -> Path:
 def open_project(root: Path, channel: Path | None = None) -> Project:
     home = open_home(root)
     project, fault = read_in_force(home, lambda layers: project_from(home, layers, channel))
+    begin_worktree(project)
     return project._replace(config_fault=fault)
+
+
+def begin_worktree(project: Project) -> None:
+    """Only the config says whether a worktree needs a folder of its own."""
+    if project.home is not project.home.main:
+        with suppress(OSError):
+            project.home.mend()
 
 
 def open_home(root: Path) -> Home:
     """Migrated and mended, as far as this process may write. Raises if the project's state cannot be found."""
+    main = _main_root_of(root)
+    return _worktree(_open_main(main), root) if main else _open_main(root)
+
+
+def _open_main(root: Path) -> Home:
     home = Home(root / HOME)
     if home.fault:
         raise home.fault
@@ -150,6 +211,16 @@ def _may_migrate(home: Home) -> bool:
 
 
 def project_from(home: Home, layers: Layers, channel: Path | None = None) -> Project:
+    project = _main_project(home.main, layers, channel)
+    return in_worktree(project, home) if isinstance(home, Worktree) and not project.is_shared else project
+
+
+def in_worktree(project: Project, home: Worktree) -> Project:
+    name = f"{project.name}/{one_line(home.top.name, 60)}"
+    return project._replace(name=name, root=home.root, home=home, channel=home.channel)
+
+
+def _main_project(home: Home, layers: Layers, channel: Path | None) -> Project:
     root, basics = home.root, basics_of(home, layers)
     bridge = read_bridge(root / BRIDGE) if (root / BRIDGE).is_file() else None
     if channel is None:

@@ -3,19 +3,43 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from marvin_watch.system.files import read_regular, real_path
+from marvin_watch.system.files import entries, read_regular, real_path
 
 _MOST_BYTES = 2**20
 
 
+class Linked(NamedTuple):
+    """A linked worktree."""
+
+    top: Path
+    main: Path  # The top of the main checkout.
+    id: str  # It outlasts `git worktree move`, and a later worktree of the same name has another.
+
+
 def main_checkout(folder: Path) -> Path | None:
-    """If `folder` is the top of a linked worktree."""
+    linked = linked_at(folder)
+    return linked.main if linked else None
+
+
+def linked_at(folder: Path) -> Linked | None:
+    """If `folder` is the top of one."""
     if not (own := _pointed_at(folder / ".git")) or not (common := _pointed_at(own / "commondir")):
         return None
     # Anyone can write a file called .git, so the repository has to name this worktree in return.
-    is_known = _pointed_at(own / "gitdir") == real_path(folder / ".git")
-    return common.parent if is_known and common.name == ".git" else None
+    if _pointed_at(own / "gitdir") != real_path(folder / ".git") or common.name != ".git":
+        return None
+    with suppress(OSError):
+        made = os.stat(own / "commondir").st_mtime_ns  # Git writes that file once.
+        return Linked(folder, common.parent, f"{own.name[:40]}-{made // 1000:x}")
+    return None
+
+
+def linked_to(main: Path) -> list[Linked]:
+    markers = (_pointed_at(Path(entry.path, "gitdir")) for entry in entries(main / ".git" / "worktrees"))
+    found = (linked_at(marker.parent) for marker in markers if marker)
+    return sorted(linked for linked in found if linked and linked.main == main)
 
 
 def top_of(folder: Path) -> Path | None:

@@ -51,7 +51,7 @@ class Membership(NamedTuple):
 
 
 def read_membership(project: Project) -> Membership:
-    roster, unreadable = read_roster(project.channel / "agents")
+    roster, unreadable = read_roster(project.roster)
     if project.ferryman_id:
         roster = read_roster(state_folder() / "fleet" / "agents")[0] | roster
     remedy = "Restore it, or delete it to trust every agent and key that is listed now."
@@ -80,7 +80,7 @@ def trust(project: Project, name: str) -> Pin:
     key = (member and member.public_key) or (pinned and pinned.key)
     if not key:
         raise MarvinError(
-            f"{name} has no key in the list of agents, {project.channel / 'agents'}.\n",
+            f"{name} has no key in the list of agents, {project.roster}.\n",
             "Let the folder sync, or see the names with `marvin-watch trust`.",
         )
     pin = Pin(key.lower(), trusted=True)

@@ -1,17 +1,25 @@
 """One watcher for a project and machine. Its lock file also says which process that is, and when it last ticked."""
 
 import os
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.home import Home, owner_at
+from marvin_watch.project.worktrees import Worktree
 from marvin_watch.system.files import LockBusy, is_locked, locked
 from marvin_watch.system.process import is_our_space, process_space
+
+_SECONDS_TO_REMOVE = 30
 
 
 class Displaced(MarvinError):
     """The folder that was locked is no longer at the project's path."""
+
+
+class Away(Displaced):
+    """A worktree has lost our folder, and may be about to go."""
 
 
 class WatcherLock:
@@ -60,6 +68,10 @@ class WatcherLock:
         what = self._home.folder if self._state_lock.is_at(self._home.state_lock) else self._home.state
         raise Displaced(f"{what} was moved, deleted or replaced, so nothing is watched or launched.")
 
+    @property
+    def is_held(self) -> bool:
+        return self._left_at is None
+
     def close(self) -> None:
         self._open_lock.close()
         self._state_lock.close()
@@ -81,6 +93,30 @@ class WatcherLock:
             return False
         self._open_lock.take(home.watcher_lock)
         return True
+
+
+class WorktreeLock:
+    """The project's lock covers its worktrees."""
+
+    def __init__(self, projects: WatcherLock, home: Worktree) -> None:
+        self._projects, self._home = projects, home
+        self.last_watched = projects.last_watched if home.database.exists() else None
+        self._missed_at: float | None = None
+        home.create()
+
+    def check(self) -> bool:
+        """As `WatcherLock.check`."""
+        if not (self._projects.is_held and self._home.is_there):
+            raise Displaced(f"{self._home.root} is no longer a worktree of the project.")
+        if not self._home.gitignore.exists():
+            # Git cannot remove a worktree in which we make files. After `git clean`, the next hook brings them back.
+            self._missed_at = self._missed_at or time.monotonic()
+            if time.monotonic() < self._missed_at + _SECONDS_TO_REMOVE:
+                raise Away(f"{self._home.folder} is gone.")
+        with suppress(OSError):  # The tick has words for a disk that fails.
+            self._home.create()
+        came_back, self._missed_at = self._missed_at is not None, None
+        return came_back
 
 
 class _Lock:
@@ -107,7 +143,7 @@ class _Lock:
 
 
 def is_watched(home: Home) -> bool:
-    return home.exists() and is_locked(home.watcher_lock)
+    return home.main.exists() and is_locked(home.watcher_lock)
 
 
 def watcher_pid(home: Home) -> int | None:

@@ -1,6 +1,7 @@
 """What a successor runs, where, and with which environment."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +15,12 @@ from marvin_watch.base.git_config import config_variables
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.worktree import forget_looks
 from marvin_watch.hooks.install import with_our_hooks
-from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE
+from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.memory.handover import handover_of
+from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, load_terms
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.project.worktrees import beginning_of, counterpart
 from marvin_watch.successors import signing
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
 from marvin_watch.successors.repositories import forbid_pushes, repository_at, with_submodules
@@ -91,7 +95,20 @@ def cli_of(successor: Successor) -> AgentCli | None:
 
 
 def working_folder(project: Project, successor: Successor) -> Path:
-    return project.root / os.path.expanduser(successor.cwd or "")
+    return _tree_of_the_work(project) / os.path.expanduser(successor.cwd or "")
+
+
+def _tree_of_the_work(project: Project) -> Path:
+    """The project's folder in the worktree where the last agent began. A shared project's lease is for any of them."""
+    term = next(iter(load_terms(project.home)), None)
+    if not term or not term.agent.folder:
+        return project.root
+    tree = counterpart(project.root, beginning_of(project.home, term.agent.session) or Path(term.agent.folder))
+    if not tree or tree == project.root:
+        return project.root
+    view = read_lease_view(project, time.time_ns())
+    is_of_this_work = view is not None and term.began >= handover_of(project.home, view.lease).work_began
+    return tree if is_of_this_work else project.root
 
 
 def tidy_after_killed_runs(project: Project, settings: Settings) -> None:

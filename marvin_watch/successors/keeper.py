@@ -29,7 +29,7 @@ def main() -> None:
     if not (request := sys.stdin.buffer.read()):
         return  # The watcher ended without using us.
     spec = json.loads(request)
-    run = RunFolder(_HOME, spec["run"])
+    run = RunFolder(home.Home.of_state(_HOME.state, spec["worktree"]), spec["run"])
     with suppress(LockBusy), locked(run.lock, patience=5):
         if not run.started.exists() and not _must_stop(run, spec):
             run.started.touch()

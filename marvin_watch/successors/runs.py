@@ -144,6 +144,7 @@ class Runs:
         folder.record_launch(launched._replace(no_undo=no_undo))
         spec = {
             "run": run.id,
+            "worktree": self._home.worktree,
             "argv": [*launcher, *command.argv] if launcher and find_program(command) else command.argv,
             "cwd": str(command.cwd),
             "env": command.env,

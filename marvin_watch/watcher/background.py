@@ -37,7 +37,7 @@ class Watching(NamedTuple):
 
 def start_watcher(project: Project) -> Watching:
     """Returns once a watcher has the project."""
-    home = project.home
+    home = project.home.main
     home.create()
     with locked(home.start_lock, patience=2 * _SECONDS_TO_START):
         if is_watched(home):
@@ -45,11 +45,11 @@ def start_watcher(project: Project) -> Watching:
         log = _log_file(home)
         with open(log, "ab") as output:
             earlier = output.tell()
-            watch = [sys.executable, "-P", "-m", "marvin_watch", "watch", str(project.root)]
+            watch = [sys.executable, "-P", "-m", "marvin_watch", "watch", str(home.root)]
             env = {name: text for name, text in without_agent_run(os.environ).items() if name not in _NOT_THE_WATCHERS}
             pid = subprocess.run(
                 [sys.executable, "-I", "-S", "-c", _GO_BETWEEN, *watch],
-                cwd=project.root.anchor,  # Windows cannot move a folder that a process stands in.
+                cwd=home.root.anchor,  # Windows cannot move a folder that a process stands in.
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -70,13 +70,13 @@ def start_watcher(project: Project) -> Watching:
 
 
 def _log_file(home: Home) -> Path:
-    make_folder(home.logs)
     log = home.watcher_log
+    make_folder(log.parent)
     if log.exists() and log.stat().st_size > _LARGEST_OLD_LOG:
         with suppress(PermissionError):  # On Windows, while someone reads it.
             log.replace(log.with_name("watcher.log.1"))
     log.touch(0o600)
-    native.give_to_folders_owner(log, home.logs)
+    native.give_to_folders_owner(log, log.parent)
     return log
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import anyio
@@ -17,8 +17,9 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.project.in_force import config_in_force
-from marvin_watch.project.locate import project_root
-from marvin_watch.state.lock import WatcherLock
+from marvin_watch.project.locate import home_at, in_worktree, project_root
+from marvin_watch.project.worktrees import Worktree, delete_forgotten, worktrees_in_use
+from marvin_watch.state.lock import WatcherLock, WorktreeLock
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
@@ -27,7 +28,7 @@ from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine
 from marvin_watch.watcher.file_events import FileEvents
 from marvin_watch.watcher.journal import Journal
-from marvin_watch.watcher.project_loop import ProjectLoop
+from marvin_watch.watcher.project_loop import ProjectLoop, WorktreeLoop
 
 _SECONDS_TO_CLOSE = 5  # Only a disk that hangs takes this long.
 _SECONDS_BETWEEN_OPENINGS = 60
@@ -40,7 +41,7 @@ class Daemon:
         self._locks = ExitStack()
         # Absolute, as the folder that we were started in may be gone when one is tried again.
         self._unopened: dict[str | None, str] = {folder and str(real_path(folder)): "" for folder in folders}
-        self._roots: dict[Path, ConfigEdits] = {}
+        self._roots: dict[Path, tuple[ConfigEdits, WatcherLock | None]] = {}
         self._loops: list[ProjectLoop] = []
 
     async def run(self) -> None:
@@ -88,7 +89,7 @@ class Daemon:
             loop.wake()
 
     def _open(self, folder: str | None) -> list[Engine]:
-        if (root := project_root(folder)) in self._roots:
+        if (root := home_at(project_root(folder)).main.root) in self._roots:
             return []
         project, settings, _ = config = config_in_force(root)
         if project.config_fault and not (settings.alerts.urls or settings.successor):
@@ -99,13 +100,59 @@ class Daemon:
             self._locks.push(on_failure.pop_all())
         engine.show_progress = self._progress
         self._clock.suit(settings.watch.quiet_after)
-        self._roots[root] = ConfigEdits(engine, config)
+        self._roots[root] = ConfigEdits(engine, config), lock
         return [engine]
 
     def _start(self, engines: list[Engine], tasks: TaskGroup) -> None:
         for engine in engines:
-            self._loops.append(ProjectLoop(engine, self._events, self._lanes, self._roots[engine.project.root]))
-            tasks.start_soon(self._loops[-1].run)
+            edits, lock = self._roots[engine.project.root]
+            loop = ProjectLoop(engine, self._events, self._lanes, edits)
+            self._loops.append(loop)
+            tasks.start_soon(loop.run)
+            tasks.start_soon(self._follow_worktrees, loop, lock, tasks)
+
+    async def _follow_worktrees(self, main: ProjectLoop, lock: WatcherLock | None, tasks: TaskGroup) -> None:
+        """After each tick of the main checkout, every worktree in use has a loop, and no other has."""
+        loops: dict[str, WorktreeLoop] = {}
+        refused: set[str] = set()
+        thread = anyio.CapacityLimiter(1)
+
+        async def serve(name: str, loop: WorktreeLoop) -> None:
+            await loop.run()
+            self._loops.remove(loops.pop(name))
+            main.wake()  # It may only have been moved.
+
+        if lock:
+            await to_thread.run_sync(
+                delete_forgotten, main.engine.project.home, time.time_ns(), abandon_on_cancel=True, limiter=thread
+            )
+        while True:
+            ticked = anyio.Event()
+            main.on_tick = ticked.set
+            homes = await to_thread.run_sync(_worktrees_of, main.engine, lock, abandon_on_cancel=True, limiter=thread)
+            for name, loop in loops.items():
+                if name not in homes:
+                    loop.end()
+                elif loop.is_behind:
+                    loop.wake()
+            for name in homes.keys() - loops.keys():
+                try:
+                    loops[name] = self._worktree_loop(main.engine, lock, homes[name])
+                except (MarvinError, OSError) as error:
+                    if name not in refused and homes[name].is_there:
+                        refused.add(name)
+                        main.engine.tell(Kind.FAULT, f"{homes[name].top.name} is not being watched", describe(error))
+                        main.wake()
+                else:
+                    self._loops.append(loops[name])
+                    tasks.start_soon(serve, name, loops[name])
+            await ticked.wait()
+
+    def _worktree_loop(self, main: Engine, lock: WatcherLock | None, home: Worktree) -> WorktreeLoop:
+        own_lock = WorktreeLock(lock, home) if lock else None
+        project = in_worktree(main.project, home)
+        engine = Engine(project, main.settings, self._clock, self._journal, own_lock, Runs(home))
+        return WorktreeLoop(engine, self._events, self._lanes, main, home)
 
     async def _retry_unopened(self, tasks: TaskGroup) -> None:
         while self._unopened:
@@ -146,6 +193,13 @@ class Daemon:
     def _warn(self, text: str) -> None:
         for loop in self._loops:
             loop.engine.log("warning", text)
+
+
+def _worktrees_of(main: Engine, lock: WatcherLock | None) -> dict[str, Worktree]:
+    with suppress(MarvinError, OSError):
+        if not main.project.is_shared and (lock is None or lock.is_held):
+            return {home.worktree: home for home in worktrees_in_use(main.project.home)}
+    return {}
 
 
 async def _in_thread(work: Callable[[], None]) -> None:

@@ -38,7 +38,7 @@ from marvin_watch.policy.state import Alert
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state.budget_store import BudgetStore, payers
-from marvin_watch.state.lock import Displaced, WatcherLock
+from marvin_watch.state.lock import Displaced, WatcherLock, WorktreeLock
 from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
 from marvin_watch.successors.command import titles
@@ -92,7 +92,7 @@ class Engine:
         settings: Settings,
         clock: Clock,
         journal: Journal,
-        lock: WatcherLock | None,
+        lock: WatcherLock | WorktreeLock | None,
         runs: Runs,
     ) -> None:
         """With no lock it is a dry run. It sends nothing itself: alerts wait in `state.outbox`."""
@@ -134,7 +134,8 @@ class Engine:
             if came_back or self.plan is None:
                 self.runs.cool_down()  # A waiting keeper stands in a folder that may be gone.
                 self._sweep(self.show_progress)
-                self._settle()
+                if self.project.is_shared:  # Otherwise no file is on its way.
+                    self._settle()
             else:
                 self._catch_up(hints)
             plan, finished = self._step()

@@ -42,6 +42,10 @@ class FileEvents:
         if len(self._places) >= self._expected:
             self._everyone.set()
 
+    def forget(self, listener: Listener) -> None:
+        if self._places.pop(listener, None):
+            self._restart.set()
+
     def close(self) -> None:
         """Much quicker than cancelling."""
         self._closed = True

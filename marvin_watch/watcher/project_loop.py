@@ -1,7 +1,9 @@
 """One project's waiting: for an event or a deadline, for deliveries, and between pings."""
 
+import os
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
@@ -16,8 +18,9 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.project.in_force import config_in_force
-from marvin_watch.project.locate import Project
-from marvin_watch.state.lock import Displaced, is_watched
+from marvin_watch.project.locate import Project, in_worktree
+from marvin_watch.project.worktrees import Worktree
+from marvin_watch.state.lock import Away, Displaced, is_watched
 from marvin_watch.system.files import LockBusy
 from marvin_watch.system.process_tree import outlasts
 from marvin_watch.watcher.arbiter_naming import keep_naming
@@ -33,8 +36,9 @@ _STUCK_AFTER = 30 * SECOND
 class ProjectLoop:
     """Ticks run in a thread of their own, so that a slow or hung disk holds up no other project."""
 
-    def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes, edits: ConfigEdits) -> None:
+    def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes, edits: ConfigEdits | None) -> None:
         self.engine, self._events, self._lanes, self._edits = engine, events, lanes, edits
+        self.on_tick: Callable[[], None] = lambda: None
         self.failing = False  # Its ticks hang or raise.
         self.restart_may_help = False
         self._hints = Hints()
@@ -60,20 +64,23 @@ class ProjectLoop:
         self._woken.set()
 
     def reload(self) -> None:
-        self._edits.asked = True
+        if self._edits:
+            self._edits.asked = True
         self.wake()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             self._courier = Courier(self.engine.state.outbox, self._lanes, tasks, self._report_delivery)
             self._courier.look()
-            tasks.start_soon(self._ping)
+            if self._edits:
+                tasks.start_soon(self._ping)
             while True:
                 hints, self._hints = self._hints, Hints(all_watched=self._hints.all_watched)
                 self._woken = anyio.Event()
                 wake_at = await self._tick_watchfully(hints)
                 self._courier.look()
                 self._ticked.set()
+                self.on_tick()
                 self._start_helpers(tasks)
                 with anyio.move_on_after((wake_at - time.time_ns()) / SECOND + 0.001):
                     await self._woken.wait()
@@ -81,7 +88,7 @@ class ProjectLoop:
     def _start_helpers(self, tasks: TaskGroup) -> None:
         """The tasks that serve what the engine has now: a new config or a new holder needs new ones."""
         engine = self.engine
-        if self._is_new("destinations", engine.state.outbox.destinations):
+        if self._edits and self._is_new("destinations", engine.state.outbox.destinations):
             tasks.start_soon(self._check_urls, engine.state.outbox.destinations)
         if self._is_new("buttons", engine.buttons):
             self._listening.cancel()
@@ -119,14 +126,15 @@ class ProjectLoop:
 
     def _tick(self, hints: Hints) -> tuple[int, Places]:
         engine = self.engine
-        self._edits.before_tick()
+        if self._edits:
+            self._edits.before_tick()
         was_blind = engine.plan is not None and engine.plan.evidence.blind
         try:
             wake_at = engine.tick(hints)
         except Displaced:
-            self._replaced = _can_be_taken_up(engine.project)
+            self._replaced = self._edits is not None and _can_be_taken_up(engine.project)
             raise
-        if soon := self._edits.after_tick():
+        if self._edits and (soon := self._edits.after_tick()):
             wake_at = min(wake_at, time.time_ns() + soon)
         if was_blind and engine.observer.survey:
             self._sights += 1
@@ -232,6 +240,60 @@ class ProjectLoop:
         plan, state = self.engine.plan, self.engine.state
         judging = plan is not None and not plan.evidence.blind and plan.now >= plan.policy_state.settled_at
         return judging and not (self.failing or state.fault or state.outbox.is_failing())
+
+
+class WorktreeLoop(ProjectLoop):
+    """It takes its config from the main checkout's engine, whose loop also pings and reports on the config."""
+
+    def __init__(self, engine: Engine, events: FileEvents, lanes: Lanes, main: Engine, home: Worktree) -> None:
+        super().__init__(engine, events, lanes, None)
+        self._main, self._home = main, home
+        self._running, self._erred = anyio.CancelScope(), False
+
+    @property
+    def is_behind(self) -> bool:
+        return self.engine.settings is not self._main.settings
+
+    async def run(self) -> None:
+        with self._running:
+            await super().run()
+        self._events.forget(self)
+        await to_thread.run_sync(self._let_go, abandon_on_cancel=True)
+
+    def end(self) -> None:
+        self._running.cancel()
+
+    def _tick(self, hints: Hints) -> tuple[int, Places]:
+        if self.is_behind and not self._main.project.is_shared:
+            self.engine.reconfigure(in_worktree(self._main.project, self._home), self._main.settings)
+        return super()._tick(hints)
+
+    def _fail_for(self, error: Exception) -> None:
+        """A worktree is removed file by file, so an error counts only if it is still there at the next try."""
+        if isinstance(error, Away):
+            return
+        if isinstance(error, Displaced):
+            self.end()
+        elif self._erred:
+            super()._fail_for(error)
+        self._erred = True
+
+    def _recover(self) -> None:
+        self._erred = False
+        super()._recover()
+
+    def _is_for_good(self) -> bool:
+        """Not if only the main checkout is away, as while it is moved."""
+        return self._main.project.is_shared or not os.path.lexists(self._home.top / ".git")
+
+    def _let_go(self) -> None:
+        """No successor may work on with nobody to follow it."""
+        engine = self.engine
+        engine.runs.cool_down()
+        with suppress(MarvinError, OSError):
+            run = engine.state.policy_state.run
+            if run and not engine.dry_run and self._is_for_good():
+                engine.runs.stop(run.id)
 
 
 def _can_be_taken_up(project: Project) -> bool:

@@ -23,7 +23,7 @@ def commit(site, top=None):
     assert "marvin" not in git(site, "ls-files", top)
 
 
-def test_a_sibling_worktree_belongs_to_the_main_checkout(tmp_path):
+def test_a_sibling_worktree_goes_by_the_main_checkouts_set_up(tmp_path):
     Site(tmp_path)  # A project further up must not win.
     top, tree = tmp_path / "repository", tmp_path / "feature"
     site = Site(top / "shop")
@@ -32,12 +32,12 @@ def test_a_sibling_worktree_belongs_to_the_main_checkout(tmp_path):
     git(site, "worktree add -q ../feature", top)
     (tree / "shop/new").mkdir()
     site.run("-C", tree / "shop/new", "brief", "--objective", "From the worktree", PATH="")
-    assert "From the worktree" in site.run("resume").stdout
-    assert not list(tree.rglob(".marvin-watch"))
+    assert "From the worktree" in site.run("-C", tree / "shop", "resume").stdout
+    assert list(tree.rglob(".marvin-watch")) == [tree / "shop/.marvin-watch"]
 
     payload = {"hook_event_name": "SessionStart", "source": "startup", "session_id": "s", "cwd": str(tree / "shop")}
     outside = Site(tmp_path / "elsewhere", init=False)
-    site.run("release")
+    site.run("-C", tree / "shop", "release")
     assert "nobody holds Marvin" in outside.run("hook", stdin=json.dumps(payload), PATH="").stdout
 
 

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from marvin_watch.base.errors import UsageError
 from marvin_watch.base.text import plain
 from marvin_watch.cli.output import warn
-from marvin_watch.project.locate import PROJECT_VARIABLE, find_project, find_root
+from marvin_watch.project.locate import PROJECT_VARIABLE, find_main_root, find_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.service import installation
 from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
@@ -38,13 +38,13 @@ def run(args: Namespace) -> None:
 def _install(args: Namespace) -> None:
     project = find_project(args.folder)
     settings = load_settings(project.home)  # Now is the time to hear of a bad one.
-    service = service_for(project.root, os.environ)
+    service = service_for(project.home.main.root, os.environ)
     text = FORMS[args.form or NATIVE](service)
     warn(*installation.warnings_for(project, settings))
     if args.print:
         print(text, end="")
         return
-    project.home.create()
+    project.home.main.create()
     for step in installation.install(MANAGERS[NATIVE](service.name), text):
         print(plain(step), flush=True)
 
@@ -52,6 +52,6 @@ def _install(args: Namespace) -> None:
 def _uninstall(args: Namespace) -> None:
     # The path is enough, so that the service of a broken or deleted project can go too.
     folder = real_path(args.folder or os.environ.get(PROJECT_VARIABLE) or ".")
-    root = (folder.is_dir() and find_root(folder)) or folder
+    root = (folder.is_dir() and find_main_root(folder)) or folder
     for step in installation.uninstall(MANAGERS[NATIVE](service_name(root))):
         print(plain(step), flush=True)
