@@ -41,6 +41,15 @@ def mood(run: "RunReport") -> str:
     return "well" if run.running or run.finished or run.progress else "quiet" if run.progress is None else "attention"
 
 
+def can_hand_over(report: "Report") -> bool:
+    successors = report.status.successors
+    is_free = bool(successors) and report.status.state != "starting" and not any(each.running for each in successors)
+    # After a death the open task is handed over already, and only waits for a successor that may start.
+    waiting = ("parked", "queued", "stuck") if report.status.state == "gone" else ("open", "parked", "queued", "stuck")
+    current = [task for task in report.tasks if task.state == "open"] or report.tasks
+    return is_free and any(task.state in waiting for task in current)
+
+
 def lasted(start: datetime, end: datetime) -> str:
     seconds = round((end - start).total_seconds())
     return format_duration((seconds if seconds < 600 else round(seconds / 60) * 60) * SECOND)

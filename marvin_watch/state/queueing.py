@@ -21,6 +21,7 @@ class Listed(NamedTuple):
     state: str
     summary: str | None
     check: str
+    runs: tuple[str, ...]
 
 
 class Queue(NamedTuple):
@@ -35,7 +36,7 @@ class HandedOver(NamedTuple):
 
 
 def listed(task: Task) -> Listed:
-    return Listed(task.id, plain(task.text), task.state.value, plain(task.summary) or None, task.check)
+    return Listed(task.id, plain(task.text), task.state.value, plain(task.summary) or None, task.check, task.runs)
 
 
 def all_listed(tasks: Tasks) -> tuple[Listed, ...]:

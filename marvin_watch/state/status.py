@@ -214,6 +214,7 @@ class Status:
             "state": self.verdict.state,
             "reason": self.reason,
             "next_step": self.next_step,
+            "queue_waits_for": self.queue_waits_for,
             "holder": self.holder,
             "term_number": self.term_number,
             "cause": self.verdict.cause,

@@ -54,6 +54,21 @@ def _tell(marvin: Marvin, form: Form) -> str:
     return words
 
 
+def _queue(marvin: Marvin, form: Form) -> str:
+    if "drop" not in form:
+        queue = marvin.queue(_text(form))
+        return f"Queued as task {queue.added}. {queue.waits_for or ''}".strip()
+    if not (form["drop"].isdecimal() and len(form["drop"]) < 19):
+        raise UsageError("drop: give the number of a task.")
+    marvin.queue(drop=int(form["drop"]))
+    return f"Task {form['drop']} is dropped."
+
+
+def _hand_over(marvin: Marvin, _: Form) -> str:
+    done = marvin.hand_over()
+    return f"Task {done.task.id} is handed over. {done.message}"
+
+
 def _wake(marvin: Marvin, form: Form) -> str:
     woken = marvin.wake(form.get("name"))
     return f"No longer resting: {', '.join(woken)}." if woken else "No successor was resting."
@@ -98,6 +113,8 @@ ACTIONS: dict[str, Callable[[Marvin, Form], str]] = {
     "unpause": _unpause,
     "stop": _stop,
     "tell": _tell,
+    "queue": _queue,
+    "hand-over": _hand_over,
     "wake": _wake,
     "undo": _undo,
 }

@@ -125,19 +125,20 @@ class _Site:
         return self._page("handoff", request, project=project, text=text)
 
     async def diff(self, request: Request) -> Response:
-        project, runs, number = self._named(request), request.query_params.getlist("run"), _number(request, "page") or 1
+        project, task, number = self._named(request), _number(request, "task"), _number(request, "page") or 1
 
         def lay_out(marvin: Marvin) -> dict[str, object]:
+            runs = request.query_params.getlist("run") if task is None else _runs_of(marvin, task)
             changed = marvin.changes(*runs)
             sections, last = diffs.page_of(changed.files, number)
-            return {"changed": changed, "sections": sections, "last": last}
+            return {"asked": runs, "changed": changed, "sections": sections, "last": last}
 
         try:
             laid_out = await project.act(lay_out)
         except MarvinError as error:
             return await self._no_such_run(request, project, error)
         size = diffs.LINES_ON_A_PAGE
-        return self._page("diff", request, project=project, asked=runs, number=number, size=size, **laid_out)
+        return self._page("diff", request, project=project, task=task, number=number, size=size, **laid_out)
 
     async def undo(self, request: Request) -> Response:
         """It shows what would change, and changes nothing."""
@@ -224,6 +225,12 @@ class _Site:
 
         several, now = len(self._projects) > 1, datetime.now(UTC)
         return HTMLResponse(pages.render(name, several=several, now=now, here=here, **values), status)
+
+
+def _runs_of(marvin: Marvin, task: int) -> list[str]:
+    if runs := [run for each in marvin.queue().tasks if each.id == task for run in each.runs]:
+        return runs
+    raise MarvinError(f"No successor has worked on a task {task} here.")
 
 
 def _counts(marvin: Marvin) -> _Counts:

@@ -39,7 +39,13 @@ def news(report: Report) -> object:
     if isinstance(report, Broken):
         return report
     watchers = [(watcher.name, watcher.state) for watcher in report.watchers()]
-    return report.as_json() | {"reason": None, "next_step": None, "next_change": None, "watchers": watchers}
+    return report.as_json() | {
+        "reason": None,
+        "next_step": None,
+        "queue_waits_for": None,
+        "next_change": None,
+        "watchers": watchers,
+    }
 
 
 def facts(status: Status) -> list[Row]:
