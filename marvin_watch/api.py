@@ -103,19 +103,20 @@ class Marvin:
         pass_env: Sequence[str] = (),
         hooks: bool = False,
         service: bool = False,
+        check: Sequence[str] = (),
     ) -> tuple[str, ...]:
         """Asks nothing and sends nothing. Returns what it did, in sentences."""
         from marvin_watch.init.plan import Plan, root_for
         from marvin_watch.init.wishes import Wishes
         from marvin_watch.system.files import real_path
 
-        if any(isinstance(each, str) for each in (notify, successors, pass_env)):
-            raise UsageError("notify, successors and pass_env: give a list, not one text.")
+        if any(isinstance(each, str) for each in (notify, successors, pass_env, check)):
+            raise UsageError("notify, successors, pass_env and check: give a list, not one text.")
         plan = Plan(
             root_for(os.fspath(folder) if folder else None),
             agent and _checked("agent", agent_name, agent),
             real_path(os.fspath(channel)) if channel else None,
-            Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks, service),
+            Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks, service, tuple(check)),
         )
         return (*plan.carry_out().done, *plan.install_service())
 
@@ -166,11 +167,18 @@ class Marvin:
                 ending = Ending(How.BY_HAND, ending.text)
             return Released(writer.agent, writer.release(ending))
 
-    def done(self, summary: str = "") -> Released:
-        summary = _checked("summary", _note, summary)
-        with self._writing() as writer:
-            writer.finish(summary)
-        return Released(writer.agent, True)
+    def done(self, summary: str = "", failing: bool = False, say: Callable[[str], None] = lambda _: None) -> Released:
+        """Runs the check first, unless it is `failing`. `say` is told how the check is going."""
+        from marvin_watch.successors import check
+
+        summary, (project, agent) = _checked("summary", _note, summary), self._signing()
+        if not failing:
+            check.finish(project, agent, self._token, summary, say)
+        elif summary.strip():
+            check.give_up(project, agent, self._token, summary)
+        else:
+            raise UsageError("To give up, say why in the summary: the human is sent it.")
+        return Released(agent, True)
 
     @contextmanager
     def holding(self, note: str = "", force: bool = False) -> Iterator[Held]:

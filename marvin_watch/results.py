@@ -165,6 +165,7 @@ class Report(_Result, frozen=True):
     mood: str
     finished: bool
     undone: bool
+    check: str | None
     summary: str | None
     objective: str | None
     next: str | None

@@ -14,7 +14,7 @@ from marvin_watch.doctor.access import has_fleet
 from marvin_watch.init.config_edit import MAY
 from marvin_watch.init.ntfy import PUBLIC_SERVER, Topic, new_topic
 from marvin_watch.init.plan import fault_in, hooked_clis, lacks_hooks
-from marvin_watch.init.wishes import Wishes, installed_clis
+from marvin_watch.init.wishes import Wishes, installed_clis, own_test_command
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state.lock import is_watched
@@ -44,6 +44,8 @@ def interview(project: Project, settings: Settings, wishes: Wishes) -> tuple[Wis
         access = wishes.access or _access(project)
         answers = {name: Wishes(access=access, pass_env=wishes.pass_env or _keys(name)) for name in new}
         wishes = wishes._replace(answers=answers)
+    if wishes.check is None and not settings.check.command:  # It is proposed in the list of changes.
+        wishes = wishes._replace(check=own_test_command(project.root))
     if not wishes.hooks and lacks_hooks(hooked_clis(wishes.successors), project.root):
         heading("Hooks")
         say(

@@ -16,7 +16,7 @@ from marvin_watch.base.times import format_duration
 from marvin_watch.base.usage import format_amount
 from marvin_watch.init.wishes import Wishes
 from marvin_watch.project.config_text import saved_like, text_of
-from marvin_watch.project.settings import Settings, Successor, header
+from marvin_watch.project.settings import Check, Settings, Successor, header
 
 MAY = {
     Access.ORCHESTRATE: "read, and give orders to a Ferryman fleet, but not edit",
@@ -54,6 +54,9 @@ def _grant(document: Any, wishes: Wishes) -> Iterator[str]:
         if url not in map(str.strip, document.get("alerts", {}).get("urls", ())):
             _append(document.setdefault("alerts", {}), "urls", url)
             yield f"Send alerts to your {one_line(url.partition('://')[0], 16)}:// address"
+    if wishes.check and list(wishes.check) != document.get("check", {}).get("command"):
+        document.setdefault("check", {})["command"] = list(wishes.check)
+        yield f"Count work as finished only when `{Check(command=wishes.check)}` passes"
     for name in wishes.successors:
         if (table := _called(name, document)) is not None:
             yield from _give_rights(table, wishes)

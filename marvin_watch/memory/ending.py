@@ -15,6 +15,7 @@ class How(Enum):
     UNBEGUN = "unbegun"  # The agent CLI failed before its session began.
     STOPPED = "stopped"  # The human ran `stop`.
     UNDONE = "undone"  # The human ran `undo`.
+    GAVE_UP = "gave-up"  # The holder ran `done --failing`.
     DONE = "done"  # The holder ran `done`.
 
 

@@ -30,6 +30,7 @@ _PHRASES = {
     How.UNBEGUN: "its session never began",
     How.STOPPED: "stopped by the human",
     How.UNDONE: "undone by the human",
+    How.GAVE_UP: "gave up the task",
     How.DONE: "finished the work",
 }
 

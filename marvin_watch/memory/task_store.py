@@ -7,6 +7,7 @@ write only the channel. So every reader catches up with the channel first, and t
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError
@@ -15,12 +16,24 @@ from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import Lease, current_lease, leading_page
 from marvin_watch.memory.pages import Memory, Page, read_memory
-from marvin_watch.memory.tasks import Origin, Parked, Steps, Task, Tasks, TaskState, Turn
+from marvin_watch.memory.tasks import FAILED, NO_CHECK, PASSED, Origin, Parked, Steps, Task, Tasks, TaskState, Turn
 from marvin_watch.memory.terms import LocalTerm, load_local_term
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
+
+
+class Checked(NamedTuple):
+    """What `done` saw. It is open, as `done` may run in a sandbox."""
+
+    result: str
+    at: int
+    left_uncommitted: bool = False
+
+
+def note_checked(where: Home, checked: Checked) -> None:
+    home.save(where.checked, checked._asdict())
 
 
 def load_tasks(where: Home) -> Tasks:
@@ -55,6 +68,11 @@ def tasks_in(project: Project, memory: Memory, lease: Lease | None, local: Local
     page = leading_page(memory, lease, now, local.began_from)
     if page and page.brief:
         tasks = _with_brief(tasks, page.brief, lease, now)
+    checked = _load_checked(project.home)
+    if checked and checked.at != tasks.seen.check:
+        tasks = tasks._replace(seen=tasks.seen._replace(check=checked.at))
+        if tasks.current and checked.at >= tasks.current.began:
+            tasks = tasks.with_changed(tasks.current._replace(check=checked.result))
     release = f"{lease.term} {lease.released_at}"
     if lease.released_at is None or release == tasks.seen.release:
         return tasks
@@ -62,6 +80,9 @@ def tasks_in(project: Project, memory: Memory, lease: Lease | None, local: Local
     if lease.death:
         return _after_death(tasks, lease, now)
     if tasks.current and lease.agent not in memory.untrusted:
+        if lease.ending and lease.ending.how is How.GAVE_UP:
+            stuck = tasks.current.to(TaskState.STUCK, now)._replace(summary=lease.ending.text, is_done=False)
+            return tasks.with_changed(stuck._replace(left_uncommitted=not checked or checked.left_uncommitted))
         return tasks.with_changed(_after_release(tasks.current, lease, has_fleet(project), now))
     return tasks
 
@@ -105,6 +126,14 @@ def page_of_task(page: Page | None, tasks: Tasks) -> Page | None:
         next=steps.next,
     )
     return page._replace(verified=brief)
+
+
+def _load_checked(where: Home) -> Checked | None:
+    with suppress(MarvinError, OSError):
+        checked = home.load(where.checked, lambda document: rebuilt(Checked, document), remedy="")
+        if checked and checked.result in (PASSED, FAILED, NO_CHECK):
+            return checked
+    return None
 
 
 def _with_term(tasks: Tasks, lease: Lease, local: LocalTerm, now: int) -> Tasks:

@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 MOST_QUEUED, MAX_TASK_BYTES = 100, 16_000
+PASSED, FAILED, NO_CHECK = "passed", "failed", "none"
 _CLOSED_KEPT, _IDS_KEPT = 50, 100
 
 
@@ -60,7 +61,7 @@ class Task(NamedTuple):
     began: int = 0  # When it was first opened. Nothing that was said before belongs to it.
     since: int = 0  # When its state last changed.
     summary: str = ""  # The agent's words at `done`.
-    check: str = "none"
+    check: str = NO_CHECK  # What the latest `done` saw.
     is_done: bool = False  # Finished by `done`. One whose turn just ended with no steps left can go on.
     parked: Parked = Parked.LEFT
     left_uncommitted: bool = False  # When it got stuck.
@@ -82,6 +83,11 @@ class Task(NamedTuple):
     @property
     def is_open(self) -> bool:
         return self.state is TaskState.OPEN
+
+    @property
+    def check_in_words(self) -> str:
+        """What we saw, as against what the agent says."""
+        return "No check was run." if self.check == NO_CHECK else f"The check {self.check}."
 
     @property
     def has_steps(self) -> bool:
@@ -108,7 +114,9 @@ class Task(NamedTuple):
         if state is self.state:
             return self
         task = self._replace(state=state, since=now, parked=Parked.LEFT, left_uncommitted=False)
-        return task._replace(began=self.began or now, is_done=False, summary="") if task.is_open else task
+        return (
+            task._replace(began=self.began or now, is_done=False, summary="", check=NO_CHECK) if task.is_open else task
+        )
 
     def at_turn(self, turn: Turn, now: int) -> "Task":
         return self if turn is self.turn else self._replace(turn=turn, turn_at=now, question="")
@@ -149,6 +157,7 @@ class Seen(NamedTuple):
     brief: int = 0
     release: str = ""
     stop: int = 0
+    check: int = 0
     messages: tuple[str, ...] = ()
 
 
@@ -170,6 +179,10 @@ class Tasks(NamedTuple):
 
     def by_id(self, id: int) -> Task | None:
         return next((task for task in self.all if task.id == id), None)
+
+    def ended_in(self, term: str) -> Task | None:
+        ended = (task for task in self.all if task.term == term and (task.is_done or task.state is TaskState.STUCK))
+        return max(ended, key=lambda task: task.since, default=None)
 
     def in_state(self, state: TaskState) -> list[Task]:
         return [task for task in self.all if task.state is state]

@@ -147,17 +147,21 @@ class Writer:
         self._write_page(_edited(before, changes, append), stamp)
         _record_edit(self.project.home, changes, append=append)
 
-    def finish(self, summary: str) -> None:
-        """Clear `next` and let go. A run may do so after its own release, and anyone while the lease is free."""
+    def refuse_to_finish_for_another(self) -> None:
+        """A run may finish after its own release, and anyone while the lease is free."""
         if not self.owns_term:
             self._refuse_old_token()
         if holder := self._live_holder():
             raise Refused(f"{holder} Only it can finish the work; `marvin-watch take --force` replaces it.")
+
+    def finish(self, ending: Ending) -> None:
+        """Let go. Work that is done has no next step."""
+        self.refuse_to_finish_for_another()
         stamp = self._hold(Note())
-        if self.leading:
+        if self.leading and ending.how is How.DONE:
             self._write_page(self._page_to_edit() | {"next": ""}, stamp)
         # A new writer, which reads what was just written.
-        Writer(self.project, self.agent, self.token, stamp + 1).release(Ending(How.DONE, summary))
+        Writer(self.project, self.agent, self.token, stamp + 1).release(ending)
 
     def release(self, ending: Ending) -> bool:
         """False if there was nothing of ours to release."""

@@ -86,6 +86,9 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
         return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
     if holder.trusted and holder.lease.ended(How.UNDONE):
         return "You undid the last runs, so nothing is launched until an agent has been in charge again."
+    gave_up = holder.trusted and holder.lease.ended(How.GAVE_UP)
+    if gave_up and not plan.evidence.tasks.open and (not plan.verdict.owed or plan.verdict.owed.only_next):
+        return "The task waits for you. `marvin-watch tell` and `marvin-watch hand-over` give it to another successor."
     if state not in launch.on or not spending.allows_launches(plan):
         return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
     if plan.policy_state.paused:

@@ -77,6 +77,8 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     # A launch that follows a release is routine, unless the human is given time to stop it.
     routine = decision.coming and not (plan.settings.launch.delay or is_by_hand(holder))
     is_over = summary_of(holder) is not None or (holder.trusted and holder.lease.ended(How.UNDONE))
+    if holder.trusted and holder.lease.ended(How.GAVE_UP):
+        return  # That has its own alert.
     if routine or (policy_state.run and not decision.coming) or (is_over and not verdict.owed):
         return
     key, end = f"{holder.silence}:{'owed' if verdict.owed else 'quiet'}", policy_state.clean_end
@@ -95,13 +97,22 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
 
 
 def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    summary, key = summary_of(holder), f"{Kind.FINISHED}:{holder.silence}"
-    if summary is None or plan.verdict.state is not State.RELEASED or key in plan.policy_state.told:
+    """After `done`, with or without `--failing`."""
+    ending, key = holder.lease.ending, f"{Kind.FINISHED}:{holder.silence}"
+    if not (holder.trusted and ending and ending.how in (How.DONE, How.GAVE_UP)):
+        return
+    if plan.verdict.state is not State.RELEASED or key in plan.policy_state.told:
         return
     if plan.verdict.owed:
         plan.remember(f"{Kind.RELEASED}:{holder.silence}:owed")
-    then = decision.words if plan.verdict.owed else ""
-    _tell_end(plan, Kind.FINISHED, key, "finished", then, summary and f"Summary: {summary}")
+    task = plan.evidence.tasks.ended_in(holder.lease.term)
+    seen, said = task.check_in_words if task else "", ending.text and f"It says: {ending.text}"
+    if ending.how is How.DONE:
+        _tell_end(plan, Kind.FINISHED, key, "finished", decision.words if plan.verdict.owed else "", f"{seen} {said}")
+    else:
+        end = plan.policy_state.run or plan.policy_state.clean_end
+        who = end.successor if end and end.term == holder.lease.term else plan.who
+        _tell_end(plan, Kind.RELEASED, key, f"{who} gave up", decision.words, f"{seen} {said}")
 
 
 def _tell_end(plan: Plan, kind: Kind, key: str, headline: str, then: str, quote: str) -> None:

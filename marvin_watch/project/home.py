@@ -111,6 +111,7 @@ class Home:
     term = Stored("inbox/term.json", term=True, open=True, kept=True)
     caller = Stored("caller.json", term=True, open=True, kept=True)
     appended = Stored("appended.json", term=True, open=True, kept=True)
+    checked = Stored("checked.json", term=True, open=True, kept=True)
     heard = Stored("heard.json", term=True, open=True, kept=True)
     unsaved = Stored("unsaved", term=True, open=True, kept=True)
 

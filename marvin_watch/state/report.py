@@ -9,6 +9,7 @@ from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.base.usage import Spent, sum_of
 from marvin_watch.channel.timestamps import render
 from marvin_watch.memory.ending import How
+from marvin_watch.memory.tasks import TaskState
 from marvin_watch.policy.verdict import State, summary_of
 from marvin_watch.snapshots.store import Store
 from marvin_watch.state.history import Timeline
@@ -33,6 +34,7 @@ Json = dict[str, Any]
 def report(status: Status, past: Timeline) -> Json:
     now, holder, page = status.as_json(), status.evidence.situation.holder, status.evidence.situation.page
     summary = summary_of(holder) if holder else None
+    ended = status.evidence.tasks.ended_in(holder.lease.term) if holder else None
     brief = page.brief if page else None
     runs = [_run(event, render(at)) for at, event in past.events if event["event"] == "ended"]
     runs += _unended(status, {run["run"] for run in runs})
@@ -47,6 +49,7 @@ def report(status: Status, past: Timeline) -> Json:
         "mood": mood,
         "finished": summary is not None,
         "undone": _is_undone(status),
+        "check": ended.check_in_words if ended else None,
         "summary": summary and _words(summary),
         "objective": _words(brief.objective) if brief else None,
         "next": _words(brief.next) if brief else None,
@@ -110,6 +113,9 @@ def _needs(status: Status) -> Iterator[tuple[str, str]]:
     if situation.holder and not situation.holder.trusted:
         name = situation.holder.lease.agent
         yield "problem", f"{name} is not trusted here. If it is yours, run `marvin-watch trust {name}`."
+    for task in status.evidence.tasks.in_state(TaskState.STUCK)[-_OF_A_KIND:]:
+        said = f" The agent says: {task.summary}" if task.summary else ""
+        yield "stuck", f"Task {task.id} is stuck: {one_line(task.text, 80).rstrip('.')}. {task.check_in_words}{said}"
     yield from (("problem", problem) for problem in status.problems[:_OF_A_KIND])
     if status.undelivered:
         yield "problem", f"{count(status.undelivered, 'alert')} could not be sent. Try `marvin-watch test-alert`."
@@ -131,6 +137,7 @@ def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]
         (state is State.BLIND, "trouble", "The shared folder cannot be read."),
         (state is State.CONTESTED, "trouble", "Two agents may be in charge."),
         (_is_undone(status), "quiet", "You undid the last runs."),
+        ("stuck" in needs and state not in _AT_WORK, "attention", "A task is stuck, and waits for you."),
         (finished and not status.verdict.owed, fine, "The work is finished."),
         (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),
         (state is State.STARTING, fine, f"{worker} is taking over."),

@@ -45,7 +45,7 @@ class RunFolder:
         self.log = logs / f"{run}.log"
         self.older_log = logs / f"{run}.log.1"
         self.times = self.path / "times.jsonl"  # When each place in its output was printed.
-        self._ended = self.path / "ended.json"
+        self.ended = self.path / "ended.json"
         self._launched = self.path / "launched.json"
 
     def earlier_meters(self) -> list[Path]:
@@ -69,7 +69,7 @@ class RunFolder:
             times.write(json.dumps(stamp) + "\n")
 
     def exit(self) -> Exit | None:
-        return home.load(self._ended, lambda document: Exit(**document), "Delete it.")
+        return home.load(self.ended, lambda document: Exit(**document), "Delete it.")
 
     def record(self, how: Exit) -> None:
-        home.save(self._ended, how._asdict())
+        home.save(self.ended, how._asdict())

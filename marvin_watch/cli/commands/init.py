@@ -1,3 +1,4 @@
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -41,6 +42,8 @@ def arguments(parser: ArgumentParser) -> None:
         "the default if no question is asked), work (also edit, test and commit) or full",
     )
     add("--pass-env", metavar="NAME", action="append", default=[], help="let them use the API key in this variable")
+    meaning = "the command that must pass before work counts as finished; '' proposes none"
+    add("--check", metavar="COMMAND", type=options.checked(lambda text: tuple(shlex.split(text))), help=meaning)
     add("--hooks", action="store_true", help="add our hooks to the agent CLIs, and our lines to their instructions")
     add("--service", action="store_true", help="install the watcher as a service, and start it")
     add("--yes", "-y", action="store_true", help="ask nothing, and do only what the flags say")
@@ -50,7 +53,9 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     root, channel = root_for(args.folder), real_path(args.channel) if args.channel else None
-    wishes = Wishes(args.notify, args.successor, args.access, args.pass_env, args.hooks, args.service).checked()
+    wishes = Wishes(
+        args.notify, args.successor, args.access, args.pass_env, args.hooks, args.service, args.check
+    ).checked()
     if doubt := doubt_about(root):
         warn(doubt)
     on_terminal = sys.stdin.isatty() and sys.stdout.isatty()

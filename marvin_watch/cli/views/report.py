@@ -47,7 +47,8 @@ def show_report(report: Report) -> None:
 
 
 def _outcome(report: Report) -> Iterator[Row]:
-    yield from _labelled("It says", (report.summary or "").splitlines(), "italic")
+    yield from _labelled("Check", [report.check or ""])
+    yield from _labelled("Agent says", (report.summary or "").splitlines(), "italic")
     yield from _labelled("Now", [report.status.reason])
     yield from _labelled("Next", [report.status.next_step])
     yield from _labelled("Objective", [one_line(report.objective or "")])
