@@ -112,7 +112,8 @@ def test_a_watcher_and_its_successor_work_on_through_a_clean(site, repository, w
     watcher.wait("confirmed")
     wait_for(lambda: "Carried on" in text_below(home.copies))
     term = home.term.read_text()
-    repository.git("clean", "-ffdx")
+    # Git gives up on a folder that the watcher writes in at that moment.
+    wait_for(lambda: "Removing .marvin-watch/" in repository.git("clean", "-ffdx", check=False).splitlines())
     wait_for(lambda: all(path.exists() for path in (home.config, home.watcher_lock, home.link)), lambda: watcher.log)
     assert home.term.read_text() == term and "Carried on" in site.run("resume").stdout
     assert "already running" in site.run("watch", code=1).stderr
