@@ -65,13 +65,13 @@ def finish(project: Project, agent: str, token: str | None, summary: str, say: C
     pinned = _pinned(RunFolder(project.home, launch.run)) if launch else None
     check, folder = pinned or config_in_force(project.root).settings.check, checkout_used(project.root, Path.cwd())
 
-    def beat(excuse: int, checked: Checked | None = None) -> None:
+    def beat(excuse: int, result: str | None = None) -> None:
         with writing(project, agent, token) as writer:
             writer.refuse_to_finish_for_another()
             if writer.holds:
                 writer.beat(excuse)
-            if checked:
-                note_checked(project.home, checked)
+            if result:
+                note_checked(project.home, Checked(result, writer.now))
 
     def still_running(duration: int) -> None:
         beat(_EXCUSE)
@@ -88,14 +88,14 @@ def finish(project: Project, agent: str, token: str | None, summary: str, say: C
         say(f"Running the check, for up to {format_duration(check.timeout)}: {check}\n{_BE_PATIENT}")
         failure, output = run_check(check, folder, still_running)
         if failure:
-            beat(0, Checked(FAILED, time.time_ns()))
+            beat(0, FAILED)
             remedy = f"Mend the cause, not the check, and run `marvin-watch done` again. {_GIVE_UP}"
             raise MarvinError(f"Not done: the check `{check}` {failure}.\n{output}".strip() + "\n", remedy)
         say("The check passed.")
         result = PASSED
     with writing(project, agent, token) as writer:
         writer.refuse_to_finish_for_another()
-        note_checked(project.home, Checked(result, time.time_ns()))
+        note_checked(project.home, Checked(result, writer.now))
         writer.finish(Ending(How.DONE, summary))
 
 
@@ -106,7 +106,7 @@ def give_up(project: Project, agent: str, token: str | None, summary: str) -> No
     with writing(project, agent, token) as writer:
         writer.refuse_to_finish_for_another()
         failed = writer.tasks.current is not None and writer.tasks.current.check == FAILED
-        note_checked(project.home, Checked(FAILED if failed else NO_CHECK, time.time_ns(), is_untidy))
+        note_checked(project.home, Checked(FAILED if failed else NO_CHECK, writer.now, is_untidy))
         writer.finish(Ending(How.GAVE_UP, summary))
 
 

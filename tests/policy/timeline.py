@@ -16,7 +16,7 @@ from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, MINUTE, SECOND, format_duration, parse_duration
 from marvin_watch.base.usage import Spent, Window
 from marvin_watch.memory import notes
-from marvin_watch.memory.ending import Ending, How, died
+from marvin_watch.memory.ending import Ending, died
 from marvin_watch.policy import spending
 from marvin_watch.policy.budget import Bill, Place, Rest
 from marvin_watch.policy.evidence import Screen, ToolCall, Wait
@@ -287,7 +287,7 @@ class Timeline(Witness):
             case "exits", code, *how:
                 child.end(int(code), self._death(child.machine, *how) if how else None)
             case "finishes", *summary:
-                writer.finish(Ending(How.DONE, *summary))
+                writer.finish(*summary)
             case ("edits",):
                 child.traces["changed"] = True
             case "shows", *traces:

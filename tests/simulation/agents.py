@@ -85,7 +85,7 @@ class Orchestrator:
     def _finish(self):
         if not isinstance(self.writer, Cli):
             return self._release()
-        self.writer.finish(Ending(How.DONE))
+        self.writer.finish()
         self.referee.left(self.writer, on_purpose=True)
         if self.child:
             self.machine.after(self.story.between(SECOND, 3 * MINUTE), self.child.end, 0)
