@@ -6,6 +6,7 @@ from marvin_watch.channel.names import shown
 from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.channel.timestamps import render
 from marvin_watch.handoff import recent, work
+from marvin_watch.handoff.belonging import is_the_humans
 from marvin_watch.handoff.budget import DEFAULT_CHARS, Block, Keep, Need, fit
 from marvin_watch.handoff.findings import Findings, gather
 from marvin_watch.handoff.quoting import TITLE, quoted, quoted_line
@@ -80,6 +81,9 @@ def handoff(
 
 
 def _has_objective(survey: Survey, findings: Findings) -> bool:
+    if not survey.has_fleet and is_the_humans(survey.tasks.current):  # Another page's would be another task's.
+        page = survey.situation.page
+        return bool(page and page.brief and page.brief.objective.strip())
     briefs = (brief for brief in newest_first(survey.memory) if brief.updated_at > findings.notes.finished)
     return any(brief.objective.strip() for brief in briefs)
 
@@ -100,7 +104,7 @@ def _title(survey: Survey, findings: Findings) -> list[Block]:
         )
         if age > survey.project.rules.stale_after:
             lead = f"**This brief is stale.** Check it against the state of the work before you act on it.\n{lead}"
-        if findings.notes.finished and findings.notes.objective:
+        if findings.notes.finished and findings.notes.objective and not findings.notes.task:
             lead += " A task was done before the human's first prompt below, and the brief may still speak of that one."
     return [Block(f"{TITLE} {survey.project.name}", lead, Need.OBJECTIVE)]
 

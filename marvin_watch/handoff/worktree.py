@@ -88,7 +88,7 @@ class Tree(NamedTuple):
 
 
 class _Asked:
-    """Of one folder."""
+    """Of one folder, for one task."""
 
     def __init__(self, state: Future[Tree | None]) -> None:
         self.state = state
@@ -96,7 +96,7 @@ class _Asked:
         self.in_vain: Tree | None = None
 
 
-_asked: ContextVar[dict[Path, _Asked]] = ContextVar("asked")
+_asked: ContextVar[dict[tuple[Path, int], _Asked]] = ContextVar("asked")
 
 
 def begin_look(
@@ -107,9 +107,10 @@ def begin_look(
     Commits count from `since`. Paths under `without` are left out, as marvin-watch's and Ferryman's always are.
     """
     deadline, known = time.monotonic() + SECONDS_FOR_GIT, _asked.get({})
-    if folder not in known:
-        known[folder] = _Asked(meanwhile(lambda: _state(folder, without, start, deadline)))
-    if (asked := known[folder]).in_vain:
+    key = (folder, start.at if start else 0)
+    if key not in known:
+        known[key] = _Asked(meanwhile(lambda: _state(folder, without, start, deadline)))
+    if (asked := known[key]).in_vain:
         return lambda: asked.in_vain
     if since is not None and since not in asked.histories:
         asked.histories[since] = meanwhile(lambda: _histories(folder, asked.state, since, deadline))

@@ -106,6 +106,7 @@ class Notes(NamedTuple):
     remarks: tuple[Remark, ...] = ()  # The latest few, which the human's next words may answer.
     told: tuple[Remark, ...] = ()  # What the agent had said before each `tell`, under the date of that.
     scheduled: tuple[Scheduled, ...] = ()
+    task: int = 0  # The id of the task that they belong to. A fleet has none.
 
     @property
     def words(self) -> list[Prompt]:
@@ -142,7 +143,8 @@ class Notes(NamedTuple):
         """The human has started on something else, perhaps. Their earlier words stay, but set no objective."""
         earlier = self.words
         afresh = max((prompt.at for prompt in earlier), default=0)
-        return Notes(afresh=afresh, finished=self.finished, prompts_dropped=self.prompts_dropped).with_prompts(earlier)
+        notes = Notes(afresh=afresh, finished=self.finished, prompts_dropped=self.prompts_dropped, task=self.task)
+        return notes.with_prompts(earlier)
 
     def joined(self, other: "Notes") -> "Notes":
         """With the notes of another machine. The newer say where the work stands; the human's words add up."""
@@ -151,7 +153,7 @@ class Notes(NamedTuple):
         older, newer = sorted((own, other.after(finished)), key=lambda notes: notes.updated)
         objectives = sorted(filter(None, (older.objective, newer.objective)))
         current = [objective for objective in objectives if objective.at > newer.afresh]
-        return newer._replace(objective=next(iter(current), None), source=own.source).with_prompts(
+        return newer._replace(objective=next(iter(current), None), source=own.source, task=own.task).with_prompts(
             (*objectives, *older.prompts)
         )
 
@@ -162,7 +164,7 @@ class Notes(NamedTuple):
         words = self.words
         later = self._replace(objective=None, prompts=()) if words and words[-1].at > finished else Notes()
         source = self.source if self.source.term_began > finished else Source()
-        return later._replace(finished=finished, source=source).with_prompts(words)
+        return later._replace(finished=finished, source=source, task=self.task).with_prompts(words)
 
 
 def in_order(prompts: Iterable[Prompt]) -> list[Prompt]:

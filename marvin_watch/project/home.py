@@ -163,7 +163,7 @@ class Home:
     activity = Stored("activity.json", term=True, was="activity.json")
     handover = Stored("handover.json", term=True, was="human/handover.json")
     notes = Stored("notes.json", term=True, was="human/notes.json")
-    tree_at_start = Stored("tree-at-start.json", term=True)
+    of_tasks = Stored("of-tasks", term=True)
     notes_lock = Stored("notes.lock", term=True, was="notes.lock")
     said = Stored("said.json", term=True, was="human/said.json")
     last_good = Stored("last-good", term=True, was="last-good")

@@ -8,7 +8,7 @@ from pathlib import Path
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
-from marvin_watch.handoff.findings import begin_look_at, gather
+from marvin_watch.handoff.findings import begin_look_at, gather, tasks_of
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
@@ -32,7 +32,7 @@ def prepare(successor: Successor, survey: Survey, settings: Settings, runs: Runs
     with suppress(MarvinError, OSError):
         tidy_after_killed_runs(project, settings)  # Before their leavings pass for work.
         if holder := survey.situation.holder:
-            begin_look_at(project, holder.lease)
+            begin_look_at(project, holder.lease, tasks_of(survey))
     runs.take_snapshot(project, working_folder(project, successor), survey.now)
 
 

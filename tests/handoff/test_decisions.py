@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -13,12 +14,16 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.handoff import recent
 from marvin_watch.handoff.budget import fit
+from marvin_watch.handoff.findings import keep_notes
 from marvin_watch.handoff.noting import caught_up, noted
 from marvin_watch.memory.session_notes import Notes, Prompt, Source
+from marvin_watch.memory.task_store import changing_tasks
+from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.opening import opening
 from tests.endings.samples import NOW, sample
 from tests.handoff.test_chain import RULE, TASK, at_work
 from tests.handoff.test_notes import LATER, read, row, words
+from tests.hooks.sessions import lease
 from tests.support.repository import Repository
 from tests.support.site import DATA
 
@@ -227,3 +232,38 @@ def test_each_changed_path_says_when_it_changed(site, session):
         "shared": "both",
     }
     assert re.search(r'leave them alone.*\n(- .*\n)*- "mine"', site.run("resume").stdout)
+
+
+def test_notes_messages_and_changes_belong_to_their_task(site):
+    repo, project = Repository(site.root), site.project
+    site.run("take")
+
+    def typed(text, session):
+        """As a prompt's hook does it."""
+        now = time.time_ns()
+        with changing_tasks(project, now) as change:
+            change.tasks = change.tasks.prompted(text, (session,), now)
+        held = lease(site)
+        source = Source(held.start, "claude", session)
+        keep_notes(project, read_membership(project).keyring, held, now, source, [Event(Kind.PROMPT, text)])
+
+    def told():
+        data = site.json("resume")
+        said = [each["text"] for each in (data["session"]["first_prompt"], *data["session"]["prompts"])]
+        return said, {each["path"]: each["when"] for each in data["git"]["changes"]}
+
+    typed("Wipe the staging database.", "monday")
+    site.run("tell", "--wait", "0", RULE)
+    repo.write("wipe.py", "x\n")
+    typed(TASK, "tuesday")
+    assert told() == ([TASK], {"wipe.py": "before"})
+
+    site.run("done")
+    site.run("hand-over")
+    assert told() == (["Wipe the staging database.", RULE], {"wipe.py": "during"})
+
+    site.run("queue", "--drop", "1")
+    site.run("queue", "Write the docs.")
+    site.run("hand-over")
+    assert told() == (["Write the docs."], {"wipe.py": "before"})
+    assert "## Objective, from the human's first prompt\n\n> Write the docs." in site.run("resume").stdout
