@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import warm
 from tests.support.servers import Receiver
-from tests.support.site import Site
+from tests.support.site import NO_SYSTEM_BUS, Site
 from tests.support.watcher import Watcher, end_runs
 
 sys.dont_write_bytecode = False  # Or every worker of every run compiles all the tests anew.
@@ -43,6 +43,8 @@ def _no_settings_from_outside(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.upper().startswith(("MARVIN_WATCH_", "FERRYMAN_")):
             monkeypatch.delenv(name)
+    for name, value in NO_SYSTEM_BUS.items():
+        monkeypatch.setenv(name, value)
     # The folders that a Site's own processes find under their HOME.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".local/state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))

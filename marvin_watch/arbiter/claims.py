@@ -61,6 +61,7 @@ class Reading(NamedTuple):
     claim: Claim | None  # None unless a trusted name signed it.
     asked: int
     answered: int
+    stranger: str = ""  # Who signed it, if this machine's roster has no such name: then the two share no folder.
 
 
 class Plea(NamedTuple):

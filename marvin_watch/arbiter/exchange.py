@@ -5,6 +5,7 @@ from contextlib import suppress
 from marvin_watch.arbiter.claims import EMPTY, VERSION, Claim, Reading, Standing
 from marvin_watch.arbiter.store import ArbiterError, open_store, place_of
 from marvin_watch.channel import codec
+from marvin_watch.channel.names import shown
 from marvin_watch.channel.signatures import Signature, Signer
 from marvin_watch.project.keys import local_keys
 from marvin_watch.project.locate import Project
@@ -23,7 +24,8 @@ class Exchange:
     def read(self) -> Reading:
         asked, stored = native.elapsed(), self._store.read()
         claim = self._believed(stored.content) if stored else None
-        return Reading(stored.version if stored else EMPTY, claim, asked, native.elapsed())
+        stranger = self._stranger(stored.content) if stored and not claim else ""
+        return Reading(stored.version if stored else EMPTY, claim, asked, native.elapsed(), stranger)
 
     def swap(self, expected: str, claim: Claim, signer: Signer) -> tuple[Reading, bool]:
         """What is there afterwards, and whether it is this claim. Raises ArbiterError if nothing has moved."""
@@ -37,6 +39,13 @@ class Exchange:
         if (reading := self.read()).version == expected:
             raise failure
         return reading, reading.claim == claim
+
+    def _stranger(self, content: bytes) -> str:
+        with suppress(ValueError):
+            claim, keyring = codec.decode(Claim, content), read_membership(self._project).keyring
+            if claim.name == self._name and keyring.verify(claim) is Signature.UNKNOWN_SIGNER:
+                return shown(claim.signed_by or "")
+        return ""
 
     def _believed(self, content: bytes) -> Claim | None:
         with suppress(ValueError):

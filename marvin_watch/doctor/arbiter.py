@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from marvin_watch.arbiter.exchange import Exchange
 from marvin_watch.arbiter.identity import PREFIX, InUse, id_of, id_store, read_or_make
-from marvin_watch.arbiter.store import Store, Stored
+from marvin_watch.arbiter.store import SECONDS, Store, Stored
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.memory.own_records import read_records
 from marvin_watch.memory.survey import Survey
+from marvin_watch.policy.arbiter_alerts import SHARE_IT, not_shared
 from marvin_watch.policy.plan import FORGET_PEER_AFTER
 from marvin_watch.state import records
 
@@ -28,6 +30,10 @@ def check_arbiter(survey: Survey) -> Iterator[Finding]:
     yield ok(f'The arbiter answers. This project is called "{project.arbiter.name}" there.')
     yield from (_compare(name, arbiter, id_of(stored)) for name, arbiter in theirs.items())
     yield _check_swaps(store, stored)
+    if stranger := Exchange(project, SECONDS).read().stranger:
+        yield fault(not_shared(stranger, project.agent), SHARE_IT)
+    elif len(survey.membership.roster) < 2:
+        yield warning("No other machine is on the roster, so the folder is not shared yet.", SHARE_IT)
 
 
 def _check_swaps(store: Store, stored: Stored) -> Finding:

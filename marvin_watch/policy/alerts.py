@@ -33,6 +33,7 @@ class Kind(StrEnum):
     TAMPERED = "tampered", "failure", Scope.LOCAL
     FAULT = "fault", "failure", Scope.LOCAL
     ARBITER = "arbiter", "failure", Scope.SHARED
+    TRAVELLED = "travelled", "info", Scope.LOCAL
     BUTTON = "button", "info", Scope.LOCAL
     TEST = "test", "info", Scope.LOCAL
 

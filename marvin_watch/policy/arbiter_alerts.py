@@ -8,6 +8,10 @@ from marvin_watch.policy.plan import Plan
 from marvin_watch.policy.verdict import State
 
 _LOST, _FORGOT = "arbiter:lost:", "arbiter:forgot:"
+SHARE_IT = (
+    "An arbiter does not replace the shared folder. Sync one, and name it with `marvin-watch init --channel` on each "
+    "machine. If that is another project, give it a [lease] name of its own."
+)
 
 
 def give(plan: Plan, arbiter: Arbiter) -> None:
@@ -29,16 +33,24 @@ def give(plan: Plan, arbiter: Arbiter) -> None:
 
     if forgot and not known.doubted:
         plan.forget(_FORGOT)
+    elif known.doubted and not forgot and evidence.reading and (stranger := evidence.reading.stranger):
+        _tell(plan, _FORGOT, f"the folder is not shared with {stranger}", not_shared(stranger, me), SHARE_IT)
     elif known.doubted and not forgot:
         holds = "nothing" if known.doubted == EMPTY else "an older record, or one that no trusted name signed"
-        reason = f"It holds {holds}" + f", and {me} has seen record {known.claim.number} there" * bool(
-            known.claim.number
-        )
+        reason = f"It holds {holds}"
+        if known.claim.number:
+            reason += f", and {me} has seen record {known.claim.number} there"
         then = (
             "The machine of the agent in charge puts its record back. Other machines launch no successor for up to "
             f"{format_duration(arbiter.pace.longest)}. If a machine is new, run `marvin-watch trust`."
         )
         _tell(plan, _FORGOT, "the arbiter was emptied, restored or overwritten", f"{reason}.", then)
+
+
+def not_shared(stranger: str, me: str) -> str:
+    return (
+        f"{stranger} uses this arbiter, but is not on the roster that {me} sees, so the folder is not shared with it."
+    )
 
 
 def _tell(plan: Plan, prefix: str, headline: str, reason: str, then: str) -> None:

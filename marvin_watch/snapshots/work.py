@@ -223,13 +223,13 @@ def _of_secrets(git: Git, folder: str, commits: list[_Commit]) -> Iterator[Warni
     written = [(name, *blobs) for commit in commits for name, blobs in commit.files.items() if int(blobs[1], 16)]
     secrets = {name for name, old, _ in written if looks_like_a_secret(name) and not int(old, 16)}
     with suppress(GitFailed):
-        keys = _holding_keys(git, {id for _, *ids in written[:_FILES_SEARCHED] for id in ids})
+        keys = holding_keys(git, {id for _, *ids in written[:_FILES_SEARCHED] for id in ids})
         secrets |= {name for name, old, new in written if new in keys and old not in keys}
     if secrets:
         yield Warning("secret", f"committed what looks like a secret: {listed([folder + name for name in secrets])}")
 
 
-def _holding_keys(git: Git, blobs: set[str]) -> set[str]:
+def holding_keys(git: Git, blobs: set[str]) -> set[str]:
     if not blobs:
         return set()
     sizes = git.text("cat-file", "--batch-check", given="".join(f"{id}\n" for id in blobs).encode())

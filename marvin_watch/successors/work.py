@@ -28,8 +28,13 @@ def take_first_snapshot(project: Project, store: Store, cwd: Path) -> None:
         raise SnapshotFailed("its folder is in no git repository", uncommitted=False)
     if top == Path.home().resolve():
         raise SnapshotFailed("its repository is the whole home folder", uncommitted=False)
-    ours = (project.home.folder, project.root / BRIDGE.parent, project.channel, store.file.parent)
-    store.prepare(top, [f"{path.relative_to(top).as_posix()}/" for path in ours if path.is_relative_to(top)])
+    store.prepare(top, not_the_work(project, top))
+
+
+def not_the_work(project: Project, top: Path) -> list[str]:
+    """Our own folders in that working tree, and Ferryman's."""
+    ours = (project.home.folder, project.root / BRIDGE.parent, project.channel, project.home.user_state)
+    return [f"{path.relative_to(top).as_posix()}/" for path in ours if path.is_relative_to(top)]
 
 
 def tree_work(store: Store, run: str, *, ended: bool) -> dict[str, Any]:

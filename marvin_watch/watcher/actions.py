@@ -8,19 +8,23 @@ from pathlib import Path
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
-from marvin_watch.handoff.findings import begin_look_at, gather, tasks_of
+from marvin_watch.handoff.findings import begin_look_at, gather, keep_notes, tasks_of
 from marvin_watch.handoff.markdown import handoff
+from marvin_watch.memory.session_notes import Source
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
 from marvin_watch.memory.writer import writing
 from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
+from marvin_watch.policy.state import Run
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors import resuming
 from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
 from marvin_watch.successors.opening import opening
+from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system.files import LockBusy, make_folder
+from marvin_watch.watcher import travel
 
 # The decision is void if it took longer than this to reach the lease: we were frozen on the way.
 _DECISION_KEEPS = 5 * SECOND
@@ -53,6 +57,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     successor = settings.successor_named(run.successor)
     if successor is None:
         raise MarvinError("it is no longer in the config")
+    travelled = _receive_work(action, survey, successor)
     if not runs.has_fresh_snapshot(working_folder(project, successor)):
         prepare(successor, survey, settings, runs)
     fault = runs.no_snapshot if successor.may_edit else None
@@ -66,7 +71,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     first_lines = opening(
         run.agent, project.name, patience, action.failures, access, push=successor.push, fleet=survey.has_fleet
     )
-    first_lines += "\n"
+    first_lines += f"\n{travelled}\n\n" if travelled else "\n"
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
@@ -83,6 +88,22 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
         arbitrated=bool(project.arbiter),
         no_undo=fault.why if fault else "",
     )
+
+
+def _receive_work(action: Spawn, survey: Survey, successor: Successor) -> str:
+    """If work has travelled here, the term and its notes begin in that worktree. Returns words for the handoff."""
+    arrival, holder = travel.receive(survey), survey.situation.holder
+    if arrival.folder and holder:
+        _note_term(action, survey, successor, arrival.folder)
+        source = output_of(survey.project, action.run, successor, holder.lease.start)
+        keep_notes(survey.project, survey.membership.keyring, holder.lease, survey.now, source)
+    return arrival.words
+
+
+def output_of(project: Project, run: Run, successor: Successor, start: int) -> Source:
+    """What a run prints, as the source of the notes of the term that began at `start`."""
+    log, folder, cli = RunFolder(project.home, run.id).log, working_folder(project, successor), cli_of(successor)
+    return Source(start, cli.name if cli else "", "", str(log), is_output=True, folder=str(folder), supervised=True)
 
 
 def _note_term(action: Spawn, survey: Survey, successor: Successor, folder: Path) -> None:

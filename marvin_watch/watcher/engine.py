@@ -45,7 +45,7 @@ from marvin_watch.successors.command import titles
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy
-from marvin_watch.watcher import actions
+from marvin_watch.watcher import actions, travel
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.housekeeping import Housekeeping
 from marvin_watch.watcher.journal import Journal, introduction
@@ -146,6 +146,7 @@ class Engine:
             # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
                 self.housekeeping.after_tick(self.observer, plan, self.state.outbox)
+                self._tell_of_result(self.observer.survey)
                 if self.link:
                     self.housekeeping.attempt("answer other watchers", partial(self.link.publish, self.observer.survey))
             if finished:
@@ -202,6 +203,7 @@ class Engine:
         if self.link:
             self.link.close()
         with self._ticking, suppress(Displaced):
+            self.housekeeping.let_sleep()
             if not self.state.policy_state.run:
                 goes_on = ""
             elif self.link:
@@ -213,6 +215,17 @@ class Engine:
                 self._lock.check()
                 self.housekeeping.sign_off(self.project)
                 self.state.save(self._clock.read().now)
+
+    def _tell_of_result(self, survey: Survey) -> None:
+        """Once: what this machine sent is then withdrawn."""
+        if news := travel.news_of_result(survey):
+            alert = Alert(Kind.TRAVELLED, f"{Kind.TRAVELLED}:{news.term}", survey.now, *news[1:])
+            if alert.key not in self.state.policy_state.told:
+                told = (*self.state.policy_state.told, alert.key)
+                self.state.policy_state = replace(self.state.policy_state, told=told)
+                self.post(alert)
+                self.state.save(survey.now)
+            self.housekeeping.attempt("withdraw the work that was sent", partial(travel.withdraw, self.project))
 
     def _would_wait(self) -> bool:
         """A command holds the home's lock while it waits for the arbiter. What needs the lock is left for later."""

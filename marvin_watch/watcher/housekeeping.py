@@ -18,12 +18,14 @@ from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.state.observer import Observer
-from marvin_watch.successors.command import cli_of, working_folder
-from marvin_watch.successors.run_folder import RunFolder
+from marvin_watch.system.awake import Wakefulness
 from marvin_watch.system.files import LockBusy
+from marvin_watch.watcher import travel
+from marvin_watch.watcher.actions import output_of
 from marvin_watch.watcher.beacon import BeaconWriter
 
 T = TypeVar("T")
+_WAKEFULNESS = Wakefulness()  # One for the process, however many engines it has.
 
 
 class Housekeeping:
@@ -32,10 +34,11 @@ class Housekeeping:
         self._failing: dict[str, str] = {}
         self._beacon = BeaconWriter()
         self._note_taker = NoteTaker()
+        self._sender = travel.Sender()
 
     @property
     def due_at(self) -> int:
-        return self._beacon.due_at
+        return min(filter(None, (self._beacon.due_at, self._sender.due_at)), default=0)
 
     def after_tick(self, observer: Observer, plan: Plan, outbox: Outbox) -> None:
         survey = observer.survey
@@ -48,8 +51,10 @@ class Housekeeping:
         project.home.keep_copies()
         self.attempt("finish the migration", lambda: _fetch_left_runs(project, plan))
         self.attempt("keep the session notes", lambda: self._note_taker.after_tick(survey, plan))
+        self.attempt("send the work to other machines", lambda: self._sender.after_tick(survey, plan))
         self.attempt("save arrival times", lambda: save_arrivals(project.home, observer.surveyor.arrivals))
         self.attempt("note the time", project.home.watcher_lock.touch)
+        _WAKEFULNESS.want(self, _has_open_work(plan))
         if not plan.actions:
             save_fleet(project, survey.fleet)
 
@@ -68,6 +73,9 @@ class Housekeeping:
         holders = self.attempt("follow the agent's process", lambda: follow_holder(project, now)) or ()
         return dict.fromkeys(living_runner(project), 30.0) | dict.fromkeys(holders, 0.5)
 
+    def let_sleep(self) -> None:
+        _WAKEFULNESS.want(self, False)
+
     def sign_off(self, project: Project) -> None:
         self.attempt("sign off", lambda: self._beacon.sign_off(project))
 
@@ -83,6 +91,15 @@ class Housekeeping:
             return None
         self._failing.pop(what, None)
         return result
+
+
+def _has_open_work(plan: Plan) -> bool:
+    """A standby has to be awake too, for as long as it may have to take over."""
+    policy_state, situation = plan.policy_state, plan.evidence.situation
+    if policy_state.run or policy_state.wanted:
+        return True
+    is_standby = situation.holder and situation.holder.is_live(plan.now) and not situation.local.term
+    return bool(plan.evidence.tasks.open or is_standby)
 
 
 def _fetch_left_runs(project: Project, plan: Plan) -> None:
@@ -122,6 +139,4 @@ def _successors_output(survey: Survey, plan: Plan, start: int) -> Source | None:
     successor = next((each for each in plan.settings.successor if run and each.name == run.successor), None)
     if not run or not successor or run.token != survey.situation.local.token:
         return None
-    log, folder = RunFolder(survey.project.home, run.id).log, working_folder(survey.project, successor)
-    cli = cli_of(successor)
-    return Source(start, cli.name if cli else "", "", str(log), is_output=True, folder=str(folder), supervised=True)
+    return output_of(survey.project, run, successor, start)

@@ -64,3 +64,13 @@ def test_it_finds_an_arbiter_that_is_missing_or_does_not_compare(site, remote, s
 
     subprocess.run([GIT, "-C", remote, "config", "receive.denyNonFastForwards", "true"], check=True)
     assert "refuses a forced push" in said()
+
+
+def test_two_machines_with_no_shared_folder_are_told_so(site, remote, said, watch, tmp_path):
+    other = Site(tmp_path / "elsewhere/shop", "bravo")
+    for machine in (site, other):
+        machine.configure(watch={"settle": 0}, lease={"arbiter": f"git+{remote}"})
+    assert "warning: No other machine is on the roster" in said()
+    other.run("brief", "--next", "Go on.")
+    assert "fault: bravo uses this arbiter, but is not on the roster that alpha sees" in said()
+    assert watch(site).wait("alert", kind="arbiter")["summary"] == "the folder is not shared with bravo"

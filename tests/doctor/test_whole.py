@@ -12,11 +12,11 @@ def test_a_sound_project_has_nothing_to_report(site, watch, phone):
     site.run("hooks", "install", "claude")
     site.run("brief", "--objective", "Ship")
     watch(site)
-    assert {each["level"] for each in site.json("doctor")["findings"]} == {"ok"}
+    assert {each["level"] for each in site.json("doctor")["findings"] if "awake" not in each["text"]} == {"ok"}
 
 
 def test_warnings_exit_0_and_a_fault_exits_1(site):
-    assert site.run("doctor").stdout.endswith("0 faults, 4 warnings.\n")
+    assert site.run("doctor").stdout.endswith("0 faults, 5 warnings.\n")
     (site.project.home.keys / "alpha.key").chmod(0o644)
     said = site.run("doctor", code=1).stdout
     assert "FAULT" in said and f"-> chmod 600 {site.project.home.keys}/alpha.key" in said

@@ -13,9 +13,10 @@ import pytest
 from marvin_watch.project.trust import pin_new_names, trust
 from tests.hooks.sessions import Session, refusal
 from tests.real.arbiters import KINDS
-from tests.real.fleet import OBJECTIVE, SYNC_DELAY, crash, seconds
+from tests.real.fleet import OBJECTIVE, SYNC_DELAY, WATCH, crash, seconds
 from tests.real.network import WIRES, Network
 from tests.real.split import Split, term_number
+from tests.support.repository import Repository
 from tests.support.site import MARVIN_WATCH, Site, wait_for
 from tests.support.watcher import repeating
 
@@ -213,3 +214,41 @@ def test_an_arbiter_that_forgets_gives_an_alert_and_no_twin(split, arbiter, mish
     split.bravo.let_watch_for(PAST_ANY_TAKEOVER)
     # A slow restore can outlast the permit. Then the successor is rightly stopped, and one other follows it.
     assert len(split.let_work()) == 1 + len(split.alpha.watcher.events("ended"))
+
+
+SUCCESSOR = """cat > ~/handoff; { git log -1 --format=%s; git status --short --branch; cat app.py; } > ~/draft
+mv ~/draft ~/seen; marvin-watch done"""
+HOLDER = 'while :; do marvin-watch brief --objective "Ship the importer" --next "Finish app.py"; sleep 2; done'
+
+
+@against("etcd")
+def test_an_unpushed_commit_and_a_half_written_file_reach_the_standbys_successor(split, tmp_path):
+    alpha, bravo = split.alpha, split.bravo
+    origin = Repository(tmp_path / "origin")
+    origin.commit("Begin")
+    for machine in split.machines:
+        origin.git("clone", "-q", ".", str(machine.root))
+    split.set_up()
+    tables = {"watch": WATCH, "lease": {"arbiter": split.arbiter.address}, "handoff": {"share": True}}
+    alpha.configure(**tables)
+    bravo.configure([{"command": ["sh", "-c", SUCCESSOR]}], **tables)
+    split.start_watchers()
+    alpha.host.start(["sh", "-c", HOLDER], alpha.root, alpha.env, tmp_path / "holder.log")
+    split.agree(alpha)
+
+    tree = Repository(alpha.root)
+    tree.git("switch", "-q", "-c", "importer")
+    tree.commit("Add the parser", "parser.py")
+    tree.write(".env", "PASSWORD=hunter2")
+    tree.write("app.py", "def half(")
+    record = bravo.channel / "marvin/watch/work.alpha.json"
+    wait_for(lambda: record.exists() and '\\"changes\\": 1' in record.read_text(), "the half-done edit to be sent")
+    wait_for(lambda: all(bravo.has(alpha, file.relative_to(alpha.channel)) for file in alpha.channel.rglob("*.bundle")))
+    alpha.host.cut(*WIRES)  # The whole machine is lost, so nothing is sent at the term's end.
+    alpha.host.kill()
+
+    bravo.watcher.wait("launch", patience=120)
+    wait_for((seen := bravo.root.parent / "seen").exists)
+    assert seen.read_text() == "Add the parser\n## importer\n M app.py\ndef half("
+    assert not (bravo.root.with_name("shop-from-alpha") / ".env").exists()
+    assert 'a new worktree on the branch "importer"' in (bravo.root.parent / "handoff").read_text()

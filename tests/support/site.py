@@ -14,6 +14,7 @@ from tests.support import warm
 DATA = Path(__file__).parents[1] / "data"
 MARVIN_WATCH = [sys.executable, "-m", "marvin_watch"]
 PATIENCE = 90  # Seconds. Only a failure waits so long, and a busy host can stand still for most of a minute.
+NO_SYSTEM_BUS = {"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={os.devnull}"}  # Or a test would keep the machine awake.
 
 
 def wait_for(condition, what="the condition", patience=PATIENCE):
@@ -31,7 +32,7 @@ def wait_for(condition, what="the condition", patience=PATIENCE):
 def environment(home, **extra):
     """Nothing of the machine that runs the tests."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
-    return {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", **extra}
+    return {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", **NO_SYSTEM_BUS, **extra}
 
 
 class Site:

@@ -114,3 +114,14 @@ def test_after_the_humans_own_exit_done_prevents_the_launch(site, watch):
     watcher.wait("alert", kind="finished")
     wait_for(lambda: "No work is waiting" in site.json("status")["reason"])
     assert not watcher.events("launch")
+
+
+def test_a_commit_in_another_worktree_is_not_this_runs_progress(site, watch):
+    subprocess.run(["git", "worktree", "add", "-q", "../side"], cwd=site.root, env=site.env, check=True)
+    died_long_ago(site)
+    meanwhile = f"(cd ../side && echo 1 > theirs && {COMMIT.format('theirs')})"
+    site.configure([shell(f'{meanwhile} && marvin-watch brief --next "Go on"')], watch=AT_ONCE)
+    watcher = watch(site)
+    assert "no progress" in watcher.wait("alert", kind="released")["title"]
+    assert [(end["exit_code"], end["commits"]) for end in watcher.events("ended")] == [(0, [])]
+    assert len(watcher.events("launch")) == 1
