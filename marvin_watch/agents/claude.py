@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -58,6 +59,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.git_config import literal_pattern
 from marvin_watch.base.usage import Spent
 
+_FIRST_WITH_ACCOUNT_SWITCH = (2, 1, 341)
 _BUDGET, _MAX_DOLLARS = "--max-budget-usd", 20
 _COMPACTS_AT = 400_000  # However large the model's window. Its own gauge measures against this too.
 _INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -137,6 +139,7 @@ class _Hooks(HookDialect):
 
 class _Claude(AgentCli):
     name, title = "claude", "Claude Code"
+    package, oldest = "@anthropic-ai/claude-code", (2, 1, 258)
     hooks = _Hooks()
     session_variables = (
         *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "AI_AGENT"),
@@ -254,9 +257,14 @@ class _Claude(AgentCli):
         return ["claude", "--resume", session]
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
-        # By its path, which serves from any folder and any account.
-        file = self.transcript_of(past)
-        return [*argv, "--resume", str(file), "--fork-session", "--allow-account-switch"] if file else None
+        if not (file := self.transcript_of(past)):
+            return None
+        fork = [*argv, "--resume", str(file), "--fork-session"]  # By its path, which serves from any folder.
+        env, version = past.homes[0], self.version_at(shutil.which(argv[0]))
+        is_another_account = not file.is_relative_to(self.config_folder(env)) or env.get("CLAUDE_CODE_OAUTH_TOKEN")
+        if is_another_account and not (version and version < _FIRST_WITH_ACCOUNT_SWITCH):
+            fork.append("--allow-account-switch")
+        return fork
 
     def is_billed_by_key(self, env: Mapping[str, str]) -> bool:
         """A key can also come from its settings, or from a sign-in to the Console."""

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,7 @@ from marvin_watch.agents.interface import (
     LaunchSpec,
     PastSession,
     addresses_of,
+    format_version,
     toml,
 )
 from marvin_watch.agents.records import (
@@ -50,6 +52,7 @@ from marvin_watch.agents.records import (
 from marvin_watch.base.access import Access
 from marvin_watch.base.usage import Spent
 
+_FIRST_WITH_NO_DAEMON = (0, 156, 0)
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
 _APPROVAL = "default_tools_approval_mode"
@@ -122,6 +125,7 @@ class _Hooks(HookDialect):
 
 class _Codex(AgentCli):
     name, title = "codex", "Codex"
+    package, oldest = "@openai/codex", (0, 152, 0)
     hooks = _Hooks()
     session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI", "CODEX_SANDBOX*")
     id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
@@ -129,7 +133,6 @@ class _Codex(AgentCli):
     account_variables = ("CODEX_API_KEY",)
     instruction_files = ("AGENTS.override.md", "AGENTS.md")
     project_settings = (".codex/hooks.json", ".codex/config.toml", ".codex/rules")
-    run_flags = ("--no-daemon",)
     transcripts = "sessions/*/*/*/rollout-*{id}.jsonl"
     reports = ("tokens", "allowance")
     api_keys = ("CODEX_API_KEY",)
@@ -169,7 +172,7 @@ class _Codex(AgentCli):
         profile = text_at(config, "default_permissions")
         rights = f"--config=default_permissions={toml(profile)}" if profile else sandbox
         approval = f"--config=approval_policy={toml(config.get('approval_policy', 'on-request'))}"
-        return ["codex", "--no-daemon", rights, approval, "resume", session]
+        return ["codex", *self.run_flags(), rights, approval, "resume", session]
 
     def fork(self, argv: Sequence[str], past: PastSession) -> list[str] | None:
         if not (file := self.transcript_of(past)):
@@ -188,10 +191,17 @@ class _Codex(AgentCli):
         folders = (each for each in env.get("PATH", "").split(os.pathsep) if "codex-arg0" in each)
         return next(filter(os.path.exists, (os.path.join(folder, ".lock") for folder in folders)), "")
 
+    def run_flags(self, program: str = "codex") -> list[str]:
+        version = self.version_at(shutil.which(program))
+        return [] if version and version < _FIRST_WITH_NO_DAEMON else ["--no-daemon"]
+
     def advice_for_run(self, command: Sequence[str]) -> str | None:
-        if {"exec", *self.run_flags} & set(command):
+        if {"exec", "--no-daemon"} & set(command) or not self.run_flags(command[0]):
             return None
-        return "Add --no-daemon, or Codex may run its commands as if they came from another terminal."
+        return (
+            f"Add --no-daemon (from Codex {format_version(_FIRST_WITH_NO_DAEMON)} on), or Codex may run its commands "
+            "as if they came from another terminal."
+        )
 
     def usage_events(self, record: Record) -> Iterator[UsageEvent]:
         match record:

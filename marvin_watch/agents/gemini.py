@@ -115,6 +115,7 @@ class _Hooks(HookDialect):
 
 class _Gemini(AgentCli):
     name, title = "gemini", "Gemini CLI"
+    package, oldest = "@google/gemini-cli", (0, 72, 0)
     hooks = _Hooks()
     session_variables = (
         *("GEMINI_CLI", "GEMINI_SESSION_ID", "GEMINI_CLI_TRUST_WORKSPACE"),

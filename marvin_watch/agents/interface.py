@@ -1,7 +1,10 @@
 """What marvin-watch asks of an agent CLI."""
 
+import json
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +15,8 @@ from marvin_watch.base.access import HOLDER_COMMANDS, Access
 
 OPEN_COMMANDS = (*(f"marvin-watch {name}" for name in (*HOLDER_COMMANDS, "--help")), "ferry")  # At every level.
 MAX_TURNS = 200
+
+Version = tuple[int, ...]
 
 
 class LaunchSpec(NamedTuple):
@@ -63,6 +68,9 @@ class Followed(NamedTuple):
 class AgentCli:
     name = ""  # The preset's name, and the program's.
     title = ""
+    package = ""  # Its name at npm.
+    oldest: Version = ()  # The oldest version that is known to work.
+    too_new: Version = ()  # The first that is known not to.
     hooks: HookDialect | None = None
     plugin_hooks: HookDialect | None = None  # Without hooks to install: what our plug-in sends in their place.
     # They tell it that it is nested in another run, or tie it to that run's session. Patterns may end in *.
@@ -81,7 +89,6 @@ class AgentCli:
     instruction_files: tuple[str, ...] = ("AGENTS.md",)  # It reads the first of them that a project has.
     new_instruction_file = "AGENTS.md"  # For a project with none of them.
     project_settings: tuple[str, ...] = ()  # A project's files that set its limits, or name programs that it runs.
-    run_flags: tuple[str, ...] = ()  # What it needs in the human's terminal, under `marvin-watch run`.
     transcripts = ""  # A glob pattern in its config folder, with `{id}` for the session's.
     reports: tuple[str, ...] = ()  # Which of "dollars", "tokens" and "allowance" its `usage_events` give.
     own_cap: float | None = None  # The dollars at which the preset ends a run, unless `args` say otherwise.
@@ -89,6 +96,20 @@ class AgentCli:
     def command(self, launch: LaunchSpec) -> Invocation:
         """How to start it unattended, with the handoff on standard input."""
         raise NotImplementedError
+
+    def version_at(self, program: str | None) -> Version | None:
+        """From its package or its path. It is not run, as a CLI may update itself or call home even for --version."""
+        if not program:
+            return None
+        file = Path(os.path.realpath(program))
+        for folder in (*file.parents[:3], Path(program).parent / "node_modules" / self.package):
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                package = json.loads((folder / "package.json").read_bytes())
+                if package["name"] == self.package:
+                    return _version_in(package["version"])
+        # As in claude/versions/2.1.358 and Caskroom/codex/0.177.3, but not in node/v22.1.0/bin.
+        found = re.search(rf"/\.?{re.escape(self.name)}[\w-]*/(?:[a-z]+/){{0,3}}(\d+\.\d+\.\d+)", file.as_posix())
+        return _version_in(found[1]) if found else None
 
     def with_args(self, launch: LaunchSpec, argv: Sequence[str], args: Sequence[str]) -> list[str]:
         """The command with the user's own arguments."""
@@ -152,6 +173,10 @@ class AgentCli:
         """A file that the process which gave a command this environment keeps locked while it lives."""
         return ""
 
+    def run_flags(self) -> list[str]:
+        """What the installed version needs in the human's terminal, under `marvin-watch run`."""
+        return []
+
     def advice_for_run(self, command: Sequence[str]) -> str | None:
         """What is amiss with this command line under `marvin-watch run`."""
         return None
@@ -211,3 +236,11 @@ def toml(value: object) -> str:
     line = tomlkit.array()  # Inside an array, every table is written inline.
     line.append(value)
     return line.as_string()[1:-1]
+
+
+def _version_in(text: str) -> Version | None:
+    return tuple(map(int, re.findall(r"\d+", text)[:3])) or None
+
+
+def format_version(version: Version) -> str:
+    return ".".join(map(str, version))

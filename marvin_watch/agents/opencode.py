@@ -72,6 +72,8 @@ class _PluginHooks(HookDialect):
 
 class _Opencode(AgentCli):
     name = title = "opencode"
+    package, oldest = "opencode-ai", (1, 19, 5)
+    too_new = (2,)  # Its `run` has no --dir, and it takes no plug-in of version 1.
     plugin_hooks = _PluginHooks()
     session_variables = ("OPENCODE", "OPENCODE_PID")
     borrowed_variables = ("AGENT",)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from marvin_watch import agents
+from marvin_watch.agents.interface import AgentCli, format_version
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.doctor.access import check_access, check_endpoints, check_someone_can_edit, check_work
 from marvin_watch.doctor.finding import Finding, fault, fault_from, ok, warning
@@ -47,6 +48,8 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         return
     yield from (_judge(command), access, *check_work(successor, command), *check_endpoints(successor, command.env))
     yield from _check_caps(settings, successor)
+    if cli := cli_of(successor):
+        yield from _check_version(cli, find_program(command))
     if any(re.search(r"(?i)\{resume[\w-]*\}", word) for word in command.argv):
         yield warning("an argument has a placeholder that is not filled in.", f"The only one is {RESUME_FILE}.")
     for number, name in enumerate(successor.pass_env, 1):
@@ -54,6 +57,17 @@ def _check_successor(project: Project, settings: Settings, successor: Successor)
         if name.upper() not in map(str.upper, command.env):
             remedy = "Give it in the successor's `env`; a service does not see your shell's variables."
             yield warning(f"the variable that pass_env #{number} names is not set.", remedy)
+
+
+def _check_version(cli: AgentCli, program: str | None) -> Iterator[Finding]:
+    if not (version := cli.version_at(program)):
+        return
+    named, oldest = f"{cli.title} {format_version(version)}", format_version(cli.oldest)
+    if cli.too_new and version >= cli.too_new:
+        remedy = f"Install a version from {oldest} and below {format_version(cli.too_new)}."
+        yield fault(f"{named} is newer than marvin-watch can start or follow.", remedy)
+    elif version < cli.oldest:
+        yield warning(f"{named} is older than {oldest}, the oldest that is known to work.", "Upgrade it.")
 
 
 def _check_caps(settings: Settings, successor: Successor) -> Iterator[Finding]:

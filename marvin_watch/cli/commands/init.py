@@ -148,7 +148,7 @@ def _say_what_is_next(project: Project, *, tried: bool) -> None:
         "test-alert": "see that alerts reach you" * bool(settings.alerts.urls and not tried),
         "doctor": "check the set-up" * (not tried),
         "doctor --rehearse": "try each successor, which spends a little" * bool(settings.successor),
-        f"run --watch -- {' '.join([cli.name, *cli.run_flags])}": "start your agent, watched",
+        f"run --watch -- {' '.join([cli.name, *cli.run_flags()])}": "start your agent, watched",
     }
     print("\nNext:")
     width = max(len(command) for command, why in steps.items() if why)
