@@ -57,7 +57,6 @@ _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
 _APPROVAL = "default_tools_approval_mode"
 _REJECTED = r"(?:Script error:\n)?(?:exec_command failed: .*Rejected\(|patch rejected|approval policy is Never)"
-_DECLINED = r"(?m)^(?:exec command|patch|exec_command failed: .{0,200}) ?rejected by user"
 _APPROVES = "Implement the plan."  # What it sends when the human accepts a plan.
 _LAST, _WINDOW = "payload.info.last_token_usage", "payload.info.model_context_window"
 _GAUGES = (
@@ -261,13 +260,11 @@ class _Codex(AgentCli):
                 yield Event(Kind.SUMMARY, summary)
             case {"payload": {"name": "update_plan", "arguments": str(arguments)}}:
                 yield from (*_plan(arguments), WORK)
-            case {"payload": {"name": "exec", "input": str(script), **more}}:
-                yield from _plan(script.partition("tools.update_plan(")[2])
-                yield Event(Kind.TOOL_CALL, _called("exec", script), text_at(more, "call_id"))
-            case {"payload": {"call_id": str(call), "output": output}} if re.search(_DECLINED, texts_in(output)[:300]):
-                yield Event(Kind.REFUSAL, id=call)
-            case {"payload": {"call_id": str(call), "name": str(tool), "arguments": str(arguments)}}:
-                yield Event(Kind.TOOL_CALL, _called(tool, arguments), call)
+            case {"payload": {"name": "exec", "input": str(script)}}:
+                yield from (*_plan(script.partition("tools.update_plan(")[2]), WORK)
+            case {"payload": {"type": "item_completed", "item": {"status": "declined", **item}}}:
+                subject = _without_shell(shlex.join(strings_at(item, "command"))) or " ".join(table_at(item, "changes"))
+                yield Event(Kind.REFUSAL, question=subject or text_at(item, "type"))
             case {"type": "response_item"} | {"payload": {"type": "task_started" | "task_complete"}}:
                 yield WORK
 

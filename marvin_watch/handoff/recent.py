@@ -20,7 +20,10 @@ _HUMAN = {
     TELL: "The human sent this message:",
 }
 _GROUPS = {
-    DURING: "Not committed, and changed during the task. Take it for the work in progress, and finish it",
+    DURING: (
+        "Not committed, and changed during the task. This is the work in progress: finish it. "
+        "If a change has nothing to do with the task, the human made it meanwhile, and you leave it be"
+    ),
     BOTH: (
         "Not committed, and changed both before the task and during it. Each holds changes of the human's: "
         "keep those in the file, and out of your commits if you can tell them apart"
@@ -93,7 +96,9 @@ def the_session(notes: Notes, *, remembered: bool) -> Iterator[Block]:
     if notes.todos:
         items = (f"- ({todo.status}) {todo.text}" for todo in notes.todos)
         yield Block("## To-do list, from the session", quoted("\n".join(items)), Need.SECTIONS, Keep.ENDS)
-    if notes.reply and not remembered:
+    # By itself, a question that the human has answered would read as an open one.
+    is_answered = any(notes.reply in prompt.asked for prompt in notes.words[-1:])
+    if notes.reply and not remembered and not is_answered:
         yield Block("## Last reply, from the session", quoted(notes.reply), Need.SECTIONS, Keep.ENDS)
     if notes.summary and not remembered:
         yield Block("## Summary, from the session's last compaction", quoted(notes.summary), Need.CONTEXT, Keep.ENDS)

@@ -21,7 +21,7 @@ from marvin_watch.memory.task_store import changing_tasks
 from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.opening import opening
 from tests.endings.samples import NOW, sample
-from tests.handoff.test_chain import RULE, TASK, at_work
+from tests.handoff.test_chain import KEY, RULE, TASK, at_work
 from tests.handoff.test_notes import LATER, read, row, words
 from tests.hooks.sessions import lease
 from tests.support.repository import Repository
@@ -171,6 +171,27 @@ def test_an_older_codex_transcript_and_one_of_no_known_form(tmp_path):
     assert (words(notes), notes.prompts[0].asked, notes.gap) == ([TASK, "go with 2"], OPTIONS, "")
     assert "/shot.png" in notes.objective.attached
     assert "unknown form" in transcript({"type": "said", "words": TASK}).gap
+
+
+def test_a_key_is_masked_wherever_a_decision_holds_it():
+    kinds = (
+        Kind.PROMPT,
+        Kind.REPLY,
+        Kind.PROPOSAL,
+        Kind.TOOL_CALL,
+        Kind.REFUSAL,
+        Kind.ANSWER,
+        Kind.APPROVAL,
+        Kind.GOAL,
+    )
+    notes = in_turns(*(Event(kind, f"Use {KEY}", "1", question=KEY, attached=KEY) for kind in kinds))
+    assert len(notes.words) == 5 and KEY not in str(notes)
+
+
+def test_a_reply_that_was_answered_is_not_shown_again_as_if_it_were_open():
+    notes = in_turns(Event(Kind.PROMPT, TASK), Event(Kind.REPLY, OPTIONS))
+    assert list(recent.the_session(notes, remembered=False))
+    assert not list(recent.the_session(noted(notes, [(LATER, Event(Kind.PROMPT, "2"))]), remembered=False))
 
 
 def log_of(name, lines=300):

@@ -49,4 +49,5 @@ NIGHTS = [
     Night("answer-opencode", ("opencode", "codex"), (KILL,), decision=ANSWER),
     Night("plan", ("claude", "codex"), (KILL,), decision=PLAN),
     Night("goal", ("codex", "claude"), (KILL,), decision=GOAL),
+    Night("queue", ("claude", "codex"), (KILL,), queue=True),
 ]

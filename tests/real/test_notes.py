@@ -1,16 +1,23 @@
 """Session notes from the makers' own programs under `run`, with no hook installed, after a SIGKILL."""
 
+import os
 import subprocess
+import sys
 import time
+from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
 
+from marvin_watch import Marvin
 from marvin_watch.base.times import SECOND
 from tests.hooks.sessions import lease
-from tests.real.clis import full_context, usage_limit
+from tests.real.clis import full_context, question, trust, usage_limit
 from tests.real.model import Call, Run, Say, has_tools
-from tests.real.terminal import family, kill
+from tests.real.terminal import Terminal, family, kill
+from tests.real.test_waiting import ASKS_FOR_SHELL, ESCAPE, needing_permission
+from tests.real.test_waiting import COMMANDS as IN_A_TERMINAL
 from tests.support.site import MARVIN_WATCH, wait_for
 
 TASK = "Port the exporter. Never touch the café's header."
@@ -102,3 +109,60 @@ def test_opencodes_summary_is_noted_and_its_subagent_is_not(agent, site):
     notes = site.json("resume")["session"]
     assert it.model.heard("SUBAGENT REPLY") and "SUBAGENT" not in str(notes)
     assert (notes["summary"], notes["last_reply"], notes["prompts"]) == ("The summary.", "Carried on.", [])
+
+
+SLASH_COMMANDS = {
+    "claude": (".claude/commands/ship.md", "Ship $ARGUMENTS, and keep the changelog."),
+    "gemini": (".gemini/commands/ship.toml", 'prompt = "Ship {{args}}, and keep the changelog."'),
+    "opencode": (".opencode/command/ship.md", "Ship $ARGUMENTS, and keep the changelog."),
+}
+PIXEL = bytes.fromhex(
+    "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
+    "0000000d4944415478da63fccfc0500f000485018084a98c210000000049454e44ae426082"
+)
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("cli", COMMANDS)
+def test_an_answer_a_refusal_an_image_and_a_slash_command_in_a_terminal(agent, site, cli):
+    it, marvin = agent(cli), Marvin.open(site.root)
+    (it.home / "bin/marvin-watch").symlink_to(Path(sys.executable).with_name("marvin-watch"))
+    trust(cli, it.home, site.root)
+    (site.root / "shot.png").write_bytes(PIXEL)
+    if cli in SLASH_COMMANDS:
+        name, text = SLASH_COMMANDS[cli]
+        (site.root / name).parent.mkdir(parents=True)
+        (site.root / name).write_text(text)
+    if cli == "gemini":
+        site.run("hooks", "install", cli)
+    it.model.script = [question(cli, "Which colour?"), needing_permission(cli, "touch never")]
+
+    def asks(words):
+        return (wait := marvin.status().waiting) and words in wait.question
+
+    def says(line):
+        it.model.script = [Say(f"Seen: {line}")]
+        terminal.enter(line)
+        terminal.until(lambda: not it.model.script)
+
+    argv = ["marvin-watch", "run", "--", *IN_A_TERMINAL[cli]]
+    with closing(Terminal(argv, it.env | ASKS_FOR_SHELL, site.root)) as terminal:
+        terminal.until(lambda: asks("Which colour?"), 120)
+        terminal.press(b"\r", lambda: not it.model.script)
+        terminal.until(lambda: asks("touch never"))
+        terminal.press(ESCAPE, lambda: not asks("touch never"))
+        says("Use mktemp.")
+        terminal.until(lambda: time.monotonic() - terminal.drawn_at > 1.5)
+        os.write(terminal.keys, f"\x1b[200~{site.root}/shot.png\x1b[201~".encode())
+        terminal.drawn_at = time.monotonic()
+        says(" Like this.")
+        if cli in SLASH_COMMANDS:
+            says("/ship v2")
+        says("Good night.")
+
+    answer, refusal, reason, image, *commands, _ = site.json("resume")["session"]["prompts"]
+    assert (answer["kind"], answer["text"]) == ("answer", "Red") and "Blue" in answer["question"]
+    assert refusal["kind"] == "refusal" and "touch never" in refusal["question"] and reason["text"] == "Use mktemp."
+    assert ".png" in image["attached"] and image["asked"] == "Seen: Use mktemp."
+    assert len(commands) == int(cli in SLASH_COMMANDS)
+    assert all("/ship v2" in str(each) and "keep the changelog" in str(each) for each in commands)
