@@ -32,7 +32,7 @@ from marvin_watch.memory.session_notes import (
 
 _FIRST_BYTES, _LAST_BYTES = 2**20, 4 * 2**20
 _PROMPT_CHARS, _REPLY_CHARS, _SUMMARY_CHARS, _TODO_CHARS = 16_000, 3_000, 6_000, 300
-_TODOS_KEPT, _PROMPTS_READ = 60, 300
+_TODOS_KEPT, _PROMPTS_READ, _EXCHANGES_READ = 60, 300, 60
 _REMARKS_KEPT, _REMARKS_ANSWERED, _SCHEDULED_KEPT = 6, 3, 50
 _KINDS = {Kind.PROMPT: PROMPT, Kind.GOAL: GOAL, Kind.ANSWER: ANSWER, Kind.APPROVAL: PLAN, Kind.REFUSAL: REFUSAL}
 _WORDLESS = (Kind.WORK, Kind.TOOL_CALL, Kind.TOOL_RESULT)
@@ -181,8 +181,10 @@ def _in_context(prompts: list[Prompt], earlier: list[Prompt], remarks: list[Rema
     """Each with the agent's words that it answers."""
     spoke = sorted(prompt.at for prompt in (*earlier, *prompts))
     approved = {prompt.at for prompt in prompts if prompt.kind == PLAN}
-    for prompt in prompts:
-        if prompt.kind != PLAN:
+    for place, prompt in enumerate(prompts):
+        if prompt.kind in (PROMPT, GOAL) and 0 < place < len(prompts) - _EXCHANGES_READ:
+            yield prompt  # The notes would have no room for those words, and masking them takes time.
+        elif prompt.kind != PLAN:
             asked = _said_before(prompt.at, spoke, remarks, with_plan=prompt.at not in approved)
             yield prompt._replace(asked=asked)
         elif prompt.text:

@@ -232,7 +232,9 @@ def shortened(prompts: Sequence[Prompt], room: int, cut: Callable[[str, int], st
         trim([at], ("asked",), 300)
     trim(messages, ("text", "attached"), 600)
     trim(older, ("asked",), 0)
-    trim(everything, ("text", "attached", "asked", "question"), 300)
+    trim(everything, ("text", "attached", "question"), 300)
+    trim(everything[:-1], ("asked",), 300)
+    trim(everything[-1:], ("asked",), 1_500)
     return result
 
 
