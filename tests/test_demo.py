@@ -29,7 +29,8 @@ def test_the_demo_shows_every_step_whatever_the_users_set_up_and_leaves_nothing_
     }
     shown = site.run("demo", TMPDIR=str(site.root), COLUMNS="100", **theirs).stdout
     for step in (
-        *("stand-ins", "Claude Code on laptop is gone", f"> {story.CONSTRAINT}", '"export.py" (untracked'),
+        *("stand-ins", "Claude Code on laptop is gone", f"> {story.CHOICE}", '"export.py" (untracked'),
+        *("Not done", "must be a header", "The check passed.", "Trying this out"),
         *("towel;42,00", "all clear", "The work is finished.", "1 commit"),
     ):
         assert step in shown
@@ -40,7 +41,7 @@ def test_the_demo_shows_every_step_whatever_the_users_set_up_and_leaves_nothing_
 def test_after_ctrl_c_it_leaves_nothing_behind_either(tmp_path):
     env = environment(tmp_path, TMPDIR=str(tmp_path), PYTHONUNBUFFERED="1")
     with subprocess.Popen([*MARVIN_WATCH, "demo"], env=env, stdout=subprocess.PIPE, text=True) as demo:
-        next(line for line in demo.stdout if "I will write" in line)
+        next(line for line in demo.stdout if "two ways" in line)
         children = psutil.Process(demo.pid).children(recursive=True)
         demo.send_signal(signal.SIGINT)
         assert demo.wait() == 130

@@ -13,6 +13,7 @@ MARVIN_WATCH = [sys.executable, "-m", "marvin_watch"]
 FIRST, SUCCESSOR = "agent", "night-shift"
 IMITATED = agents.BUILT_IN[0]  # The CLI whose hook calls the first agent makes.
 PROGRAM = "export.py"
+REFUSAL = "refusal.txt"  # In the demo's home folder, for the story to show.
 
 _FIRST_HALF = """\
 from orders import ORDERS
@@ -20,6 +21,12 @@ from orders import ORDERS
 for order in ORDERS:
 """
 _SECOND_HALF = "    print(*order, sep={separator!r})\n"
+_HEADER = 'print("item{separator}price")\n'
+_QUESTION = """\
+The prices have commas in them, so I see two ways:
+1. Separate the columns with ",", and put the prices in quotes.
+2. Separate the columns with ";".
+Which do you want?"""
 
 
 def work_until_killed() -> None:
@@ -31,8 +38,8 @@ def work_until_killed() -> None:
 
     hook("SessionStart", source="startup")
     hook("UserPromptSubmit", prompt=input())
-    hook("Stop", last_assistant_message=(reply := f"I will write {PROGRAM}."))
-    _say(reply)
+    hook("Stop", last_assistant_message=_QUESTION)
+    _say(" ".join(_QUESTION.splitlines()))
     hook("UserPromptSubmit", prompt=input())
     Path(PROGRAM).write_text(_FIRST_HALF, encoding="utf-8")
     hook("PostToolUse", tool_name="Write", tool_input={"file_path": os.path.abspath(PROGRAM)})
@@ -41,22 +48,26 @@ def work_until_killed() -> None:
 
 
 def succeed() -> None:
-    """It knows only what the handoff on standard input tells it."""
+    """It knows only what the handoff on standard input tells it, and what the check says."""
     handoff = sys.stdin.buffer.read().decode()
     _run(*MARVIN_WATCH, "beat")
-    with_git = os.path.isdir(".git")
-    if not (unfinished := re.search(r'Not committed:\n- "(.+?)"' if with_git else r"> I will write (.+)\.", handoff)):
-        sys.exit("The handoff names no unfinished file.")
-    if not (wish := re.search(r'(?m)^> .*with "(.)"', handoff)):
+    choice = re.search(r"(?m)^> go with (\d)", handoff)
+    option = choice and re.search(rf'(?m)^> {choice[1]}\. Separate the columns with "(.)"', handoff)
+    if not option:
         sys.exit("The handoff does not say how to separate the columns.")
-    file, separator = unfinished[1], wish[1]
-    with open(file, "a", encoding="utf-8") as program:
-        program.write(_SECOND_HALF.format(separator=separator))
-    _say(f'I have finished {file}, with "{separator}" between the columns as you asked.')
-    if with_git:
-        _run("git", "add", file)
+    program, separator = Path(PROGRAM), option[1]
+    program.write_text(_FIRST_HALF + _SECOND_HALF.format(separator=separator), encoding="utf-8")
+    done = [*MARVIN_WATCH, "done", "--summary", f"{PROGRAM} prints the orders as CSV."]
+    refusal = subprocess.run(done, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", check=False)
+    if "header" not in refusal.stderr:
+        sys.exit("The check did not ask for a header.")
+    Path.home().joinpath(REFUSAL).write_text(refusal.stderr, encoding="utf-8")
+    program.write_text(_HEADER.format(separator=separator) + program.read_text(encoding="utf-8"), encoding="utf-8")
+    if os.path.isdir(".git"):
+        _run("git", "add", PROGRAM)
         _run("git", "commit", "-m", "Export the orders as CSV")
-    _run(*MARVIN_WATCH, "done", "--summary", f"{file} prints the orders as CSV.")
+    _say(f'I have added the header. {PROGRAM} has "{separator}" between the columns, as you chose.')
+    _run(*done)
 
 
 def _say(words: str) -> None:

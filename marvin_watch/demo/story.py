@@ -1,4 +1,4 @@
-"""The demo: an agent is killed with half an edit, and the real product does the rest."""
+"""The demo: an agent is killed after a decision in chat, and the real product does the rest."""
 
 import json
 import re
@@ -21,16 +21,23 @@ from marvin_watch.successors.run_folder import RunFolder
 
 WATCHER, MACHINE = "watcher", "laptop"
 TASK = "Export the orders as CSV, and commit it."
-CONSTRAINT = 'Separate the columns with ";", because our prices have commas. Good night!'
+CHOICE = "go with 2"
 
 _ACTOR = [sys.executable, "-m", actors.__name__]
 _ORDERS = 'ORDERS = [("tea", "4,50"), ("towel", "42,00")]\n'
-_AS_ASKED = "tea;4,50\ntowel;42,00\n"
+_YOUR_EDIT = 'ORDERS += [("mug", "7,20")]  # Trying this out.\n'
+_CHECK = """\
+import subprocess, sys
+
+if not subprocess.check_output([sys.executable, "-B", "export.py"]).startswith(b"item"):
+    sys.exit("test_export: the first line must be a header.")
+"""
+_AS_ASKED = "item;price\ntea;4,50\ntowel;42,00\nmug;7,20\n"
 _CONFIG = """\
 agent = "{machine}"
 
-[watch]
-settle = "0s"
+[check]
+command = {check}
 
 [alerts]
 urls = {urls}
@@ -57,6 +64,7 @@ def play(console: Console | None = None) -> None:
         night.show_the_handoff()
         night.check_the_work()
         night.show_the_report()
+        night.show_your_edit()
     narrator.say("\nTo watch a real project, run `marvin-watch init` in its folder.", "bold")
 
 
@@ -72,21 +80,24 @@ class _Night:
     def _make_the_project(self) -> None:
         run = self._stage.run
         (self._stage.root / "orders.py").write_text(_ORDERS, encoding="utf-8")
+        (self._stage.root / "test_export.py").write_text(_CHECK, encoding="utf-8")
         if self._with_git:
             run("git", "init", "--template=")
             run("git", "config", "user.name", "Stand-in")
             run("git", "config", "user.email", "stand-in@example.org")
-            run("git", "add", "orders.py")
+            run("git", "add", ".")
             run("git", "commit", "-m", "Keep the orders")
+        (self._stage.root / "orders.py").write_text(_ORDERS + _YOUR_EDIT, encoding="utf-8")
         for name in (MACHINE, SUCCESSOR):
             run(*MARVIN_WATCH, "init", "--agent", name)
         urls, command = toml([self._phone] if self._phone else []), toml([*_ACTOR, SUCCESSOR])
-        config = _CONFIG.format(machine=MACHINE, successor=SUCCESSOR, urls=urls, command=command)
+        check = toml([sys.executable, "test_export.py"])
+        config = _CONFIG.format(machine=MACHINE, successor=SUCCESSOR, urls=urls, command=command, check=check)
         self._home.config.write_text(config, encoding="utf-8")
 
     def give_the_task(self) -> None:
-        self._narrator.chapter("1. In the evening you give your agent a task, and one rule that is only in the chat.")
-        for prompt, reply in ((TASK, "I will write"), (CONSTRAINT, "half written")):
+        self._narrator.chapter("1. In the evening you give your agent a task, and decide one thing in the chat.")
+        for prompt, reply in ((TASK, "two ways"), (CHOICE, "half written")):
             self._narrator.line("you", prompt, "yellow")
             print(prompt, file=self._run.stdin, flush=True)
             self._narrator.line(FIRST, self._stage.hear(FIRST, reply, "the agent's reply"))
@@ -103,27 +114,26 @@ class _Night:
         run = self._event("ended", "the successor's work")["run"]
         self._narrator.chapter("3. marvin-watch starts a successor, which knows only the handoff that it is given.")
         handoff = RunFolder(self._home, run).handoff.read_text(encoding="utf-8")
-        headings = f"Objective|What else the human said|{'Working tree' if self._with_git else 'Last reply'}"
+        headings = "Objective|What else the human said|Working tree"
         sections = re.findall(rf"(?ms)^## (?:{headings}).*?(?=^## )", handoff)
         shown = re.sub(r"\n+", "\n", "".join(sections))
-        self._narrator.box("from the handoff", shown, "cyan", (CONSTRAINT, PROGRAM))
+        self._narrator.box("from the handoff", shown, "cyan", (CHOICE, PROGRAM))
 
     def check_the_work(self) -> None:
         ended, run = self._event("ended", "the successor's work"), self._stage.run
         if not ended.get("finished"):
             why = ended["last_reply"] or ended["text"]
             raise MarvinError(f"The demo failed: the successor did not finish. {why}")
-        self._narrator.chapter(
-            "4. The successor finishes the edit by your rule" + ", and commits it" * self._with_git + "."
-        )
+        self._narrator.chapter("4. The successor says that it is done. Your check disagrees, so it mends the work.")
+        refusal = (self._stage.root.parent / actors.REFUSAL).read_text(encoding="utf-8")
+        said = refusal.replace(sys.executable, "python").strip()
+        self._narrator.box("marvin-watch done", said, "red", ("Not done",))
         self._narrator.line(SUCCESSOR, ended["last_reply"])
         exported = run(sys.executable, "-B", PROGRAM)
         if exported != _AS_ASKED:
             raise MarvinError(f"The demo failed: {PROGRAM} does not print what was asked for.\n{exported}")
         self._narrator.line("it prints", exported)
         if self._with_git:
-            if left := run("git", "status", "--porcelain"):
-                raise MarvinError(f"The demo failed: the work is not committed.\n{left}")
             self._narrator.line("git log -1", run("git", "log", "-1", "--oneline"))
         for words in ("all clear", "finished"):
             self._narrator.line("your phone", self._alert(words)["title"], "green")
@@ -132,6 +142,13 @@ class _Night:
         report = self._stage.run(*MARVIN_WATCH, "report")
         self._narrator.chapter("5. In the morning, one page says what happened.")
         self._narrator.box("marvin-watch report", report, "green", (report.partition("\n")[0],))
+
+    def show_your_edit(self) -> None:
+        left = self._stage.run("git", "status", "--short") if self._with_git else " M orders.py\n"
+        if left != " M orders.py\n" or _YOUR_EDIT not in (self._stage.root / "orders.py").read_text(encoding="utf-8"):
+            raise MarvinError(f"The demo failed: your own edit is not as you left it.\n{left}")
+        self._narrator.chapter("6. The edit that you had not committed is still there, as you left it.")
+        self._narrator.line("orders.py", _YOUR_EDIT)
 
     def _event(self, name: str, step: str) -> Any:
         return json.loads(self._stage.hear(WATCHER, f'"event": "{name}"', step))
