@@ -74,7 +74,9 @@ def changed(project: Project, runs: Sequence[str]) -> Changed:
 
 def _steps_of(store: Store, runs: Sequence[str]) -> list[Step]:
     if runs:
-        return [step for name in sorted({_named(store, run) for run in runs}) if (step := store.step(name))]
+        # Of a task's runs, one that never started has no snapshot.
+        names = store.nights().keys() & runs or {_named(store, run) for run in runs}
+        return [step for name in sorted(names) if (step := store.step(name))]
     nights = {name: night for name, night in store.nights().items() if not is_run_of(name, _UNDO)}
     return [step for step in store.steps_from(_first_of_night(nights)) if not step.undoes]
 
