@@ -305,8 +305,8 @@ class Handoff(_Table):
     )
     share: Switch = Field(
         default=_HANDOFF.share,
-        description="Also put both in the shared folder, for successors on other machines. All who share it can then "
-        "read them.",
+        description="Also put both, and the unpushed commits and changed files, in the shared folder for successors on "
+        "other machines. All who share it can then read them.",
     )
 
 

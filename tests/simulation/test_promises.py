@@ -6,7 +6,7 @@ from marvin_watch.arbiter import claims
 from marvin_watch.base import hours
 from marvin_watch.memory import situation
 from marvin_watch.memory.pages import Page
-from marvin_watch.policy import budget, incidents, launching, notices, spending
+from marvin_watch.policy import incidents, launching, notices, spending
 from tests.simulation.referee import Tally
 from tests.simulation.story import tell
 
@@ -44,9 +44,9 @@ BROKEN_RULES = {
     "a rival goes unseen": (2, 13, situation, "_as_rival", lambda *_: None),
     "an untrusted page is shown": (3, 27, Page, "brief", property(lambda page: page.verified)),
     "words count as progress": (4, 11, launching, "_carries_on", lambda *_: True),
-    "there is no budget": (4, 0, budget, "budget_frees_at", lambda *_: 0),
+    "there is no budget": (4, 0, spending, "launches_free_at", lambda *_: 0),
     "a run is left to spend on": (4, 64, spending, "caps_reached", lambda *_: []),
-    "what was not reported counts as nothing": (4, 1, spending, "_with_unreported", lambda bill, *_: bill),
+    "what was not reported counts as nothing": (4, 1, spending, "_with_unreported", lambda _plan, bill, _usage: bill),
     "every hour will do": (4, 2, hours, "parse_hours", lambda _: (0, 24 * 60)),
 }
 

@@ -1,15 +1,22 @@
 """One user's budget, shared by the real watchers of several projects."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 
+from marvin_watch.base.times import HOUR
+from marvin_watch.policy.budget import Bill
+from marvin_watch.project.settings import Settings
+from marvin_watch.state.budget_store import BudgetStore
 from marvin_watch.system.files import locked
+from tests.hooks.sessions import Session
+from tests.project.test_worktrees import add_worktree, in_git
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
-from tests.support.watcher import AT_ONCE, died_long_ago
+from tests.support.watcher import AT_ONCE, budget_of, died_long_ago
 
 CLAUDE = """
 import pathlib, subprocess, sys, time
@@ -103,3 +110,35 @@ def test_a_damaged_budget_holds_up_launches_and_is_not_written_over(projects, wa
     assert file.read_text() == "{" and not watcher.events("launch")
     file.unlink()
     watcher.wait("confirmed")
+
+
+def test_one_limit_that_stops_three_worktrees_brings_one_alert_and_each_gets_its_successor(projects, watch):
+    (site,) = projects(1)
+    trees = [in_git(site), add_worktree(site, "../second"), add_worktree(site, "../third")]
+    with ExitStack() as stack:
+        holders = [Session(tree, "claude", {"ANTHROPIC_API_KEY": "dummy"}) for tree in trees]
+        for holder in holders:
+            stack.callback(holder.kill)
+            holder.run("marvin-watch brief --next Review")
+        watcher = watch(site)
+        watcher.wait("state", times=3, state="alive")
+        for holder in holders:
+            holder.hit_limit(resets_in=7200)
+            holder.hook("StopFailure-rate_limit")
+        watcher.wait("state", times=3, cause="usage-limit")
+
+    trees[2].run("wake")
+    watcher.wait("confirmed", times=3)
+    watcher.wait("alert", kind="all-clear")
+    assert [alert["kind"] for alert in watcher.events("alert")] == ["gone", "all-clear"]
+    assert sorted(allowed(trees).values()) == [20, 40, 40]
+
+
+def test_a_clock_that_is_set_is_made_up_for_once_however_many_watchers_see_it(projects):
+    sites = projects(2)
+    first, second = (BudgetStore(site.project.home, Settings()) for site in sites)
+    with first.locked() as budget:
+        first.save(budget.with_bill(Bill(first.place, "run", launched=100 * HOUR)), 100 * HOUR)
+    for budgets in (first, second):
+        budgets.follow_clock(step=5 * HOUR, now=105 * HOUR, uptime=HOUR)
+    assert [bill.launched for bill in budget_of(sites[1]).bills] == [105 * HOUR]
