@@ -227,6 +227,8 @@ def _receive(survey: Survey, record: _Record) -> Arrival:
             f"{sent} is in your working folder, a new worktree on the branch {as_data(branch)}: its unpushed commits, "
             "and its uncommitted changes, which may be half done. Carry on there. Files that git ignores are not there."
         )
+        if not record.ended:
+            lines.append(f"It was sent while {name} was still at work, so its very last changes may be missing.")
         if parcel.left:
             lines.append(f"These stayed behind, as secrets, too large or in a submodule: {as_data(parcel.left, 500)}.")
         return Arrival(there / project.root.relative_to(top), "\n".join(lines))
