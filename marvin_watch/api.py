@@ -24,7 +24,7 @@ from marvin_watch.memory.terms import new_token, own_token
 from marvin_watch.memory.writer import MAX_NOTE_CHARS, PageSavedAside, Writer, keep_unsaved, writing
 from marvin_watch.project.config import agent_name, positive_duration
 from marvin_watch.project.home import FORMAT_VERSION, Home
-from marvin_watch.project.locate import Project, bare_channel, home_at, open_project, project_root
+from marvin_watch.project.locate import Project, all_roots, bare_channel, home_at, open_project, project_root
 
 if TYPE_CHECKING:
     from marvin_watch.channel.fleet import Progress
@@ -85,6 +85,11 @@ class Marvin:
         return cls(lambda: open_project(root), home_at(root), agent and _checked("agent", agent_name, agent))
 
     @classmethod
+    def all(cls) -> list[Self]:
+        """Each of the user's projects, and each of their worktrees that has a lease."""
+        return [cls.open(root) for root in all_roots()]
+
+    @classmethod
     def open_channel(cls, folder: str | os.PathLike[str]) -> Self:
         """A channel with no project, to read only."""
         project = bare_channel(os.fspath(folder))
@@ -103,6 +108,7 @@ class Marvin:
         pass_env: Sequence[str] = (),
         hooks: bool = False,
         service: bool = False,
+        watch: bool = False,
         check: Sequence[str] = (),
     ) -> tuple[str, ...]:
         """Asks nothing and sends nothing. Returns what it did, in sentences."""
@@ -116,15 +122,46 @@ class Marvin:
             root_for(os.fspath(folder) if folder else None),
             agent and _checked("agent", agent_name, agent),
             real_path(os.fspath(channel)) if channel else None,
-            Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks, service, tuple(check)),
+            Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks, service, tuple(check), watch),
         )
         return (*plan.carry_out().done, *plan.install_service())
 
+    @staticmethod
+    def init_user(
+        *,
+        notify: Sequence[str] = (),
+        successors: Sequence[str] = (),
+        access: str | None = None,
+        pass_env: Sequence[str] = (),
+        hooks: bool = False,
+    ) -> tuple[str, ...]:
+        """As `init`, for the defaults of all the user's projects."""
+        from marvin_watch.init.plan import UserPlan
+        from marvin_watch.init.wishes import Wishes
+
+        if any(isinstance(each, str) for each in (notify, successors, pass_env)):
+            raise UsageError("notify, successors and pass_env: give a list, not one text.")
+        return UserPlan(Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks)).carry_out()
+
     def start_watcher(self) -> "Watching":
-        """One that outlives this process, if none runs."""
+        """One that outlives this process, if none runs. From now on `run` and the hooks keep one there."""
+        from marvin_watch.service.installation import want_watcher
         from marvin_watch.watcher.background import start_watcher
 
-        return start_watcher(self._signing()[0])
+        project = self._signing()[0]
+        watching = start_watcher(project)
+        want_watcher(project.home.main)
+        return watching
+
+    def stop_watcher(self) -> bool:
+        """For good. False if none was running."""
+        from marvin_watch.service.installation import is_installed
+        from marvin_watch.watcher.background import stop_watcher
+
+        project = self._signing()[0]
+        if is_installed(project.home.main):
+            raise MarvinError("The watcher is a service, and would come back.", "Run `marvin-watch service uninstall`.")
+        return stop_watcher(project)
 
     def take(self, note: str = "", force: bool = False) -> Held:
         note = _checked("note", _note, note)

@@ -81,6 +81,8 @@ class _Hooks(HookDialect):
     events = {**HookDialect.events, "PostToolUseFailure": HookEvent.AFTER_TOOL, "StopFailure": HookEvent.FAILURE}
     after_install = "Start Claude Code afresh to load them."
     project_variable = "CLAUDE_PROJECT_DIR"
+    off_switch = "disableAllHooks"
+    worktree_flags = ("-w", "--worktree")
     question_tool = "AskUserQuestion"
     edit_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
     call_fields = (*HookDialect.call_fields, "duration_ms", "error", "is_interrupt")
@@ -153,8 +155,11 @@ class _Claude(AgentCli):
         *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
     )
     model_variable = "ANTHROPIC_MODEL"
-    instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
-    new_instruction_file = "CLAUDE.md"  # Older releases do not read AGENTS.md.
+    sign_in_signs = (
+        (".credentials.json", "accessToken"),
+        *((file, sign) for file in (".claude.json", "../.claude.json") for sign in ("oauthAccount", "primaryApiKey")),
+        *(("settings.json", sign) for sign in ("apiKeyHelper", "ANTHROPIC_A", "CLAUDE_CODE_USE_")),
+    )
     project_settings = (*_PROJECT_SETTINGS, ".mcp.json")
     transcripts = "projects/*/{id}.jsonl"
     reports = ("dollars", "tokens", "allowance")

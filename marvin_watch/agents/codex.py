@@ -130,7 +130,7 @@ class _Codex(AgentCli):
     id_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     home_variables = ("CODEX_HOME",)
     account_variables = ("CODEX_API_KEY",)
-    instruction_files = ("AGENTS.override.md", "AGENTS.md")
+    sign_in_signs = (("auth.json", ""), ("config.toml", "model_provider"), ("config.toml", "auth_credentials_store"))
     project_settings = (".codex/hooks.json", ".codex/config.toml", ".codex/rules")
     transcripts = "sessions/*/*/*/rollout-*{id}.jsonl"
     reports = ("tokens", "allowance")

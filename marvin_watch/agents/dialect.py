@@ -75,6 +75,8 @@ class HookDialect:
     }
     after_install = "Start it afresh to load them."
     project_variable: str | None = None  # Names the folder that the session started in.
+    off_switch = ""  # A key of its settings that switches all hooks off.
+    worktree_flags: tuple[str, ...] = ()  # With one of these, its session begins in a worktree that it makes.
     awaits_end = True  # Its process outlives the hook for the end of its session.
     silent_at_limit = False  # No hook fires then, so the watcher follows the transcript.
     reply_key = "last_assistant_message"

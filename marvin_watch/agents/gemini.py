@@ -126,7 +126,7 @@ class _Gemini(AgentCli):
     home_variables = ("GEMINI_CLI_HOME",)
     account_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT")
     model_variable = "GEMINI_MODEL"
-    instruction_files, new_instruction_file = ("GEMINI.md",), "GEMINI.md"
+    sign_in_signs = (("oauth_creds.json", ""), ("settings.json", "oauth-personal"), (".env", "API_KEY"))
     project_settings = (_PROJECT_SETTINGS, ".gemini/policies")
     transcripts = "tmp/*/chats/session-*-{id:.8}.jsonl"
     reports = ("tokens",)

@@ -86,8 +86,8 @@ class AgentCli:
     account_variables: tuple[str, ...] = ()  # Whatever, beside its folder, decides whose allowance it spends.
     model_variable: str = ""
     install_folders: tuple[str, ...] = ()  # Where its installer puts it, if that is not a usual place.
-    instruction_files: tuple[str, ...] = ("AGENTS.md",)  # It reads the first of them that a project has.
-    new_instruction_file = "AGENTS.md"  # For a project with none of them.
+    # Files in its `sign_in_folder`, each with a word that shows a login. With none, that cannot be seen.
+    sign_in_signs: tuple[tuple[str, str], ...] = ()
     project_settings: tuple[str, ...] = ()  # A project's files that set its limits, or name programs that it runs.
     transcripts = ""  # A glob pattern in its config folder, with `{id}` for the session's.
     reports: tuple[str, ...] = ()  # Which of "dollars", "tokens" and "allowance" its `usage_events` give.

@@ -82,7 +82,7 @@ class _Opencode(AgentCli):
     account_variables = ("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY")
     reports = ("dollars", "tokens")
     api_keys = ("OPENCODE_API_KEY",)
-    instruction_files = ("AGENTS.md", "CLAUDE.md")
+    sign_in_signs = (("auth.json", '"type"'),)
     project_settings = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
     install_folders = ("~/.opencode/bin",)
 

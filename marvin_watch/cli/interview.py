@@ -7,14 +7,15 @@ from typing import TypeVar
 
 from marvin_watch import agents
 from marvin_watch.agents.endpoints import keys_in_shell
+from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import Access
 from marvin_watch.base.text import plain
 from marvin_watch.cli.views.screen import Cell, print_line
 from marvin_watch.doctor.access import has_fleet
 from marvin_watch.init.config_edit import MAY
 from marvin_watch.init.ntfy import PUBLIC_SERVER, Topic, new_topic
-from marvin_watch.init.plan import fault_in, hooked_clis, lacks_hooks
-from marvin_watch.init.wishes import Wishes, installed_clis, own_test_command
+from marvin_watch.init.plan import fault_in, hooks_to_install
+from marvin_watch.init.wishes import Wishes, installed_clis, is_signed_in, own_test_command
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state.lock import is_watched
@@ -28,35 +29,36 @@ _WHAT_NTFY_LEARNS = (
 )
 
 
-def interview(project: Project, settings: Settings, wishes: Wishes) -> tuple[Wishes, Topic | None]:
-    """The wishes made whole, and the topic if one was made."""
+def interview(project: Project | None, settings: Settings, wishes: Wishes) -> tuple[Wishes, Topic | None]:
+    """The wishes made whole, and the topic if one was made. With no project, they are for all of the user's."""
     found, topic = installed_clis(), None
-    say(f"Setting up {project.root}. Nothing changes until you have seen the list and said yes.")
+    subject = project.root if project else "the defaults for all your projects"
+    say(f"Setting up {subject}. Nothing changes until you have seen the list and said yes.")
     titles = ", ".join(cli.title for cli in found)
     say(f"Found on the PATH: {titles}." if found else f"None of {', '.join(agents.BUILT_IN)} is on the PATH.")
     if not wishes.notify and not settings.alerts.urls:
         url, topic = _alerts()
         wishes = wishes._replace(notify=(url,) if url else ())
     if not wishes.successors and not settings.successor and found:
-        wishes = wishes._replace(successors=_successors([cli.name for cli in found]))
+        wishes = wishes._replace(successors=_successors(found, is_told=bool(wishes.notify or settings.alerts.urls)))
     known = {name for each in settings.successor for name in (each.name, each.preset)}
     if new := [name for name in wishes.successors if name not in known]:  # The others' rights change only by a flag.
         access = wishes.access or _access(project)
         answers = {name: Wishes(access=access, pass_env=wishes.pass_env or _keys(name)) for name in new}
         wishes = wishes._replace(answers=answers)
-    if wishes.check is None and not settings.check.command:  # It is proposed in the list of changes.
+    if project and wishes.check is None and not settings.check.command:  # It is proposed in the list of changes.
         wishes = wishes._replace(check=own_test_command(project.root))
-    if not wishes.hooks and lacks_hooks(hooked_clis(wishes.successors), project.root):
+    if not wishes.hooks and hooks_to_install(wishes.successors):
         heading("Hooks")
         say(
-            "Hooks let marvin-watch follow an agent however you start it, and a few lines in its instructions ask it "
-            "to keep notes for a successor. Both go into files in this folder."
+            "Hooks let marvin-watch follow an agent however you start it. They go into your own settings of each CLI, "
+            "and do nothing outside the projects that you have set up."
         )
-        wishes = wishes._replace(hooks=confirm("Add the hooks and the lines?", True))
-    if not wishes.service and not is_watched(project.home):
+        wishes = wishes._replace(hooks=confirm("Add the hooks?", True))
+    if project and not wishes.service and not is_watched(project.home):
         heading("The watcher")
-        say("`marvin-watch run --watch` starts the watcher when you need it. A service also starts it after a reboot.")
-        wishes = wishes._replace(service=confirm("Install it as a service?", False))
+        say("Your agent's hooks, and `run`, start the watcher when it is missing. A service starts it at each boot.")
+        wishes = wishes._replace(service=confirm("Install it as a service?", False), watch=True)
     return wishes, topic
 
 
@@ -92,13 +94,15 @@ def _url(answer: str) -> str:
     return answer
 
 
-def _successors(found: list[str]) -> tuple[str, ...]:
+def _successors(clis: list[AgentCli], *, is_told: bool) -> tuple[str, ...]:
+    found, ready = [cli.name for cli in clis], [cli.name for cli in clis if is_signed_in(cli)]
+
     def read(answer: str) -> tuple[str, ...]:
         names = tuple(dict.fromkeys(answer.lower().replace(",", " ").split()))
         if names in (("none",), ("no",), ("n",)):
             return ()
         if names in (("yes",), ("y",)):
-            return tuple(found)
+            return tuple(ready or found)
         if not names or not all(map(agents.find, names)):
             raise ValueError(f"Type one or more of {', '.join(found)}, or none")
         return names
@@ -108,10 +112,15 @@ def _successors(found: list[str]) -> tuple[str, ...]:
         "A successor is an agent that marvin-watch starts, with nobody watching, when yours dies or hits a limit. "
         "It spends your allowance or your money. They are tried in order, so a second CLI carries on at a limit."
     )
-    return ask("Which may be started? Give their names, or none.", " ".join(found), read)
+    if others := [name for name in found if name not in ready]:
+        say(f"No login was found for {', '.join(others)}. Name one only if you know that it can work.")
+    if not is_told:
+        say("Alerts go nowhere, so nobody would hear of a successor or of what it spends.")
+    usual = " ".join(ready) if ready and is_told else "none"
+    return ask("Which may be started? Give their names, or none.", usual, read)
 
 
-def _access(project: Project) -> str:
+def _access(project: Project | None) -> str:
     def read(answer: str) -> str:
         if answer.lower() not in list(Access):
             raise ValueError(f"Type one of {', '.join(Access)}")
@@ -120,7 +129,8 @@ def _access(project: Project) -> str:
     for level, may in MAY.items():
         print(f"  {level:<11}  {may}")
     say("At `work` its commands can do all that you can, unless its CLI has a sandbox. `doctor` says which have one.")
-    return ask("What may a successor do?", (Access.ORCHESTRATE if has_fleet(project) else Access.WORK).value, read)
+    usual = Access.ORCHESTRATE if project and has_fleet(project) else Access.WORK
+    return ask("What may a successor do?", usual.value, read)
 
 
 def _keys(successor: str) -> tuple[str, ...]:

@@ -6,9 +6,10 @@ from datetime import timedelta
 from typing import TypeVar
 
 from marvin_watch.api import Marvin
+from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.times import SECOND, parse_duration
 from marvin_watch.project.config import agent_name, positive_duration
-from marvin_watch.project.locate import Project, bare_channel, find_project
+from marvin_watch.project.locate import Project, all_roots, bare_channel, find_project
 
 T = TypeVar("T")
 
@@ -50,6 +51,18 @@ def add_since(parser: ArgumentParser) -> None:
         default="24h",
         help="how far to look back, such as 12h or 7d (default %(default)s)",
     )
+
+
+def add_all(parser: ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="all your projects on this machine, and their worktrees")
+
+
+def all_folders(args: Namespace) -> list[str]:
+    if args.folder or getattr(args, "folders", None) or getattr(args, "channel", None):
+        raise UsageError("--all means every project. Name none with it.")
+    if not (roots := all_roots()):
+        raise MarvinError("You have no project on this machine.", "Run `marvin-watch init` in a repository.")
+    return [str(root) for root in roots]
 
 
 def add_json(parser: ArgumentParser) -> None:

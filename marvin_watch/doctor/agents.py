@@ -124,7 +124,9 @@ def check_hooks(root: Path) -> Iterator[Finding]:
         program = (install.installed_command(file) or [""])[0]
         user = "" if file == install.project_file(cli, root) else " --user"
         remedy = f"marvin-watch hooks install {cli}{user}"
-        if not native.find_program(program, os.environ):
+        if off := install.switched_off_in(cli, root, os.environ):
+            yield fault(f"{cli}: {install.off_words(cli, off)}", "Take that key out, and start it afresh.")
+        elif not native.find_program(program, os.environ):
             yield fault(f"{cli}: {file} runs {program}, which is gone.", remedy)
         elif missing := install.missing_events(cli, file):
             lost = "so a wait for you, or other news of the session, may pass for silence"

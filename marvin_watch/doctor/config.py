@@ -9,7 +9,7 @@ from typing import Any
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.doctor.finding import Finding, fault_from, ok, warning
-from marvin_watch.project.config import LeaseRules, agent_name, saved_layers
+from marvin_watch.project.config import LeaseRules, NotSetUp, agent_name, saved_layers
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.in_force import config_to_report, other_variables
 from marvin_watch.project.locate import Project, open_project
@@ -22,6 +22,8 @@ def check_config(root: Path) -> Iterator[Finding]:
     file, doubts = project.home.config, settings.doubts()
     if project.config_fault:
         yield fault_from(project.config_fault)
+        if isinstance(project.config_fault, NotSetUp):
+            return
         yield warning("The last good config stays in force.", f"You can read it in {project.home.last_good_config}.")
         return
     if difference := other_variables(project.home):

@@ -7,6 +7,7 @@ from marvin_watch.base.text import count
 from marvin_watch.base.times import MINUTE, format_duration
 from marvin_watch.doctor.finding import Finding, fault, ok, warning
 from marvin_watch.project.home import Home
+from marvin_watch.project.presence import flaw_of_watcher, is_wanted
 from marvin_watch.state import store
 from marvin_watch.state.lock import is_watched
 from marvin_watch.system import awake
@@ -15,8 +16,18 @@ _OVERDUE_AFTER = MINUTE
 
 
 def check_watcher(home: Home, now: int) -> Iterator[Finding]:
-    if is_watched(home):
+    if flaw := flaw_of_watcher(home):
+        yield fault(
+            f"The watcher cannot be relied on: {flaw}.", "`marvin-watch run --watch` replaces it, or restart it."
+        )
+    elif is_watched(home):
         yield ok("A watcher is running.")
+    elif is_wanted(home) and home.starting_watcher.exists():
+        yield fault("A hook has started a watcher, which has not come up.", f"Its log is {home.watcher_log}.")
+    elif is_wanted(home):
+        yield warning(
+            "No watcher is running now.", "Your agent's next hook starts one, and so does `marvin-watch run`."
+        )
     else:
         remedy = "Start your agent with `marvin-watch run --watch`, or run `marvin-watch service install`."
         yield warning("No watcher is running on this machine, so it will not notice a death.", remedy)

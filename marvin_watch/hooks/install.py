@@ -13,8 +13,10 @@ from typing import Any
 
 from marvin_watch import agents
 from marvin_watch.agents.dialect import HookDialect
+from marvin_watch.agents.interface import Invocation
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
+from marvin_watch.hooks.gate import PROJECT, RUN, RUN_VARIABLE, USER
 from marvin_watch.system import native
 from marvin_watch.system.editing import rewrite
 from marvin_watch.system.files import read_regular, remove_file
@@ -41,11 +43,56 @@ def user_file(cli: str) -> Path:
     return agents.named(cli).config_folder(os.environ) / name
 
 
-def hook_command(cli: str | None = None) -> str:
-    """By its full path, because an agent's PATH need not be this shell's."""
+def origin_of(cli: str, file: Path) -> str:
+    return USER if file == user_file(cli) else PROJECT
+
+
+def hook_command(cli: str | None = None, origin: str = "") -> str:
+    """By its full path, because an agent's PATH need not be this shell's.
+
+    A project's file goes to teammates. It names no path if it can do without, and is silent where we are missing.
+    """
     script = native.find_program("marvin-watch", {"PATH": sysconfig.get_path("scripts")})
     words = [script] if script else [sys.executable, "-P", "-m", "marvin_watch"]
-    return " ".join([native.shell_word(words[0]), *words[1:], "hook", *(["--cli", cli] if cli else [])])
+    if origin == PROJECT and native.find_program("marvin-watch", os.environ):
+        words = ["marvin-watch"]
+    program = native.shell_word(words[0])
+    flags = [*(["--cli", cli] if cli else []), *(["--from", origin] if origin else [])]
+    command = " ".join([program, *words[1:], "hook", *flags])
+    return f"! command -v {program} >/dev/null || {command}" if origin == PROJECT and os.name == "posix" else command
+
+
+def is_outranked(cli: str, origin: str, began_in: str) -> bool:
+    """The user's hook acts before a project's. One that an earlier release installed cannot give way, so both do."""
+    with suppress(MarvinError, OSError, ValueError):
+        own = project_file(cli, Path(began_in).absolute())
+        other = user_file(cli) if origin == PROJECT else own
+        command = installed_command(other)
+        if command and own != user_file(cli) and (origin == PROJECT or "--from" not in command):
+            return _fires(cli, other, (), os.environ)
+    return False
+
+
+def switched_off_in(cli: str, root: Path, env: Mapping[str, str]) -> Path | None:
+    """The settings file that switches all of this CLI's hooks off. The first that has the key decides."""
+    found, key = agents.named(cli), dialect(cli).off_switch
+    files = [*(root / name for name in reversed(found.project_settings)), found.config_folder(env) / dialect(cli).file]
+    for file in files if key else ():
+        with suppress(MarvinError, OSError):
+            if key in (settings := _read(file)[0]):
+                return file if settings[key] is True else None
+    return None
+
+
+def off_words(cli: str, file: Path) -> str:
+    lost = "a successor would not be told your task, and a limit is noticed late"
+    return f"`{dialect(cli).off_switch}` in {file} switches our hooks off, so {lost}."
+
+
+def _fires(cli: str, file: Path, argv: Sequence[str], env: Mapping[str, str]) -> bool:
+    command = installed_command(file)
+    is_there = command is not None and native.find_program(command[0], env) is not None
+    return is_there and dialect(cli).is_trusted(file, argv, agents.named(cli).config_folder(env))
 
 
 def installed(cli: str, root: Path) -> Path | None:
@@ -57,7 +104,7 @@ def installed_command(file: Path) -> list[str] | None:
     """The words of our command as this file has it. None too if the file cannot be read."""
     with suppress(MarvinError, OSError):
         groups = (group for groups in _read(file)[0].get("hooks", {}).values() for group in _listed(groups))
-        return next((shlex.split(handler["command"]) for group in groups for handler in _ours_in(group)), None)
+        return next((_words(handler["command"]) for group in groups for handler in _ours_in(group)), None)
     return None
 
 
@@ -67,14 +114,14 @@ def missing_events(cli: str, file: Path) -> list[str]:
     return [event for event in dialect(cli).events if not any(map(_ours_in, _listed(hooks.get(event))))]
 
 
-def entries(cli: str) -> dict[str, Json]:
+def entries(cli: str, origin: str = "") -> dict[str, Json]:
     """Our group of handlers for each event."""
-    return {event: dialect(cli).entry(event, hook_command(cli)) for event in dialect(cli).events}
+    return {event: dialect(cli).entry(event, hook_command(cli, origin)) for event in dialect(cli).events}
 
 
 def install(cli: str, file: Path) -> bool:
     """False if there was nothing to change."""
-    return _rewrite(file, entries(cli))
+    return _rewrite(file, entries(cli, origin_of(cli, file)))
 
 
 def uninstall(file: Path) -> bool:
@@ -84,7 +131,7 @@ def uninstall(file: Path) -> bool:
 def would_change(cli: str, file: Path) -> bool:
     """Raises what `install` would."""
     before = _read(file)[0].get("hooks", {})
-    return bool(_with_ours(file, before, entries(cli)) != before)
+    return bool(_with_ours(file, before, entries(cli, origin_of(cli, file))) != before)
 
 
 def _with_ours(file: Path, before: Json, wanted: dict[str, Json]) -> Json:
@@ -141,12 +188,21 @@ def _ours_in(group: object) -> list[Json]:
 
 def _is_ours(command: object) -> bool:
     with suppress(ValueError):
-        match shlex.split(command) if isinstance(command, str) else []:
+        words = _words(command) if isinstance(command, str) else []
+        match words[:-2] if words[-2:-1] == ["--from"] else words:
             case [program, "hook"] | [program, "hook", "--cli", _]:
                 return PureWindowsPath(program).name.lower() in ("marvin-watch", "marvin-watch.exe")
             case [_, "-P", "-m", "marvin_watch", "hook"] | [_, "-P", "-m", "marvin_watch", "hook", "--cli", _]:
                 return True
     return False
+
+
+def _words(command: str) -> list[str]:
+    """Without the test for the program, which a project's file has."""
+    match shlex.split(command):
+        case ["!", "command", "-v", _, ">/dev/null", "||", *words] | [*words]:
+            return words
+    return []
 
 
 def _listed(value: object) -> list[Any]:
@@ -202,10 +258,19 @@ def with_our_hooks(argv: Sequence[str], env: Mapping[str, str], cwd: Path, folde
     cli = agents.named(name) if name else None
     if not cli or not cli.hooks:
         return list(argv)
-    hooks = cli.hooks
-    config_folder = cli.config_folder(env)
-    for file in (project_file(cli.name, cwd), config_folder / hooks.file):
-        command = installed_command(file)
-        if command and native.find_program(command[0], env) and hooks.is_trusted(file, argv, config_folder):
-            return list(argv)  # They would fire twice.
-    return [argv[0], *hooks.flags(entries(cli.name), argv, folder), *argv[1:]]
+    files = (project_file(cli.name, cwd), cli.config_folder(env) / cli.hooks.file)
+    if any(_fires(cli.name, file, argv, env) for file in files):
+        return list(argv)  # They would fire twice.
+    return [argv[0], *cli.hooks.flags(entries(cli.name), argv, folder), *argv[1:]]
+
+
+def with_lasting_hooks(argv: Sequence[str], env: Mapping[str, str], cwd: Path, folder: Path) -> Invocation:
+    """For `run`. Hooks in the working tree go with a stash or a checkout, so it brings its own, and those give way."""
+    env = {name: value for name, value in env.items() if name != RUN_VARIABLE}
+    name = agents.vendor_of(argv)
+    cli = agents.named(name) if name else None
+    if cli and cli.hooks and _fires(cli.name, project_file(cli.name, cwd), argv, env):
+        flags = cli.hooks.flags(entries(cli.name, RUN), argv, folder)
+        if flags:
+            return Invocation([argv[0], *flags, *argv[1:]], env | {RUN_VARIABLE: cli.name})
+    return Invocation(with_our_hooks(argv, env, cwd, folder), env)

@@ -22,6 +22,7 @@ from marvin_watch.hooks import fast
 from marvin_watch.hooks.respond import is_idle, look, project_of
 from marvin_watch.memory.terms import own_token
 from marvin_watch.project.locate import Project
+from marvin_watch.project.presence import look_for_pass
 from marvin_watch.system.files import entries, remove_file, write_atomic
 
 _LONGEST = MINUTE
@@ -50,6 +51,7 @@ def _issue(payload: Payload, record: Record, cli: str | None) -> None:
     with traced(inputs):
         if not (project := project_of(payload)) or not project.home.exists():
             return
+        look_for_pass(project.home)
         inputs.dated = project.channel
         moments = TOOL_EVENTS if payload.moment in TOOL_EVENTS else (payload.moment,)
         names = {name: moment for name, moment in dialect.events.items() if moment in moments}

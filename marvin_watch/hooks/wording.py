@@ -6,7 +6,10 @@ from marvin_watch.hooks.lease_view import LeaseView
 
 FREE = (
     "marvin-watch: nobody holds Marvin, so no agent is in charge of this project. Only if you were asked to "
-    "orchestrate, run `marvin-watch take`, then `marvin-watch resume` for the handoff."
+    "orchestrate, run `marvin-watch take`, then `marvin-watch resume` for the handoff. From then on, after each step, "
+    'order or decision, run `marvin-watch brief --in-flight "..." --next "..."`, since you can die without warning. '
+    "Exit code 3 means that someone else is in charge: stop issuing orders. When all is finished, run "
+    '`marvin-watch done --summary "..."`.'
 )
 NOT_FOLLOWED = (
     "marvin-watch: another session holds Marvin, which puts it in charge of this project. Only if the human asks "

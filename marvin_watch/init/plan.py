@@ -9,22 +9,22 @@ from marvin_watch import agents
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.hooks import install
-from marvin_watch.init import instructions
 from marvin_watch.init.config_edit import edited
 from marvin_watch.init.wishes import Wishes, installed_clis
-from marvin_watch.project.config import content_of, refuse_blank
-from marvin_watch.project.config_text import with_secrets_apart
-from marvin_watch.project.home import Home
+from marvin_watch.project.config import Layer, content_of, refuse_blank
+from marvin_watch.project.config_text import example, with_secrets_apart
+from marvin_watch.project.home import Home, user_config_file, user_state_for
 from marvin_watch.project.in_force import config_to_report
-from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, starting_folder
-from marvin_watch.project.repository import top_of
-from marvin_watch.project.settings import load_settings
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_main_root, starting_folder
+from marvin_watch.project.presence import is_wanted
+from marvin_watch.project.repository import main_checkout, top_of
+from marvin_watch.project.settings import Settings, load_settings, settings_from
 from marvin_watch.project.setup import Foundation, foundation_of, set_up
 from marvin_watch.service import installation
 from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
 from marvin_watch.service.spec import service_for
 from marvin_watch.system.editing import rewrite, signals_deferred
-from marvin_watch.system.files import write_atomic
+from marvin_watch.system.files import make_folder, write_atomic
 
 
 class Outcome(NamedTuple):
@@ -43,19 +43,18 @@ class Plan:
         self._given, self.wishes = (root, agent, channel), wishes.checked()
         self._foundation = foundation_of(root, agent, channel)
         self.project = self._foundation.project
-        for number, url in enumerate(self.wishes.notify, 1):
-            if why := fault_in(url):
-                raise UsageError(f"Alert address #{number}: {why}. One looks like this: ntfys://ntfy.example.org/topic")
+        _check_urls(self.wishes.notify)
         self._config_changes = self._config(self._foundation).changes
-        clis = hooked_clis(self.wishes.successors) if wishes.hooks else []
-        self._hooks = {cli.name: file for cli in clis if (file := _hooks_to_install(cli, root))}
-        self._lines = _files_without_lines(clis, root) if wishes.hooks else []
-        for file in (*self._hooks.values(), *self._lines):
+        self._hooks = hooks_to_install(self.wishes.successors) if wishes.hooks else {}
+        is_first = not self._foundation.was_set_up  # Later, a watcher that was stopped stays so.
+        self._wants_watcher = wishes.watch or wishes.service or (is_first and user_config_file().exists())
+        for file in self._hooks.values():
             _require_writable(file)
         if self._config_changes:
             _require_writable(self.project.home.config)
         if wishes.service:
             service_for(root, os.environ)  # For its refusals.
+        if self._wants_watcher:
             load_settings(self.project.home)
 
     def changes(self) -> Iterator[str]:
@@ -63,9 +62,12 @@ class Plan:
         if self._foundation.is_incomplete:
             yield f"Set up {home.folder}, with a config. Git ignores it"
             yield f"Keep a signing key for {self.project.agent}, and all else that is private, in {home.state}"
+        if self._foundation.finds_a_config:
+            yield f"Use {home.config}, which is there already. It can name commands to run, so read it first"
         yield from self._config_changes
         yield from (f"Add our hooks to {file}" for file in self._hooks.values())
-        yield from (f"Add the lines for the agent to {file}" for file in self._lines)
+        if self._wants_watcher and not is_wanted(home):
+            yield "Let `run` and the hooks start the watcher whenever it is missing"
         if self.wishes.service:
             yield "Install the watcher as a service of your user, and start it"
 
@@ -76,16 +78,11 @@ class Plan:
             done = [f"{step}." for step in made]
             with project.home.lock():
                 config, secrets, changes = self._config(foundation_of(*self._given))
-                saved = _save_config(project.home, config, secrets) if changes else []
-                if saved:
-                    done += [f"Saved in {' and '.join(map(str, saved))}:", *(f"  {change}." for change in changes)]
-                for name, file in self._hooks.items():
-                    if install.install(name, file):
-                        done.append(f"Added the hooks to {file}. {install.dialect(name).after_install}")
-                for file in self._lines:
-                    if text := instructions.with_lines(file):
-                        rewrite(file, text)
-                        done.append(f"Added the lines for the agent to {file}.")
+                saved = _save_config(project.home.config, project.home.secrets, config, secrets) if changes else []
+                done += [*_saved_in_words(saved, changes), *_install_hooks(self._hooks)]
+                if self._wants_watcher and not is_wanted(project.home):
+                    installation.want_watcher(project.home)
+                    done.append("From now on `run` and the hooks start the watcher whenever it is missing.")
         if changes:
             config_to_report(project)  # Makes it the last good one, or waits for a running watcher to take it up.
         return Outcome(project, tuple(done))
@@ -106,25 +103,75 @@ class Plan:
         if home.is_old:  # The older watcher reads this one file. The migration moves the secrets later.
             config, changes = edited(before, wishes) if wishes.change_config else (before, [])
             return _Edit(config, b"", changes)
-        config, secrets = with_secrets_apart(before, content_of(home.secrets))
-        changes = [] if config == before else ["Move the secret addresses out of the project's folder"]
-        if wishes.change_config:
-            secrets, alerts = edited(secrets, Wishes(notify=wishes.notify))
-            config, others = edited(config, wishes._replace(notify=()))
-            changes += alerts + others
-        return _Edit(config, secrets, changes)
+        return _edit(before, content_of(home.secrets), wishes)
 
 
-def _save_config(home: Home, config: bytes, secrets: bytes) -> list[Path]:
+class UserPlan:
+    """The same for `init --user`: the defaults of every project, and the hooks."""
+
+    def __init__(self, wishes: Wishes) -> None:
+        if wishes.service or wishes.watch:
+            raise UsageError("--service and --watch are for one project. Give them to `init` there.")
+        self.wishes, self.file = wishes.checked(), user_config_file()
+        self._state = user_state_for(Path.home())
+        self._secrets = Home.of_user(self._state).user_secrets
+        _check_urls(self.wishes.notify)
+        self._config_changes = self._config().changes
+        self._hooks = hooks_to_install(self.wishes.successors) if wishes.hooks else {}
+        for file in (self.file, self._secrets, *self._hooks.values()):
+            _require_writable(file)
+
+    def settings(self) -> Settings:
+        return settings_from(tuple(Layer(file, content_of(file)) for file in (self._secrets, self.file)), {})
+
+    def changes(self) -> Iterator[str]:
+        if not self.file.exists():
+            yield f"Keep the defaults for all your projects in {self.file}"
+        yield from self._config_changes
+        yield from (f"Add our hooks to {file}" for file in self._hooks.values())
+
+    def carry_out(self) -> tuple[str, ...]:
+        with signals_deferred():
+            config, secrets, changes = self._config()
+            inbox = Home.of_user(self._state).user_inbox
+            for folder in (self._state, inbox, self.file.parent):
+                make_folder(folder, 0o700)
+            saved = _save_config(self.file, self._secrets, config, secrets)
+            (inbox / "config-saved").touch()  # A watcher cannot listen to a file that is not there yet.
+            return (*_saved_in_words(saved, changes), *_install_hooks(self._hooks))
+
+    def _config(self) -> _Edit:
+        self.settings()  # For its refusals.
+        return _edit(content_of(self.file) or example().encode(), content_of(self._secrets), self.wishes)
+
+
+def _edit(before: bytes, secrets: bytes, wishes: Wishes) -> _Edit:
+    config, secrets = with_secrets_apart(before, secrets)
+    changes = [] if config == before else ["Move the secret addresses from the config to the state folder"]
+    if wishes.change_config:
+        secrets, alerts = edited(secrets, Wishes(notify=wishes.notify))
+        config, others = edited(config, wishes._replace(notify=()))
+        changes += alerts + others
+    return _Edit(config, secrets, changes)
+
+
+def _save_config(config_file: Path, secrets_file: Path, config: bytes, secrets: bytes) -> list[Path]:
     """The secrets first, so that none is ever in neither file. Returns those that changed."""
     saved = []
-    if secrets != content_of(home.secrets):
-        write_atomic(home.secrets, secrets, 0o600)
-        saved.append(home.secrets)
-    if config != content_of(home.config):
-        rewrite(home.config, config)
-        saved.append(home.config)
+    if secrets != content_of(secrets_file):
+        write_atomic(secrets_file, secrets, 0o600)
+        saved.append(secrets_file)
+    if config != content_of(config_file):
+        rewrite(config_file, config)
+        saved.append(config_file)
     return saved
+
+
+def _saved_in_words(saved: list[Path], changes: list[str]) -> list[str]:
+    if not saved:
+        return []
+    files = " and ".join(map(str, saved))
+    return [f"Saved in {files}:", *(f"  {change}." for change in changes)] if changes else [f"Wrote {files}."]
 
 
 def fault_in(url: str) -> str | None:
@@ -144,22 +191,22 @@ def hooked_clis(successors: tuple[str, ...]) -> list[AgentCli]:
     return list(dict.fromkeys([*installed_clis(), *filter(None, map(agents.find, successors))]))
 
 
-def lacks_hooks(clis: list[AgentCli], root: Path) -> bool:
-    return any(_hooks_to_install(cli, root) for cli in clis) or bool(_files_without_lines(clis, root))
+def hooks_to_install(successors: tuple[str, ...]) -> dict[str, Path]:
+    """In the user's own settings: a project's would show in git, and go with a stash."""
+    files = {cli.name: install.user_file(cli.name) for cli in hooked_clis(successors) if cli.hooks}
+    return {name: file for name, file in files.items() if install.would_change(name, file)}
 
 
-def _hooks_to_install(cli: AgentCli, root: Path) -> Path | None:
-    """Not in the project if the user's own settings have them: they would fire twice."""
-    if not cli.hooks:
-        return None
-    file = install.project_file(cli.name, root)
-    elsewhere = install.installed(cli.name, root) not in (None, file)
-    return file if not elsewhere and install.would_change(cli.name, file) else None
+def _install_hooks(files: dict[str, Path]) -> Iterator[str]:
+    for name, file in files.items():
+        if install.install(name, file):
+            yield f"Added the hooks to {file}. {install.dialect(name).after_install}"
 
 
-def _files_without_lines(clis: list[AgentCli], root: Path) -> list[Path]:
-    files = dict.fromkeys(instructions.file_for(cli, root) for cli in clis or [AgentCli()])
-    return [file for file in files if instructions.with_lines(file)]
+def _check_urls(urls: tuple[str, ...]) -> None:
+    for number, url in enumerate(urls, 1):
+        if why := fault_in(url):
+            raise UsageError(f"Alert address #{number}: {why}. One looks like this: ntfys://ntfy.example.org/topic")
 
 
 def _require_writable(file: Path) -> None:
@@ -170,14 +217,21 @@ def _require_writable(file: Path) -> None:
 
 
 def root_for(named: str | None) -> Path:
-    """A folder that is named becomes a project. Otherwise one further up is meant, if there is one."""
+    """A folder that is named becomes a project. Otherwise one further up is meant, if there is one.
+
+    In a linked worktree the main checkout is set up, which serves all of them.
+    """
     start = starting_folder(named)
-    return start if named or os.environ.get(PROJECT_VARIABLE) else find_root(start) or start
+    root = start if named or os.environ.get(PROJECT_VARIABLE) else find_main_root(start) or start
+    if find_main_root(root) == root or not (top := top_of(root)) or not (main := main_checkout(top)):
+        return root
+    there = main / root.relative_to(top)
+    return there if there.is_dir() else root
 
 
 def doubt_about(root: Path) -> str | None:
     """Why a folder that is no project yet may not be the one that the user meant."""
-    if find_root(root) == root or (top := top_of(root)) == root:
+    if find_main_root(root) == root or (top := top_of(root)) == root:
         return None
     if top:
         return (

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch import agents
+from marvin_watch.agents.endpoints import keys_in_shell
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import Access
 from marvin_watch.base.errors import UsageError
@@ -49,6 +50,7 @@ class Wishes(NamedTuple):
     hooks: bool = False
     service: bool = False
     check: tuple[str, ...] | None = None  # Empty for none.
+    watch: bool = False
     answers: Mapping[str, "Wishes"] = {}  # The `access` and `pass_env` of a successor that is new, by its name.
 
     @property
@@ -72,6 +74,17 @@ class Wishes(NamedTuple):
 def installed_clis() -> list[AgentCli]:
     """None is run: an agent CLI may update itself, or call home, even for --version."""
     return [cli for cli in agents.built_in() if native.find_program(cli.name, os.environ)]
+
+
+def is_signed_in(cli: AgentCli) -> bool:
+    """As far as its files show. An API key in the shell does not count, since a successor is not given one unasked."""
+    if any(os.environ.get(name) for name in cli.account_variables if name not in keys_in_shell(cli)):
+        return True
+    for name, sign in cli.sign_in_signs:
+        with suppress(OSError, ValueError):
+            if sign.encode() in read_regular(os.path.realpath(cli.sign_in_folder(os.environ) / name), 2**26):
+                return True
+    return not cli.sign_in_signs
 
 
 def own_test_command(root: Path) -> tuple[str, ...]:

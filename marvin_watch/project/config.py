@@ -1,8 +1,8 @@
 """Which config is in force, and the few keys of it that a heartbeat needs.
 
-The config is the project's `config.toml`, laid over the secrets in its state folder. The last good copy of both serves
-while they are broken, and while a running watcher has yet to take them up. So a heartbeat and the watcher never go by
-different rules, and a slip in the editor stops neither.
+The config is the project's `config.toml`, laid over the user's. Each lies over its own secrets. The last good copy
+serves while they are broken, and while a running watcher has yet to take them up. So a heartbeat and the watcher never
+go by different rules, and a slip in the editor stops neither.
 
 Only `settings.py` reads TOML, with a library that a heartbeat cannot afford. Its answer is kept in a resolved copy.
 """
@@ -19,7 +19,7 @@ from marvin_watch.base.errors import MarvinError, as_ours
 from marvin_watch.base.times import HOUR, MINUTE, SECOND, parse_duration
 from marvin_watch.channel.names import NAME_RULE, canonical, is_safe
 from marvin_watch.project import home
-from marvin_watch.project.home import Home
+from marvin_watch.project.home import NOWHERE, Home, user_config_file
 from marvin_watch.system.files import is_locked, write_atomic
 
 ENV_PREFIX = "MARVIN_WATCH_"
@@ -29,6 +29,10 @@ _OF_THE_BASICS = tuple(ENV_PREFIX + name for name in ("CHANNEL", "WATCH__", "LEA
 _RESOLVED_KEPT = 4  # The saved and the last good config, each with and without a shell's variables.
 
 T = TypeVar("T")
+
+
+class NotSetUp(MarvinError):
+    pass
 
 
 class LeaseRules(NamedTuple):
@@ -67,14 +71,19 @@ class Layer(NamedTuple):
 
 
 Layers = tuple[Layer, ...]  # A key in a later one replaces the same key in an earlier one.
+USERS_LAYERS = 2  # The first are the user's.
 
 
 def saved_layers(where: Home) -> Layers:
-    return tuple(Layer(file, content_of(file)) for file in (where.secrets, where.config))
+    if where is NOWHERE:
+        return ()
+    below = (Layer(file, content_of(file)) for file in (where.user_secrets, user_config_file(), where.secrets))
+    return (*below, Layer(where.config, content_of(where.config) if where.config_counts else b""))
 
 
 def last_good_layers(where: Home) -> Layers:
-    return tuple(Layer(file, content_of(file)) for file in (where.last_good_secrets, where.last_good_config))
+    files = (where.last_good_user_secrets, where.last_good_user_config, where.last_good_secrets, where.last_good_config)
+    return tuple(Layer(file, content_of(file)) for file in files)
 
 
 def contents(layers: Layers) -> list[bytes]:
@@ -93,7 +102,7 @@ def content_of(file: Path) -> bytes:
 def read_in_force(where: Home, read: Callable[[Layers], T]) -> tuple[T, MarvinError | None]:
     """What `read` makes of it, and what is wrong with the saved config if the last good one has to stand in."""
     fault = None
-    if is_edited(where) and where.last_good_config.exists():
+    if is_edited(where) and (where.last_good_config.exists() or where.last_good_user_config.exists()):
         try:
             refuse_blank(where)
             saved = read(saved_layers(where))
@@ -103,6 +112,9 @@ def read_in_force(where: Home, read: Callable[[Layers], T]) -> tuple[T, MarvinEr
             fault = as_ours(error)
         with suppress(MarvinError, OSError):  # An error has to name the file that the user can mend.
             return read(last_good_layers(where)), fault
+    if not where.config_counts and where.config.exists():
+        cause = f"{where.config} is not used, because `init` was not run here and a clone may have brought it.\n"
+        return read(saved_layers(where)), NotSetUp(cause, "Read it, and then run `marvin-watch init`.")
     return read(saved_layers(where)), None
 
 
@@ -118,6 +130,9 @@ def refuse_blank(where: Home) -> None:
     if not content_of(where.config) and content_of(where.last_good_config):
         remedy = f"Copy {where.last_good_config} over it or, for the defaults, write `version = 1` in it."
         raise MarvinError(f"{where.config} is missing or empty.\n", remedy)
+    users = user_config_file()
+    if users.exists() and not content_of(users) and content_of(where.last_good_user_config):
+        raise MarvinError(f"{users} is empty.\n", f"Copy {where.last_good_user_config} over it, or delete it.")
 
 
 def remember(where: Home, layers: Layers) -> None:

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import stat
+import sys
 from binascii import crc32
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,11 +18,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.project.repository import is_tracked
 from marvin_watch.system import native
-from marvin_watch.system.files import locked, make_folder, once_renamed, read_regular, write_atomic
+from marvin_watch.system.files import entries, locked, make_folder, once_renamed, read_regular, write_atomic
 
 HOME = ".marvin-watch"
 STATE_VARIABLE = "MARVIN_WATCH_STATE"  # Names the user's state folder, in place of the system's usual one.
+CONFIG_VARIABLE = "MARVIN_WATCH_CONFIG"  # Names the user's config folder, likewise.
 MAIN = "main"  # What the main checkout is called among the worktrees.
 FORMAT_VERSION = 1
 _LARGEST_COPY, _DEEPEST_COPY = 4 * 2**20, 4
@@ -84,6 +87,7 @@ class Owner(NamedTuple):
     birth: int  # Tells it from a later folder with the same inode. Zero if the system does not say.
     clearing: bool = False  # The migration has yet to clear `.marvin-watch/` out.
     left_runs: tuple[str, ...] = ()  # Their files stay in `.marvin-watch/` while an older release's keeper uses them.
+    set_up: bool = True  # By `init`. Until then a config in the project may have come with a clone.
 
     def is_same_folder(self, other: "Owner") -> bool:
         births_agree = self.birth == other.birth or not (self.birth and other.birth)
@@ -118,6 +122,7 @@ class Home:
     # Guarded, for all the user's projects.
     user_inbox = Stored("inbox", user=True)
     budget = Stored("inbox/budget.json", user=True)
+    user_secrets = Stored("secrets.toml", user=True)
     budget_lock = Stored("budget.lock", user=True)
 
     # Guarded, for the whole project.
@@ -125,6 +130,8 @@ class Home:
     secrets = Stored("secrets.toml")
     last_good_config = Stored("config.last-good.toml", was="config.last-good.toml")
     last_good_secrets = Stored("secrets.last-good.toml")
+    last_good_user_config = Stored("user-config.last-good.toml")
+    last_good_user_secrets = Stored("user-secrets.last-good.toml")
     resolved_config = Stored("config.resolved.json")
     keys = Stored("keys", was="keys")
     project_inbox = Stored("inbox")
@@ -139,6 +146,10 @@ class Home:
     passes = Stored("passes", was="passes")
     watcher_variables = Stored("watcher-variables.json", was="watcher-variables.json")
     state_lock = Stored("watcher.lock")  # The watcher holds this too, since `git clean` can delete the open one.
+    wanted_watcher = Stored("watcher-wanted.json")
+    running_watcher = Stored("watcher.json")
+    starting_watcher = Stored("watcher-starting")  # From a hook's start of one until it is up.
+    watcher_pulse = Stored("watcher-pulse")
     start_lock = Stored("watcher-start.lock", was="watcher-start.lock")
     arbiter = Stored("inbox/arbiter.json", was="inbox/arbiter.json")  # With the keeper's permit.
     arbiter_lock = Stored("arbiter.lock", was="arbiter.lock")
@@ -173,11 +184,17 @@ class Home:
         """`folder` is `.marvin-watch/`. The state folder is looked for, unless it is given."""
         self.folder, self.worktree = folder, worktree
         self._settled = Found(state) if state else None
+        self.is_being_set_up = False
 
     @classmethod
     def of_state(cls, state: Path, worktree: str = MAIN) -> "Home":
         """Only what is guarded. That stays where it is when the project is moved or cleaned, so a keeper uses it."""
         return cls(Path(os.devnull), state, worktree)
+
+    @classmethod
+    def of_user(cls, user_state: Path) -> "Home":
+        """Only what all the user's projects share."""
+        return cls.of_state(user_state / "projects" / "none")
 
     @property
     def main(self) -> "Home":
@@ -211,6 +228,11 @@ class Home:
         """Why the state folder that the link names cannot be used."""
         return self._found().fault
 
+    @property
+    def config_counts(self) -> bool:
+        """Only where `init` was run."""
+        return self.main.is_being_set_up or self.is_old or (self.owner is not None and self.owner.set_up)
+
     def exists(self) -> bool:
         return self.folder.is_dir()
 
@@ -240,7 +262,7 @@ class Home:
     def mend(self) -> None:
         """Note a move, and undo a `git clean`."""
         if owner := self.owner:
-            here = owner_at(self.root)._replace(clearing=owner.clearing, left_runs=owner.left_runs)
+            here = owner_at(self.root)._replace(clearing=owner.clearing, left_runs=owner.left_runs, set_up=owner.set_up)
             with suppress(OSError):  # In a sandbox. The next process outside does it.
                 if here != owner:
                     self.record_owner(here)
@@ -251,7 +273,7 @@ class Home:
     def begin_state(self) -> None:
         """Make the state folder this project's, in place of any that the link names."""
         self.make_state_folder()
-        self.record_owner(owner_at(self.root))
+        self.record_owner(owner_at(self.root)._replace(set_up=False))
 
     def make_state_folder(self) -> None:
         if (named := os.environ.get(STATE_VARIABLE)) and not os.path.isdir(named):
@@ -361,6 +383,29 @@ def user_state_for(root: Path) -> Path:
     return folder
 
 
+def user_config_file() -> Path:
+    """Where platformdirs would put it, which a heartbeat cannot afford to import."""
+    if named := os.environ.get(CONFIG_VARIABLE):
+        return Path(os.path.abspath(named), "config.toml")
+    if sys.platform == "win32":
+        base = os.environ.get("LOCALAPPDATA", "")
+    else:
+        usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.config"
+        base = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser(usual)
+    return Path(base if os.path.isabs(base) else os.devnull, "marvin-watch", "config.toml")
+
+
+def known_roots(user_state: Path) -> list[Path]:
+    """Of the projects that are still where their state folders last saw them."""
+    roots = []
+    for entry in entries(user_state / "projects"):
+        with suppress(MarvinError, OSError):
+            owner = _read_owner(Path(entry))
+            if owner and os.path.isdir(owner.root) and Home(Path(owner.root, HOME)).state.name == entry.name:
+                roots.append(Path(owner.root))
+    return sorted(roots, key=lambda root: (root.name, root))
+
+
 def owner_at(root: Path) -> Owner:
     status = root.stat()
     return Owner(str(root), status.st_dev, status.st_ino, native.birth_of_folder(root))
@@ -388,7 +433,8 @@ def _find_state(home: Home) -> Found:
     state = _first_state(home.root)
     if (owner := _read_owner(state)) and not owner.clearing:  # We were killed before the link was written.
         return Found(state, owner)
-    is_old = any(os.path.lexists(home.folder / row.was) for row in TABLE if row.was)
+    old = [row.was for row in TABLE if row.was and os.path.lexists(home.folder / row.was)]
+    is_old = bool(old) and not all(is_tracked(home.folder / name) for name in old)  # Or a clone brought them.
     return Found(state, is_old=is_old and not fault, fault=fault)
 
 

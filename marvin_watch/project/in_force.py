@@ -100,6 +100,8 @@ def _digests() -> dict[str, str]:
 
 def _read(where: Home, layers: Layers) -> Config:
     for file, content in layers:
+        if file == where.config and not where.config_counts:
+            continue
         if native.is_being_written(file) or content != content_of(file):
             raise MarvinError(f"{file} is still being written.\n", "Close it in the program that has it open.")
     settings = settings_from(layers, overrides())
@@ -111,7 +113,7 @@ def _with_fault(config: Config, fault: MarvinError | None) -> Config:
 
 
 def _wait_for_watcher(where: Home) -> None:
-    saved_at = max(file.stat().st_ctime for file in (where.config, where.secrets) if file.exists())
+    saved_at = max((file.stat().st_ctime for file, _ in saved_layers(where) if file.exists()), default=0)
     give_up = min(saved_at, time.time()) + _SECONDS_TO_TAKE_UP
     while is_edited(where):
         if time.time() > give_up:

@@ -12,8 +12,16 @@ from marvin_watch.channel import names
 from marvin_watch.channel.discovery import BRIDGE, read_bridge
 from marvin_watch.channel.folder import read
 from marvin_watch.channel.roster import read_roster
-from marvin_watch.project.config import ArbiterConfig, HandoffRules, Layers, LeaseRules, basics_of, read_in_force
-from marvin_watch.project.home import HOME, NOWHERE, Home, state_by_path, user_state_for
+from marvin_watch.project.config import (
+    ArbiterConfig,
+    HandoffRules,
+    Layers,
+    LeaseRules,
+    NotSetUp,
+    basics_of,
+    read_in_force,
+)
+from marvin_watch.project.home import HOME, NOWHERE, Home, known_roots, state_by_path, user_state_for
 from marvin_watch.project.repository import linked_at, main_checkout, top_of
 from marvin_watch.project.worktrees import Worktree, counterpart, worktrees_in_use
 from marvin_watch.system import native
@@ -40,7 +48,8 @@ class Project(NamedTuple):
     @property
     def config_warning(self) -> str | None:
         fault = self.config_fault
-        return f"The last good config stays in force. {fault.cause} {fault.remedy}".strip() if fault else None
+        lead = "" if isinstance(fault, NotSetUp) else "The last good config stays in force."
+        return f"{lead} {fault.cause} {fault.remedy}".strip() if fault else None
 
     @property
     def key_folders(self) -> list[Path]:
@@ -121,6 +130,10 @@ def _worktree(main: Home, root: Path) -> Home:
     top = top_of(root)
     linked = linked_at(top) if top else None
     return Worktree(main, root, linked) if linked and main.owner else main
+
+
+def all_roots() -> list[Path]:
+    return [each for root in known_roots(user_state_for(Path.home())) for each in with_worktrees(root)]
 
 
 def with_worktrees(root: Path) -> list[Path]:
@@ -253,6 +266,11 @@ def bare_channel(named: str) -> Project:
     with suppress(OSError, ValueError):
         name = names.shown(read(Master, channel / "master.json").project_id)
     return Project(name, channel, NOWHERE, channel, _usual_agent(None), basics_of(NOWHERE, ()).rules)
+
+
+def user_project() -> Project:
+    """Stands in for a project where only the user's own config is meant, as for its test alert."""
+    return Project("marvin-watch", Path.home(), NOWHERE, Path(os.devnull), _usual_agent(None), LeaseRules())
 
 
 def ferryman_keys(root: Path) -> Path:

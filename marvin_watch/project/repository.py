@@ -47,6 +47,19 @@ def top_of(folder: Path) -> Path | None:
     return next(filter(_git_folder, (folder, *folder.parents)), None)
 
 
+def is_tracked(path: Path) -> bool:
+    """Whether git has it, or something in it. This does start git, but only if the index may name our folder."""
+    if not (top := top_of(path.parent)) or not (folder := _git_folder(top)):
+        return False
+    with suppress(OSError):
+        if b"marvin-watch/" in (folder / "index").read_bytes():
+            import subprocess
+
+            listing = ["git", "-c", "core.fsmonitor=false", "-C", str(top), "ls-files", "--", str(path)]
+            return bool(subprocess.run(listing, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
+    return False
+
+
 def _git_folder(top: Path) -> Path | None:
     marker = top / ".git"
     folder = _pointed_at(marker) or marker

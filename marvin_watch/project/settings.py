@@ -422,6 +422,7 @@ class Settings(_Table):
     handoff: Handoff = Handoff()
     check: Check = Check()
     successor: tuple[Successor, ...] = ()
+    _users: "Settings | None" = None  # The user's own config, with nothing laid over it.
 
     @field_validator("successor")
     @classmethod
@@ -453,6 +454,11 @@ class Settings(_Table):
             if amount is not None:
                 caps.append(Cap(measure, amount, key, is_default))
         return caps
+
+    @property
+    def user_caps(self) -> list[Cap]:
+        """They hold for the sum of all projects."""
+        return (self._users or Settings()).caps
 
     def successor_named(self, name: str) -> Successor | None:
         return next((each for each in self.successor if each.name == name), None)
@@ -489,6 +495,13 @@ def load_settings(where: Home) -> Settings:
 
 
 def settings_from(layers: Layers, variables: dict[str, str]) -> Settings:
+    settings, users = _validated(layers, variables), layers[: config.USERS_LAYERS]
+    if len(layers) > len(users) and any(config.contents(users)):
+        settings._users = _validated(users, {})
+    return settings
+
+
+def _validated(layers: Layers, variables: dict[str, str]) -> Settings:
     try:
         return Settings(**merged(layers, variables))
     except ValidationError as error:

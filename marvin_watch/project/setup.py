@@ -26,6 +26,15 @@ class Foundation(NamedTuple):
     is_copy: bool
 
     @property
+    def was_set_up(self) -> bool:
+        home = self.project.home
+        return home.is_old or (home.owner is not None and home.owner.set_up)
+
+    @property
+    def finds_a_config(self) -> bool:
+        return not self.was_set_up and self.project.home.config.exists()
+
+    @property
     def is_incomplete(self) -> bool:
         return not (self.has_key and self.member.public_key and self.project.home.config.exists())
 
@@ -36,6 +45,7 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
     home = Home(root / HOME)
     is_copy = home.fault is not None  # Or a clone, or its state is lost. It gets a state folder of its own.
     home = Home(home.folder, home.state) if is_copy else open_home(root)
+    home.is_being_set_up = True
     layers = saved_layers(home)
     project = project_from(home, layers, channel)
     present = project_from(home, layers).channel if home.config.exists() or project.ferryman_id else channel
@@ -74,6 +84,10 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
     with home.lock():
         if not (home.owner or home.is_old):
             home.begin_state()  # It says why it cannot.
+        if home.owner and not home.owner.set_up:
+            home.record_owner(home.owner._replace(set_up=True))
+            if home.config.exists():
+                done.append(f"Took up {home.config}, which was there already")
         if not project.channel.is_dir():
             make_folder(project.channel)
             done.append(f"Made {project.channel}, the folder for what agents write down")

@@ -8,14 +8,27 @@ from collections.abc import Iterator
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
+from marvin_watch.project.home import Home, save
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
+from marvin_watch.service.forms import MANAGERS, NATIVE
 from marvin_watch.service.manager import Command, Manager
-from marvin_watch.service.spec import left_behind
+from marvin_watch.service.spec import left_behind, service_name, variables_for
 from marvin_watch.system.files import write_atomic
 
 _SECONDS_TO_ANSWER = 120  # Longer than systemd waits for a service to be ready.
 _SECONDS_TO_UNLOAD = 60  # launchd kills after 20 at most.
+
+
+def want_watcher(home: Home) -> None:
+    """With the variables that a service would get, for when only a successor's hook is there to start one."""
+    home.create()
+    if home.owner:
+        save(home.wanted_watcher, {"env": variables_for(home, os.environ)})
+
+
+def is_installed(home: Home) -> bool:
+    return MANAGERS[NATIVE](service_name(home.root)).file.exists()
 
 
 def warnings_for(project: Project, settings: Settings) -> Iterator[str]:

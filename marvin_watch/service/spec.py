@@ -14,7 +14,7 @@ from marvin_watch.agents.endpoints import CLOUD_SETTINGS, PREFIXES, endpoints
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import plain
 from marvin_watch.project.config import ENV_PREFIX
-from marvin_watch.project.home import HOME, STATE_VARIABLE, Home
+from marvin_watch.project.home import CONFIG_VARIABLE, HOME, STATE_VARIABLE, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE
 from marvin_watch.project.settings import Settings
 from marvin_watch.successors.environment import among, orphaned, successor_environment
@@ -24,6 +24,7 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _ADDRESSES = (*_PROXIES, "*_BASE_URL", "*_API_BASE", "*_ENDPOINT")
 # They hold no secret, unless it is in an address: a unit file is not private.
 _CARRIED = (
+    CONFIG_VARIABLE,
     *("FERRYMAN_ROOT", "FERRYMAN_STATE_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NODE_USE_SYSTEM_CA", "*_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *(*_PROXIES, "NO_PROXY", *CLOUD_SETTINGS),
@@ -61,7 +62,7 @@ def service_name(root: PurePath) -> str:
 def service_for(root: Path, env: Mapping[str, str]) -> Service:
     # The interpreter's link is not resolved: that would leave its virtual environment.
     home = Home(root / HOME)
-    variables = {"PATH": _path(env), STATE_VARIABLE: str(home.user_state), **_carried(env)}
+    variables = variables_for(home, env)
     service = Service(service_name(root), root, Path(sys.executable), Path.home(), variables, home.service_log)
     for text in (*service.argv, str(service.user_home), *service.env.values()):
         if plain(text) != text or "\n" in text or "\t" in text:
@@ -69,6 +70,10 @@ def service_for(root: Path, env: Mapping[str, str]) -> Service:
                 f"A service file cannot hold {text!r}: it has a control character, or is not UTF-8. Rename it."
             )
     return service
+
+
+def variables_for(home: Home, env: Mapping[str, str]) -> dict[str, str]:
+    return {"PATH": _path(env), STATE_VARIABLE: str(home.user_state), **_carried(env)}
 
 
 def left_behind(settings: Settings, env: Mapping[str, str]) -> list[str]:

@@ -13,7 +13,6 @@ from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.times import SECOND
-from marvin_watch.base.usage import Cap
 from marvin_watch.policy import rests
 from marvin_watch.policy.budget import Bill, Budget, Place, Rest
 from marvin_watch.policy.evidence import Evidence
@@ -38,18 +37,13 @@ class _Document:
 _DOCUMENT = TypeAdapter(_Document)
 
 
-def user_caps() -> list[Cap]:
-    """The caps of the user's own config, which hold for the sum of all projects."""
-    return Settings().caps
-
-
 def payers(settings: Settings) -> dict[str, Any]:
     """The fields of `Evidence` that say who pays for each successor, and up to what. It reads files."""
     return {
         "vendors": vendors(settings),
         "by_key": billed_by_key(settings),
         "own_caps": own_caps(settings),
-        "user_caps": tuple(user_caps()),
+        "user_caps": tuple(settings.user_caps),
     }
 
 

@@ -9,13 +9,17 @@ from marvin_watch import agents
 from marvin_watch.agents.endpoints import endpoints
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import ACCESS_VARIABLE
+from marvin_watch.hooks.gate import RUN_VARIABLE
 from marvin_watch.memory.terms import TOKEN_VARIABLE
-from marvin_watch.project.home import STATE_VARIABLE
+from marvin_watch.project.home import CONFIG_VARIABLE, STATE_VARIABLE, user_config_file
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 
 AGENT_VARIABLE = "MARVIN_WATCH_AGENT"
 
-_WATCHER = ("NOTIFY_SOCKET", "WATCHDOG_*", "MARVIN_WATCH_ALERTS*", TOKEN_VARIABLE, "APPRISE_*", ACCESS_VARIABLE)
+_WATCHER = (
+    *("NOTIFY_SOCKET", "WATCHDOG_*", "MARVIN_WATCH_ALERTS*", "APPRISE_*"),
+    *(TOKEN_VARIABLE, ACCESS_VARIABLE, RUN_VARIABLE),
+)
 
 
 def without_agent_run(env: Mapping[str, str], own: AgentCli | None = None) -> dict[str, str]:
@@ -65,6 +69,7 @@ def run_variables(project: Project, agent: str, token: str, path: str) -> dict[s
         "PATH": os.pathsep.join(dict.fromkeys([*filter(None, path.split(os.pathsep)), sysconfig.get_path("scripts")])),
         PROJECT_VARIABLE: str(project.root),
         STATE_VARIABLE: str(project.home.user_state),
+        CONFIG_VARIABLE: str(user_config_file().parent),
         AGENT_VARIABLE: agent,
         TOKEN_VARIABLE: token,
     }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from marvin_watch import agents
 from marvin_watch.agents.interface import user_home
 from marvin_watch.channel.discovery import BRIDGE
-from marvin_watch.project.home import Home
+from marvin_watch.project.home import Home, user_config_file
 from marvin_watch.successors.repositories import Repository, hook_folders, run_by_git
 
 _CACHES = (".cache", ".npm", "Library/Caches")
@@ -65,7 +65,7 @@ def confine(own: Sequence[Path], work: Work | None, env: Mapping[str, str]) -> t
 def _guarded_with(folder: Path) -> list[Path]:
     """The state folder is named too, as it can lie below one that is writable, such as the temporary folder."""
     home = Home(folder)
-    state = [home.link, home.user_state] if home.link.exists() else []
+    state = [home.link, home.user_state, user_config_file().parent] if home.link.exists() else []
     return [home.config, *state, folder / BRIDGE.name, folder / "keys"]  # The last two are Ferryman's.
 
 

@@ -16,6 +16,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.policy.alerts import Kind
+from marvin_watch.project import presence
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.locate import home_at, in_worktree, project_root
 from marvin_watch.project.worktrees import Worktree, delete_forgotten, worktrees_in_use
@@ -23,6 +24,7 @@ from marvin_watch.state.lock import WatcherLock, WorktreeLock
 from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
+from marvin_watch.watcher.background import make_way
 from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine
@@ -35,8 +37,11 @@ _SECONDS_BETWEEN_OPENINGS = 60
 
 
 class Daemon:
-    def __init__(self, folders: list[str | None], journal: Journal, progress: Progress, *, dry_run: bool) -> None:
+    def __init__(
+        self, folders: list[str | None], journal: Journal, progress: Progress, *, dry_run: bool, on_demand: bool = False
+    ) -> None:
         self._journal, self._progress, self._dry_run = journal, progress, dry_run
+        self._on_demand, self._is_alone = on_demand, len(folders) == 1
         self._clock = Clock()
         self._locks = ExitStack()
         # Absolute, as the folder that we were started in may be gone when one is tried again.
@@ -94,10 +99,14 @@ class Daemon:
         project, settings, _ = config = config_in_force(root)
         if project.config_fault and not (settings.alerts.urls or settings.successor):
             raise project.config_fault  # The last good config could tell nobody, so failing is the louder way.
+        if not self._dry_run:
+            make_way(project.home, on_demand=self._on_demand)
         with ExitStack() as on_failure:
             lock = None if self._dry_run else on_failure.enter_context(closing(WatcherLock(project.home)))
             engine = Engine(project, settings, self._clock, self._journal, lock, Runs(project.home))
             self._locks.push(on_failure.pop_all())
+        if lock:
+            presence.note_running(project.home, on_demand=self._on_demand, alone=self._is_alone)
         engine.show_progress = self._progress
         self._clock.suit(settings.watch.quiet_after)
         self._roots[root] = ConfigEdits(engine, config), lock
@@ -177,14 +186,24 @@ class Daemon:
         watchdog = os.environ.get("WATCHDOG_USEC", "")
         feed_every = int(watchdog) * 1000 // 3 if watchdog.isdecimal() and int(watchdog) else None
         reading = self._clock.read()
+        noted, thread = reading.now, anyio.CapacityLimiter(1)
         while True:
             await anyio.sleep(min(self._clock.pulse, feed_every or self._clock.pulse) / SECOND)
             before, reading = reading, self._clock.read()
             if not reading.follows(before):
                 for loop in self._loops:
                     loop.wake()
+            if abs(reading.now - noted) > presence.SECONDS_BETWEEN_PULSES * SECOND and not self._dry_run:
+                noted = reading.now
+                with anyio.move_on_after(0.1):  # A disk that hangs must not pass for a sleep.
+                    await to_thread.run_sync(self._note_pulse, abandon_on_cancel=True, limiter=thread)
             if feed_every and not self._wants_restart():
                 native.notify_service_manager("WATCHDOG=1")
+
+    def _note_pulse(self) -> None:
+        for loop in self._loops[:]:
+            if not isinstance(loop, WorktreeLoop):
+                presence.note_pulse(loop.engine.project.home)
 
     def _wants_restart(self) -> bool:
         """Not for one project among others that work, nor where it mends nothing: it would end the reminders."""

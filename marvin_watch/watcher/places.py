@@ -6,6 +6,7 @@ from pathlib import Path
 
 from marvin_watch.channel.fleet import Fleet
 from marvin_watch.memory.own_records import FOLDER
+from marvin_watch.project.home import user_config_file
 from marvin_watch.project.locate import Project
 from marvin_watch.watcher.file_events import Places
 
@@ -18,9 +19,10 @@ def places_of(project: Project, fleet: Fleet, transcript: Path | None, sights: i
     """`sights` counts how often the channel has come back."""
     home = project.home
     local = [home.inbox, home.user_inbox, home.project_inbox, home.term_inbox, home.config, home.secrets]
+    local += [home.user_secrets, user_config_file()]
     if transcript:
         local.append(transcript)
-    core = [*local, project.channel / "marvin", project.channel / "agents"]
+    core = [*local, project.channel / "marvin", project.roster]
     whole = [*local, project.channel, *([] if fleet.handins.is_relative_to(project.channel) else [fleet.handins])]
     if fleet.workload().tasks > MOST_WATCHED_TASKS:
         whole = []

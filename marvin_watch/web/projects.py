@@ -3,18 +3,21 @@
 import asyncio
 import re
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch import Marvin
 from marvin_watch.base.errors import MarvinError, as_ours
-from marvin_watch.project.locate import project_root
+from marvin_watch.project.locate import all_roots, project_root
 from marvin_watch.results import Report
 from marvin_watch.system.threads import meanwhile
 
 SECONDS_TO_READ, SECONDS_TO_ACT = 10, 60
+_SECONDS_BETWEEN_LISTS = 10
 _ACTS_REMEMBERED = 1_000
 T = TypeVar("T")
 
@@ -80,12 +83,40 @@ class Project:
         return Marvin.open(self._folder)
 
 
-def open_all(folders: Sequence[str | None]) -> dict[str, Project]:
+class Everything(Mapping[str, Project]):
+    """All the user's projects and worktrees, as they come and go."""
+
+    def __init__(self, folders: Sequence[str]) -> None:
+        self._projects = self._ever = open_all(folders)
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def __getitem__(self, slug: str) -> Project:
+        return self._ever[slug]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._projects)
+
+    def __len__(self) -> int:
+        return len(self._projects)
+
+    def _follow(self) -> None:
+        """An address is never given to another project, so a form that is still open cannot steer the wrong one."""
+        while True:
+            time.sleep(_SECONDS_BETWEEN_LISTS)
+            with suppress(MarvinError, OSError):
+                roots = all_roots()
+                self._ever = open_all([str(root) for root in roots], self._ever)
+                self._projects = {slug: each for slug, each in self._ever.items() if each._folder in roots}
+
+
+def open_all(folders: Sequence[str | None], known: Mapping[str, Project] = {}) -> dict[str, Project]:
     """By the name in their addresses, which is their folder's."""
-    projects: dict[str, Project] = {}
+    projects = dict(known)
     for root in dict.fromkeys(project_root(folder) for folder in folders):
+        if any(each._folder == root for each in projects.values()):
+            continue
         name = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-") or "project"
-        slugs = (name, *(f"{name}-{number}" for number in range(2, len(folders) + 2)))
+        slugs = (name, *(f"{name}-{number}" for number in range(2, len(projects) + 3)))
         slug = next(slug for slug in slugs if slug not in projects)
         projects[slug] = Project(root, slug)
     return projects

@@ -50,7 +50,9 @@ def test_install_can_be_repeated_and_undone(cli, site, monkeypatch):
 
 @pytest.mark.parametrize(("cli", "timeout"), [("claude", 30), ("codex", 30), ("gemini", 30_000)])
 def test_the_command_runs_without_a_path_and_its_timeout_is_in_the_clis_unit(cli, timeout, site):
-    [handler] = json.loads(site.run("hooks", "install", cli, "--print").stdout)["hooks"]["SessionStart"][0]["hooks"]
+    [handler] = json.loads(site.run("hooks", "install", cli, "--user", "--print").stdout)["hooks"]["SessionStart"][0][
+        "hooks"
+    ]
     payload = sample(f"{cli}/hook-SessionStart.json").encode()
     done = subprocess.run(handler["command"], shell=True, input=payload, env={}, cwd=site.root, capture_output=True)
     assert b"marvin-watch take" in done.stdout
@@ -73,6 +75,7 @@ def test_a_moved_program_is_updated_in_place(file, tmp_path, monkeypatch):
     program = tmp_path / "Ana's $tools" / "marvin-watch"
     program.parent.mkdir()
     program.touch(0o755)
+    monkeypatch.setenv("PATH", "")
     install("codex", file)
     settings = json.loads(file.read_text())
     settings["hooks"]["Stop"] += THEIRS["hooks"]["Stop"]
@@ -81,7 +84,7 @@ def test_a_moved_program_is_updated_in_place(file, tmp_path, monkeypatch):
     monkeypatch.setattr(sysconfig, "get_path", lambda name: str(program.parent))
     install("codex", file)
 
-    assert installed_command(file) == [str(program), "hook", "--cli", "codex"]
+    assert installed_command(file) == [str(program), "hook", "--cli", "codex", "--from", "project"]
     assert json.loads(file.read_text())["hooks"]["Stop"][1:] == THEIRS["hooks"]["Stop"]
 
 

@@ -42,6 +42,11 @@ def test_any_layout_gets_the_wishes_once_and_keeps_the_rest(text, windows):
     assert edited(new, WISHES) == (new, [])
 
 
+@pytest.mark.parametrize("last", ["version = 1", "[alerts]", "[[successor]]\npreset = 'gemini'", "# [[successor]]"])
+def test_a_last_line_with_no_end_is_edited(last):
+    assert [each.name for each in settings_in(edited(last.encode(), WISHES)[0]).successor][-2:] == ["claude", "codex"]
+
+
 def test_the_line_ends_that_the_config_reader_takes_are_kept():
     new = edited(b"# Mine.\rversion = 1\r", WISHES)[0]
     assert b"\n" not in new and len(settings_in(new.replace(b"\r", b"\n")).successor) == 2

@@ -3,17 +3,14 @@
 import os
 import signal
 import stat
-from codecs import BOM_UTF8
 
 import pytest
 
-from marvin_watch import Marvin, MarvinError, agents
+from marvin_watch import Marvin, MarvinError
 from marvin_watch.hooks import install
-from marvin_watch.init import instructions
 from marvin_watch.project.home import Home
 from marvin_watch.project.settings import load_settings
 from tests.support.disk import snapshot, undated_snapshot
-from tests.support.generated import CHECKOUT
 from tests.support.repository import Repository
 from tests.support.site import Site
 
@@ -36,7 +33,8 @@ def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
     assert [(each.name, each.access) for each in settings.successor] == [("codex", "work")]
     assert stat.S_IMODE((bare.home / "config.toml").stat().st_mode) == 0o600
     assert bare.project.home.last_good_config.read_bytes() == (bare.home / "config.toml").read_bytes()
-    assert (bare.root / "AGENTS.md").read_text() == instructions.LINES and (bare.root / ".codex/hooks.json").exists()
+    assert [path.name for path in bare.root.iterdir()] == [".marvin-watch"]
+    assert install.installed_command(bare.root.parent / ".codex/hooks.json")
     before = undated_snapshot(bare.root)
     bare.run("init", *flags)
     assert undated_snapshot(bare.root) == before and not phone.requests and phone.SECRET not in said
@@ -63,9 +61,8 @@ def test_the_service_is_written_even_where_no_manager_answers(bare, tmp_path):
         ({"access": "work"}, {}, "Name one with --successor"),
         ({"successors": ["codex"], "access": "root"}, {}, "one of orchestrate"),
         ({"successors": ["codex"], "pass_env": ["sk-hush"]}, {}, "not its value"),
-        ({"hooks": True}, {".codex/hooks.json": b"{"}, "not valid JSON"),
-        ({"hooks": True}, {".codex": b""}, ".codex"),
-        ({"hooks": True}, {"AGENTS.md": "Be kind.".encode("utf-16")}, "not UTF-8"),
+        ({"hooks": True}, {"../.codex/hooks.json": b"{"}, "not valid JSON"),
+        ({"hooks": True}, {"../.codex": b""}, ".codex"),
     ],
 )
 def test_what_would_fail_is_found_before_anything_is_written(here, tmp_path, wishes, planted, cause):
@@ -88,43 +85,6 @@ def test_ctrl_c_while_it_writes_waits_for_the_last_file(here, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, before)
     assert Marvin.init(here.root, successors=["codex"], hooks=True) == ()
-
-
-def test_hooks_in_the_users_own_settings_are_not_added_again(here):
-    install.install("claude", install.user_file("claude"))
-    Marvin.init(here.root, hooks=True)
-    assert not (here.root / ".claude").exists() and (here.root / ".codex/hooks.json").exists()
-
-
-@pytest.mark.parametrize(
-    ("cli", "files", "chosen"),
-    [
-        ("claude", {}, "CLAUDE.md"),
-        ("claude", {"AGENTS.md": ""}, "AGENTS.md"),
-        ("claude", {"AGENTS.md": "", "CLAUDE.md": "Be kind."}, "CLAUDE.md"),
-        ("claude", {"AGENTS.md": "", "CLAUDE.md": "\ufeff@AGENTS.md\r\n"}, "AGENTS.md"),
-        ("codex", {"CLAUDE.md": ""}, "AGENTS.md"),
-        ("gemini", {"AGENTS.md": ""}, "GEMINI.md"),
-        ("opencode", {"CLAUDE.md": ""}, "CLAUDE.md"),
-    ],
-)
-def test_the_lines_go_where_the_cli_reads_them_and_hide_no_file(tmp_path, cli, files, chosen):
-    for name, text in files.items():
-        (tmp_path / name).write_bytes(text.encode())
-    assert instructions.file_for(agents.named(cli), tmp_path).name == chosen
-
-
-def test_the_lines_follow_the_users_text_in_its_line_ends_and_through_a_link(here):
-    own = BOM_UTF8 + b"# Shop\r\nBe kind."
-    (here.root / "AGENTS.md").write_bytes(own)
-    (here.root / "CLAUDE.md").symlink_to("AGENTS.md")
-    Marvin.init(here.root, hooks=True)
-    assert (here.root / "CLAUDE.md").is_symlink()
-    assert (here.root / "AGENTS.md").read_bytes() == own + f"\n\n{instructions.LINES}".replace("\n", "\r\n").encode()
-
-
-def test_the_manual_shows_the_lines_that_are_written():
-    assert instructions.LINES in (CHECKOUT / "docs/agents.md").read_text(encoding="utf-8")
 
 
 def test_a_folder_that_is_not_the_top_of_a_repository_is_remarked_on_once(tmp_path):

@@ -48,8 +48,8 @@ def test_answers_alone_give_alerts_a_successor_and_hooks_and_a_second_run_change
             {"preset": "codex", "access": "work", "pass_env": ["CODEX_API_KEY"]},
             {"preset": "claude", "access": "work"},
         ]
-        assert all((bare.root / name).exists() for name in (".claude/settings.json", "CLAUDE.md", "AGENTS.md"))
-        assert "0 faults" in user.text and "run --watch -- claude" in user.text and "hush" not in user.text
+        assert all((tmp_path / name).exists() for name in (".claude/settings.json", ".codex/hooks.json"))
+        assert "0 faults" in user.text and "run -- claude" in user.text and "hush" not in user.text
 
         before = (bare.home / "config.toml").read_bytes()
         with typing(bare, "init") as user:

@@ -20,6 +20,7 @@ def config(tmp_path, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(f"MARVIN_WATCH_{name}", value)
         home = Home(tmp_path / ".marvin-watch")
+        home.is_being_set_up = True
         home.create()
         home.config.write_bytes(text if isinstance(text, bytes) else text.encode())
         return home

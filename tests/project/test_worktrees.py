@@ -17,6 +17,8 @@ from tests.support.repository import Repository
 from tests.support.site import MARVIN_WATCH, Site, wait_for
 from tests.support.watcher import AT_ONCE, is_running, starts, successor
 
+FINISHER = {"command": ["sh", "-c", '"$@" && marvin-watch done', "sh", *successor("finishes")["command"]]}
+
 
 def add_worktree(site, path):
     """A site for a new linked worktree, in which nothing is set up."""
@@ -71,7 +73,7 @@ def test_each_has_its_own_lease_and_handoff_and_git_sees_nothing(site):
 
 
 def test_one_watcher_starts_each_successor_in_its_own_tree_with_its_own_undo(site, watch):
-    site.configure([successor("finishes")], watch=AT_ONCE)
+    site.configure([FINISHER], watch=AT_ONCE)
     before = add_worktree(site, "../before")
     before.run("take")
     before.run("done")
@@ -100,7 +102,7 @@ def test_a_session_stays_with_the_worktree_in_which_it_began(site, session):
 
 def test_a_shared_project_keeps_one_lease_and_the_successor_starts_where_the_session_began(tmp_path, watch):
     site = in_git(Site(tmp_path / "shared", channel=tmp_path / "channel"))
-    site.configure([successor("finishes")], watch=AT_ONCE)
+    site.configure([FINISHER], watch=AT_ONCE)
     tree = add_worktree(site, "../feature")
     with Marvin.open(site.root).holding():
         tree.run("run", "--", "true", code=3)

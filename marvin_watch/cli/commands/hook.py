@@ -11,6 +11,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES
 from marvin_watch.hooks.issuing import issue_pass
 from marvin_watch.hooks.respond import respond
+from marvin_watch.watcher.background import revive_watcher
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -33,3 +34,4 @@ def run(args: "Namespace") -> None:
         print(json.dumps(answer), flush=True)
     if args.payload:  # Else the next call would not look for a pass either.
         issue_pass(payload, content, args.cli)
+    revive_watcher(payload, args.folder)

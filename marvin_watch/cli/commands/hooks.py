@@ -9,6 +9,7 @@ from pathlib import Path
 from marvin_watch.base.errors import UsageError
 from marvin_watch.cli.output import print_json
 from marvin_watch.hooks import install
+from marvin_watch.hooks.gate import PROJECT, USER
 from marvin_watch.project.locate import find_project
 
 
@@ -24,7 +25,8 @@ def run(args: Namespace) -> None:
     if not args.print:
         print(_install(args) if args.action == "install" else _uninstall(args))
     elif args.action == "install":
-        print_json({"hooks": {event: [group] for event, group in install.entries(args.cli).items()}})
+        entries = install.entries(args.cli, USER if args.user else PROJECT)
+        print_json({"hooks": {event: [group] for event, group in entries.items()}})
     else:
         raise UsageError("--print goes with `hooks install`. Leave it out to uninstall.")
 

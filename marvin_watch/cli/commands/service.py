@@ -4,16 +4,18 @@ launchd or Windows' task scheduler, which starts the watcher again if it ends.
 
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
-from marvin_watch.base.errors import UsageError
+from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import plain
 from marvin_watch.cli.output import warn
+from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import PROJECT_VARIABLE, find_main_root, find_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.service import installation
 from marvin_watch.service.forms import FORMS, MANAGERS, NATIVE
 from marvin_watch.service.spec import service_for, service_name
-from marvin_watch.system.files import real_path
+from marvin_watch.system.files import real_path, remove_file
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -44,7 +46,7 @@ def _install(args: Namespace) -> None:
     if args.print:
         print(text, end="")
         return
-    project.home.main.create()
+    installation.want_watcher(project.home.main)
     for step in installation.install(MANAGERS[NATIVE](service.name), text):
         print(plain(step), flush=True)
 
@@ -53,5 +55,7 @@ def _uninstall(args: Namespace) -> None:
     # The path is enough, so that the service of a broken or deleted project can go too.
     folder = real_path(args.folder or os.environ.get(PROJECT_VARIABLE) or ".")
     root = (folder.is_dir() and find_main_root(folder)) or folder
+    with suppress(MarvinError, OSError):
+        remove_file(Home(root / HOME).wanted_watcher)
     for step in installation.uninstall(MANAGERS[NATIVE](service_name(root))):
         print(plain(step), flush=True)

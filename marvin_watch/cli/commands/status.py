@@ -34,6 +34,7 @@ _SHARE = 1 / 10
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="*", help="show these projects in one table")
+    options.add_all(parser)
     options.add_reading(parser)
     parser.add_argument("--follow", action="store_true", help="keep it up to date; into a pipe, print each change")
     parser.add_argument(
@@ -82,6 +83,8 @@ def _check(args: Namespace) -> Health:
 
 
 def _reporters(args: Namespace) -> list[Reporter]:
+    if args.all:
+        args.folders = options.all_folders(args)
     if not args.folders:
         return [Reporter(_name(args.channel or args.folder), partial(options.project_to_read, args))]
     if args.channel or args.folder:

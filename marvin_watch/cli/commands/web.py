@@ -3,6 +3,7 @@ and prints its address with a secret token, which you need to open it.
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from pathlib import Path
 
 from marvin_watch.base.errors import UsageError
@@ -14,6 +15,7 @@ PORT = 4242
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="*", help="the projects to show (default: this one)")
+    options.add_all(parser)
     parser.add_argument(
         "--port",
         metavar="N",
@@ -39,7 +41,12 @@ def run(args: Namespace) -> None:
 
     if args.folders and args.folder:
         raise UsageError("Name the projects in one way: as DIR..., or with -C.")
-    shown, token = projects.open_all(args.folders or [args.folder]), token_in(args.token_file)
+    shown: Mapping[str, projects.Project]
+    if args.all:
+        shown = projects.Everything(options.all_folders(args))
+    else:
+        shown = projects.open_all(args.folders or [args.folder])
+    token = token_in(args.token_file)
     listener = server.listen(args.port)
     port = listener.getsockname()[1]
     print(f"http://{server.ADDRESS}:{port}/?token={token}")

@@ -12,6 +12,18 @@ _STYLES = {"well": "green", "attention": "yellow", "trouble": "red", "quiet": "b
 _RUNS_SHOWN, _DEATHS_SHOWN, _FILES_SHOWN, _COMMITS_SHOWN = 50, 10, 10, 30
 
 
+def show_reports(reports: list[Report], broken: list[dict[str, str]]) -> None:
+    """A line for each, and then the whole report of each that has something to tell."""
+    rows: list[Row] = [(Cell(each["project"], "bold"), Cell(one_line(each["error"], 300), "red")) for each in broken]
+    rows += [(Cell(report.project, "bold"), Cell(report.outcome, _STYLES[report.mood])) for report in reports]
+    print_rows(rows)
+    for report in reports:
+        if report.runs or report.deaths or report.needs_you or report.warnings or report.mood != "quiet":
+            print_line()
+            print_line(Cell("-" * 40, "dim"))
+            show_report(report)
+
+
 def show_report(report: Report) -> None:
     print_line(Cell(f"{report.project}: ", "bold"), Cell(report.outcome, f"bold {_STYLES[report.mood]}"))
     print_rows(list(_outcome(report)))
