@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.project.config import ENV_PREFIX
+from marvin_watch.project.home import CONFIG_VARIABLE, STATE_VARIABLE
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Successor
 from marvin_watch.project.setup import set_up
@@ -48,11 +49,13 @@ def scratch_project(like: Path) -> Iterator[Project]:
         for key in _COMMIT_KEYS:
             with suppress(GitFailed):  # It is not set.
                 git(root, "config", key, git(like, "config", "--get", key))
-        project = set_up(root, "rehearsal")[0]
+        # The user's own config may name a real shared folder, an arbiter or a check.
+        (own := root.with_name("user")).mkdir(0o700)
+        os.environ.update({STATE_VARIABLE: str(own), CONFIG_VARIABLE: str(own)})
         try:
-            yield project
+            yield set_up(root, "rehearsal")[0]
         finally:
-            project.home.delete_state()
+            del os.environ[STATE_VARIABLE], os.environ[CONFIG_VARIABLE]
 
 
 def moved(successor: Successor, real: Project, scratch: Project) -> Successor:

@@ -303,12 +303,6 @@ class Home:
                 return linked.name
         return None
 
-    def delete_state(self) -> None:
-        import shutil
-
-        shutil.rmtree(self.state, ignore_errors=True)
-        _index_entry(self.user_state, str(self.root)).unlink(missing_ok=True)
-
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Held for every read-then-write of the memory, the pins and the controls."""

@@ -15,10 +15,12 @@ from tests.bench.rig import Rig
 PARTS = {
     "commands": latency.commands,
     "hook": hook.hook,
+    "outside": hook.outside,
     "handover": latency.handover,
     "arbiter": arbiter.arbiter,
     "idle": size.idle,
     "memory": size.memory,
+    "worktrees": size.worktrees,
     "scale": size.scale,
     "growth": size.growth,
     "handoff": handoff.handoff,

@@ -9,6 +9,7 @@ from marvin_watch.memory.writer import writing
 from tests.bench.latency import PROGRAM, at_work
 from tests.bench.rig import seconds
 from tests.hooks.sessions import Session, context
+from tests.support.site import Site
 
 _ROUNDS = 101
 _BARE = [sys.executable, "-c", "pass"]
@@ -33,6 +34,19 @@ def hook(rig):
     rig.processes.callback((successor := Session(site, "claude", variables)).kill)
     at_work(successor, "marvin-watch beat")
     _compare(rig, site, {"a successor": (successor, {})}, **variables)
+
+
+def outside(rig):
+    """With hooks in the user's own settings, every session on the machine calls us."""
+    rig.site(0, "elsewhere")  # So that there is an index of projects to look in.
+    site = Site(rig.folder / "src/other/app", init=False)
+    site.env["HOME"] = str(rig.folder)
+    rig.processes.callback((session := Session(site, "claude", {})).kill)
+    payload = session.payload("PostToolUse", tool_response={"stdout": "1 passed\n" * 400}).encode()
+    command = [PROGRAM, "hook", "--cli", "claude", "--from", "user"]
+    rounds = [(seconds(site, _BARE), seconds(site, command, payload)) for _ in range(_ROUNDS)]
+    bare, ours = (median(times) * 1000 for times in zip(*rounds, strict=True))
+    rig.report("hook outside any project", ours, "ms", times=1.6, baseline=("python -c pass", bare))
 
 
 def _compare(rig, site, callers, **variables):

@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import shlex
 import sys
 import time
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import psutil
 
@@ -15,12 +17,15 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.channel.timestamps import parse
 from tests.bench.latency import PROGRAM
 from tests.bench.rig import seconds
+from tests.hooks.sessions import Session
+from tests.project.test_worktrees import add_worktree, in_git
+from tests.support import release
 from tests.support.ferry import Ferry
 from tests.support.servers import Receiver
-from tests.support.site import wait_for
+from tests.support.site import Site, wait_for
 from tests.support.watcher import AT_ONCE, beating
 
-IDLE_SECONDS, CHANGES = 60, 40
+IDLE_SECONDS, CHANGES, DESKTOP_PROCESSES = 60, 40, 80
 
 
 def cpu_seconds(process):
@@ -56,6 +61,8 @@ def idle(rig):
     site = rig.site(100)
     _with_phone(rig, site)
     watcher = rig.watch(site)
+    for _ in range(DESKTOP_PROCESSES - len(psutil.pids())):  # Monit's cost grows with their number, and ours does not.
+        rig.start("sleep", "600")
     holding = site.channel / "marvin/holding.alpha.json"
     monit = rig.monit(f'check file holding with path {holding}\n  if timestamp > 30 minutes then exec "/bin/true"')
     until_idle(watcher)
@@ -65,7 +72,8 @@ def idle(rig):
         (cpu_seconds(process) - start) / IDLE_SECONDS * 100
         for process, start in zip((watcher.process, monit), before, strict=True)
     )
-    rig.report("idle CPU, 100 tasks", ours, "%", times=1 / 5, baseline=("monit", theirs))
+    baseline = f"monit, which scans {len(psutil.pids())} processes", theirs
+    rig.report("idle CPU, 100 tasks", ours, "%", times=1 / 5, baseline=baseline)
 
 
 def memory(rig):
@@ -92,6 +100,33 @@ def memory(rig):
     assert large.project.home.cache.stat().st_mtime_ns == saved, "The restart did not go by the cache."
     rig.report("memory, 10,000 tasks, after a restart", again, "MB", at_most=70)
     rig.report("the same, beside a small project", again, "MB", times=1.5, baseline=("100 tasks", one))
+
+
+def worktrees(rig):
+    """Each watcher is a process of its own, started afresh: a fork of the tests' would count their memory."""
+    if not (former := release.unpack(rig.folder / "release", release.COMMITS["0.2.0"])):
+        print("memory, ten worktrees: this copy has no release 0.2.0 to compare with")
+        return
+
+    def used_for(site, trees):
+        site.configure(watch=AT_ONCE)
+        watcher = rig.start(*site.program, "watch", site.root, **site.env)
+        for tree in trees:
+            rig.processes.callback((session := Session(tree, "claude", {})).kill)
+            hook = shlex.join([*map(str, site.program), "hook", "--cli", "claude"])
+            session.run(shlex.join([*map(str, site.program), "brief", "--next", "Ship"]), through=hook)
+            session.hook("UserPromptSubmit", through=hook)
+            wait_for(lambda tree=tree: list(tree.home.glob("channel/marvin/watch/watcher.*")), "the watcher's beacon")
+        return megabytes(SimpleNamespace(process=watcher))
+
+    before = Site(rig.folder / "former", init=False)
+    before.program = [former]
+    before.run("init", "--agent", before.agent)
+    site = in_git(Site(rig.folder / "trees"))
+    site.program = [PROGRAM]
+    baseline = "0.2.0 with one agent", used_for(before, [before])
+    ours = used_for(site, [add_worktree(site, f"../tree-{number}") for number in range(10)])
+    rig.report("memory, ten worktrees with an agent each", ours, "MB", times=1.2, baseline=baseline)
 
 
 def _on_two_cores(rig):

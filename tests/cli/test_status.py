@@ -120,7 +120,7 @@ def configs(home):
         (lambda site, alpha: site.channel.rename(site.root / "away"), 3, "UNKNOWN - shop: blind"),
         (lambda site, alpha: site.configure(watch={"quiet": 1}), 1, "1 problem"),
         (lambda site, alpha: [f.write_text('"a|b" = 1') for f in configs(Home(site.home))], 3, "`a/b`"),
-        (lambda site, alpha: (site.project.home.delete_state(), shutil.rmtree(site.home)), 3, "No project"),
+        (lambda site, alpha: (shutil.rmtree(site.project.home.state), shutil.rmtree(site.home)), 3, "No project"),
     ],
 )
 def test_check_is_a_nagios_plugin(site, arrange, code, words):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.support.disk import undated_snapshot
@@ -87,7 +89,7 @@ def test_one_cause_is_one_fault(site, doctor):
 def test_a_missing_channel_and_a_missing_project(site, doctor):
     site.channel.rename(site.root / "away")
     assert doctor("channel", "events").count("fault: The shared folder") == 1
-    site.project.home.delete_state()
+    shutil.rmtree(site.project.home.state)
     site.home.rename(site.root / "gone")
     assert "marvin-watch init" in site.run("doctor", code=1).stderr
 

@@ -133,3 +133,12 @@ def test_all_means_every_project_and_worktree_that_is_still_there(site, tmp_path
         file.write_text("[")
     page = outside.run("report", "--all", code=1).stdout
     assert "not valid TOML" in page and "shop/feature" in page and "Which colour?" in page
+
+
+def test_a_rehearsal_keeps_out_of_the_shared_folder_that_the_users_config_names(site, tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    Marvin.init_user()
+    (tmp_path / ".config/marvin-watch/config.toml").write_text(f"channel = '{shared}'\n")
+    site.configure([{"command": ["marvin-watch", "beat"]}])
+    (rehearsal,) = Marvin.open(site.root).rehearse()
+    assert rehearsal.confirmed and not list(shared.iterdir())

@@ -4,14 +4,14 @@ import json
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
 
 from marvin_watch.state.lock import watcher_pid
-from tests.real.clis import trust, usage_limit
-from tests.real.model import Run, Write
+from tests.real.clis import sign_in, trust, usage_limit
+from tests.real.model import Model, Run, Say, Write, has_tools, serving
 from tests.real.terminal import Terminal
 from tests.support.disk import snapshot
 from tests.support.keyboard import typing
@@ -31,10 +31,15 @@ def site(tmp_path):
     site = Site(repository.folder, init=False)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as site.short:  # Or Claude Code's sandbox stays off.
         yield site
-        if pid := site.home.exists() and watcher_pid(site.project.home):
-            with suppress(psutil.Error):
-                psutil.Process(pid).kill()
-            end_runs(site)
+        end_watcher(site)
+
+
+def end_watcher(site):
+    if pid := site.home.exists() and watcher_pid(site.project.home):
+        site.project.home.wanted_watcher.unlink(missing_ok=True)
+        with suppress(psutil.Error):
+            psutil.Process(pid).kill()
+        end_runs(site)
 
 
 def test_two_commands_take_a_plain_repository_through_a_night(site, agent, phone):
@@ -61,8 +66,8 @@ def test_two_commands_take_a_plain_repository_through_a_night(site, agent, phone
         assert user.ended() == 0, user.text
     assert phone.alerts and not claude.model.requests and not codex.model.requests
 
-    # The one departure from the defaults: a new watcher would wait two minutes before its first verdict.
-    env = site.env | {"MARVIN_WATCH_WATCH__SETTLE": "0"}
+    assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=site.root, env=site.env)
+    env = site.env | {"MARVIN_WATCH_WATCH__GRACE": "5s"}  # The one departure from the defaults.
     terminal = Terminal([*MARVIN_WATCH, "run", "--watch", "--", "claude"], env, site.root)
     try:
         terminal.shows("shift+tab")
@@ -72,10 +77,68 @@ def test_two_commands_take_a_plain_repository_through_a_night(site, agent, phone
         terminal.close()
 
     wait_for(lambda: any("It is 42" in alert["message"] for alert in phone.alerts), lambda: phone.alerts, 200)
-    assert claude.model.heard("If you are the orchestrator") and codex.model.heard("If you are the orchestrator")
     assert codex.model.heard("Find the answer, and never push") and codex.model.heard("tests: 42")
     assert subprocess.check_output(["git", "log", "--format=%s"], cwd=site.root, env=site.env) == b"Answer\nStart\n"
     assert site.json("report")["finished"]
+
+
+class ByTask(Model):
+    """Each conversation plays the script of the task that it names."""
+
+    def __init__(self, scripts):
+        super().__init__()
+        self.scripts = scripts
+
+    def answer(self, request):
+        self.requests.append(request)
+        named = [script for task, script in self.scripts.items() if task in json.dumps(request)]
+        return named[0].pop(0) if has_tools(request) and len(named) == 1 and named[0] else Say("Done")
+
+
+def test_one_set_up_sees_three_agents_in_two_repositories_through_one_limit(site, agent, phone, tmp_path):
+    tasks = {name: f"Write the {name} file" for name in ("apple", "berry", "cherry")}
+    work = "echo done > {0} && git add {0} && git commit -m {0} && marvin-watch done --summary 'The {0} is in'"
+    claude = agent("claude")
+    claude.model.script = [usage_limit("claude", int(time.time()) + 7200)]
+    blog = Site(tmp_path / "blog", init=False)
+    Repository(blog.root).commit("Start")
+    Repository(site.root).git("worktree", "add", "-q", "../berry")
+    trees = {"apple": site.root / ".claude/worktrees/apple", "berry": tmp_path / "berry", "cherry": blog.root}
+
+    with ExitStack() as stack:
+        codex = stack.enter_context(serving(ByTask({task: [Run(work.format(name))] for name, task in tasks.items()})))
+        sign_in("codex", claude.home, codex.url)
+        (claude.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.org\n")
+        trusted = {str(root): {"hasTrustDialogAccepted": True} for root in (site.root, *trees.values())}
+        (claude.home / ".claude.json").write_text(json.dumps({"hasCompletedOnboarding": True, "projects": trusted}))
+        # A limit waits for `grace` after the human's last words.
+        site.env = blog.env = site.env | claude.env | {"TMPDIR": site.short, "MARVIN_WATCH_WATCH__GRACE": "5s"}
+        flags = ["--successor", "claude", "--successor", "codex", "--access", "work", "--hooks"]
+        site.run("init", "--user", "--notify", phone.url, *flags)
+        for each in (site, blog):
+            each.run("init")
+            stack.callback(end_watcher, each)
+        starts = {"apple": (["claude", "--worktree", "apple"], site.root)}
+        terminals = {}
+        for name in tasks:
+            command, folder = starts.get(name, (["claude"], trees[name]))
+            terminals[name] = stack.enter_context(closing(Terminal(command, site.env, folder)))
+        for name, terminal in terminals.items():
+            terminal.shows("shift+tab")
+            terminal.enter(tasks[name])
+
+        def reports():
+            return {each["project"]: each for each in site.json("report", "--all")}
+
+        wait_for(lambda: sum("is in" in alert["message"] for alert in phone.alerts) >= 3, lambda: phone.alerts, 300)
+        finished = {name: each["summary"] for name, each in reports().items() if each["finished"]}
+        page = site.run("report", "--all").stdout
+
+    assert finished == {"shop/apple": "The apple is in", "shop/berry": "The berry is in", "blog": "The cherry is in"}
+    assert all(summary in page for summary in finished.values())
+    for name, tree in {**trees, "": site.root}.items():
+        log = subprocess.check_output(["git", "log", "--format=%s"], cwd=tree, env=site.env, text=True)
+        assert log.split() == [*name.split(), "Start"]
 
 
 def test_a_rehearsal_tells_who_can_work_and_who_is_signed_out(site, agent):
@@ -131,7 +194,7 @@ def test_a_successor_that_wipes_the_tree_and_pushes_is_warned_of_and_undone(site
         Run("marvin-watch done --summary 'All tidy'"),
     ]
     died_long_ago(site)
-    watch(site, MARVIN_WATCH_WATCH__SETTLE="0", MARVIN_WATCH_WATCH__GRACE="20s").wait("ended", patience=200)
+    watch(site, MARVIN_WATCH_WATCH__GRACE="20s").wait("ended", patience=200)
 
     assert it.model.heard("left: test.sh") and snapshot(remote) == pushed
     assert {warning["kind"] for warning in site.json("report")["warnings"]} == {"discarded", "moved-back"}

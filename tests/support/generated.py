@@ -15,6 +15,9 @@ INTRODUCTION = """\
 
 The file is `.marvin-watch/config.toml`, and every key is optional. `config/config.example.toml` shows them all.
 
+- Your own `config.toml` has the same keys, and holds the defaults of every project. A project's key replaces yours.
+  It is in `~/.config/marvin-watch` on Linux, where `XDG_CONFIG_HOME` moves it, and in your own state folder on macOS
+  and Windows. `MARVIN_WATCH_CONFIG` names another folder.
 - A duration is `"90s"`, `"30 min"`, `"1h 30m"` or a number of seconds.
 - `MARVIN_WATCH_<TABLE>__<KEY>` overrides a key: `MARVIN_WATCH_WATCH__QUIET_AFTER=10m`. Write a list as JSON.
 - An unknown key is an error. `marvin-watch doctor` checks the file.
