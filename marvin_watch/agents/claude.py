@@ -83,6 +83,7 @@ class _Hooks(HookDialect):
     project_variable = "CLAUDE_PROJECT_DIR"
     off_switch = "disableAllHooks"
     worktree_flags = ("-w", "--worktree")
+    allows_at = HookEvent.BEFORE_TOOL
     question_tool = "AskUserQuestion"
     edit_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
     call_fields = (*HookDialect.call_fields, "duration_ms", "error", "is_interrupt")
@@ -106,6 +107,15 @@ class _Hooks(HookDialect):
             (plug_in / name).write_text(json.dumps(content), encoding="utf-8")
         return [f"--plugin-dir={plug_in}"]
 
+    def is_interactive(self, argv: Sequence[str], env: Mapping[str, str], *, piped: bool) -> bool:
+        # An editor's extension drives it with the headless flags, and names itself here.
+        if entry := env.get("CLAUDE_CODE_ENTRYPOINT"):
+            return not entry.startswith(("sdk", "mcp")) and "action" not in entry
+        return super().is_interactive(argv, env, piped=piped)
+
+    def restarts(self, env: Mapping[str, str]) -> bool:
+        return env.get("CLAUDE_CODE_SESSION_KIND") == "bg" or bool(env.get("CLAUDE_JOB_DIR"))
+
     def recognises(self, record: Record) -> bool:
         is_uuid = [len(part) for part in transcript_name(record).removesuffix(".jsonl").split("-")] == [8, 4, 4, 4, 12]
         return is_uuid and not record.keys() & {"timestamp", "turn_id"}
@@ -115,6 +125,8 @@ class _Hooks(HookDialect):
         return payload._replace(
             output=text_at(record, "last_assistant_message") if payload.moment is HookEvent.FAILURE else payload.output,
             auto_resume=text_at(record, "prompt").startswith(_AUTO_RESUME),
+            planning=record["permission_mode"] == "plan" if "permission_mode" in record else None,
+            background=bool(list_at(record, "background_tasks") or list_at(record, "session_crons")),
             by_hand=payload.why in ("prompt_input_exit", "logout"),
             gauges=(Gauge("context", tuple(f"message.usage.{key}" for key in _INPUTS), size, unless="isSidechain"),),
         )

@@ -77,6 +77,8 @@ class _Hooks(HookDialect):
         "and accept the hooks when it asks."
     )
     silent_at_limit = True
+    allows_at = HookEvent.ASK
+    headless_words = ("exec", "e", "review")
     question_tool = "request_user_input"
     edit_tools = ("apply_patch",)
 
@@ -102,6 +104,10 @@ class _Hooks(HookDialect):
         accepted = field(_config(config_folder), "hooks", "state")
         reviewed = isinstance(accepted, dict) and any(key.startswith(f"{file}:") for key in accepted)
         return reviewed or "--dangerously-bypass-hook-trust" in argv
+
+    def is_planning(self, row: Record) -> bool | None:
+        mode = text_at(row, "payload", "collaboration_mode_kind")
+        return mode == "plan" if mode else None
 
     def recognises(self, record: Record) -> bool:
         return "turn_id" in record or transcript_name(record).startswith("rollout-")

@@ -54,12 +54,29 @@ class Payload(NamedTuple):
     question: str = ""  # What it puts to the human, in the agent's words.
     asker: str = ""  # The subagent's id.
     files: tuple[str, ...] = ()  # Those that an edit tool changes.
+    call: str = ""  # Names its tool call, alike before and after.
+    planning: bool | None = None  # Whether the session is in plan mode, if this shows it.
+    background: bool = False  # The turn ends, and the session waits for its own job or wake-up.
+
+    @property
+    def typed(self) -> str | None:
+        """The human's words, if this is a prompt of theirs."""
+        if self.moment is not HookEvent.PROMPT or self.auto_resume or self.subagent:
+            return None
+        said = (event.text for event in self.events if event.kind in (Kind.PROMPT, Kind.GOAL))
+        return next((text for text in said if not text.startswith("marvin-watch: ")), None)
+
+    @property
+    def reply(self) -> str:
+        return next((event.text for event in self.events if event.kind is Kind.REPLY), "")
 
 
 class Reply(NamedTuple):
     tell: str = ""  # Added to what the model reads.
     handoff: bool = False  # Follows `tell`.
     refuse: str = ""  # Stops the tool call, the automatic prompt or the end of the turn.
+    allow: bool = False  # The tool call needs no permission.
+    notice: str = ""  # For the human.
 
 
 class HookDialect:
@@ -79,6 +96,9 @@ class HookDialect:
     worktree_flags: tuple[str, ...] = ()  # With one of these, its session begins in a worktree that it makes.
     awaits_end = True  # Its process outlives the hook for the end of its session.
     silent_at_limit = False  # No hook fires then, so the watcher follows the transcript.
+    # Where a hook can spare the human the permission prompt for a brief. With None, a brief is not invited.
+    allows_at: HookEvent | None = None
+    headless_words: tuple[str, ...] = ("-p", "--print")  # Any of these on its command line.
     reply_key = "last_assistant_message"
     todo_tools = ("todowrite", "update_plan", "write_todos")
     question_tool: str | None = None  # It puts its `questions` to the human.
@@ -126,6 +146,7 @@ class HookDialect:
             tool=text_at(record, "tool_name"),
             command=text_at(record, "tool_input", "command"),
             output=_tool_output(record),
+            planning=True if record.get("permission_mode") == "plan" else None,
             second_pass=record.get("stop_hook_active") is True,
             asker=text_at(record, "agent_id")[:_LONGEST_SESSION],
             files=_files(record) if text_at(record, "tool_name") in self.edit_tools else (),
@@ -144,6 +165,22 @@ class HookDialect:
 
     def is_dismissal(self, row: Record) -> bool:
         """This row of a transcript shows a prompt refused or dismissed, for a CLI that fires no hook then."""
+        return False
+
+    def is_planning(self, row: Record) -> bool | None:
+        """Whether this row of a transcript begins a turn in plan mode, for a CLI whose hooks do not say."""
+        return None
+
+    def is_interactive(self, argv: Sequence[str], env: Mapping[str, str], *, piped: bool) -> bool:
+        """A human sits at this process of the CLI. `piped`: its standard input is known to be no terminal."""
+        return not any(word.partition("=")[0] in self.headless_words for word in argv[1:])
+
+    def begins_planning(self, argv: Sequence[str]) -> bool:
+        """Its command line asks for plan mode, for a CLI whose hooks do not say."""
+        return False
+
+    def restarts(self, env: Mapping[str, str]) -> bool:
+        """The CLI starts this session again if it crashes."""
         return False
 
     def noted(self, record: Record, payload: Payload) -> Iterator[Event]:
@@ -174,6 +211,10 @@ class HookDialect:
         return payload
 
     def render(self, payload: Payload, reply: Reply) -> Record | None:
+        if reply.allow:
+            is_asked = payload.moment is HookEvent.ASK
+            consent = {"decision": {"behavior": "allow"}} if is_asked else {"permissionDecision": "allow"}
+            return {"hookSpecificOutput": {"hookEventName": payload.name, **consent}}
         if reply.refuse and payload.moment is not HookEvent.BEFORE_TOOL:
             return {"decision": "block", "reason": reply.refuse}
         denial = {"permissionDecision": "deny", "permissionDecisionReason": reply.refuse}

@@ -59,6 +59,9 @@ _PLAN_FILE = r"[/\\]\.gemini[/\\](?:.*[/\\])?plans[/\\]"
 _NOT_TYPED = ("<session_context>", "I ran the following shell command:", "System: ", "Please continue.", "[System")
 
 
+_PLAN_TOOLS = ("enter_plan_mode", "exit_plan_mode")
+
+
 class _Hooks(HookDialect):
     events = {
         "SessionStart": HookEvent.START,
@@ -74,10 +77,14 @@ class _Hooks(HookDialect):
     awaits_end = False
     silent_at_limit = True
     project_variable = "GEMINI_PROJECT_DIR"
+    headless_words = ("-p", "--prompt")
     reply_key = "prompt_response"
     question_tool = "ask_user"
     edit_tools = ("write_file", "replace")
     call_fields = (*HookDialect.call_fields, "timestamp")
+
+    def special_tools(self) -> tuple[str, ...]:
+        return (*super().special_tools(), *_PLAN_TOOLS)
 
     def asks(self, record: Record, payload: Payload) -> str:
         if payload.moment is not HookEvent.ASK:
@@ -98,12 +105,24 @@ class _Hooks(HookDialect):
     def timeout(self, event: str) -> int:
         return super().timeout(event) * 1000
 
+    def is_interactive(self, argv: Sequence[str], env: Mapping[str, str], *, piped: bool) -> bool:
+        if {"-i", "--prompt-interactive"} & set(argv):
+            return True
+        return not piped and super().is_interactive(argv, env, piped=piped)
+
+    def begins_planning(self, argv: Sequence[str]) -> bool:
+        return "--approval-mode=plan" in argv or ("--approval-mode", "plan") in pairwise(argv)
+
     def recognises(self, record: Record) -> bool:
         own_event = text_at(record, "hook_event_name") in self.events.keys() - {*HookDialect.events, "Notification"}
         return own_event or ("timestamp" in record and transcript_name(record)[:8] in ("session-", ""))
 
     def refine(self, payload: Payload, record: Record) -> Payload:
         command = payload.command or text_at(record, "details", "command")
+        if payload.moment is HookEvent.AFTER_TOOL and payload.tool in _PLAN_TOOLS:
+            payload = payload._replace(planning=payload.tool == _PLAN_TOOLS[0] or "approved" not in payload.output)
+        elif payload.moment is HookEvent.AFTER_TOOL and payload.tool == "run_shell_command":  # Plan mode has none.
+            payload = payload._replace(planning=False)
         return payload._replace(command=command, unheard=payload.why in ("clear", "manual"), gauges=_GAUGES)
 
     def prompt(self, text: str) -> Iterator[Event]:

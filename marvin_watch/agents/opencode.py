@@ -46,9 +46,12 @@ class _PluginHooks(HookDialect):
     events = {
         **HookDialect.events,
         "StopFailure": HookEvent.FAILURE,
+        "Interrupt": HookEvent.INTERRUPT,
         "Listen": HookEvent.LISTEN,
         "Answered": HookEvent.ANSWER,
     }
+    allows_at = HookEvent.BEFORE_TOOL  # It asks nothing unless the user has told it to.
+    headless_words = ("run", "serve")
     question_tool = "question"
     edit_tools = ("edit", "multiedit", "write", "patch", "apply_patch")
 
@@ -67,6 +70,8 @@ class _PluginHooks(HookDialect):
     def refine(self, payload: Payload, record: Record) -> Payload:
         """It reports every answer, under the id of the request."""
         request = text_at(record, "request")
+        if agent := text_at(record, "agent"):
+            payload = payload._replace(planning=agent == "plan")
         return payload._replace(tool=request, command="", files=()) if request else payload
 
 

@@ -40,7 +40,7 @@ export const MarvinWatch = async ({ client, directory }) => {
       const template = known.data?.find((each) => each.name === call.command)?.template
       commands.set(call.sessionID, { prompt: `/${call.command} ${call.arguments}`, template })
     },
-    "chat.message": async ({ sessionID }, { parts }) => {
+    "chat.message": async ({ sessionID }, { message, parts }) => {
       if (sessionID !== current && sessionID === (await topOf(sessionID).catch(() => {}))) {
         if (current) await hook("SessionEnd", current, { reason: "clear" })
         await hook("SessionStart", sessionID, { source: current ? "clear" : "startup" })
@@ -49,7 +49,7 @@ export const MarvinWatch = async ({ client, directory }) => {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic).map((part) => part.text)
       const images = parts.filter((part) => part.mime?.startsWith("image/")).map((part) => part.source?.path)
       const said = commands.get(sessionID) ?? { prompt: typed.join("\n") }
-      const { additionalContext: text } = await hook("UserPromptSubmit", sessionID, { ...said, images })
+      const { additionalContext: text } = await hook("UserPromptSubmit", sessionID, { ...said, images, agent: message?.agent })
       const last = parts.at(-1)
       if (text && last?.id) parts.push({ id: `${last.id}m`, sessionID, messageID: last.messageID, type: "text", text, synthetic: true })
       commands.delete(sessionID)
@@ -80,7 +80,9 @@ export const MarvinWatch = async ({ client, directory }) => {
       } else if (type === "message.part.updated" && part.state?.error?.startsWith?.("The user rejected permission")) {
         const refused = { refusal: part.state.error, refused_tool: part.tool, refused_input: part.state.input }
         await hook("Answered", part.sessionID, { request: part.callID, ...refused })
-      } else if (type === "session.error" && error?.name !== "MessageAbortedError") {
+      } else if (type === "session.error" && error?.name === "MessageAbortedError") {
+        await hook("Interrupt", sessionID, {})
+      } else if (type === "session.error") {
         failures.set(sessionID, { error: error?.name, tool_response: error?.data?.message })
       } else if (type === "session.status" && status.type === "retry" && status.next > Date.now() + LONG_WAIT) {
         const tool_response = `${status.message} Try again in ${Math.round((status.next - Date.now()) / 1000)}s.`

@@ -8,6 +8,7 @@ from marvin_watch.base.times import MINUTE
 from marvin_watch.hooks.lease_view import Activity, LeaseView
 from marvin_watch.hooks.shell import Call, calls_in, shows_failure
 from marvin_watch.memory.lease import term_tag
+from marvin_watch.memory.tasks import Tasks, Turn
 from marvin_watch.memory.terms import Agent, StartedBy, Term, Terms
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.system.process import ProcessRef
@@ -23,6 +24,9 @@ class Processes(NamedTuple):
     account: str = ""
     above: tuple[int, ...] = ()  # The agent's ancestors.
     bound_lives: bool = False  # The process of the session that was bound last. One that is not known may live.
+    interactive: bool = False
+    restarts: bool = False
+    planning: bool = False  # It was started in plan mode.
 
 
 class Meanwhile(NamedTuple):
@@ -47,6 +51,10 @@ class HookInput(NamedTuple):
     percent_used: dict[str, float] | None = None  # Of the holder's context and allowance.
     meanwhile: Meanwhile = Meanwhile()  # Looked at only for a replaced session.
     barred: str = ""  # Why the arbiter did not let the holder go on.
+    tasks: Tasks = Tasks()
+    has_fleet: bool = False  # Looked at with the processes.
+    open_todos: int = 0  # Like `last_reply`, from the notes, and only at the end of a turn.
+    last_reply: str = ""
 
     @property
     def term(self) -> Term | None:
@@ -57,11 +65,15 @@ class HookInput(NamedTuple):
 def needs_processes(hook_input: HookInput) -> bool:
     """A session starts, ends or may take the lease."""
     payload, lease_view = hook_input.payload, hook_input.lease_view
-    if lease_view is None or payload.subagent:
+    if payload.subagent:
         return False
     if payload.moment in (HookEvent.START, HookEvent.END):
         return True
-    if _holds(hook_input, lease_view):
+    if lease_view and _holds(hook_input, lease_view):
+        return False
+    if payload.typed is not None:
+        return True
+    if lease_view is None:
         return False
     return _is_first_under_token(hook_input, lease_view) or bool(holding_calls(hook_input, lease_view))
 
@@ -73,7 +85,7 @@ def followed(hook_input: HookInput) -> HookInput:
         term = term or next((known for known in terms if _made_way(known, hook_input)), None)
         if not term or is_a_copy(term, hook_input):
             return hook_input
-        agent = _in_process(term.agent, hook_input.processes)
+        agent = _in_process(term.agent, hook_input)
     elif term and payload.moment is HookEvent.PROMPT and payload.session != term.agent.session:
         agent = term.agent  # A CLI can switch back to an earlier session.
     else:
@@ -106,7 +118,7 @@ def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput:
     started = terms.unhooked(token)
     same_run = next((term for term in terms if token and term.token == token), None)
     agent = same_run.agent if same_run else Agent(folder=payload.cwd)
-    agent = _in_process(agent, hook_input.processes)._replace(
+    agent = _in_process(agent, hook_input)._replace(
         cli=payload.vendor,
         session=payload.session,
         transcript=payload.transcript,
@@ -124,6 +136,46 @@ def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput:
         earlier=known.moved_to(payload.session).earlier if known else (),
     )
     return hook_input._replace(terms=terms.with_first(term, instead_of=started), activity=Activity())
+
+
+def is_attended(hook_input: HookInput) -> bool:
+    """Only where `needs_processes`."""
+    return hook_input.processes.interactive and not (hook_input.supervised or hook_input.has_fleet)
+
+
+def is_free_for_a_prompt(hook_input: HookInput) -> bool:
+    """An attended session here gives way if it has gone, or rests with no steps left. One at work never does."""
+    lease_view, task = hook_input.lease_view, hook_input.tasks.open
+    if lease_view is None:
+        return True
+    holder = lease_view.holding(hook_input.terms)
+    if holder is None or not holder.agent.attended:
+        return lease_view.is_free(hook_input.now)
+    if holder.closed or not hook_input.processes.bound_lives or task is None:
+        return True
+    if task.is_at_rest:
+        return not task.has_steps or lease_view.is_free(hook_input.now)
+    is_busy = task.turn in (Turn.WORKING, Turn.BACKGROUND) and holder.agent.process.is_visible
+    return not is_busy and lease_view.is_free(hook_input.now)
+
+
+def taken_by_prompt(hook_input: HookInput) -> Terms:
+    """With a term for this session, which gets its id from the take.
+
+    An attended session that gives way was not replaced: it becomes a stranger, whose next prompt may take the lease.
+    """
+    payload, terms, known = hook_input.payload, hook_input.terms, hook_input.term
+    if terms.bound and terms.bound != known and terms.bound.agent.attended:
+        terms = terms.with_changed(terms.bound, terms.bound._replace(hooked=False))
+    agent = _in_process(known.agent if known else Agent(folder=payload.cwd), hook_input)._replace(
+        cli=payload.vendor,
+        session=payload.session,
+        transcript=payload.transcript,
+        started_by=_started_by(hook_input, hook_input.token),
+    )
+    earlier = known.moved_to(payload.session).earlier if known else ()
+    term = Term("", hook_input.signer, hook_input.now, agent, hook_input.token, hooked=True, earlier=earlier)
+    return terms.with_first(term)
 
 
 def holding_calls(hook_input: HookInput, lease_view: LeaseView) -> list[Call]:
@@ -148,8 +200,15 @@ def _holds(hook_input: HookInput, lease_view: LeaseView) -> bool:
     return holder is not None and holder.has(hook_input.payload.session)
 
 
-def _in_process(agent: Agent, found: Processes) -> Agent:
-    return agent._replace(process=found.agent, server=found.server, account=found.account)
+def _in_process(agent: Agent, hook_input: HookInput) -> Agent:
+    found = hook_input.processes
+    return agent._replace(
+        process=found.agent,
+        server=found.server,
+        account=found.account,
+        attended=is_attended(hook_input),
+        restarts=found.restarts,
+    )
 
 
 def _started_by(hook_input: HookInput, token: str) -> StartedBy:

@@ -37,9 +37,32 @@ def has_pass(content: bytes, cli: str | None) -> bool:
         links = (os.path.join(folder, LINK) for folder in _likely_roots(record))
         states = (json.loads(_read(link))["folder"] for link in links if os.path.isfile(link))
         files = (os.path.join(state, FOLDER, name) for state in states)
-        return any(_admits(_unpacked(_read(file)), record, cli) for file in files if os.path.isfile(file))
+        passes = (_unpacked(_read(file)) for file in files if os.path.isfile(file))
+        given = next((each for each in passes if _admits(each, record, cli)), None)
+        if given and given["calls"] and (call := call_name(record)):
+            note_call(given["calls"], call, opens=record["hook_event_name"] in given["opens"])
+        return given is not None
     except Exception:  # Whatever is wrong with the payload or the pass, the full hook knows what to do.
         return False
+
+
+def call_name(record: "dict[str, Any]") -> str:
+    """Alike before and after one tool call. Empty if the record is of none."""
+    if not record.get("tool_name"):
+        return ""
+    return f"{checksum(record.get('tool_use_id') or [record['tool_name'], record.get('tool_input')]):08x}"
+
+
+def note_call(folder: str, call: str, *, opens: bool) -> None:
+    """An empty file stands for an open call, so the watcher can tell a long one from silence."""
+    try:
+        if opens:
+            os.makedirs(folder, exist_ok=True)
+            os.close(os.open(os.path.join(folder, call), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+        else:
+            os.unlink(os.path.join(folder, call))
+    except OSError:  # The call goes ahead without it.
+        return
 
 
 def record_of(content: bytes) -> "Any":

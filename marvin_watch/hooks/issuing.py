@@ -20,7 +20,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.hooks import fast
 from marvin_watch.hooks.respond import is_idle, look, project_of
-from marvin_watch.memory.terms import own_token
+from marvin_watch.memory.terms import load_terms, own_token
 from marvin_watch.project.locate import Project
 from marvin_watch.project.presence import look_for_pass
 from marvin_watch.system.files import entries, remove_file, write_atomic
@@ -65,6 +65,8 @@ def _issue(payload: Payload, record: Record, cli: str | None) -> None:
             "issued": now,
             "monotonic": monotonic,
             "events": {name: grants[moment] for name, moment in names.items()},
+            "calls": str(project.home.calls) if load_terms(project.home).bound_to(payload.session) else "",
+            "opens": [name for name, moment in names.items() if moment is HookEvent.BEFORE_TOOL],
             "special_tools": [tool.lower() for tool in dialect.special_tools()],
             "call_fields": dialect.call_fields,
             "caller": fast.caller(record, dialect.call_fields, cli),

@@ -9,6 +9,8 @@ from marvin_watch.base.shapes import rebuilt
 from marvin_watch.hooks.fast import warned_after
 from marvin_watch.memory.lease import Lease, beat_interval, current_lease, page_of_term
 from marvin_watch.memory.pages import read_memory
+from marvin_watch.memory.task_store import load_tasks, tasks_in
+from marvin_watch.memory.tasks import Tasks
 from marvin_watch.memory.terms import (
     LocalTerm,
     Term,
@@ -40,6 +42,7 @@ class LeaseView(NamedTuple):
     excused_until: int
     live_until: int  # By the holding alone: hooks do not scan the fleet for other signs of life.
     permitted_until: int | None = None  # With an arbiter.
+    tasks: Tasks = Tasks()
 
     def is_free(self, now: int) -> bool:
         return self.lease.released or now >= self.live_until
@@ -66,21 +69,23 @@ class LeaseView(NamedTuple):
 
 def read_lease_view(project: Project, now: int) -> LeaseView | None:
     """None if nobody has ever held Marvin."""
-    rules = project.rules
+    rules, stored = project.rules, load_tasks(project.home)
     memory = read_memory(project, read_membership(project).keyring, now)
     if not (lease := current_lease(memory, rules, now)):
         return None
     touched = min(lease.holding.touched_at, memory.landed[lease.agent, "holding"])
     page = page_of_term(memory, lease)
+    local = load_local_term(project.home).of(lease)
     excuse, permit = lease.excuse(rules), needed_permit(project)
     return LeaseView(
         lease,
-        load_local_term(project.home).of(lease),
+        local,
         touched,
         briefed=page.updated_at if page else lease.start,
         excused_until=touched + excuse if excuse else 0,
         live_until=touched + max(excuse, rules.quiet_after),
         permitted_until=permit.ends_for(lease.term) if permit else None,
+        tasks=tasks_in(project, memory, lease, local, now, stored),
     )
 
 
@@ -92,7 +97,6 @@ def holder_of(project: Project, now: int) -> str | None:
 
 class Activity(NamedTuple):
     live_until: int = 0  # By this session's own hooks: a second terminal can keep the holding fresh too.
-    in_turn: bool = False
     owed_handoff: bool = False
     briefed: int = 0  # The brief that the fields below speak of.
     work: int = 0  # Stretches of one beat's length in which it called tools.
@@ -123,6 +127,10 @@ class Activity(NamedTuple):
     def is_behind(self, now: int, rules: LeaseRules) -> bool:
         age = now - self.briefed
         return self.work > 0 if age >= rules.stale_after else age >= _patience(rules) and self.work >= _ENOUGH_WORK
+
+    def has_worked_long(self, rules: LeaseRules) -> bool:
+        """By its tool calls alone: the time that a chat stands idle is no work."""
+        return self.work * beat_interval(rules) >= _patience(rules)
 
     def wants_nudge(self, now: int, rules: LeaseRules) -> bool:
         return self.is_behind(now, rules) and now - self.nudged_at >= _patience(rules)

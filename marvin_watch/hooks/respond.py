@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -11,21 +12,27 @@ from marvin_watch.agents.dialect import TOOL_EVENTS, HookDialect, HookEvent, Pay
 from marvin_watch.base.errors import MarvinError, Refused, describe
 from marvin_watch.base.text import plain
 from marvin_watch.hooks.binding import HookInput, Processes, needs_processes
-from marvin_watch.hooks.fast import percent_used
+from marvin_watch.hooks.fast import note_call, percent_used
 from marvin_watch.hooks.lease_view import SessionRole, load_activity, read_lease_view, save_activity
 from marvin_watch.hooks.rules import Beat, HookDecision, Release, Renew, Retake, decide
 from marvin_watch.memory.own_records import messages_changed
+from marvin_watch.memory.task_store import has_fleet, load_tasks, save_tasks
+from marvin_watch.memory.tasks import TaskState, open_among
 from marvin_watch.memory.terms import Term, is_supervised, load_terms, own_token, save_terms
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_root, home_at, open_project, starting_folder
 from marvin_watch.project.trust import read_membership
 from marvin_watch.project.worktrees import beginning_of, counterpart, note_beginning
-from marvin_watch.system.process import ProcessInfo, ancestors
+from marvin_watch.system.files import entries, remove_file
+from marvin_watch.system.process import ProcessInfo, ProcessRef, ancestors
 
+_BETWEEN_CALLS = (HookEvent.START, HookEvent.STOP, HookEvent.INTERRUPT, HookEvent.FAILURE, HookEvent.END)
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "cmd", "powershell", "pwsh"}
 
 
-def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | None:
-    """What to print, if anything."""
+def respond(
+    payload: Payload, folder: str | None = None, on_return: Callable[[Project], None] = lambda project: None
+) -> dict[str, Any] | None:
+    """What to print, if anything. `on_return` is called when the human is back at work after a `stop`."""
     try:
         if not (project := project_of(payload, folder)):
             return None
@@ -38,14 +45,17 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
 
             return _answer(payload, Reply(deliver_to_run(project, own_token())), project, time.time_ns())
         hook_input = look(payload, project, time.time_ns())
+        _note_call(hook_input, project)
         if is_idle(hook_input, project):
             return None
         decision = decide(hook_input)
         # Most calls change nothing, and need not wait for the lock.
-        if decision.write is not None or (decision.terms, decision.activity) != (hook_input.terms, hook_input.activity):
+        if decision._replace(reply=Reply()) != HookDecision(hook_input.terms, hook_input.activity):
             with project.home.lock():
                 hook_input = look(payload, project, time.time_ns())
                 decision = _decide_and_act(hook_input, project)
+        if payload.typed is not None and decision.tasks and decision.tasks.seen.stop and _is_return(hook_input):
+            on_return(project)
         is_news = payload.events or payload.moment not in TOOL_EVENTS or decision.terms != hook_input.terms
         if is_news and not payload.subagent and decision.terms.bound_to(payload.session):
             _take_notes(payload, project, hook_input.now)
@@ -54,6 +64,24 @@ def respond(payload: Payload, folder: str | None = None) -> dict[str, Any] | Non
         if said := _trouble(payload, plain(describe(error))):
             return said
         raise
+
+
+def _is_return(hook_input: HookInput) -> bool:
+    """The prompt is a new interactive session's, or it takes up the task that `stop` parked."""
+    task = hook_input.tasks.current
+    return hook_input.processes.interactive or bool(task and task.attended and task.state is TaskState.PARKED)
+
+
+def _note_call(hook_input: HookInput, project: Project) -> None:
+    """As the quick way out does. A call that was refused never ends, so the end of a turn closes all."""
+    payload = hook_input.payload
+    if not hook_input.terms.bound_to(payload.session):
+        return
+    if payload.moment in TOOL_EVENTS and payload.call:
+        note_call(str(project.home.calls), payload.call, opens=payload.moment is HookEvent.BEFORE_TOOL)
+    elif payload.moment in _BETWEEN_CALLS and not payload.subagent:
+        for file in entries(project.home.calls):
+            remove_file(Path(file))
 
 
 def _decide_and_act(hook_input: HookInput, project: Project) -> HookDecision:
@@ -67,7 +95,7 @@ def _decide_and_act(hook_input: HookInput, project: Project) -> HookDecision:
     except Refused as refusal:  # The fleet's records, which a hook does not read, show a live holder.
         if not isinstance(decision.write, Retake):
             raise
-        if not project.arbiter or hook_input.payload.auto_resume:
+        if not (project.arbiter or decision.write.by_prompt) or hook_input.payload.auto_resume:
             return decision._replace(reply=Reply(refuse=f"marvin-watch: {refusal}"))
         # The arbiter's outage must not lock the human out.
         decision = decide(hook_input._replace(barred=str(refusal)))
@@ -150,7 +178,10 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
         activity=load_activity(project.home),
         processes=Processes(),
         death=death,
+        tasks=lease_view.tasks if lease_view else load_tasks(project.home),
     )
+    if not payload.subagent and (bound := terms.bound_to(payload.session)):
+        hook_input = _with_its_record(hook_input, bound, project)
     term = terms.of_session(payload.session)
     if term and lease_view and lease_view.role_of(term, terms) is SessionRole.REPLACED:
         from marvin_watch.hooks.news import meanwhile
@@ -159,8 +190,23 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
     if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and terms.bound_to(payload.session):
         hook_input = hook_input._replace(percent_used=percent_used(payload.transcript, payload.gauges, now))
     if needs_processes(hook_input):
-        return hook_input._replace(processes=_look_at_processes(payload, terms.bound))
+        return hook_input._replace(processes=_look_at_processes(payload, terms.bound), has_fleet=has_fleet(project))
     return hook_input
+
+
+def _with_its_record(hook_input: HookInput, term: Term, project: Project) -> HookInput:
+    """What no payload says, at the end of the bound session or of its turn."""
+    if hook_input.payload.moment is HookEvent.END:
+        from marvin_watch.hooks.witness import with_transcript
+
+        return hook_input._replace(tasks=with_transcript(hook_input.tasks, term))
+    if hook_input.payload.moment is not HookEvent.STOP or not term.agent.attended:
+        return hook_input
+    from marvin_watch.memory.session_notes import load_notes
+
+    notes = load_notes(project.home)
+    todos = notes.todos if term.has(notes.todos_by) else ()
+    return hook_input._replace(open_todos=open_among(todo.status for todo in todos), last_reply=notes.reply)
 
 
 def _look_at_processes(payload: Payload, bound: Term | None) -> Processes:
@@ -168,17 +214,30 @@ def _look_at_processes(payload: Payload, bound: Term | None) -> Processes:
     lives = not bound or not bound.agent.process.pid or bound.agent.process.is_found()
     found = Processes(bound_lives=lives)
     agent = next((process for process in ancestors() if not _runs_the_hook(process)), None)
-    if agent and dialect_of(payload.vendor).is_server(agent.argv):
+    dialect = dialect_of(payload.vendor)
+    if agent and payload.vendor:
+        found = found._replace(
+            interactive=dialect.is_interactive(agent.argv, os.environ, piped=_is_piped(agent)),
+            restarts=dialect.restarts(os.environ),
+            planning=dialect.begins_planning(agent.argv),
+        )
+    if agent and dialect.is_server(agent.argv):
         found = found._replace(server=agent.ref())
         agent = _only_terminal(payload)
     if not agent:
-        return Processes(account=_account(payload, None), bound_lives=lives)
+        return found._replace(server=ProcessRef(), account=_account(payload, None))
     found = found._replace(above=tuple(parent.pid for parent in ancestors(agent)))
     names = {agent.name, *(PureWindowsPath(word).stem.lower() for word in agent.argv[:4])}
     if payload.vendor and payload.vendor in names:
         return found._replace(agent=agent.ref(), account=_account(payload, agent))
     # A script between the CLI and the hook ends at once, and must not pass for the holder dying.
     return found._replace(agent=agent.ref()._replace(space=""), account=_account(payload, None))
+
+
+def _is_piped(process: ProcessInfo) -> bool:
+    with suppress(OSError):
+        return not os.readlink(f"/proc/{process.pid}/fd/0").startswith(("/dev/pts/", "/dev/tty"))
+    return False  # Only Linux says.
 
 
 def _runs_the_hook(process: ProcessInfo) -> bool:
@@ -219,7 +278,9 @@ def _renewed(hook_input: HookInput, term: Term | None, project: Project) -> Hook
 
 
 def _carry_out(decision: HookDecision, hook_input: HookInput, project: Project) -> None:
-    terms = decision.terms
+    terms, tasks = decision.terms, decision.tasks
+    if tasks and not isinstance(decision.write, Retake):  # First: a release is judged by where the task stood.
+        save_tasks(project.home, tasks)
     if decision.write is not None:
         from marvin_watch.memory.writer import Writer  # Once a minute, not at every tool call.
 
@@ -231,8 +292,10 @@ def _carry_out(decision: HookDecision, hook_input: HookInput, project: Project) 
                 writer.beat(busy_for)
             case Release(ending):
                 writer.release(ending)
-            case Retake():
-                writer.take()
+            case Retake(by_prompt):
+                view = hook_input.lease_view
+                writer.take(force=by_prompt and bool(view and view.holding(hook_input.terms)))
+                save_tasks(project.home, (tasks or hook_input.tasks).taken_for(writer.term))
                 terms = terms.with_changed(term, term._replace(id=writer.term, began=writer.began))
     if terms != hook_input.terms:
         save_terms(project.home, terms)
@@ -245,6 +308,8 @@ def _answer(payload: Payload, reply: Reply, project: Project, now: int) -> dict[
     if reply.handoff:
         reply = reply._replace(tell=_with_handoff(reply.tell, dialect, project, now))
     said = dialect.render(payload, reply)
+    if reply.notice:
+        said = {"systemMessage": reply.notice} | (said or {})
     doubt = project.config_warning and _trouble(payload, plain(project.config_warning))
     return doubt | (said or {}) if doubt else said
 

@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
-from marvin_watch.agents.dialect import HookEvent, Payload, Reply
-from marvin_watch.base.death import LASTING
+from marvin_watch.agents.dialect import HookEvent, Payload, Reply, dialect_of
+from marvin_watch.base.death import LASTING, Cause, Death
 from marvin_watch.base.text import checksum, one_line
 from marvin_watch.base.times import SECOND
-from marvin_watch.hooks import binding, wording
+from marvin_watch.hooks import binding, turns, wording
 from marvin_watch.hooks.binding import HookInput
 from marvin_watch.hooks.lease_view import Activity, LeaseView, SessionRole
-from marvin_watch.hooks.shell import calls_in
+from marvin_watch.hooks.shell import calls_in, is_plain_brief
 from marvin_watch.memory import notes
-from marvin_watch.memory.ending import Ending, Facts, How, ending_of
+from marvin_watch.memory.ending import Ending, Facts, How, ending_of, with_task
 from marvin_watch.memory.lease import beat_interval
+from marvin_watch.memory.tasks import Tasks, TaskState
 from marvin_watch.memory.terms import Agent, OpenPrompt, Term, Terms
 
 _AT_WORK = (HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL)
@@ -34,6 +35,8 @@ class Release(NamedTuple):
 class Retake(NamedTuple):
     """Begin a new term for the session that was bound last."""
 
+    by_prompt: bool = False  # It is the human's, and the lease is free or held by a session that gives way.
+
 
 class Renew(NamedTuple):
     """Ask the arbiter for the holder, and decide again."""
@@ -44,11 +47,16 @@ class HookDecision(NamedTuple):
     activity: Activity
     reply: Reply = Reply()
     write: Beat | Release | Retake | Renew | None = None
+    tasks: Tasks | None = None  # If they change.
 
 
 def decide(hook_input: HookInput) -> HookDecision:
     decision, payload = _by_role(hook_input), hook_input.payload
     term = decision.terms.bound_to(payload.session)
+    if term and (tasks := _tasks_after(hook_input, decision, term)) != hook_input.tasks:
+        decision = decision._replace(tasks=tasks)
+    if decision.reply.allow:
+        return decision
     # Nobody sits at a successor's screen, and a call that we refuse asks nothing.
     if not term or not (term.prompts or payload.question) or term.agent.is_successor or decision.reply.refuse:
         return decision
@@ -58,15 +66,25 @@ def decide(hook_input: HookInput) -> HookDecision:
     return decision._replace(terms=decision.terms.with_changed(term, term._replace(prompts=prompts)))
 
 
+def _tasks_after(hook_input: HookInput, decision: HookDecision, term: Term) -> Tasks:
+    payload, lease_view = hook_input.payload, hook_input.lease_view
+    if payload.subagent or term.agent.is_successor:
+        return hook_input.tasks
+    role = lease_view.role_of(term._replace(ending=None), decision.terms) if lease_view else None
+    if isinstance(decision.write, Retake | Release) or (lease_view and role is SessionRole.HOLDING):
+        return turns.while_holding(hook_input, term, held_back=bool(decision.reply.refuse))
+    return turns.after_death(hook_input, term)
+
+
 def _by_role(hook_input: HookInput) -> HookDecision:
     payload, lease_view = hook_input.payload, hook_input.lease_view
     if lease_view is None:
-        return _stranger(hook_input)
+        return _taken_by_prompt(hook_input) or _stranger(hook_input)
     if not payload.subagent:
         hook_input = binding.followed(hook_input)
         hook_input = binding.bound(hook_input, lease_view)
     if not (term := hook_input.term):
-        return _stranger(hook_input)
+        return _taken_by_prompt(hook_input) or _stranger(hook_input)
 
     role = lease_view.role_of(term, hook_input.terms)
     if role is SessionRole.HOLDING and payload.moment not in _ENDINGS:
@@ -90,16 +108,30 @@ def _by_role(hook_input: HookInput) -> HookDecision:
         case SessionRole.STOPPED:
             return _barred(hook_input, lease_view, term) if hook_input.barred else _stopped(hook_input, term)
         case SessionRole.REPLACED:
-            return _replaced(hook_input, lease_view, term)
+            return _taken_by_prompt(hook_input) or _replaced(hook_input, lease_view, term)
         case SessionRole.RELEASED:
-            return _stranger(hook_input)
+            return _taken_by_prompt(hook_input) or _stranger(hook_input)
+
+
+def _taken_by_prompt(hook_input: HookInput) -> HookDecision | None:
+    """With no fleet, the human's own agent needs no command of ours."""
+    if hook_input.payload.typed is None or hook_input.barred or not binding.is_attended(hook_input):
+        return None
+    if not binding.is_free_for_a_prompt(hook_input):
+        return None
+    activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after)
+    reply = Reply(hook_input.meanwhile.news and f"marvin-watch: {hook_input.meanwhile.news}")
+    return HookDecision(binding.taken_by_prompt(hook_input), activity, reply, Retake(by_prompt=True))
 
 
 def _stranger(hook_input: HookInput) -> HookDecision:
     payload, lease_view, terms = hook_input.payload, hook_input.lease_view, hook_input.terms
     if payload.subagent:
         return _keep(hook_input)
-    if payload.moment is HookEvent.START and not hook_input.supervised:
+    if payload.typed is not None and binding.is_attended(hook_input):
+        notice = f"marvin-watch: this session is not watched. {hook_input.barred}" if hook_input.barred else ""
+        return _keep(hook_input, Reply(notice=notice or wording.NOT_WATCHED))
+    if payload.moment is HookEvent.START and not hook_input.supervised and not binding.is_attended(hook_input):
         if lease_view is None or lease_view.is_free(hook_input.now):
             return _keep(hook_input, Reply(wording.FREE))
         holder = lease_view.holding(terms)
@@ -135,31 +167,38 @@ def _subagent(hook_input: HookInput, lease_view: LeaseView, term: Term, role: Se
 def _holder(hook_input: HookInput, lease_view: LeaseView, term: Term) -> HookDecision:
     payload, now, rules = hook_input.payload, hook_input.now, hook_input.rules
     if payload.moment is HookEvent.FAILURE:
-        if hook_input.death and hook_input.death.cause in LASTING and not term.agent.is_successor:
-            return _release(hook_input, term, Facts(term.agent.spends, hook_input.death))
+        # Where a human's session stands, even a passing error leaves it standing.
+        death = hook_input.death or Death(Cause.CRASHED)
+        if (death.cause in LASTING or term.agent.attended) and not term.agent.is_successor:
+            return _release(hook_input, term, Facts(term.agent.spends, death))
         return _keep(hook_input)
     if payload.moment in (HookEvent.START, HookEvent.COMPRESS):
         return _forgetful(hook_input, term)
     if payload.moment is HookEvent.INTERRUPT:
-        return HookDecision(hook_input.terms, hook_input.activity._replace(in_turn=False))
+        return _keep(hook_input)
+    allows_at = dialect_of(payload.vendor).allows_at
+    if payload.moment is allows_at and term.agent.attended and is_plain_brief(payload.command):
+        return _heard(hook_input, lease_view, term)._replace(reply=Reply(allow=True))
     if payload.moment in (HookEvent.ASK, HookEvent.ANSWER):
         return _heard(hook_input, lease_view, term)
 
     decision = _heard(hook_input, lease_view, term)
-    activity, reply = decision.activity.since(lease_view.briefed)._replace(in_turn=True), Reply()
+    activity, reply = decision.activity.since(lease_view.briefed), Reply()
     if payload.moment is HookEvent.AFTER_TOOL:
         activity = activity.working(now, rules)
     gauged, low = activity.gauged(hook_input.percent_used or {})
+    # A session that keeps no brief is invited to only in long work, and only if that asks the human nothing.
+    keeps_brief = not term.agent.attended or lease_view.briefed > lease_view.lease.start
+    may_invite = keeps_brief or allows_at is not None
+    may_nudge = keeps_brief or (may_invite and activity.has_worked_long(rules))
     if payload.moment is HookEvent.STOP:
-        if activity.is_behind(now, rules) and not activity.pressed and not payload.second_pass:
+        if keeps_brief and activity.is_behind(now, rules) and not activity.pressed and not payload.second_pass:
             activity, reply = activity._replace(pressed=True), Reply(refuse=wording.behind(now - lease_view.briefed))
-        else:
-            activity = activity._replace(in_turn=False)
     elif activity.owed_handoff and payload.moment is not HookEvent.BEFORE_TOOL:
         activity, reply = activity._replace(owed_handoff=False), Reply(wording.HANDOFF, handoff=True)
     elif gauged != activity:
-        activity, reply = gauged, Reply(wording.running_low(low) if low else "")
-    elif payload.moment is HookEvent.AFTER_TOOL and activity.wants_nudge(now, rules):
+        activity, reply = gauged, Reply(wording.running_low(low) if low and may_invite else "")
+    elif payload.moment is HookEvent.AFTER_TOOL and may_nudge and activity.wants_nudge(now, rules):
         activity, reply = activity._replace(nudged_at=now), Reply(wording.behind(now - lease_view.briefed))
     return decision._replace(activity=activity, reply=reply)
 
@@ -179,6 +218,10 @@ def _forgetful(hook_input: HookInput, term: Term) -> HookDecision:
     payload = hook_input.payload
     if payload.why == "auto" or (payload.why == "startup" and term.agent.is_successor):
         return _keep(hook_input)
+    task = hook_input.tasks.open
+    continues = task is not None and (task.is_unclaimed or term.has(task.session))
+    if term.agent.attended and payload.why in ("startup", "clear") and not continues:
+        return _keep(hook_input)
     if payload.unheard:
         return HookDecision(hook_input.terms, hook_input.activity._replace(owed_handoff=True))
     return _keep(hook_input, Reply(wording.HANDOFF, handoff=True))
@@ -192,14 +235,27 @@ def _stopped(hook_input: HookInput, term: Term) -> HookDecision:
         return HookDecision(hook_input.terms, hook_input.activity._replace(owed_handoff=owed or forgot))
     if moment not in (HookEvent.PROMPT, HookEvent.BEFORE_TOOL):
         return _keep(hook_input)
+    if hook_input.payload.auto_resume and _is_called_off(hook_input, term):
+        return _keep(hook_input, Reply(refuse=wording.CALLED_OFF))
     carrying_on = term._replace(ending=None, closed=False, token=hook_input.token)
     activity = hook_input.activity._replace(
         live_until=hook_input.now + hook_input.rules.quiet_after,
-        in_turn=True,
         owed_handoff=owed and moment is not HookEvent.PROMPT,
     )
-    reply = Reply(wording.RETAKEN, handoff=owed) if moment is HookEvent.PROMPT else Reply()
+    reply = Reply()
+    if moment is HookEvent.PROMPT and not term.agent.attended:
+        reply = Reply(wording.RETAKEN, handoff=owed)
+    elif moment is HookEvent.PROMPT and owed and hook_input.tasks.open:
+        reply = Reply(wording.HANDOFF, handoff=True)
     return HookDecision(hook_input.terms.with_changed(term, carrying_on), activity, reply, Retake())
+
+
+def _is_called_off(hook_input: HookInput, term: Term) -> bool:
+    """The task that it would carry on with was parked or dropped, or another has taken its place."""
+    task = hook_input.tasks.current
+    if not term.agent.attended:
+        return False
+    return not task or task.state is TaskState.PARKED or not (term.has(task.session) or task.is_unclaimed)
 
 
 def _barred(hook_input: HookInput, lease_view: LeaseView, term: Term) -> HookDecision:
@@ -237,9 +293,11 @@ def _resumed_by_itself(hook_input: HookInput, lease_view: LeaseView, term: Term,
         return _keep(hook_input, Reply(refuse=wording.CALLED_OFF))
     if lease.ended(How.DONE):
         return _keep(hook_input, Reply(refuse=wording.FINISHED))
+    if _is_called_off(hook_input, term):
+        return _keep(hook_input, Reply(refuse=wording.CALLED_OFF))
     carrying_on = term._replace(ending=None, closed=False, token=hook_input.token)
     terms = hook_input.terms.with_first(carrying_on, instead_of=term)
-    activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after, in_turn=True)
+    activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after)
     return HookDecision(terms, activity, Reply(wording.RESUMED, handoff=True), Retake())
 
 
@@ -284,18 +342,17 @@ def _end(hook_input: HookInput, term: Term, role: SessionRole) -> HookDecision:
     hook_input = hook_input._replace(terms=hook_input.terms.with_changed(term, closed))
     if role is not SessionRole.HOLDING or term.agent.is_successor:
         return _keep(hook_input)
-    if term.token and hook_input.token and not hook_input.death:
+    if term.token and hook_input.token and not hook_input.death and not (payload.by_hand and term.agent.attended):
         return _keep(hook_input)  # `run` has the exit code, and its command may yet start another session.
-    in_turn = hook_input.activity.in_turn
-    facts = Facts(term.agent.spends, hook_input.death, by_hand=payload.by_hand, closed=True, in_turn=in_turn)
-    return _release(hook_input, closed, facts)
+    facts = Facts(term.agent.spends, hook_input.death, payload.by_hand, closed=True, attended=term.agent.attended)
+    return _release(hook_input, closed, with_task(facts, hook_input.tasks.current, term.id))
 
 
 def _release(hook_input: HookInput, term: Term, facts: Facts) -> HookDecision:
     ending = ending_of(facts)
     terms = hook_input.terms.with_changed(term, term._replace(ending=ending))
     # Its very next tool call must be noted, for it shows that the account works again.
-    return HookDecision(terms, hook_input.activity._replace(in_turn=False, worked_at=0), write=Release(ending))
+    return HookDecision(terms, hook_input.activity._replace(worked_at=0), write=Release(ending))
 
 
 def _keep(hook_input: HookInput, reply: Reply | None = None) -> HookDecision:

@@ -102,6 +102,13 @@ def calls_in(command: str) -> list[Call]:
     return [call for words in simple_commands(command) for call in _calls(words)]
 
 
+def is_plain_brief(command: str) -> bool:
+    """One `marvin-watch brief` and nothing else, with no word that a shell would expand or run."""
+    text = r"""(?:'[^']*'|"[^"$`\\!]*"|\w[\w.,-]*)"""
+    flag = "|".join(name.replace("_", "-") for name in SECTIONS)
+    return re.fullmatch(rf"marvin-watch brief(?: +--append| +--(?:{flag})(?: +|=){text})+", command.strip()) is not None
+
+
 def shows_failure(output: str) -> bool:
     """A hook is given a command's output and not its exit code, so a refusal prints a fixed label in its place."""
     return re.search(_FAILURE_MARKS, output) is not None

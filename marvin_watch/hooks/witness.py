@@ -1,27 +1,35 @@
 """What the watcher sees of a hooked session where no hook fires: a kill, a limit, or a prompt that was answered."""
 
+import os
 import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from marvin_watch import agents
 from marvin_watch.agents.dialect import dialect_of
 from marvin_watch.agents.errors.transcript import death_at_the_end
+from marvin_watch.agents.events import ASIDES, Kind
 from marvin_watch.agents.feed import recent_records, written_at
-from marvin_watch.base.death import LASTING, Death
+from marvin_watch.base.death import LASTING, Cause, Death
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
-from marvin_watch.hooks.lease_view import LeaseView, load_activity, read_lease_view
-from marvin_watch.memory.ending import Ending, Facts, ending_of
+from marvin_watch.hooks.lease_view import LeaseView, read_lease_view
+from marvin_watch.hooks.turns import error_in
+from marvin_watch.memory.ending import Ending, Facts, ending_of, with_task
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.notes import Note
-from marvin_watch.memory.terms import Agent, OpenPrompt, Term, load_terms, save_terms
+from marvin_watch.memory.task_store import load_tasks, save_tasks
+from marvin_watch.memory.tasks import Tasks, Turn
+from marvin_watch.memory.terms import Agent, OpenPrompt, Term, Terms, load_terms, save_terms
 from marvin_watch.memory.writer import Writer
 from marvin_watch.policy.evidence import Screen, Wait
 from marvin_watch.project.locate import Project
+from marvin_watch.system.files import entries
 
 # A process's start is known only this well, and a hook of the user's is over in less.
 _SLACK = 2 * SECOND
+_CARRIES_ON = (Kind.REPLY, Kind.TOOL_CALL)
 
 
 def follow_holder(project: Project, now: int) -> tuple[int, ...]:
@@ -30,10 +38,10 @@ def follow_holder(project: Project, now: int) -> tuple[int, ...]:
     # A term with a token has `run` or a keeper, which know more of its end.
     if not term or term.closed or term.token or not term.agent.process.is_visible:
         return ()
-    if _is_gone(term.agent, project):
+    if _is_gone(term, project):
         with project.home.lock():
             if view := _view_if_holding(project, term, now):
-                ending = ending_of(_facts_of_kill(term.agent, project, view, now))
+                ending = ending_of(_facts_of_kill(term, view, now))
                 _release(project, view, term, ending, now, closed=True)
     return tuple(process.pid for process in (term.agent.process, term.agent.server) if process.is_running())
 
@@ -57,12 +65,16 @@ def followed_transcript(project: Project) -> Path | None:
 
 
 def record_if_ended(project: Project, now: int) -> Death | None:
-    """Release the holder's term if its transcript ends in an error that will last. Takes the home's lock."""
+    """Release the holder's term if its transcript ends in an error that leaves it standing. Takes the home's lock."""
     with project.home.lock():
         if not (term := _silent_at_limit(project)) or not (view := _view_if_holding(project, term, now)):
             return None
         death = death_at_the_end(term.agent.cli, term.agent.transcript, now, since=view.touched)
-        if not death or death.cause not in LASTING:
+        task = view.tasks.current
+        if term.agent.attended and task and (error := error_at_the_end(term.agent, max(task.spoke, term.began))):
+            death = death or Death(Cause.CRASHED)
+            save_tasks(project.home, view.tasks.with_changed(task._replace(error=error)))
+        elif not death or death.cause not in LASTING:
             return None
         _release(project, view, term, ending_of(Facts(term.agent.spends, death)), now, closed=False)
         return death
@@ -73,7 +85,64 @@ def holders_screen(project: Project, bound: Term | None, lease: Lease | None, no
     if not bound or not lease or lease.released or bound.id != lease.term or bound.closed or bound.ending:
         return None
     prompt = next((each for each in bound.prompts if _stands(bound.agent, each, project, now)), None)
-    return Screen(prompt and Wait(prompt.since, prompt.question))
+    calls = [_written_at(file.path) for file in entries(project.home.calls)]
+    return Screen(
+        prompt and Wait(prompt.since, prompt.question),
+        lives=not bound.agent.is_successor and (bound.agent.process.is_running() or bound.agent.server.is_running()),
+        call_since=min(max(calls, default=0), now),
+        stirred=min(max(_written_at(bound.agent.transcript), _written_at(str(project.home.calls))), now),
+    )
+
+
+def human_is_here(project: Project, terms: Terms) -> bool:
+    """A session of theirs lives in this tree. One that stood there when a successor was launched has given way."""
+    from marvin_watch.system.process_tree import agents_in  # Only when a task is queued.
+
+    latest = terms[0] if terms else None
+    if latest and not latest.launch and latest.hooked and not latest.closed and latest.agent.process.is_running():
+        return True
+    since = latest.launch.at / SECOND if latest and latest.launch else 0
+    return any(
+        dialect_of(cli).is_terminal(process.argv) and dialect_of(cli).is_interactive(process.argv, {}, piped=False)
+        for cli, process in agents_in(project.root, agents.BUILT_IN, since)
+    )
+
+
+def with_transcript(tasks: Tasks, term: Term | None) -> Tasks:
+    """With what only the transcript shows of a turn under way: plan mode, or that the human has interrupted it."""
+    task = tasks.open
+    if not term or not task or task.term != term.id or task.turn is not Turn.WORKING or not term.agent.transcript:
+        return tasks
+    dialect, cli = dialect_of(term.agent.cli), agents.find(term.agent.cli) if term.agent.cli else None
+    interrupted = 0
+    for row in recent_records(term.agent.transcript):
+        planning, at = dialect.is_planning(row), written_at(row) or 0
+        if planning is not None:
+            task = task._replace(planning=planning)
+        if dialect.is_dismissal(row):
+            interrupted = at
+        elif cli and any(event.kind in _CARRIES_ON for event in cli.transcript_events(row)):
+            interrupted = 0
+    if interrupted > max(task.turn_at, task.spoke):
+        task = task.at_turn(Turn.INTERRUPTED, interrupted)
+    return tasks.with_changed(task)
+
+
+def error_at_the_end(agent: Agent, since: int) -> str:
+    """The words of an error that the CLI does not try to get over, if its transcript ends in one."""
+    cli = agents.named(agent.cli)
+    for row in reversed(recent_records(agent.transcript)):
+        for event in cli.transcript_events(row):
+            if event.kind not in ASIDES:
+                is_final = event.error and not event.error.will_retry and (written_at(row) or 0) >= since
+                return error_in(event.text or "It named no error.") if is_final else ""
+    return ""
+
+
+def _written_at(path: str) -> int:
+    with suppress(OSError, ValueError):
+        return os.stat(path).st_mtime_ns
+    return 0
 
 
 def beat_for_holder(project: Project, note: Note, now: int) -> None:
@@ -95,22 +164,22 @@ def _release(project: Project, view: LeaseView, term: Term, ending: Ending, now:
     save_terms(project.home, load_terms(project.home).with_changed(term, ended))
 
 
-def _is_gone(agent: Agent, project: Project) -> bool:
+def _is_gone(term: Term, project: Project) -> bool:
+    agent = term.agent
     if not agent.server.pid:
         return agent.process.has_ended()
     # A server finishes the turn of a terminal that has gone.
-    return agent.server.has_ended() or (agent.process.has_ended() and not load_activity(project.home).in_turn)
+    in_turn = with_task(Facts(), load_tasks(project.home).current, term.id).in_turn
+    return agent.server.has_ended() or (agent.process.has_ended() and not in_turn)
 
 
-def _facts_of_kill(agent: Agent, project: Project, view: LeaseView, now: int) -> Facts:
+def _facts_of_kill(term: Term, view: LeaseView, now: int) -> Facts:
+    agent = term.agent
     # Such a CLI fires a hook whenever it is closed, and none came.
     would_have_said = dialect_of(agent.cli).awaits_end and not agent.server.pid
-    return Facts(
-        agent.spends,
-        death_at_the_end(agent.cli, agent.transcript, now, since=view.touched),
-        closed=not would_have_said,
-        in_turn=load_activity(project.home).in_turn,
-    )
+    death = death_at_the_end(agent.cli, agent.transcript, now, since=view.touched)
+    facts = Facts(agent.spends, death, closed=not would_have_said, attended=agent.attended)
+    return with_task(facts, with_transcript(view.tasks, term).current, term.id)
 
 
 def _silent_at_limit(project: Project) -> Term | None:

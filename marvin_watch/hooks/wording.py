@@ -32,8 +32,12 @@ FINISHED = (
     "`marvin-watch report` says what was done. Start your next task with `marvin-watch run`."
 )
 CALLED_OFF = (
-    "marvin-watch: the agent that took over was stopped by hand, or its work was undone, so this session does "
+    "marvin-watch: this work was stopped by hand, undone or followed by another task, so this session does "
     "not carry on by itself. `marvin-watch report` says where the work stands."
+)
+NOT_WATCHED = (
+    "marvin-watch: another agent is at work in this project, so this session is not watched, and no successor would "
+    "carry on its work."
 )
 HANDOFF = (
     "marvin-watch: you are this project's orchestrator, and this is its memory. Keep it current with "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from marvin_watch.base.account import Account
 from marvin_watch.base.death import Cause, Death
+from marvin_watch.memory.tasks import Task, Turn
 
 
 class How(Enum):
@@ -37,13 +38,23 @@ class Facts(NamedTuple):
     at_terminal: bool = False
     on_trial: bool = False  # It has only just been started, by a human who is still there.
     took_over: bool = True  # False if it never started, or is a successor that never confirmed.
+    began: bool = True  # False if an agent CLI failed before its session began.
+    attended: bool = False  # As `Agent.attended`.
+    steps_left: bool = False
+    asked: bool = False  # Its turn had ended in a question.
 
 
 def ending_of(facts: Facts) -> Ending:
+    if facts.attended and facts.by_hand:
+        return Ending(How.LEFT)
     if facts.death:
         return died(facts.death.of(facts.account))
     if not facts.took_over:
         return died(Death(Cause.LAUNCH_FAILED).of(facts.account))
+    if not facts.began:
+        return Ending(How.UNBEGUN)
+    if facts.attended:
+        return _of_attended(facts)
     if facts.by_hand or (facts.closed and not facts.in_turn):
         return Ending(How.BY_HAND)
     if facts.exit_code == 0 and not facts.closed:
@@ -51,6 +62,22 @@ def ending_of(facts: Facts) -> Ending:
     if facts.on_trial:
         return Ending(How.BY_HAND)
     return died(Death(Cause.CRASHED).of(facts.account))
+
+
+def _of_attended(facts: Facts) -> Ending:
+    if facts.on_trial or (facts.closed and not facts.in_turn) or (facts.exit_code == 0 and not facts.closed):
+        return Ending(How.LEFT)
+    if facts.in_turn or facts.steps_left:
+        return died(Death(Cause.CRASHED).of(facts.account))
+    return Ending() if facts.asked else Ending(How.LEFT)  # The question is still to be sent.
+
+
+def with_task(facts: Facts, task: Task | None, term: str) -> Facts:
+    """With where that term's session stood."""
+    if not task or not task.is_open or task.term != term or task.turn in (Turn.HANDED, Turn.ON_RUN):
+        return facts
+    steps_left = task.has_steps or task.turn is Turn.BACKGROUND
+    return facts._replace(in_turn=task.turn is Turn.WORKING, steps_left=steps_left, asked=task.turn is Turn.ASKED)
 
 
 def died(death: Death) -> Ending:

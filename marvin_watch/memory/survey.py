@@ -11,7 +11,7 @@ from marvin_watch.memory.arrivals import load_arrivals
 from marvin_watch.memory.lease import current_lease
 from marvin_watch.memory.pages import Memory, read_memory
 from marvin_watch.memory.situation import Sighting, Situation, assess
-from marvin_watch.memory.task_store import has_fleet, page_of_task, tasks_in
+from marvin_watch.memory.task_store import has_fleet, load_tasks, page_of_task, tasks_in
 from marvin_watch.memory.tasks import Tasks
 from marvin_watch.memory.terms import load_local_term
 from marvin_watch.project.cache import open_fleet, save_fleet
@@ -31,6 +31,7 @@ class Survey(NamedTuple):
     situation: Situation
     tasks: Tasks = Tasks()
     has_fleet: bool = False
+    stored_tasks: Tasks = Tasks()  # Before they caught up with the records.
 
 
 class Surveyor:
@@ -56,7 +57,7 @@ class Surveyor:
     def survey(self, now: int) -> Survey:
         """Read the memory afresh, and weigh it with the fleet as last seen."""
         project = self.project
-        membership = read_membership(project)
+        membership, stored = read_membership(project), load_tasks(project.home)
         memory = read_memory(project, membership.keyring, now)
         local = load_local_term(project.home)
         lease = current_lease(memory, project.rules, now)
@@ -65,10 +66,10 @@ class Surveyor:
         self.arrivals.unseen_since = max(self._surveyed + 1, now - _EVENT_DELAY)
         situation = assess(memory, local, sightings, self.arrivals, project.rules, now, self.fleet.approvals())
         self.arrivals, self._unassessed, self._surveyed = situation.arrivals or self.arrivals, {}, now
-        tasks, in_fleet = tasks_in(project, memory, lease, situation.local, now), has_fleet(project)
+        tasks, in_fleet = tasks_in(project, memory, lease, situation.local, now, stored), has_fleet(project)
         if not in_fleet:
             situation = situation._replace(page=page_of_task(situation.page, tasks))
-        return Survey(project, now, membership, memory, self.fleet, situation, tasks, in_fleet)
+        return Survey(project, now, membership, memory, self.fleet, situation, tasks, in_fleet, stored)
 
 
 def _sightings(entries: dict[str, Entry], answered: int) -> list[Sighting]:

@@ -59,9 +59,11 @@ def read_tasks(project: Project, now: int) -> Tasks:
     return tasks_in(project, memory, lease, load_local_term(project.home).of(lease), now)
 
 
-def tasks_in(project: Project, memory: Memory, lease: Lease | None, local: LocalTerm, now: int) -> Tasks:
-    """For a caller that has read the memory."""
-    tasks = load_tasks(project.home)
+def tasks_in(
+    project: Project, memory: Memory, lease: Lease | None, local: LocalTerm, now: int, stored: Tasks | None = None
+) -> Tasks:
+    """For a caller that has read the memory. One that holds no lock reads `stored` first, so it is never the newer."""
+    tasks = stored or load_tasks(project.home)
     if lease is None:
         return tasks
     tasks = _with_term(tasks, lease, local, now)
@@ -143,9 +145,9 @@ def _with_term(tasks: Tasks, lease: Lease, local: LocalTerm, now: int) -> Tasks:
     if not (task := tasks.open):
         return tasks
     if not local.term:
-        task = task.at_turn(Turn.UNSEEN, now)._replace(todos=0)
+        task = task.at_turn(Turn.UNSEEN, now)._replace(todos=0, told=0, attended=False)
     elif lease.starting:
-        task = task.at_turn(Turn.ON_RUN, now)._replace(todos=0, error="")
+        task = task.at_turn(Turn.ON_RUN, now)._replace(todos=0, told=0, attended=False, restarts=False, error="")
     return tasks.with_changed(task._replace(term=lease.term))
 
 
@@ -161,9 +163,13 @@ def _with_brief(tasks: Tasks, brief: Brief, lease: Lease, now: int) -> Tasks:
         task = task._replace(steps=steps)
         if task.term != lease.term or (task.state is TaskState.FINISHED and task.has_steps):
             task = task.to(TaskState.OPEN, now)._replace(term=lease.term)
-        if task.turn_at < lease.start:  # Whoever wrote it is not the agent whose turn we saw.
+        if (
+            task.turn_at < lease.start and task.turn is not Turn.ON_RUN
+        ):  # Its writer is not the agent whose turn we saw.
             task = task.at_turn(Turn.UNSEEN, now)._replace(todos=0)
-        if task.origin in (Origin.BRIEF, Origin.UNKNOWN):
+        if task.origin is Origin.UNKNOWN and task.turn is not Turn.ON_RUN:
+            task = task._replace(origin=Origin.BRIEF)
+        if task.origin is Origin.BRIEF or not task.text:
             task = task._replace(text=_title(steps) or task.text)
         return tasks.with_changed(task)
     if not _title(steps) or (is_same_aim and lease.ended(How.DONE)):  # `done` writes the page once more.
@@ -182,10 +188,12 @@ def _after_death(tasks: Tasks, lease: Lease, now: int) -> Tasks:
     if task and task.term == lease.term and task.state is TaskState.PARKED:
         return tasks
     if task and task.goes_on_in(lease.term):
+        if task.state is TaskState.FINISHED and task.session:  # Its CLI said that the turn had ended, and not how.
+            task = task.at_turn(Turn.WORKING, now)
         return tasks.with_changed(task.to(TaskState.OPEN, now)._replace(term=lease.term))
     if lease.death and lease.death.cause is Cause.CAP:
         return tasks
-    return tasks.with_opened("", Origin.UNKNOWN, min(lease.start, now))
+    return tasks.with_opened("", Origin.UNKNOWN, now, began=task.since if task else 0)
 
 
 def _after_release(task: Task, lease: Lease, in_fleet: bool, now: int) -> Task:
@@ -194,7 +202,9 @@ def _after_release(task: Task, lease: Lease, in_fleet: bool, now: int) -> Task:
     if ending.how is How.DONE:
         if task.is_done:
             return task
-        return task.to(TaskState.FINISHED, now)._replace(is_done=True, summary=ending.text, todos=0, question="")
+        return task.to(TaskState.FINISHED, now)._replace(
+            is_done=True, summary=ending.text, todos=0, told=0, question=""
+        )
     if ending.how is How.UNDONE:
         return task.parked_by(Parked.UNDONE, now)._replace(term=lease.term, is_done=False, summary="")
     if not task.is_open or task.turn is Turn.HANDED or ending.how is How.UNBEGUN:

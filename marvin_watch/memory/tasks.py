@@ -1,11 +1,16 @@
 """What the human wants done, and each step that a task can take. Pure. `task_store.py` keeps the tasks."""
 
+import re
+from collections.abc import Iterable
 from enum import StrEnum, auto
 from typing import NamedTuple
+
+from marvin_watch.base.text import one_line, plain
 
 MOST_QUEUED, MAX_TASK_BYTES = 100, 16_000
 PASSED, FAILED, NO_CHECK = "passed", "failed", "none"
 _CLOSED_KEPT, _IDS_KEPT = 50, 100
+_LONGEST_TITLE, _LONGEST_QUESTION, _LONGEST_READ = 2_000, 500, 20_000
 
 
 class TaskState(StrEnum):
@@ -69,9 +74,12 @@ class Task(NamedTuple):
     term: str = ""  # The last that worked on it.
     runs: tuple[str, ...] = ()
     messages: tuple[str, ...] = ()
+    told: int = 0  # The date of a message that no agent has heard, and for which none was started.
     steps: Steps = Steps()
 
     session: str = ""  # The human's.
+    attended: bool = False  # As `Agent.attended`.
+    restarts: bool = False  # As `Agent.restarts`.
     spoke: int = 0  # The human's last words in that session.
     turn: Turn = Turn.UNSEEN
     turn_at: int = 0
@@ -101,7 +109,7 @@ class Task(NamedTuple):
     @property
     def is_unclaimed(self) -> bool:
         """No agent that we can see has worked on it, so a session's first prompt is about this task."""
-        waits = self.turn is Turn.UNSEEN or (self.turn is Turn.HANDED and self.origin is Origin.TELL)
+        waits = self.turn is Turn.UNSEEN or (self.turn is Turn.HANDED and self.origin is Origin.TELL and not self.runs)
         return self.is_open and waits and not self.session
 
     def goes_on_in(self, term: str) -> bool:
@@ -125,7 +133,7 @@ class Task(NamedTuple):
         return self.to(TaskState.PARKED, now)._replace(parked=why)
 
     def handed(self, now: int) -> "Task":
-        return self.to(TaskState.OPEN, now).at_turn(Turn.HANDED, now)
+        return self.to(TaskState.OPEN, now).at_turn(Turn.HANDED, now)._replace(told=0, error="")
 
     def working(self, now: int) -> "Task":
         """Its session is at work with no word from the human, which takes up nothing that was parked or done."""
@@ -146,7 +154,8 @@ class Task(NamedTuple):
             return self
         if self.origin is Origin.QUEUE and not self.runs and not self.session:
             return self.to(TaskState.QUEUED, now)._replace(turn=Turn.UNSEEN, began=0)
-        is_over = self.turn in (Turn.ENDED, Turn.ASKED, Turn.UNSEEN) and not self.has_steps
+        is_unseen = self.turn is Turn.UNSEEN and self.origin is Origin.BRIEF
+        is_over = (is_unseen or self.turn in (Turn.ENDED, Turn.ASKED)) and not self.has_steps
         return self.to(TaskState.FINISHED if is_over else TaskState.PARKED, now)
 
 
@@ -201,8 +210,9 @@ class Tasks(NamedTuple):
     def with_queued(self, text: str, now: int) -> "Tasks":
         return self._with_new(Task(self.last_id + 1, text, Origin.QUEUE, TaskState.QUEUED, since=now))
 
-    def with_opened(self, text: str, origin: Origin, now: int) -> "Tasks":
-        task = Task(self.last_id + 1, text, origin, began=now, since=now, term=self.seen.term)
+    def with_opened(self, text: str, origin: Origin, now: int, began: int | None = None) -> "Tasks":
+        began = now if began is None else began
+        task = Task(self.last_id + 1, text, origin, began=began, since=now, term=self.seen.term)
         return self._with_new(task).with_current(task, now)
 
     def prompted(self, text: str, sessions: tuple[str, ...], now: int) -> "Tasks":
@@ -214,6 +224,17 @@ class Tasks(NamedTuple):
         task = task.to(TaskState.OPEN, now).at_turn(Turn.WORKING, now)
         task = task._replace(text=task.text or text, session=sessions[0], spoke=now, term=self.seen.term, error="")
         return tasks.with_current(task, now)
+
+    def left_by(self, term: str, now: int) -> "Tasks":
+        """The human has ended that term's session."""
+        if not self.open or self.open.term != term or self.open.turn is Turn.HANDED:
+            return self
+        return self.with_changed(self.open.left(now))
+
+    def taken_for(self, term: str) -> "Tasks":
+        """The current task's session has begun this term."""
+        tasks = self.with_changed(self.current._replace(term=term)) if self.current else self
+        return tasks._replace(seen=self.seen._replace(term=term))
 
     def next_for_hand_over(self) -> Task | None:
         """The open task, or else the last that was parked, the first in the queue, or the last that got stuck."""
@@ -247,3 +268,33 @@ class Tasks(NamedTuple):
 
 def with_id(ids: tuple[str, ...], id: str) -> tuple[str, ...]:
     return ids if id in ids else (*ids, id)[-_IDS_KEPT:]
+
+
+def open_among(statuses: Iterable[str]) -> int:
+    """Of a to-do list."""
+    return sum(status not in ("completed", "cancelled", "deleted") for status in statuses)
+
+
+def title_of(words: str) -> str:
+    from marvin_watch.base.secrets import masked  # Not for an ordinary tool call.
+
+    return masked(plain(words[:_LONGEST_READ])).strip()[:_LONGEST_TITLE]
+
+
+def question_in(reply: str) -> str:
+    """The end of a reply, if its last paragraph asks something. A list of choices may follow that paragraph."""
+    prose = re.sub(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)", "", reply[-_LONGEST_READ:])
+    paragraphs = re.split(r"\n\s*\n", prose.strip())
+    for start in reversed(range(len(paragraphs))):
+        if re.search(r"\?(?:[\s*_\"')\]]|\Z)|[\uff1f\u061f]", re.sub(r"`[^`\n]*`", "code", paragraphs[start])):
+            return _last_words("\n".join(paragraphs[start:]))
+        if not re.match(r"\s*[*_]*(?:[-*\u2022] |\(?\w{1,2}[.)])", paragraphs[start]):
+            break
+    return ""
+
+
+def _last_words(text: str) -> str:
+    from marvin_watch.base.secrets import masked
+
+    line = one_line(masked(text), _LONGEST_READ)
+    return line if len(line) <= _LONGEST_QUESTION else "…" + line[1 - _LONGEST_QUESTION :]

@@ -47,6 +47,8 @@ class Agent(NamedTuple):
     account: str = ""  # Its `Account`, as it is spelled.
     folder: str = ""  # Where it began.
     started_by: StartedBy = StartedBy.HUMAN
+    attended: bool = False  # It is the human's own interactive session, in a project with no fleet.
+    restarts: bool = False  # Its CLI starts it again if it crashes.
 
     @property
     def is_successor(self) -> bool:

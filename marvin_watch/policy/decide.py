@@ -16,13 +16,14 @@ from marvin_watch.policy import (
     priority,
     run,
     spending,
+    tasking,
     waiting,
 )
 from marvin_watch.policy.arbiter import Arbiter
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Event, Plan
 from marvin_watch.policy.state import PolicyState
-from marvin_watch.policy.verdict import State, Verdict, at_prompt, judge, summary_of
+from marvin_watch.policy.verdict import Known, State, Verdict, at_prompt, is_handed, judge, summary_of
 from marvin_watch.project.settings import Settings
 
 
@@ -33,12 +34,15 @@ def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, no
         policy_state = replace(policy_state.shifted(step), settled_at=policy_state.settled_at)
     if policy_state.state is State.BLIND and not evidence.blind:
         policy_state.settled_at = now + settings.watch.settle
+    if evidence.fault or policy_state.had_fault:  # It lasted until now, for all that we know.
+        policy_state.unwritable, policy_state.had_fault = now, bool(evidence.fault)
     plan = Plan(evidence, settings, now, verdict_for(policy_state, evidence, settings, now), policy_state, fresh_token)
     plan.arbiter = Arbiter(plan, evidence.arbiter) if evidence.arbiter else None
     _follow_pause(plan)
     peers.follow_link(plan)
     run.supervise(plan)  # Before launching: a run that has ended makes room, and may rest its successor.
     _follow_state(plan)
+    tasking.follow(plan)
     decision = launching.consider(plan)  # Before any alert, which says what happens next.
     policy_state.hindrance = decision.words if decision.obstacle and not decision.until else ""
     incidents.follow(plan, decision)
@@ -60,6 +64,8 @@ def what_next(plan: Plan) -> str:
     decision, situation, launch = launching.consider(plan), plan.evidence.situation, plan.settings.launch
     if plan.verdict.state is State.BLIND:
         return incidents.BLIND_NEXT
+    if is_handed(plan.evidence) and plan.verdict.state not in (State.RELEASED, State.GONE):
+        return launching.why_none_can_start(plan) or "A successor is launched now."
     if situation.holder is None:
         return notices.VACANT_NEXT
     if plan.verdict.state is State.CONTESTED and situation.rival:
@@ -85,7 +91,8 @@ def verdict_for(policy_state: PolicyState, evidence: Evidence, settings: Setting
     ours, confirm_by = policy_state.run, None
     if ours and ours.token == evidence.situation.local.token:
         confirm_by = (ours.spawned or max(ours.start_at, now)) + settings.launch.confirm_within
-    return judge(evidence, settings.watch, now, policy_state.settled_at, confirm_by)
+    awake_since = max(policy_state.settled_at - settings.watch.settle, policy_state.unwritable)
+    return judge(evidence, settings.watch, now, Known(policy_state.settled_at, confirm_by, awake_since))
 
 
 def _follow_pause(plan: Plan) -> None:

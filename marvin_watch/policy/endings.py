@@ -96,7 +96,9 @@ def _book_clean_end(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome,
     finished = holder is not None and summary_of(holder) is not None
     cap = _key_of_cap(plan, run, outcome) if capped else ""
     term = lease.term if lease else ""
-    plan.policy_state.clean_end = CleanEnd(term, run.successor, progress, _last_words(outcome), cap)
+    has_briefed = holder is not None and (plan.evidence.situation.page_at or 0) >= holder.began
+    is_deaf, words = run.is_deaf and not has_briefed, _last_words(outcome)
+    plan.policy_state.clean_end = CleanEnd(term, run.successor, progress, words, cap, is_deaf, outcome.left_uncommitted)
     rests.forgive(plan, run.successor)
     result = "made progress" if progress else "made no progress"
     if finished:

@@ -27,6 +27,7 @@ class Outcome:
     changed: bool = False  # It made a commit, or left the working tree other than it found it.
     printed: int | None = None  # When its output last grew, perhaps long before a watcher read it.
     overran: bool = False  # It was stopped at its `max_runtime`.
+    left_uncommitted: bool = False  # Some of its own changes.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Process:
     usage: Usage = NO_USAGE
     halted: bool = False  # The human's `stop` or `take-back` has told it to end.
     unpermitted: bool = False  # Its keeper has ended it for want of the arbiter's permit.
+    changed_at: int = 0  # When it was last seen to change the tree. Only of a command that has not called us.
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,9 @@ class Screen:
     """Of the holder's session, on this machine."""
 
     prompt: Wait | None = None
+    lives: bool = False  # It is the human's, and its process is seen to run.
+    call_since: int = 0  # When the latest tool call that is still open began.
+    stirred: int = 0  # When its transcript or its calls last changed.
 
 
 @dataclass(frozen=True)
@@ -123,9 +128,9 @@ class Evidence:
     dry_run: bool = False
     tasks: Tasks = field(default_factory=Tasks)
     has_fleet: bool = False
+    attended: bool = False  # The latest term is the human's own session's, as `Agent.attended`.
     stopped_at: int = 0  # The `set_at` of the latest pause that came with a `stop`.
-    task_noted: int = 0  # When the human gave the task that the session notes hold, if they hold one.
-    mid_turn: bool = False  # The holder's session was last seen at work, and not waiting for the human.
+    human_is_here: bool = False  # A session of theirs lives in the tree. Looked at only when a task is queued.
     at_work: tuple[Account, int] | None = None  # The holder's account, and when it was last seen to work.
     holder_title: str = ""  # Of its CLI, if that is known.
     titles: dict[str, str] = field(default_factory=dict)  # The same for each successor.

@@ -17,7 +17,9 @@ def beat_for(plan: Plan, run: Run) -> Run:
     if holder is None or holder.released is not None or plan.verdict.state in (State.GONE, State.IDLE):
         return run
     # Work that a watcher finds long after it was done says nothing of now.
-    if process.worked_at > max(holder.heard, plan.now - watch.quiet_after // 2):
+    if holder.lease.starting:  # It was confirmed by its progress.
+        plan.actions.append(Beat(run, notes.Note()))
+    elif max(process.worked_at, process.changed_at) > max(holder.heard, plan.now - watch.quiet_after // 2):
         beat_at = holder.heard + beat_interval(plan.settings.rules)
         plan.wake(beat_at)
         if plan.due(beat_at):

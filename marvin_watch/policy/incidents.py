@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.memory.situation import Holder
+from marvin_watch.memory.tasks import Parked, TaskState
 from marvin_watch.policy import rests
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.launching import LaunchDecision
@@ -46,6 +47,8 @@ def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None
     if plan.verdict.state is State.GONE:
         if not plan.policy_state.paused and not is_told_elsewhere(plan, decision):
             _follow_death(plan, holder, decision)
+    elif incident and _was_called_off(plan):
+        end_quietly(plan, Kind.GONE, "the task was called off")
     elif incident and (news := _good_news(plan, holder, incident, decision)):
         _recover(plan, Kind.GONE, news)
     if not plan.policy_state.paused and not plan.settling:
@@ -55,6 +58,14 @@ def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None
 def is_told_elsewhere(plan: Plan, decision: LaunchDecision) -> bool:
     """One limit that stops the agents of several worktrees is one incident, which the first of them keeps."""
     return Kind.GONE not in plan.policy_state.incidents and rests.is_told_elsewhere(plan, launching=decision.coming)
+
+
+def _was_called_off(plan: Plan) -> bool:
+    """By `stop`, `undo` or `queue --drop`."""
+    task = plan.evidence.tasks.current
+    if plan.evidence.has_fleet or plan.verdict.state is not State.RELEASED:
+        return False
+    return not task or (task.state is TaskState.PARKED and task.parked is not Parked.LEFT)
 
 
 def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
@@ -116,7 +127,8 @@ def _with_last_failure(plan: Plan) -> tuple[str, str]:
     holder, failures = plan.evidence.situation.holder, plan.policy_state.failures
     if failures and holder and holder.lease.death and plan.policy_state.last_ran(holder.lease.term):
         return f"Successor {failures[-1]}.", failures[-1].error
-    return plan.reason, ""
+    task = plan.evidence.tasks.open
+    return plan.reason, f"Its error: {task.error}" if task and task.error else ""
 
 
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:

@@ -9,12 +9,13 @@ from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.times import MINUTE, SECOND, format_duration, format_time
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
+from marvin_watch.memory.tasks import Parked, TaskState, Turn
 from marvin_watch.policy import rests, spending
 from marvin_watch.policy.budget import Rest
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.run import stop
 from marvin_watch.policy.state import Run, Stop
-from marvin_watch.policy.verdict import State, has_next, has_unbriefed_task
+from marvin_watch.policy.verdict import State, has_next, is_handed
 from marvin_watch.project.settings import Successor
 
 _RETRY_SNAPSHOT_AFTER = MINUTE
@@ -28,15 +29,18 @@ class LaunchDecision(NamedTuple):
     coming: bool = False  # A launch is under way, or only waits for its time.
     my_turn: bool = True
     until: int | None = None  # When the obstacle goes by itself.
+    is_resting: bool = False  # The obstacle is that every successor rests.
 
 
 def consider(plan: Plan) -> LaunchDecision:
     policy_state, holder = plan.policy_state, plan.evidence.situation.holder
     rests.follow(plan)
     if holder and holder.heard_by and holder.is_live(plan.now) and not policy_state.last_ran(holder.lease.term):
-        policy_state.failures, policy_state.task_lost = (), False  # Someone else has taken over.
+        policy_state.failures = ()  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
         return LaunchDecision("Waiting for the successor to confirm that it is at work.", coming=True)
+    if plan.tasks.open and not plan.evidence.tasks.open:  # It is saved before anything is launched for it.
+        return LaunchDecision(f"Task {plan.tasks.open.id} goes to a successor now.", coming=True)
     if holder is None or plan.verdict.state not in (State.GONE, State.IDLE, State.RELEASED):
         policy_state.wanted = None
         return LaunchDecision()
@@ -65,7 +69,8 @@ def consider(plan: Plan) -> LaunchDecision:
         unless = f"{before.agent} is heard again or " if before else ""
         wait = format_duration(ready_at - plan.now)
         words = f"Launching {successor.name} in {wait}, unless {unless}you run `marvin-watch pause`."
-        words += " If the work is finished, run `marvin-watch done`." * is_by_hand(holder)
+        if is_by_hand(holder):
+            words += " If the work is finished, run `marvin-watch done`."
         return LaunchDecision(words, coming=True, my_turn=False)
     if policy_state.run or plan.evidence.strays:
         _make_way(plan)
@@ -77,24 +82,68 @@ def consider(plan: Plan) -> LaunchDecision:
     return LaunchDecision(f"Launching {successor.name}.{no_undo}", coming=True)
 
 
-def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
-    state, launch = plan.verdict.state, plan.settings.launch
+def _by_hand(plan: Plan) -> str:
     by_hand = "Start an agent yourself, and have it run `marvin-watch resume` to learn where the work stands."
     if plan.peers and not plan.policy_state.alone:
         by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
+    elif plan.evidence.tasks.open and plan.evidence.tasks.open.session and not plan.evidence.has_fleet:
+        by_hand = "Carry on in its session, or in a new one with `marvin-watch take-back -- COMMAND`."
+    return by_hand
+
+
+def why_none_can_start(plan: Plan) -> str | None:
+    state = plan.verdict.state
     if not plan.settings.successor:
-        return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {by_hand}"
-    if holder.trusted and holder.lease.ended(How.UNDONE):
-        return "You undid the last runs, so nothing is launched until an agent has been in charge again."
-    gave_up = holder.trusted and holder.lease.ended(How.GAVE_UP)
-    if gave_up and not plan.evidence.tasks.open and (not plan.verdict.owed or plan.verdict.owed.only_next):
-        return "The task waits for you. `marvin-watch tell` and `marvin-watch hand-over` give it to another successor."
-    if state not in launch.on or not spending.allows_launches(plan):
-        return f"The config allows no launch in the state `{state}`; see its [launch] table. {by_hand}"
+        return f"No successor is set up{f' on {plan.evidence.me}' if plan.peers else ''}. {_by_hand(plan)}"
+    is_asked_for = plan.tasks.open is not None and plan.tasks.open.turn is Turn.HANDED
+    if not (state in plan.settings.launch.on or is_asked_for) or not spending.allows_launches(plan):
+        return f"The config allows no launch in the state `{state}`; see its [launch] table. {_by_hand(plan)}"
     if plan.policy_state.paused:
         return paused_in_words(plan)
     if plan.settling:
         return "The watcher has not been watching for long, so it first waits for late records."
+    return None
+
+
+def _why_not_this_task(plan: Plan, holder: Holder) -> str | None:
+    task, hand_over = plan.evidence.tasks.current, "`marvin-watch hand-over`"
+    if is_handed(plan.evidence):
+        return None
+    if holder.trusted and holder.lease.ended(How.UNDONE):
+        return "You undid the last runs, so nothing is launched until an agent has been in charge again."
+    gave_up, owed = holder.trusted and holder.lease.ended(How.GAVE_UP), plan.verdict.owed
+    if gave_up and not plan.evidence.tasks.open and (not owed or owed.only_next):
+        return "The task waits for you. `marvin-watch tell` and `marvin-watch hand-over` give it to another successor."
+    if not task:
+        return None
+    is_its_own = task.term == holder.lease.term or holder.lease.ended(How.UNBEGUN)
+    if task.state is TaskState.PARKED and is_its_own and not (plan.evidence.has_fleet and task.parked is Parked.LEFT):
+        return f"Task {task.id} is parked, so nothing is launched. {hand_over} gives it to a successor."
+    if task.state is TaskState.STUCK and not plan.evidence.has_fleet:
+        return (
+            "The last successor left this work as it was, so no other is launched. "
+            f'Answer with `marvin-watch tell "..."`, or try again with {hand_over}. {_by_hand(plan)}'
+        )
+    if task.is_open and task.attended and task.turn in (Turn.ASKED, Turn.INTERRUPTED) and not holder.lease.death:
+        return 'It waits for you. Answer in its terminal, or with `marvin-watch tell "..."`, which starts a successor.'
+    return None
+
+
+def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
+    state, task, by_hand = plan.verdict.state, plan.evidence.tasks.open, _by_hand(plan)
+    if words := _why_not_this_task(plan, holder):
+        return words
+    if state is State.IDLE and task and task.attended and task.turn is Turn.ENDED and plan.verdict.next_change:
+        if not (plan.settings.successor and State.GONE in plan.settings.launch.on):
+            return by_hand
+        wait = format_duration(plan.verdict.next_change - plan.now)
+        return f"A successor starts in {wait}, unless you carry on in its terminal or run `marvin-watch stop`."
+    if words := why_none_can_start(plan):
+        return words
+    if not _allowed(plan):
+        return "It was in plan mode, so no successor that can edit is launched. `marvin-watch hand-over` starts one."
+    if is_handed(plan.evidence):
+        return "The lease is being freed for a successor." if state is State.IDLE else None
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
     if state is State.RELEASED and plan.policy_state.run and plan.policy_state.run.let_go:
@@ -106,6 +155,11 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if state is State.RELEASED and not _worth_another_run(plan, holder):
         return f"The last successor left this work as it was, so no other is launched. {by_hand}"
     return None
+
+
+def _allowed(plan: Plan) -> list[Successor]:
+    task = plan.evidence.tasks.open
+    return [each for each in plan.settings.successor if not (task and task.planning and each.may_edit)]
 
 
 def paused_in_words(plan: Plan) -> str:
@@ -135,8 +189,7 @@ def _carries_on(plan: Plan, holder: Holder) -> bool:
     """Our last run made progress or was stopped by the human, and left more to do."""
     end, evidence = plan.policy_state.clean_end, plan.evidence
     stopped = holder.trusted and holder.lease.ended(How.STOPPED)
-    cut_off = (stopped or plan.verdict.cause is Cause.CAP) and has_unbriefed_task(evidence)
-    more = plan.verdict.owed or has_next(evidence) or cut_off
+    more = plan.verdict.owed or has_next(evidence)
     return bool(more and (stopped or (end and end.term == holder.lease.term and end.progress)))
 
 
@@ -155,12 +208,17 @@ def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     watch = plan.settings.watch
     incident = plan.policy_state.incidents.get(State.GONE)
     alerted = incident.raised if incident and not incident.recovered else wanted
-    ready_at = max(wanted, alerted + plan.settings.launch.delay, plan.policy_state.doubted + max(watch.settle, SECOND))
+    delay, task = 0 if is_handed(plan.evidence) else plan.settings.launch.delay, plan.evidence.tasks.open
+    ready_at = max(wanted, alerted + delay, plan.policy_state.doubted + max(watch.settle, SECOND))
     if holder.released is not None and not (holder.lease.note.ending or holder.lease.note.hints_at_release):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
-    if is_by_hand(holder):
+    if is_by_hand(holder) and not is_handed(plan.evidence):
         ready_at = max(ready_at, wanted + watch.grace)
+    death = holder.lease.death
+    still_stands = death and task and task.attended and (task.error or death.cause is not Cause.CRASHED)
+    if task and still_stands and not is_handed(plan.evidence):  # The human may be at its terminal.
+        ready_at = max(ready_at, min(task.spoke, wanted) + watch.grace)
     if predecessor := plan.evidence.situation.predecessor:
         ready_at = max(ready_at, predecessor.quiet_at)
     return ready_at if plan.arbiter else ready_at + plan.wait_for_turn()
@@ -183,7 +241,7 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         )
         return LaunchDecision(words, "alone")
 
-    resting = {successor.name: _rest(plan, successor) for successor in plan.settings.successor}
+    resting = {successor.name: _rest(plan, successor) for successor in _allowed(plan)}
     paid = {name: spending.frees_at(plan, name) for name in resting}
     rested = {name: rest.until if rest else 0 for name, rest in resting.items()}
     first = min(resting, key=lambda name: max(paid[name], rested[name]))
@@ -210,7 +268,7 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         f"{next_try} Every successor is resting after a failure ({causes}), and one then starts by itself. "
         "`marvin-watch wake` tries again now."
     )
-    return LaunchDecision(words, f"resting {causes}", until=at)
+    return LaunchDecision(words, f"resting {causes}", until=at, is_resting=True)
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:
@@ -226,7 +284,7 @@ def _choose(plan: Plan) -> Successor:
 
 def _affordable(plan: Plan) -> list[Successor]:
     """What our own last run has set aside is free again before the next begins."""
-    awake = (successor for successor in plan.settings.successor if not _rest(plan, successor))
+    awake = (successor for successor in _allowed(plan) if not _rest(plan, successor))
     return [each for each in awake if not spending.caps_taken(plan, each.name, plan.policy_state.run)]
 
 
@@ -241,7 +299,7 @@ def _set_aside(plan: Plan, successor: str) -> LaunchDecision:
 
 def _make_way(plan: Plan) -> None:
     run = plan.policy_state.run
-    if run and not run.stopping and run.last_note is None:
+    if run and not run.stopping and run.last_note is None and not run.let_go:
         plan.policy_state.run = stop(plan, run, Stop.SILENT)
         plan.actions.append(StopRun(run.id))
     if not plan.evidence.dry_run:
@@ -259,9 +317,8 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
         return
     run = Run(successor.name, agent, plan.now, id=run_id(plan.now, successor.name), token=plan.fresh_token)
     night = plan.policy_state.night
-    plan.policy_state.run = run = replace(
-        run, night=night.name if night and night.term == holder.lease.term else run.id
-    )
+    is_same_night = night is not None and night.term == holder.lease.term
+    plan.policy_state.run = run = replace(run, night=night.name if night and is_same_night else run.id)
     spending.reserve(plan, run)
     # Its start waits for the lease to travel, and its confirmation has to travel too.
     travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0

@@ -5,11 +5,13 @@ from typing import Any
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
+from marvin_watch.memory.tasks import Origin, TaskState, Turn
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.incidents import MOMENT, is_told_elsewhere, obstacle_key
-from marvin_watch.policy.launching import LaunchDecision, is_by_hand
+from marvin_watch.policy.launching import LaunchDecision, is_by_hand, why_none_can_start
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.verdict import State, at_prompt, has_next, summary_of
+from marvin_watch.policy.state import Priority
+from marvin_watch.policy.verdict import State, at_prompt, busy_since, has_next, is_attended, is_handed
 
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
@@ -37,7 +39,7 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
     if holder:
         _of_silence(plan, holder, decision)
         _of_launches(plan, decision)
-    else:
+    elif not plan.tasks.open:
         at = plan.policy_state.since + plan.settings.watch.quiet_after
         once(plan, Kind.VACANT, "", "no agent is in charge", plan.reason, VACANT_NEXT, at)
 
@@ -48,12 +50,19 @@ def contested_next(plan: Plan, rival: str) -> str:
 
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     verdict, agent = plan.verdict, plan.who
-    if verdict.state is State.IDLE:
-        once(plan, Kind.IDLE, holder.silence, f"{agent} is idle", plan.reason, decision.words)
+    task = plan.tasks.open
+    _of_long_call(plan)
+    if task and task.turn in (Turn.ASKED, Turn.INTERRUPTED) and task.attended and verdict.state is not State.GONE:
+        _of_question(plan, decision)
+    elif verdict.state is State.IDLE:
+        is_on_its_way = task and task.turn is Turn.HANDED and not why_none_can_start(plan)
+        if not is_on_its_way and (task or not is_attended(plan.evidence)):
+            key = f"{holder.lease.term}:{task.turn_at}" if task and task.attended else holder.silence
+            once(plan, Kind.IDLE, key, f"{agent} is idle", plan.reason, decision.words)
     elif verdict.state is State.RELEASED and decision.obstacle in (None, "fault"):
         _of_release(plan, holder, decision)
     elif verdict.state in (State.ALIVE, State.LATE) and holder.is_live(plan.now):
-        if at_prompt(plan.evidence, plan.now):
+        if at_prompt(plan.evidence, plan.now) or is_attended(plan.evidence):
             return
         page = plan.evidence.situation.page
         key = f"{holder.lease.term}:{page and page.claimed_date}"
@@ -61,6 +70,26 @@ def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         reason = f"{agent} is alive but has not written its brief, the plan that a successor starts from, for {age}."
         next_step = "Ask it to run `marvin-watch brief`."
         once(plan, Kind.STALE, key, "the brief is stale", reason, next_step, holder.stale_at)
+
+
+def _of_question(plan: Plan, decision: LaunchDecision) -> None:
+    """A session that waits for the human, who has had a quiet window to notice."""
+    task = plan.tasks.open
+    assert task
+    if plan.verdict.state in (State.IDLE, State.RELEASED):
+        key, at = f"task {task.id}:{task.turn_at}", task.turn_at + plan.settings.watch.quiet_after
+        headline = f"{plan.who} is waiting for you"
+        once(plan, Kind.QUESTION, key, headline, plan.reason, decision.words, at, quote=task.question)
+
+
+def _of_long_call(plan: Plan) -> None:
+    since, verdict, screen = busy_since(plan.evidence), plan.verdict, plan.evidence.screen
+    holder = plan.evidence.situation.holder
+    if since and screen and holder and verdict.state is State.ALIVE and verdict.vouched_until:
+        wait = format_duration(verdict.vouched_until - plan.now)
+        then = f"It is still running, so it is not replaced for another {wait}."
+        at = max(max(since, screen.stirred) + plan.settings.watch.quiet_after, holder.excused_until)
+        once(plan, Kind.LONG_CALL, str(since), f"{plan.who} has been busy for long", plan.reason, then, at)
 
 
 def _of_approvals(plan: Plan) -> None:
@@ -75,13 +104,24 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     policy_state, verdict, watch = plan.policy_state, plan.verdict, plan.settings.watch
     assert holder.released is not None
     # A launch that follows a release is routine, unless the human is given time to stop it.
-    routine = decision.coming and not (plan.settings.launch.delay or is_by_hand(holder))
-    is_over = summary_of(holder) is not None or (holder.trusted and holder.lease.ended(How.UNDONE))
     if holder.trusted and holder.lease.ended(How.GAVE_UP):
         return  # That has its own alert.
+    is_new = is_handed(plan.evidence) or (plan.tasks.open is not None and plan.evidence.tasks.open is None)
+    routine = decision.coming and (is_new or not (plan.settings.launch.delay or is_by_hand(holder)))
+    task = plan.tasks.current
+    is_over = holder.trusted and any(map(holder.lease.ended, (How.DONE, How.UNDONE, How.LEFT, How.UNBEGUN)))
+    if not plan.evidence.has_fleet and ((task and task.state is TaskState.PARKED) or (not task and holder.lease.death)):
+        is_over = True  # The human has parked or dropped it.
+    end = policy_state.clean_end
+    before = next((each for each in plan.tasks.all if each.term == holder.lease.term and not each.is_open), None)
+    is_untold = f"{Kind.RELEASED}:{holder.silence}:quiet" not in policy_state.told
+    # With a queue, the next launch is no reason to keep quiet about how this task ended.
+    if is_new and before and end and end.term == before.term and is_untold and not is_over:
+        headline = f"task {before.id} is {before.state}"
+        _tell_end(plan, Kind.RELEASED, f"{Kind.RELEASED}:{holder.silence}:quiet", headline, decision.words, end.quote)
     if routine or (policy_state.run and not decision.coming) or (is_over and not verdict.owed):
         return
-    key, end = f"{holder.silence}:{'owed' if verdict.owed else 'quiet'}", policy_state.clean_end
+    key = f"{holder.silence}:{'owed' if verdict.owed else 'quiet'}"
     at = 0 if verdict.owed else holder.released + watch.quiet_after
     if any(peer.launched == holder.lease.term for peer in plan.peers if peer.trusted):
         # That watcher knows how its run ended. It will launch another or tell, once the last words are over.
@@ -118,10 +158,14 @@ def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
 def _tell_end(plan: Plan, kind: Kind, key: str, headline: str, then: str, quote: str) -> None:
     plan.remember(key)
     reason = plan.reason
-    if plan.policy_state.task_lost:  # Only this watcher knows, so no other's alert stands for it.
+    task, priority = plan.tasks.current, Priority.NORMAL
+    is_lost = task is not None and task.origin is Origin.UNKNOWN and task.runs and not plan.evidence.workload.tasks
+    if task and is_lost and f"lost:{task.id}" not in plan.policy_state.told:
+        plan.remember(f"lost:{task.id}")
+        # Only this watcher knows, so no other's alert stands for it.
         key, headline, reason = f"{key}:lost", f"the task was lost ({headline})", f"{_LOST} {reason}"
-        plan.policy_state.task_lost = False
-    plan.tell(kind, key, headline, reason, then, quote=quote)
+        priority = Priority.URGENT
+    plan.tell(kind, key, headline, reason, then, quote=quote, priority=priority)
 
 
 def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
@@ -131,7 +175,7 @@ def _of_launches(plan: Plan, decision: LaunchDecision) -> None:
     broken = failure and failure.needs_mending and incident and f"{failure.successor}:{incident.key}"
     reason, key = f"Successor {failure}." if failure else plan.reason, obstacle_key(plan, decision)
     quote = failure.error if failure else ""
-    if (decision.obstacle or "").startswith("resting") and is_told_elsewhere(plan, decision):
+    if decision.is_resting and is_told_elsewhere(plan, decision):
         return
     if decision.obstacle not in (None, "fault") and decision.my_turn and key not in policy_state.told:
         plan.remember(key)

@@ -7,6 +7,7 @@ from marvin_watch.arbiter.claims import Claim, Known
 from marvin_watch.base.times import DAY
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
+from marvin_watch.memory.tasks import Tasks
 from marvin_watch.policy.alerts import Kind, Scope
 from marvin_watch.policy.budget import Budget
 from marvin_watch.policy.evidence import Evidence, Peer
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from marvin_watch.policy.arbiter import Arbiter
 
 FORGET_PEER_AFTER = 7 * DAY
+HAND_ON_TOKEN = "hand-over"
 _KEYS_REMEMBERED = 200
 # Anyone can add a watcher's record, and a thousand of them must not put our turn off for hours.
 _MOST_TURNS = 10
@@ -56,6 +58,12 @@ class BeatForHolder(NamedTuple):
     note: notes.Note
 
 
+class HandOn(NamedTuple):
+    """Take the lease from that term and let it go, for a task that is handed over."""
+
+    term: str
+
+
 class Note(NamedTuple):
     """Keep what is known of the arbiter. It comes first, and a swap is not sent without it."""
 
@@ -74,7 +82,7 @@ class ReadArbiter(NamedTuple):
     """Read the arbiter now, ahead of the routine."""
 
 
-Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | Note | Swap | ReadArbiter
+Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | HandOn | Note | Swap | ReadArbiter
 
 
 class Event(NamedTuple):
@@ -98,8 +106,10 @@ class Plan:
     just_confirmed: bool = False
     arbiter: "Arbiter | None" = None
     budget: Budget = field(init=False)  # As it is to be saved, before anything is done.
+    tasks: Tasks = field(init=False)  # Likewise.
 
     def __post_init__(self) -> None:
+        self.tasks = self.evidence.tasks
         self.budget = self.evidence.budget
 
     @property
@@ -117,7 +127,7 @@ class Plan:
 
     @property
     def reason(self) -> str:
-        return reason_in_words(self.verdict, self.evidence, self.who)
+        return self.verdict.said_of(self.who)
 
     def due(self, instant: int) -> bool:
         return instant <= self.now
@@ -162,9 +172,3 @@ def holder_in_words(evidence: Evidence, run: Run | None) -> str:
         return agent
     is_machine = agent in (evidence.me, *(peer.name for peer in evidence.peers))
     return f"{title} on {agent}" if is_machine else f"{title} ({agent})"
-
-
-def reason_in_words(verdict: Verdict, evidence: Evidence, who: str) -> str:
-    """The verdict's reason, for a person. One that is about the holder begins with its name."""
-    holder, (first, _, rest) = evidence.situation.holder, verdict.reason.partition(" ")
-    return f"{who} {rest}" if holder and first == holder.lease.agent else verdict.reason

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from marvin_watch.base.death import Cause
+from marvin_watch.memory.tasks import Turn
 from marvin_watch.policy import rests
 from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.launching import LaunchDecision, is_by_hand
@@ -33,15 +34,15 @@ def rank(plan: Plan, decision: LaunchDecision) -> None:
 
 
 def _priority(plan: Plan, decision: LaunchDecision, alert: Alert) -> Priority:
+    if alert.priority is Priority.URGENT:  # Its rule knew more than how things stand.
+        return Priority.URGENT
     if alert.kind is Kind.QUESTION:  # A holder may well carry on with other work meanwhile.
-        at_work = (
-            plan.verdict.state is State.STARTING or decision.coming or plan.policy_state.run or plan.evidence.mid_turn
-        )
+        task = plan.evidence.tasks.open
+        in_turn = task is not None and task.turn is Turn.WORKING
+        at_work = plan.verdict.state is State.STARTING or decision.coming or plan.policy_state.run or in_turn
         return Priority.NORMAL if at_work else Priority.URGENT
     if alert.kind is Kind.REMINDER:
         return Priority.NORMAL if decision.coming or _passes(plan, decision) else Priority.URGENT
-    if alert.kind in (Kind.FINISHED, Kind.RELEASED) and alert.key.endswith(":lost"):
-        return Priority.URGENT
     if alert.kind in _BY_WHAT_FOLLOWS or (alert.kind is Kind.FINISHED and plan.verdict.owed):
         return _by_what_follows(plan, decision)
     return of_kind(alert.kind)
@@ -63,7 +64,7 @@ def _by_what_follows(plan: Plan, decision: LaunchDecision) -> Priority:
 
 def _passes(plan: Plan, decision: LaunchDecision) -> bool:
     """What holds up the launch is a wait for a known time, and no fault that the next try would meet again."""
-    if decision.until is None or not (decision.obstacle or "").startswith("resting"):
+    if decision.until is None or not decision.is_resting:
         return decision.obstacle in ("hours", "set aside")
     names = (successor.name for successor in plan.settings.successor)
     resting = (rests.rest_of(plan, name) for name in names)

@@ -102,8 +102,13 @@ def _catch_up(plan: Plan, run: Run) -> Run:
         wait = 2 * plan.settings.watch.sync_delay if plan.peers and not plan.arbiter else 0
         run = replace(run, term=lease.term, start_at=plan.now + wait)
         policy_state.night = Night(run.night or run.id, lease.term)
-    if lease and plan.evidence.process.started and not run.confirmed and _has_spoken(plan, lease):
-        run = replace(run, confirmed=True)
+    if (
+        lease
+        and plan.evidence.process.started
+        and not run.confirmed
+        and (_has_spoken(plan, lease) or _has_worked(plan, run))
+    ):
+        run = replace(run, confirmed=True, is_deaf=not _has_spoken(plan, lease))
         plan.just_confirmed, policy_state.failures = True, ()
         words = f"{run.successor} has taken over as {run.agent}."
         plan.log("confirmed", words, successor=run.successor, agent=run.agent)
@@ -121,6 +126,16 @@ def _has_spoken(plan: Plan, lease: Lease) -> bool:
     wrote_brief = bool(brief and brief.updated_at > lease.start)
     # A write marks the local term before the holding, and has not happened until both show it.
     return wrote_brief or (not lease.starting and (situation.local.confirmed or not lease.released))
+
+
+def _has_worked(plan: Plan, run: Run) -> bool:
+    """A `command` may never have heard of us. Its progress counts once it has ended, or its time to call is up."""
+    process, successor = plan.evidence.process, plan.settings.successor_named(run.successor)
+    if not successor or successor.preset or run.stopping:
+        return False
+    if process.ending:
+        return process.ending.changed
+    return process.changed_at > 0 and plan.due(_confirm_by(plan, run))
 
 
 def _confirm_by(plan: Plan, run: Run) -> int:
@@ -175,8 +190,6 @@ def _start_in_time(plan: Plan, run: Run) -> Run:
     if run.spawned is None:
         words = f"Starting {run.successor} as {run.agent}."
         plan.log("launch", words, successor=run.successor, agent=run.agent, run=run.id)
-    evidence = plan.evidence
-    plan.policy_state.task_lost |= not (evidence.situation.page or evidence.task_noted or evidence.workload.tasks)
     return _spawn(plan, replace(run, spawned=plan.now))
 
 

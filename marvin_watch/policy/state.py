@@ -88,6 +88,7 @@ class Run:
     excused_call: str | None = None  # The last tool call that was given a second window.
     let_go: int | None = None  # When it was seen to release Marvin, other than as a death.
     night: str = ""
+    is_deaf: bool = False  # It has never heard of us, and was confirmed by its progress.
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ class CleanEnd:
     progress: bool
     quote: str = ""  # Its own words, so for alerts alone.
     cap: str = ""  # The config key that would have let it go on.
+    is_deaf: bool = False  # As `Run.is_deaf`. The brief then says nothing of what is left.
+    left_uncommitted: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,13 +161,14 @@ class PolicyState:
     rival_since: int | None = None
     vendors: dict[str, str] = field(default_factory=dict)  # The watcher's last: `status` has another environment.
     clean_end: CleanEnd | None = None  # The latest.
-    task_lost: bool = False  # A successor was started with nothing to go on, and the human has yet to hear.
     occasions: tuple[str, ...] = ()  # The incidents and terms whose alerts can still be answered.
     asked: Asked | None = None
     who: str = ""  # The holder, as it was last named for a person.
     night: Night | None = None
     hindrance: str = ""  # What holds up a launch for no set time. Only the watcher sees an arbiter or a snapshot fail.
     last_successor: str = ""  # Of `last_run`.
+    unwritable: int = 0  # When our own writes last failed.
+    had_fault: bool = False  # They still did at the last decision.
 
     @property
     def latest(self) -> int:
@@ -190,6 +194,7 @@ class PolicyState:
             since=self.since + step,
             settled_at=self.settled_at + step,
             unsighted=moved(self.unsighted),
+            unwritable=self.unwritable and self.unwritable + step,
             doubted=self.doubted and self.doubted + step,
             incidents={
                 kind: replace(one, opened=one.opened + step, raised=one.raised + step, recovered=moved(one.recovered))

@@ -32,6 +32,8 @@ def wait_in(evidence: Evidence, policy_state: PolicyState, now: int) -> Wait | N
     """What the human is asked. An open prompt comes before the brief."""
     if wait := at_prompt(evidence, now):
         return wait
+    if (task := evidence.tasks.open) and task.question:
+        return Wait(task.turn_at, task.question)
     asked = _asked(evidence, policy_state.asked, evidence.situation.page_at or now)
     return Wait(asked.since, one_line(masked(_section(evidence)[:_LONGEST_READ]), _LONGEST_QUESTION)) if asked else None
 
@@ -41,6 +43,10 @@ def _beat(plan: Plan, holder: Holder) -> None:
     screen, watch = plan.evidence.screen, plan.settings.watch
     if not screen or plan.evidence.dry_run or holder.lease.starting or holder.lease.released:
         return
+    if plan.peers and screen.lives and holder.live_until < plan.verdict.vouched_until and not plan.settling:
+        plan.wake(beat_at := holder.heard + watch.quiet_after // 2)
+        if plan.due(beat_at):
+            plan.actions.append(BeatForHolder(Note()))
     note = notes.waiting(screen.prompt.since) if screen.prompt else Note()
     is_news = holder.lease.note.waiting_since != note.waiting_since
     # After a sleep, the term of a successor may be on its way here.

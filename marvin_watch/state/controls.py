@@ -8,7 +8,7 @@ from marvin_watch.base.times import parse_duration
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.task_store import keep_tasks, read_tasks
-from marvin_watch.memory.tasks import Parked
+from marvin_watch.memory.tasks import Origin, Parked, Tasks, TaskState, Turn
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.project import home
@@ -39,6 +39,23 @@ def stopped_at(project: Project, keyring: Keyring) -> int:
     return max((halt.pause_order for name, (halt, _) in halts.items() if keyring.trusts(name)), default=0)
 
 
+def with_stop(tasks: Tasks, stop: int, pause: Pause, now: int) -> Tasks:
+    """`stop` parks the open task and `unpause` takes it up, on whichever machine they are run. The clock does not."""
+    if stop != tasks.seen.stop and stop:
+        tasks = tasks._replace(seen=tasks.seen._replace(stop=stop))
+        if tasks.open and stop == pause.set_at and tasks.open.since <= stop:
+            tasks = tasks.with_changed(tasks.open.parked_by(Parked.STOPPED, now))
+    task = tasks.current
+    if not task or task.state is not TaskState.PARKED or task.parked is not Parked.STOPPED:
+        return tasks
+    if pause.until or pause.set_at <= stop or not stop:
+        return tasks
+    # A session of the human's was left alone, and has it still.
+    has_more = task.has_steps or task.origin is not Origin.BRIEF
+    is_ours = task.turn in (Turn.ON_RUN, Turn.HANDED) and has_more
+    return tasks.with_changed(task.handed(now) if is_ours else task.to(TaskState.OPEN, now))
+
+
 def pause(project: Project, agent: str, duration: int, now: int) -> str | None:
     """A duration of zero ends the pause. Returns why other machines will not hear of it, if so."""
     with project.home.lock():
@@ -53,7 +70,11 @@ def stop(project: Project, agent: str, now: int) -> tuple[int, str | None]:
     with project.home.lock():
         before = _latest_pause(project)
         duration = max(parse_duration(DEFAULT_PAUSE), before.until - now)
-        return now + duration, _pause(project, agent, before, duration, now, stops=True)
+        unshared = _pause(project, agent, before, duration, now, stops=True)
+        with suppress(MarvinError, OSError):  # Or the watcher will, once it can read the channel.
+            latest = in_force(project, None)[0]
+            keep_tasks(project.home, with_stop(read_tasks(project, now), latest.set_at, latest, now))
+        return now + duration, unshared
 
 
 def end_stop(project: Project, agent: str, now: int) -> int:
@@ -65,9 +86,10 @@ def end_stop(project: Project, agent: str, now: int) -> int:
         if not keyring or stopped_at(project, keyring) != before.set_at:
             return before.until
         # Unlike `unpause`, this does not take the stopped task up.
-        tasks = read_tasks(project, now)
+        tasks = with_stop(read_tasks(project, now), before.set_at, before, now)
         if tasks.current and tasks.current.parked is Parked.STOPPED:
-            keep_tasks(project.home, tasks.with_changed(tasks.current._replace(parked=Parked.LEFT)))
+            tasks = tasks.with_changed(tasks.current._replace(parked=Parked.LEFT))
+        keep_tasks(project.home, tasks)
         _pause(project, agent, before, 0, now, stops=False)
         return 0
 

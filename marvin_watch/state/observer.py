@@ -7,14 +7,16 @@ from marvin_watch.base.account import Account, account_in
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.channel.fleet import Progress
 from marvin_watch.channel.signatures import Keyring
-from marvin_watch.handoff.findings import without_finished
 from marvin_watch.hooks.lease_view import load_activity
-from marvin_watch.hooks.witness import holders_screen
+from marvin_watch.hooks.witness import holders_screen, human_is_here, with_transcript
 from marvin_watch.memory.lease import Lease
+from marvin_watch.memory.messages import with_messages
 from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.memory.survey import Survey, Surveyor
+from marvin_watch.memory.task_store import page_of_task
+from marvin_watch.memory.tasks import Origin, Tasks, TaskState, title_of
 from marvin_watch.memory.terms import Term, Terms, load_terms
-from marvin_watch.policy.evidence import Evidence, Pause, Peer
+from marvin_watch.policy.evidence import Evidence, Pause, Peer, Screen
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.state import controls, records
@@ -68,21 +70,29 @@ class Observer:
         problems = (*survey.membership.problems(), *survey.memory.problems)
         holder = survey.situation.holder
         terms = load_terms(project.home)
-        task_noted, mid_turn = _noted_task(survey, terms)
+        term, stop = terms.of_lease(holder.lease) if holder else None, controls.stopped_at(project, keyring)
+        screen = holders_screen(project, terms.bound, holder.lease if holder else None, now)
+        tasks = _tasks_now(survey, term, stop, pause, screen)
+        is_queue_next = tasks.in_state(TaskState.QUEUED) and not tasks.in_the_way()
+        if not survey.has_fleet:
+            survey = survey._replace(
+                situation=survey.situation._replace(page=page_of_task(survey.situation.page, tasks))
+            )
+        survey = survey._replace(tasks=tasks)
         evidence = Evidence(
             me=project.agent,
             situation=survey.situation,
             workload=survey.fleet.workload(holder.lease.agent if holder else None),
-            problems=tuple(map(str, problems[:_PROBLEMS_WEIGHED])),
+            problems=tuple(map(str, filter(None, (tasks.fault, *problems[:_PROBLEMS_WEIGHED])))),
             peers=self._peers(keyring, now),
             pause=pause,
             acked=acked,
-            tasks=survey.tasks,
+            tasks=tasks,
             has_fleet=survey.has_fleet,
-            stopped_at=controls.stopped_at(project, keyring) if now < pause.until else 0,
-            task_noted=task_noted,
-            mid_turn=mid_turn,
-            screen=holders_screen(project, terms.bound, holder.lease if holder else None, now),
+            stopped_at=stop if now < pause.until else 0,
+            attended=term is not None and term.agent.attended,
+            human_is_here=bool(is_queue_next) and human_is_here(project, terms),
+            screen=screen,
             at_work=_at_work(project.home, terms.bound),
             holder_title=_title_of(holder.lease, terms) if holder else "",
         )
@@ -119,20 +129,17 @@ class Observer:
         )
 
 
-def _noted_task(survey: Survey, terms: Terms) -> tuple[int, bool]:
-    """When the human last spoke of it, or 0; and whether the holder's session stands in the middle of a turn."""
-    project, holder = survey.project, survey.situation.holder
-    if not holder:
-        return 0, False
-    notes = without_finished(load_notes(project.home), project, survey.membership.keyring, holder.lease)
-    if not notes.objective:
-        return 0, False
-    spoke = min(max((notes.objective, *notes.prompts)).at, survey.now)
-    if terms.bound and terms.bound.id == holder.lease.term:
-        return spoke, load_activity(project.home).in_turn
-    # With no hooks nothing beats for it, and a session whose transcript still grows must not pass for gone.
-    is_quiet = survey.now - notes.source.heard >= project.rules.quiet_after
-    return spoke, notes.source.term_began == holder.lease.start and notes.source.in_turn and is_quiet
+def _tasks_now(survey: Survey, term: Term | None, stop: int, pause: Pause, screen: Screen | None) -> Tasks:
+    """With all that bears on them besides the lease and the brief."""
+    project, holder, now = survey.project, survey.situation.holder, survey.now
+    tasks = controls.with_stop(with_transcript(survey.tasks, term), stop, pause, now)
+    lease, lives = holder.lease if holder else None, screen is not None and screen.lives
+    tasks = with_messages(tasks, project, survey.membership.keyring, lease, now, session_lives=lives)
+    task = tasks.open
+    if task and not task.text and (first := load_notes(project.home).objective) and first.at >= task.began:
+        # It was given before we followed its session, or on another machine.
+        tasks = tasks.with_changed(task._replace(text=title_of(first.text), origin=Origin.PROMPT, spoke=first.at))
+    return tasks
 
 
 def _at_work(where: Home, bound: Term | None) -> tuple[Account, int] | None:

@@ -11,16 +11,16 @@ from marvin_watch.policy.state import Alert, Asked, CleanEnd, FailedRun, Inciden
 
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
-        waiting wanted run last_run failures rival_since vendors clean_end task_lost
-        occasions asked who night hindrance last_successor""",
+        waiting wanted run last_run failures rival_since vendors clean_end
+        occasions asked who night hindrance last_successor unwritable had_fault""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also quote priority occasion answers",
     Run: """successor agent intended id token term start_at spawned confirmed stopping last_note excused_call let_go
-        night""",
+        night is_deaf""",
     Night: "name term",
     FailedRun: "successor why needs_mending excused error",
-    CleanEnd: "term successor progress quote cap",
+    CleanEnd: "term successor progress quote cap is_deaf left_uncommitted",
     Asked: "lines since key told",
     Contents: "items delivered",
     Item: "letter sent_to",

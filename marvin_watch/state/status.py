@@ -18,7 +18,7 @@ from marvin_watch.policy import peers, rests, spending
 from marvin_watch.policy.decide import last_heard, verdict_for, what_next
 from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.policy.launching import held_until
-from marvin_watch.policy.plan import FORGET_PEER_AFTER, Plan, holder_in_words, reason_in_words
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, Plan, holder_in_words
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.tasking import queue_waits_for
 from marvin_watch.policy.verdict import State, Verdict
@@ -89,7 +89,7 @@ class Status:
 
     @property
     def reason(self) -> str:
-        return reason_in_words(self.verdict, self.evidence, self.who)
+        return self.verdict.said_of(self.who)
 
     @property
     def who(self) -> str:
@@ -113,7 +113,9 @@ class Status:
     @property
     def queue_waits_for(self) -> str | None:
         words = queue_waits_for(self.plan())
-        return f"{words} {self.next_step}" if words and not self.watcher_running else words
+        if words and not self.watcher_running:
+            return f"{words} No watcher runs: `marvin-watch watch` starts one."
+        return words
 
     def plan(self) -> Plan:
         """As the watcher will have it at its next look, in its own environment."""

@@ -12,6 +12,8 @@ from marvin_watch.base.errors import MarvinError, Refused
 from marvin_watch.base.run_ids import is_run_of, successor_of
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.survey import survey_once
+from marvin_watch.memory.task_store import keep_tasks, read_tasks
+from marvin_watch.memory.tasks import TaskState, Turn
 from marvin_watch.memory.writer import Writer
 from marvin_watch.policy.state import Run
 from marvin_watch.project.in_force import config_in_force
@@ -63,6 +65,11 @@ class _AfterTheSuccessor(Opening):
         self._runs = halting.living(self.project)
         from_ours = any(run.token == writer.local.token for run in self._runs)
         writer.take(force=force or from_ours, command="take-back")
+        # The session that opens is about the successor's task, so its first prompt begins no new one.
+        tasks = read_tasks(self.project, writer.now)
+        if (task := tasks.current) and not task.is_done:
+            task = task.to(TaskState.OPEN, writer.now).at_turn(Turn.UNSEEN, writer.now)
+            keep_tasks(self.project.home, tasks.with_changed(task._replace(session="", term=writer.term)))
 
     def prepare(self, start: Start, scratch: Path) -> Start:
         halting.end(self.project, self._runs)

@@ -17,16 +17,24 @@ import psutil
 
 from marvin_watch import agents
 from marvin_watch.agents.accounts import account_of
+from marvin_watch.agents.dialect import dialect_of
 from marvin_watch.agents.errors.transcript import death_at_the_end
-from marvin_watch.base.death import LASTING
+from marvin_watch.agents.events import Kind
+from marvin_watch.agents.feed import Feed
+from marvin_watch.base.death import LASTING, Cause, Death
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
+from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.findings import keep_notes
 from marvin_watch.hooks.install import with_our_hooks
-from marvin_watch.hooks.lease_view import load_activity, read_lease_view
-from marvin_watch.memory.ending import Facts, How, ending_of
-from marvin_watch.memory.lease import Lease
-from marvin_watch.memory.session_notes import Source
+from marvin_watch.hooks.lease_view import read_lease_view
+from marvin_watch.hooks.witness import error_at_the_end, with_transcript
+from marvin_watch.memory.ending import Facts, How, ending_of, with_task
+from marvin_watch.memory.lease import Lease, beat_interval
+from marvin_watch.memory.notes import Note
+from marvin_watch.memory.session_notes import Notes, Source
+from marvin_watch.memory.task_store import has_fleet, keep_tasks, read_tasks
+from marvin_watch.memory.tasks import Tasks, open_among, question_in, title_of
 from marvin_watch.memory.terms import (
     SUPERVISED_VARIABLE,
     TOKEN_VARIABLE,
@@ -47,6 +55,7 @@ from marvin_watch.system.process import ref_to
 
 # A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
 _SECONDS_TO_OBEY = 5
+_SECONDS_TO_BEGIN = 60  # An agent CLI that fails later had a session, though no hook told us.
 _PROCESSES_NAMED = 10
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -91,18 +100,18 @@ def run_in_terminal(
     with writing(project, agent, token) as writer:
         terminal.catch_signals()  # From here on, no signal may leave the lease taken.
         opening.take(writer, force=force)
-        term = Term(writer.term, agent, writer.began, _agent_of(command, env), token)
+        term = Term(writer.term, agent, writer.began, _agent_of(project, command, env), token)
         note_start(project.home, term)
 
-    ending = ending_of(Facts(took_over=False))
+    ending, code = ending_of(Facts(took_over=False)), 1
     try:
         with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
             command, env, given = opening.prepare(Start(command, env), Path(scratch))
             command, env = _followed(project, term, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env)
             with given.open("rb") if given else nullcontext() as stdin:
-                trial_ends = time.monotonic() + opening.seconds_on_trial
+                began = time.monotonic()
                 code = terminal.run(command, env, stdin)
-        ending = ending_of(_facts(project, term, terminal, code, on_trial=time.monotonic() < trial_ends))
+        ending = ending_of(_facts(project, term, terminal, code, time.monotonic() - began, opening))
         ended = _end_what_is_left(project, token, died=ending.how is How.DIED)
     except OSError as error:
         raise MarvinError(f"Cannot run {describe(error)}. Check that it is a program for this machine.") from None
@@ -111,6 +120,8 @@ def run_in_terminal(
             # A release that is there already knows more: a hook has seen the cause.
             if writer.holds:
                 writer.release(ending)
+            elif writer.owns_term and ending.how is How.LEFT and terminal.was_left(code):
+                keep_tasks(project.home, writer.tasks.left_by(writer.term, writer.now))
     _say_what_was_ended(ended)
     return code
 
@@ -132,6 +143,14 @@ class _Terminal:
     @property
     def interrupted(self) -> bool:
         return signal.SIGINT in self._caught and time.monotonic() - self._caught[signal.SIGINT] < _SECONDS_TO_OBEY
+
+    @property
+    def terminated(self) -> bool:
+        return signal.SIGTERM in self._caught
+
+    def was_left(self, code: int) -> bool:
+        """By `/exit` or Ctrl-C."""
+        return not (self.closed or self.terminated) and (code in (0, 128 + signal.SIGINT) or self.interrupted)
 
     def catch_signals(self) -> None:
         for number in native.signals_to_pass_on():
@@ -160,23 +179,39 @@ class _Terminal:
                 os.kill(self._child.pid, self._owed.pop(0))
 
 
-def _agent_of(command: list[str], env: dict[str, str]) -> Agent:
-    cli = agents.vendor_of(command) or ""
-    account = str(account_of(agents.named(cli), env, command)) if cli else ""
-    return Agent(cli, runner=ref_to(os.getpid()), account=account, folder=os.getcwd(), started_by=StartedBy.RUN)
+def _agent_of(project: Project, command: list[str], env: dict[str, str]) -> Agent:
+    agent = Agent(runner=ref_to(os.getpid()), folder=os.getcwd(), started_by=StartedBy.RUN)
+    if not (cli := agents.vendor_of(command)):
+        return agent
+    interactive = os.isatty(0) and dialect_of(cli).is_interactive(command, env, piped=False)
+    account = str(account_of(agents.named(cli), env, command))
+    return agent._replace(cli=cli, account=account, attended=interactive and not has_fleet(project))
 
 
-def _facts(project: Project, term: Term, terminal: _Terminal, code: int, *, on_trial: bool) -> Facts:
+def _facts(project: Project, term: Term, terminal: _Terminal, code: int, seconds: float, opening: Opening) -> Facts:
     closed = terminal.closed or code - 128 == native.HANG_UP
-    return Facts(
+    facts = Facts(
         term.agent.spends,
         by_hand=not closed and (terminal.interrupted or code - 128 == signal.SIGINT),
         closed=closed,
-        in_turn=_is_hooked(project, term) and load_activity(project.home).in_turn,  # Only hooks can show it.
         exit_code=code,
         at_terminal=terminal.interactive,
-        on_trial=on_trial,
+        on_trial=seconds < opening.seconds_on_trial,
     )
+    tasks = Tasks()
+    with suppress(MarvinError, OSError):
+        tasks = read_tasks(project, time.time_ns())
+    # Its hooks may have begun later terms, and may have given way to another session since.
+    term = next((each for each in load_terms(project.home) if each.token == term.token), term)
+    task = with_transcript(tasks, term).current
+    if not (term.agent.session or (task and task.term == term.id and task.spoke >= term.began)):
+        failed_at_once = 0 < code < 128 and seconds < _SECONDS_TO_BEGIN and not (facts.by_hand or closed)
+        was_quit = term.agent.attended and (code == 0 or facts.by_hand)  # Before its first prompt.
+        return facts._replace(began=not (term.agent.cli and failed_at_once), attended=was_quit)
+    if term.agent.attended:
+        terminated = terminal.terminated or code - 128 == signal.SIGTERM or (term.closed and code != 0)
+        facts = facts._replace(attended=True, closed=closed or terminated)
+    return with_task(facts, task, term.id)
 
 
 def _is_hooked(project: Project, term: Term) -> bool:
@@ -238,30 +273,58 @@ def _followed(
         if how.session and (lease_view := read_lease_view(project, now)):
             source = Source(lease_view.lease.start, cli, how.session, pattern=how.transcripts)
             keep_notes(project, read_membership(project).keyring, lease_view.lease, now, source)
-            threading.Thread(target=_follow, args=(project, term, how.session, lease_view.lease), daemon=True).start()
+            followed = (project, term, command, how.session, lease_view.lease)
+            threading.Thread(target=_follow, args=followed, daemon=True).start()
     return how.argv, env | how.env
 
 
-def _follow(project: Project, term: Term, session: str, lease: Lease) -> None:
-    """A CLI stays on the screen at a limit, so its exit would come too late."""
-    transcript, seen = "", 0
+def _follow(project: Project, term: Term, command: list[str], session: str, lease: Lease) -> None:
+    """A CLI stays on the screen at a limit, so its exit would come too late. Without hooks, this follows its turns."""
+    feed, transcript = None, ""
     while True:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         with suppress(MarvinError, OSError):
-            if not transcript:
-                source = keep_notes(project, read_membership(project).keyring, lease, time.time_ns()).source
-                if source.session != session:
-                    return
-                transcript = source.file
-            if (size := os.path.getsize(transcript)) != seen:
-                _release_at_lasting_error(project, term, transcript)
-                seen = size
+            if feed and os.path.getsize(transcript) == feed.offset:
+                continue
+            notes = keep_notes(project, read_membership(project).keyring, lease, time.time_ns())
+            if notes.source.session != session or _is_hooked(project, term):
+                return  # The watcher sees a hooked session's limit, in a way that lets it take the lease again.
+            if transcript := notes.source.file:
+                feed = feed or Feed(transcript, agents.named(term.agent.cli))
+                term = _note_turns(project, term, command, feed, notes)
 
 
-def _release_at_lasting_error(project: Project, term: Term, transcript: str) -> None:
-    death = death_at_the_end(term.agent.cli, transcript, time.time_ns(), since=term.began)
-    if death and death.cause in LASTING:
+def _note_turns(project: Project, term: Term, command: list[str], feed: Feed, notes: Notes) -> Term:
+    """Returns the term, which is a new one if a prompt has taken the lease again."""
+    events = [event for line in feed.read() if (line.at or 0) >= term.began for event in feed.events_in(line) or ()]
+    typed = [event.text for event in events if event.kind is Kind.PROMPT]
+    agent = term.agent._replace(session=notes.source.session, transcript=notes.source.file)
+    with writing(project, term.signer, term.token) as writer:
+        tasks, now = writer.tasks, writer.now
+        if typed and agent.attended and writer.lease and writer.lease.released:
+            writer.take()
+            term = term._replace(id=writer.term, began=writer.began)
+            note_start(project.home, term)
+            tasks = tasks._replace(seen=tasks.seen._replace(term=term.id))
+        elif not writer.holds:
+            return term
+        elif events and writer.lease and now - writer.lease.written_at > beat_interval(project.rules):
+            writer.beat_for(Note(excuse=writer.lease.note.excuse))
+        for text in typed:
+            tasks = tasks.prompted(title_of(text), (agent.session,), now)
+        error = error_at_the_end(agent, term.began - SECOND) if agent.attended else ""
+        if events and (task := tasks.current) and task.session == agent.session:
+            task = task.working(now)._replace(attended=agent.attended, error=error)
+            if typed and task.spoke == task.began and dialect_of(agent.cli).begins_planning(command):
+                task = task._replace(planning=True)
+            if events[-1].kind is Kind.REPLY and events[-1].text.strip():
+                todos = open_among(todo.status for todo in notes.todos)
+                task = task.turn_ended(now, question=question_in(events[-1].text), todos=todos, background=False)
+            tasks = tasks.with_changed(task)
+        keep_tasks(project.home, with_transcript(tasks, term._replace(agent=agent)))
+    death = death_at_the_end(agent.cli, agent.transcript, time.time_ns(), since=term.began - SECOND)
+    if error or (death and death.cause in LASTING):
         with writing(project, term.signer, term.token) as writer:
-            # Where hooks are installed the watcher does this, in a way that lets the session take the lease again.
-            if writer.holds and not _is_hooked(project, term):
-                writer.release(ending_of(Facts(term.agent.spends, death)))
+            if writer.holds:
+                writer.release(ending_of(Facts(agent.spends, death or Death(Cause.CRASHED))))
+    return term

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError, describe
@@ -22,7 +22,7 @@ from marvin_watch.policy.state import Run
 from marvin_watch.project.config import without_our_variables
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
-from marvin_watch.snapshots.snapshot import SnapshotFailed
+from marvin_watch.snapshots.snapshot import Snapshot, SnapshotFailed
 from marvin_watch.snapshots.store import Store
 from marvin_watch.successors.command import Command, find_program
 from marvin_watch.successors.ending import ending_of, while_running
@@ -49,6 +49,13 @@ _SECONDS_A_SNAPSHOT_KEEPS = 2
 _SECONDS_TO_START = 2  # Until then a keeper is left alone: looking for it would slow the start.
 
 
+class _Look(NamedTuple):
+    run: str = ""
+    tree: Snapshot | None = None
+    changed_at: int = 0
+    again: float = 0
+
+
 class Runs:
     def __init__(self, where: Home) -> None:
         self._home = where
@@ -60,6 +67,7 @@ class Runs:
         self._outputs: dict[str, RunOutput] = {}
         self._work: dict[str, dict[str, Any]] = {}
         self._snapshots = Store(where.snapshots, where.folder.parent)
+        self._looked = _Look()
         self._prepared: tuple[Path, float] | None = None  # The folder of the latest snapshot, and its time.
         self.no_snapshot: NoSnapshot | None = None  # Why the latest failed.
         # Only an earlier watcher can have left a run that the policy state does not know.
@@ -204,11 +212,42 @@ class Runs:
         process = (
             Process(started, self._with_progress(run.id, ending)) if ending else while_running(folder, output, now)
         )
-        return replace(process, usage=output.meter.usage())
+        return replace(process, usage=output.meter.usage(), changed_at=0 if ending else self._changed_at(run, now))
 
     def _with_progress(self, run: str, ending: Outcome) -> Outcome:
         work = self._tree_work(run)
-        return replace(ending, changed=bool(work.get("commit_count") or work.get("file_count")))
+        changed = bool(work.get("commit_count") or work.get("file_count"))
+        return replace(ending, changed=changed, left_uncommitted=self._left_uncommitted(run))
+
+    def _left_uncommitted(self, run: str) -> bool:
+        """Of all that the night's runs have changed. What was uncommitted before them is the human's."""
+        with suppress(MarvinError):
+            nights = self._snapshots.nights()
+            first = next((name for name, night in nights.items() if night == nights.get(run)), run)
+            began, ended = self._snapshots.step(first), self._snapshots.step(run)
+            if began and ended and ended.after:
+                before, after = began.before, ended.after
+                is_own = (
+                    path not in before.uncommitted or before.files.get(path) != after.files.get(path)
+                    for path in after.uncommitted
+                )
+                return any(is_own)
+        return False
+
+    def _changed_at(self, run: Run, now: int) -> int:
+        """When a plain command was last seen to change its tree. Looks are spaced by their cost."""
+        if self.folder(run.id).launched().cli or (run.confirmed and not run.is_deaf):
+            return 0
+        last = self._looked if self._looked.run == run.id else _Look(run.id)
+        if time.monotonic() >= last.again:
+            began = time.monotonic()
+            with suppress(MarvinError, OSError):
+                if step := self._snapshots.step(run.id):
+                    before, tree = last.tree or step.before, step.look()
+                    is_new = (tree.repositories, tree.files) != (before.repositories, before.files)
+                    last = last._replace(tree=tree, changed_at=now if is_new else last.changed_at)
+            self._looked = last = last._replace(again=began + 10 * (time.monotonic() - began))
+        return last.changed_at
 
     def _tree_work(self, run: str) -> dict[str, Any]:
         """Of a run that has ended."""

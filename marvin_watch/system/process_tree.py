@@ -6,7 +6,7 @@ It needs psutil, which is slow to import, so commands come here only when they m
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -151,6 +151,22 @@ def running_in(folder: Path, program: str) -> list[ProcessInfo]:
             if program_name(process) == program and Path(process.cwd()) == folder:
                 found.append(look_up(process.pid))
     return [process for process in found if process]
+
+
+def agents_in(folder: Path, programs: Collection[str], since: float) -> list[tuple[str, ProcessInfo]]:
+    """Those programs, or scripts of that name, that were started since then at or below the folder."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            names = {
+                program_name(process),
+                *(Path(word).stem for word in process.cmdline()[1:2] if os.path.isabs(word)),
+            }
+            name = next((name for name in programs if name in names), None)
+            is_there = name and process.create_time() > since and Path(process.cwd()).is_relative_to(folder)
+            if name and is_there and (info := look_up(process.pid)):
+                found.append((name, info))
+    return found
 
 
 def describe(process: psutil.Process) -> str:

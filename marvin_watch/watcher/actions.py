@@ -11,11 +11,14 @@ from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import begin_look_at, gather, keep_notes, tasks_of
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.session_notes import Source
+from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.task_store import load_tasks, save_tasks
+from marvin_watch.memory.tasks import Tasks, Turn
 from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
-from marvin_watch.memory.writer import writing
-from marvin_watch.policy.plan import Beat, Release, Spawn, TakeLease
 from marvin_watch.policy.state import Run
+from marvin_watch.memory.writer import Writer, writing
+from marvin_watch.policy.plan import HAND_ON_TOKEN, Beat, HandOn, Release, Spawn, TakeLease
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors import resuming
@@ -112,6 +115,27 @@ def _note_term(action: Spawn, survey: Survey, successor: Successor, folder: Path
     launch = LaunchRecord(run.id, run.successor, survey.now, successor.may_edit)
     with suppress(LockBusy), where.lock():
         note_start(where, Term(run.term or "", run.agent, survey.now, agent, run.token, launch=launch))
+
+
+def keep_tasks(project: Project, before: Tasks, after: Tasks) -> bool:
+    """False if a hook or a command has changed them since `before` was read."""
+    with project.home.lock():
+        if load_tasks(project.home) != before:
+            return False
+        save_tasks(project.home, after)
+        return True
+
+
+def hand_on(action: HandOn, project: Project) -> bool:
+    """Does nothing if the human has typed since, or another term has begun."""
+    with project.home.lock():
+        writer = Writer(project, project.agent, HAND_ON_TOKEN, time.time_ns())
+        task = writer.tasks.open
+        if writer.term == action.term and task and task.turn is Turn.HANDED:
+            writer.take(force=True, command="hand-over")
+            Writer(project, project.agent, HAND_ON_TOKEN, time.time_ns()).release(Ending(text="handed over"))
+            return True
+    return False
 
 
 def beat(action: Beat, project: Project) -> None:

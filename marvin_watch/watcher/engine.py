@@ -24,6 +24,7 @@ from marvin_watch.policy.plan import (
     Action,
     Beat,
     BeatForHolder,
+    HandOn,
     Note,
     Plan,
     ReadArbiter,
@@ -167,7 +168,7 @@ class Engine:
         plan, fault = self._checked(plan), self._fault
         plan = self._booked(plan)
         self._commit(plan)
-        acted = [self._act(action) for action in plan.actions]
+        acted = [self._keep_tasks(plan), *map(self._act, plan.actions)]
         return plan, not any(acted) and fault == self._fault
 
     @property
@@ -448,12 +449,20 @@ class Engine:
             return self.runs.warnings(night.name, run.id if run else None)
         return []
 
+    def _keep_tasks(self, plan: Plan) -> bool:
+        """Whether the plan has changed them, which is something new to decide on."""
+        survey = self.observer.survey
+        if self.dry_run or not survey or plan.tasks == survey.stored_tasks or self._would_wait():
+            return False
+        keeping = partial(actions.keep_tasks, self.project, survey.stored_tasks, plan.tasks)
+        return self.housekeeping.attempt("keep the tasks", keeping) is not None and plan.tasks != plan.evidence.tasks
+
     def _act(self, action: Action) -> bool:
         """Whether there is something new to decide on at once."""
         survey = self.observer.survey
         try:
             match action:
-                case TakeLease() | Release() | Beat() | BeatForHolder() if self._would_wait():
+                case TakeLease() | Release() | Beat() | BeatForHolder() | HandOn() if self._would_wait():
                     return False
                 case TakeLease() if survey and not self._fault:
                     actions.take_lease(action, survey)
@@ -470,6 +479,10 @@ class Engine:
                     beat = partial(beat_for_holder, self.project, note, self._clock.read().now)
                     self.housekeeping.attempt("beat for the agent that waits at its prompt", beat)
                     return False
+                case HandOn():
+                    return bool(
+                        self.housekeeping.attempt("free the lease", partial(actions.hand_on, action, self.project))
+                    )
                 case StopRun():
                     self.housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
                     return False

@@ -22,7 +22,9 @@ from marvin_watch.policy.budget import Bill, Place, Rest
 from marvin_watch.policy.evidence import Screen, ToolCall, Wait
 from marvin_watch.policy.occasions import standing
 from marvin_watch.policy.state import Audience
+from marvin_watch.state import controls
 from tests.simulation.arbiter import Store
+from tests.simulation.sessions import Session
 from tests.simulation.watcher import PHONE, Watcher
 from tests.simulation.witness import Witness
 from tests.simulation.world import EPOCH, FORGED, POISON, World
@@ -50,6 +52,10 @@ def _duration(text):
     return -parse_duration(text[1:]) if text.startswith("-") else parse_duration(text.lstrip("+"))
 
 
+def _is_news(word):
+    return ":" in word and "=" not in word
+
+
 def _next_step(notification):
     return notification.body.partition("What happens next")[2]
 
@@ -62,6 +68,7 @@ class Timeline(Witness):
         self.chains, self.places, self.ferries, self.habits = {}, {}, set(), {}
         self.accounts, self.keys, self.first_alert = {}, defaultdict(dict), None
         self.children, self.kept, self.news = {}, {}, []
+        self.sessions, self.editors = {}, set()
         self.let_go = {}  # When each task's worker stopped its heartbeats.
 
     def play(self, lines):
@@ -115,6 +122,8 @@ class Timeline(Witness):
                 self.keys[name]["env"] = {f"{'ANTHROPIC' if 'claude' in name else name.upper()}_API_KEY": "dummy"}
             case name, "has", "args", *args:
                 self.keys[name]["args"] = args
+            case name, "may", "edit":
+                self.editors.add(name)
             case name, "always", habit:
                 self.habits[name] = habit
             case _:
@@ -128,6 +137,7 @@ class Timeline(Witness):
                 for name in self.chains.get(name, self.chains.get(None, ()))
                 for vendor in [name.partition("-")[0]]
             ]
+            chain = [each | {"access": "work"} if each["name"] in self.editors else each for each in chain]
             machine.configure(chain, **self.config)
         for name in self.watchers:
             watcher = Watcher(self.world.machines[name], self._act_out)
@@ -177,10 +187,15 @@ class Timeline(Witness):
 
     def _expect(self, words):
         watchers = [self.world.machines[name].watcher for name in self.watchers]
-        for word in (word for word in words if ":" not in word):
+        for word in (word for word in words if not _is_news(word)):
             word, _, only = word.partition("@")
             for watcher in (watcher for watcher in watchers if only in ("", watcher.machine.name)):
                 key, _, value = word.rpartition("=")
+                if key in ("handoff", "lacks"):
+                    assert (value in watcher.keepers.latest.handoff) == (key == "handoff"), (
+                        watcher.keepers.latest.handoff
+                    )
+                    continue
                 if key == "says":
                     assert value in self.last_alert.title + self.last_alert.body
                     continue
@@ -188,7 +203,7 @@ class Timeline(Witness):
         wanted = [
             what
             for word in words
-            if ":" in word
+            if _is_news(word)
             for what, _, times in [word.partition("*")]
             for _ in range(int(times or 1))
         ]
@@ -209,6 +224,8 @@ class Timeline(Witness):
                 return str(load_known(watcher.machine.project.home).claim.number)
             case "swaps":
                 return f"{self.world.arbiter.swaps}"
+            case "tasks":
+                return ",".join(task.state for task in plan.tasks.all)
             case "cause":
                 return verdict.cause
             case "page":
@@ -245,6 +262,8 @@ class Timeline(Witness):
             self._befall_arbiter(self.world.arbiter, " ".join(words))
         elif who == "someone":
             self._meddle(*words)
+        elif who in ("my", "other"):
+            self._in_session(who, *words)
         elif who in self.world.machines:
             self._befall(self.world.machines[who], *words)
         elif words[-1] == "refused":
@@ -290,6 +309,8 @@ class Timeline(Witness):
                 writer.finish(*summary)
             case ("edits",):
                 child.traces["changed"] = True
+            case "leaves", "changes":
+                child.traces["left_uncommitted"] = True
             case "shows", *traces:
                 for name, text in (trace.split("=") for trace in traces):
                     child.traces[name] = (text,) if name == "denied" else text
@@ -312,6 +333,49 @@ class Timeline(Witness):
                 elif kind in ("heartbeat", "result"):
                     self.let_go[task[0]] = self.world.now
             case _:
+                raise ValueError("not understood")
+
+    def _in_session(self, who, *words):
+        machine = self.world.machines[self.watchers[0]]
+        kinds = {
+            ("is", "headless"): {"entry": "sdk-cli"},
+            ("is", "in", "the", "background"): {"CLAUDE_JOB_DIR": "/job"},
+        }
+        if who not in self.sessions:
+            self.sessions[who] = Session(machine, **kinds.get(words, {}))
+        session = self.sessions[who]
+        match words:
+            case "is", "asked", text:
+                session.prompt(text)
+            case "answers", text:
+                session.answer(text)
+            case ("waits",):
+                session.answer("It runs.", background_tasks=[{"id": "1", "status": "running"}])
+            case "lists", *statuses:
+                session.list_todos(*statuses)
+            case ("calls",):
+                session.call()
+            case ("returns",):
+                session.returns()
+            case ("plans",):
+                session.mode = "plan"
+            case "meets", what:
+                session.meet(what)
+            case "runs", "done":
+                Cli(machine, machine.name).finish()
+            case "runs", "brief", *sections:
+                Cli(machine, machine.name).brief(**dict(section.split("=") for section in sections))
+            case "is", "interrupted":
+                session.interrupt()
+            case "is", "killed":
+                session.kill()
+            case "is", "closed":
+                session.end("other")
+            case ("exits",):
+                session.end("prompt_input_exit")
+            case "comes", "back":
+                session.start("resume")
+            case _ if words not in kinds:
                 raise ValueError("not understood")
 
     def _beat_for_task(self, worker, task, claimed):
@@ -354,9 +418,21 @@ class Timeline(Witness):
             case ("unpauses",):
                 with human as marvin:
                     marvin.unpause()
-            case "notes", "a", ("task" | "turn") as what:
-                watcher.by_hooks |= {"task_noted": machine.clock, "mid_turn": what == "turn"}
-                watcher.poke()
+            case "queues", text:
+                with human as marvin:
+                    marvin.queue(text)
+            case "drops", number:
+                with human as marvin:
+                    marvin.queue(drop=int(number))
+            case "hands", "over":
+                with human as marvin:
+                    marvin.hand_over()
+            case "tells", text:
+                with human as marvin:
+                    marvin.tell(text)
+            case ("halts",):
+                with human:  # As from another machine: the command would wait for the successor to end.
+                    controls.stop(machine.project, machine.name, machine.clock)
             case "shows", *question:
                 watcher.screen = Screen(Wait(machine.clock, question[0]) if question else None)
                 watcher.poke()

@@ -45,7 +45,7 @@ class _Engine(Engine):
     def gather(self, now):
         watcher, evidence = self.supplied, super().gather(now)
         local = evidence.situation.local
-        screen = watcher.screen if local.term and not local.token else None
+        screen = evidence.screen or (watcher.screen if local.term and not local.token else None)
         return replace(evidence, screen=screen, vendors=evidence.vendors | watcher.accounts, **watcher.by_hooks)
 
     def _act(self, action):

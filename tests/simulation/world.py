@@ -27,7 +27,7 @@ from marvin_watch.project.config import remember
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.state import store
 from marvin_watch.state.records import Beacon
-from marvin_watch.system import native
+from marvin_watch.system import native, process
 from marvin_watch.watcher.clock import Reading
 from tests.support.site import Site
 
@@ -55,6 +55,7 @@ class World(ExitStack):
         self.now = EPOCH
         self.machines, self.seeds = {}, {}
         self.untrusted = set()
+        self.processes = {}  # Of the human's sessions, by id.
         self.hears_every_beacon = True  # At once. It takes a tick of every watcher.
         self.arbiter = self.acting = None
         self.serial = count(1)
@@ -75,6 +76,7 @@ class World(ExitStack):
             (os, "fsync", lambda _: None),
             (os, "urandom", Random(0).randbytes),
             (os, "getppid", lambda: 0),  # Whatever runs the tests is no agent of this world's.
+            (process, "look_up", self.processes.get),
             (store, "save", self._save),
             (exchange, "open_store", lambda *_: self.arbiter),
             # Only for speed: each tick reads the same records again, and these functions are pure.

@@ -4,14 +4,16 @@ call it yourself: see `marvin-watch hooks --help`.
 
 import json
 import sys
-from typing import TYPE_CHECKING
+import time
+from typing import TYPE_CHECKING, Any
 
-from marvin_watch.agents.dialect import read_payload
+from marvin_watch.agents.dialect import Payload, read_payload
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES
+from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES, call_name, record_of
 from marvin_watch.hooks.issuing import issue_pass
 from marvin_watch.hooks.respond import respond
 from marvin_watch.watcher.background import revive_watcher
+from marvin_watch.project.locate import Project
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -22,6 +24,16 @@ def arguments(parser: "ArgumentParser") -> None:
     parser.set_defaults(payload=None)
 
 
+def answer_to(payload: Payload, content: bytes, folder: str | None) -> dict[str, Any] | None:
+    return respond(payload._replace(call=call_name(record_of(content))), folder, _end_stop)
+
+
+def _end_stop(project: Project) -> None:
+    from marvin_watch.state import controls  # Slow to import.
+
+    controls.end_stop(project, project.agent, time.time_ns())
+
+
 def run(args: "Namespace") -> None:
     if sys.stdin.isatty():
         raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install CLI`.")
@@ -30,7 +42,7 @@ def run(args: "Namespace") -> None:
         raise MarvinError(f"The hook's payload is over {MAX_PAYLOAD_BYTES:,} bytes, and was ignored.")
     if not (payload := read_payload(content, args.cli)):
         return
-    if answer := respond(payload, args.folder):
+    if answer := answer_to(payload, content, args.folder):
         print(json.dumps(answer), flush=True)
     if args.payload:  # Else the next call would not look for a pass either.
         issue_pass(payload, content, args.cli)

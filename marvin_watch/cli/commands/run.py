@@ -10,7 +10,7 @@ from pathlib import Path
 
 from marvin_watch.base.errors import UsageError
 from marvin_watch.cli import options
-from marvin_watch.cli.launch_warning import advise_on, warn_of_launch
+from marvin_watch.cli.launch_warning import advise_on, end_stop, warn_of_launch
 from marvin_watch.cli.output import warn
 from marvin_watch.project.locate import Project, find_project
 from marvin_watch.state.lock import is_watched
@@ -30,22 +30,25 @@ def run(args: Namespace) -> int:
         raise UsageError("Name the agent to run, for example: marvin-watch run -- claude")
     project = find_project(args.folder)
     advise_on(command)
-    opening = _WithWatcher(project) if args.watch else None
+    opening = _Return(project, args.agent or project.agent, watch=args.watch)
     code = run_in_terminal(project, args.agent or project.agent, command, force=args.force, opening=opening)
-    if opening and opening.notice and is_watched(project.home):
+    if opening.notice and is_watched(project.home):
         with suppress(OSError):  # Once more, as the agent may have cleared the screen. The terminal may be gone.
             warn(f"The watcher is still running. {opening.notice}")
     warn_of_launch(args.folder)
     return code
 
 
-class _WithWatcher(Opening):
-    """It starts once the lease is ours. Before that it could take the last death for a reason to launch."""
+class _Return(Opening):
+    """It waits until the lease is ours. Before that a watcher could take the last death for a reason to launch."""
 
-    def __init__(self, project: Project) -> None:
-        self._project, self.notice = project, ""
+    def __init__(self, project: Project, agent: str, *, watch: bool) -> None:
+        self._project, self._agent, self._watch, self.notice = project, agent, watch, ""
 
     def prepare(self, start: Start, scratch: Path) -> Start:
+        end_stop(self._project, self._agent)
+        if not self._watch:
+            return start
         from marvin_watch.watcher.background import start_watcher
 
         started, pid, log = start_watcher(self._project)
