@@ -14,6 +14,7 @@ from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.handover import RELEASED, SILENT, Handover, next_handover
 from marvin_watch.memory.lease import LASTING, newest_first
 from marvin_watch.memory.survey import Survey
+from marvin_watch.memory.tasks import Origin
 from marvin_watch.memory.writer import appended_sections
 
 SHORT_CHARS = 8_000
@@ -80,11 +81,28 @@ def handoff(
     return fit(blocks, min(max_chars, SHORT_CHARS) if short else max_chars)
 
 
+def _briefs(survey: Survey) -> list[Brief]:
+    """The newest first. With no fleet, none says anything of a task before the current one."""
+    briefs, page, task = newest_first(survey.memory), survey.situation.page, survey.tasks.current
+    if survey.has_fleet:
+        return briefs
+    began = task.began if task and task.origin is not Origin.BRIEF else 0
+    kept = []
+    for brief in briefs:
+        if page and page.brief and brief.agent == page.agent:
+            kept.append(page.brief)
+        elif brief.updated_at < began:
+            kept.append(brief._replace(objective="", deadline=None, in_flight="", waiting_on_human="", next=""))
+        else:
+            kept.append(brief)
+    return kept
+
+
 def _has_objective(survey: Survey, findings: Findings) -> bool:
     if not survey.has_fleet and is_the_humans(survey.tasks.current):  # Another page's would be another task's.
         page = survey.situation.page
         return bool(page and page.brief and page.brief.objective.strip())
-    briefs = (brief for brief in newest_first(survey.memory) if brief.updated_at > findings.notes.finished)
+    briefs = (brief for brief in _briefs(survey) if brief.updated_at > findings.notes.finished)
     return any(brief.objective.strip() for brief in briefs)
 
 
@@ -186,7 +204,7 @@ def _earlier_pages(survey: Survey) -> list[Block]:
     leading = survey.situation.page
     said = _lines(leading.brief) if leading and leading.brief else set()
     inherited, others = [], []
-    for brief in newest_first(survey.memory):
+    for brief in _briefs(survey):
         by = f"by {brief.agent}, {format_duration(survey.now - brief.updated_at)} ago"
         filled, parts = {name for name, _ in said}, []
         for name in _BY_SHELF_LIFE:
@@ -246,9 +264,7 @@ def _for_the_human(survey: Survey) -> list[Block]:
         parts = [f"{'The brief names nothing, and no' if brief else 'No'} question is open in the channel."]
     said = _lines(brief) if brief else set()
     earlier = [
-        other.agent
-        for other in newest_first(survey.memory)
-        if any(name == "waiting_on_human" for name, _ in _lines(other) - said)
+        other.agent for other in _briefs(survey) if any(name == "waiting_on_human" for name, _ in _lines(other) - said)
     ]
     if earlier:
         parts.append(f"Another page (by {', '.join(earlier)}) names something, which may have been settled since.")

@@ -14,11 +14,9 @@ from marvin_watch.channel.codec import Names
 from marvin_watch.channel.signatures import Keyring
 from marvin_watch.channel.strict_json import compact
 from marvin_watch.channel.timestamps import Instant
-from marvin_watch.memory.ending import How
 from marvin_watch.memory.handover import handover_of, last_done
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.own_records import FOLDER, MESSAGES, read_records, write_record
-from marvin_watch.memory.task_store import has_fleet, load_tasks
 from marvin_watch.memory.tasks import Origin, Tasks, TaskState, with_id
 from marvin_watch.project import home
 from marvin_watch.project.keys import local_keys, signer_for
@@ -92,26 +90,11 @@ def say(project: Project, agent: str, keyring: Keyring, text: str, now: int) -> 
     return message
 
 
-def said(project: Project, keyring: Keyring, lease: Lease | None) -> list[Message]:
-    """Those of the current task, the oldest first. A fleet's work is one, until it is `done`."""
-    messages = _all_said(project, keyring)
-    recent = _since_done(messages, project, keyring, lease)
-    if not messages or has_fleet(project):
-        return recent
-    tasks = load_tasks(project.home)
-    task = tasks.current
-    own = task.messages if task and not task.is_done else ()
-    if task and lease and lease.ended(How.DONE) and keyring.trusts(lease.agent) and task.since < lease.written_at:
-        own = ()  # `done` was run in a sandbox, and the tasks have yet to be saved.
-    return [each for each in messages if each.id in own or (each in recent and each.id not in tasks.seen.messages)]
-
-
 def with_messages(
     tasks: Tasks, project: Project, keyring: Keyring, lease: Lease | None, now: int, *, session_lives: bool
 ) -> Tasks:
     """Each message belongs to the task that it finds. One that finds none, and is unheard, begins a task."""
-    recent = _since_done(_all_said(project, keyring), project, keyring, lease)
-    new = [each for each in recent if each.id not in tasks.seen.messages]
+    new = [each for each in said(project, keyring, lease) if each.id not in tasks.seen.messages]
     if not new and not (tasks.current and tasks.current.told):
         return tasks
     known = heard(project, keyring)
@@ -129,18 +112,15 @@ def with_messages(
     return tasks
 
 
-def _all_said(project: Project, keyring: Keyring) -> list[Message]:
+def said(project: Project, keyring: Keyring, lease: Lease | None) -> list[Message]:
+    """Since the work was last `done`, the oldest first."""
     messages = _said_here(project)
     with suppress(MarvinError, OSError):
         if records := read_records(_Said, "tell.", project, keyring, MESSAGES):
             for name in (records.keys() & keyring.trusted) - local_keys(project).keys():
                 messages += _messages_in(records[name][0])
-    return sorted(messages)
-
-
-def _since_done(messages: list[Message], project: Project, keyring: Keyring, lease: Lease | None) -> list[Message]:
     finished, by = last_done(handover_of(project.home, lease), lease) if lease and messages else (0, "")
-    return [each for each in messages if each.at > finished or not keyring.trusts(by)]
+    return sorted(each for each in messages if each.at > finished or not keyring.trusts(by))
 
 
 def heard(project: Project, keyring: Keyring) -> set[str]:
