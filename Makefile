@@ -11,7 +11,7 @@ PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 WITH_SERVERS := $(patsubst %,tests/real/test_%.py,\
 	splits fleet stores user_manager buttons alerts hosted limits web systemd ignore_files)
 
-.PHONY: demo docs/demo.svg test test-real test-agents test-servers test-windows test-install test-newest generated lint bench nights soak clean
+.PHONY: demo docs/demo.svg test test-real test-agents test-servers test-windows test-install test-newest generated lint bench nights days soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/marvin-watch demo
@@ -41,6 +41,9 @@ bench: $(VENV)/.dev $(TOOLS)/baselines $(TOOLS)/servers/bin/etcd
 
 nights: $(VENV)/.dev $(TOOLS)/agents/.installed
 	tests/real/isolated $(BIN)/python -m tests.nights $(NIGHTS)
+
+days: $(VENV)/.dev $(TOOLS)/agents/.installed
+	tests/real/isolated $(BIN)/python -m tests.days $(DAYS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.soak.simulate

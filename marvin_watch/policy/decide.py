@@ -35,7 +35,7 @@ def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, no
     if policy_state.state is State.BLIND and not evidence.blind:
         policy_state.settled_at = now + settings.watch.settle
     if evidence.fault or policy_state.had_fault:  # It lasted until now, for all that we know.
-        policy_state.unwritable, policy_state.had_fault = now, bool(evidence.fault)
+        policy_state.awake_since, policy_state.had_fault = now, bool(evidence.fault)
     plan = Plan(evidence, settings, now, verdict_for(policy_state, evidence, settings, now), policy_state, fresh_token)
     plan.arbiter = Arbiter(plan, evidence.arbiter) if evidence.arbiter else None
     _follow_pause(plan)
@@ -91,8 +91,7 @@ def verdict_for(policy_state: PolicyState, evidence: Evidence, settings: Setting
     ours, confirm_by = policy_state.run, None
     if ours and ours.token == evidence.situation.local.token:
         confirm_by = (ours.spawned or max(ours.start_at, now)) + settings.launch.confirm_within
-    awake_since = max(policy_state.settled_at - settings.watch.settle, policy_state.unwritable)
-    return judge(evidence, settings.watch, now, Known(policy_state.settled_at, confirm_by, awake_since))
+    return judge(evidence, settings.watch, now, Known(policy_state.settled_at, confirm_by, policy_state.awake_since))
 
 
 def _follow_pause(plan: Plan) -> None:

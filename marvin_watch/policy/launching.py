@@ -119,7 +119,7 @@ def _why_not_this_task(plan: Plan, holder: Holder) -> str | None:
     is_its_own = task.term == holder.lease.term or holder.lease.ended(How.UNBEGUN)
     if task.state is TaskState.PARKED and is_its_own and not (plan.evidence.has_fleet and task.parked is Parked.LEFT):
         return f"Task {task.id} is parked, so nothing is launched. {hand_over} gives it to a successor."
-    if task.state is TaskState.STUCK and not plan.evidence.has_fleet:
+    if task.state is TaskState.STUCK and not plan.evidence.has_fleet and (not owed or owed.only_next):
         return (
             "The last successor left this work as it was, so no other is launched. "
             f'Answer with `marvin-watch tell "..."`, or try again with {hand_over}. {_by_hand(plan)}'

@@ -167,8 +167,8 @@ class PolicyState:
     night: Night | None = None
     hindrance: str = ""  # What holds up a launch for no set time. Only the watcher sees an arbiter or a snapshot fail.
     last_successor: str = ""  # Of `last_run`.
-    unwritable: int = 0  # When our own writes last failed.
-    had_fault: bool = False  # They still did at the last decision.
+    awake_since: int = 0  # Before then the machine may have slept, or our own writes failed.
+    had_fault: bool = False  # At the last decision.
 
     @property
     def latest(self) -> int:
@@ -194,7 +194,7 @@ class PolicyState:
             since=self.since + step,
             settled_at=self.settled_at + step,
             unsighted=moved(self.unsighted),
-            unwritable=self.unwritable and self.unwritable + step,
+            awake_since=self.awake_since and self.awake_since + step,
             doubted=self.doubted and self.doubted + step,
             incidents={
                 kind: replace(one, opened=one.opened + step, raised=one.raised + step, recovered=moved(one.recovered))

@@ -57,7 +57,7 @@ class Known(NamedTuple):
 
     settled_at: int = 0
     confirm_by: int | None = None  # Set while this machine waits for its successor.
-    awake_since: int = 0  # Before then the machine may have slept, or our own writes failed.
+    awake_since: int = 0
 
 
 def judge(evidence: Evidence, watch: Watch, now: int, known: Known) -> Verdict:

@@ -12,7 +12,7 @@ from marvin_watch.policy.state import Alert, Asked, CleanEnd, FailedRun, Inciden
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
         waiting wanted run last_run failures rival_since vendors clean_end
-        occasions asked who night hindrance last_successor unwritable had_fault""",
+        occasions asked who night hindrance last_successor awake_since had_fault""",
     Pause: "set_at until",
     Incident: "key opened reminders escalated recovered relapses raised episode tried_after_ack",
     Alert: "kind key at headline reason next_step audience also quote priority occasion answers",

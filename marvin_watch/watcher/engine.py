@@ -308,6 +308,8 @@ class Engine:
             self.state.policy_state = self.state.policy_state.shifted(step)
             self.observer.surveyor.arrivals.shift(step)
             self._shift_budget(step)
+        if self.plan is None or not self._reading.follows(before):
+            self.state.policy_state = replace(self.state.policy_state, awake_since=self._reading.now)
         if self._reading.follows(before) or self.plan is None:
             return self._reading.now
         if step:

@@ -46,7 +46,7 @@ class Morning(NamedTuple):
 
 
 class Watched:
-    """marvin-watch, set up by the README. Only the waits after a start and after a reset are cut."""
+    """marvin-watch, set up by the README. Only the waits after a start, a reset and the human's words are cut."""
 
     def __init__(self, name: str, program: Path, manual: Path, successor: dict[str, str]) -> None:
         self.name, self.program, self._manual, self._successor = name, program, manual, successor
@@ -99,7 +99,7 @@ class Watched:
             successors.append(first | {"name": "second", "env": evening.second_account(first["preset"])})
         tables = [("[alerts]", {"urls": [url]}), ("[launch]", {"reset_margin": 1})]
         tables += [("[[successor]]", keys) for keys in successors]
-        tables += [("[watch]", {"settle": 0})]
+        tables += [("[watch]", {"settle": 0, "grace": 5})]
         return "".join(
             f"{header}\n" + "".join(f"{key} = {toml(value)}\n" for key, value in keys.items())
             for header, keys in tables
@@ -117,7 +117,7 @@ def _until_noticed(watcher: Watcher, config: Path) -> float:
         config.write_text(text)
         watcher.process.send_signal(signal.SIGHUP)
 
-    reload(f"{(usual := config.read_text())}quiet_after = 2\ngrace = 0\n")
+    reload((usual := config.read_text()).replace("grace = 5", "quiet_after = 2\ngrace = 0"))
     if wait_for(lambda: {"gone", "idle"} & set(watcher.states()), lambda: watcher.log) == {"gone"}:
         watcher.wait("launch")
         reload(usual)

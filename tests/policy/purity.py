@@ -11,7 +11,7 @@ from tests.simulation.world import World
 _SUPPLIED_CLOCKS = (World.read_clock.__code__, World.read_uptime.__code__)
 _IMPURE_MODULES = {"time", "posix", "nt", "io", "_io", "_socket"}
 _IMPURE_METHODS = {"datetime.now", "datetime.utcnow", "datetime.today", "date.today", "Random.random"}
-_SPELLS_A_TIME = {"localtime", "gmtime", "strftime"}
+_ONLY_SPELLS = {"localtime", "gmtime", "strftime", "fspath"}
 
 
 def purely(function):
@@ -33,7 +33,7 @@ def purely(function):
         impure = [
             name
             for module, name in calls
-            if name in _IMPURE_METHODS or (module in _IMPURE_MODULES and name not in _SPELLS_A_TIME)
+            if name in _IMPURE_METHODS or (module in _IMPURE_MODULES and name not in _ONLY_SPELLS)
         ]
         assert not impure, f"{function.__name__} calls {impure}"
         assert _contents(arguments) == before, f"{function.__name__} changed its arguments"

@@ -19,7 +19,7 @@ def test_each_case_comes_to_the_states_that_it_lists(monkeypatch):
         return question, ask, ()
 
     monkeypatch.setattr(verdict, "CASES", [watched(question, rule) for question, rule, _ in verdict.CASES])
-    for name in ("verdict", "successors", "clocks", "alerts"):
+    for name in ("verdict", "successors", "clocks", "alerts", "tasks"):
         for lines in timelines_in(Path(__file__).with_name("timelines") / f"{name}.txt").values():
             Timeline().play(lines)
             if seen == listed:
