@@ -50,6 +50,7 @@ class Status(_Result, frozen=True):
     state: str
     reason: str
     next_step: str
+    queue_waits_for: str | None
     holder: str | None
     cause: str | None
     last_heard: datetime | None

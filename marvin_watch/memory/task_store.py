@@ -179,7 +179,9 @@ def _with_brief(tasks: Tasks, brief: Brief, lease: Lease, now: int) -> Tasks:
 
 
 def _title(steps: Steps) -> str:
-    return next(filter(None, map(str.strip, (steps.objective, steps.next, steps.in_flight, steps.waiting_on_human))), "")[:2_000]
+    return next(
+        filter(None, map(str.strip, (steps.objective, steps.next, steps.in_flight, steps.waiting_on_human))), ""
+    )[:2_000]
 
 
 def _after_death(tasks: Tasks, lease: Lease, now: int) -> Tasks:

@@ -135,7 +135,7 @@ def _tasks_now(survey: Survey, term: Term | None, stop: int, pause: Pause, scree
     tasks = controls.with_stop(with_transcript(survey.tasks, term), stop, pause, now)
     lease, lives = holder.lease if holder else None, screen is not None and screen.lives
     tasks = with_messages(tasks, project, survey.membership.keyring, lease, now, session_lives=lives)
-    task = tasks.open
+    task = tasks.current
     if task and not task.text and (first := load_notes(project.home).objective) and first.at >= task.began:
         # It was given before we followed its session, or on another machine.
         tasks = tasks.with_changed(task._replace(text=title_of(first.text), origin=Origin.PROMPT, spoke=first.at))

@@ -10,15 +10,15 @@ from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import begin_look_at, gather, keep_notes, tasks_of
 from marvin_watch.handoff.markdown import handoff
-from marvin_watch.memory.session_notes import Source
 from marvin_watch.memory.ending import Ending
+from marvin_watch.memory.session_notes import Source
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.task_store import load_tasks, save_tasks
 from marvin_watch.memory.tasks import Tasks, Turn
 from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
-from marvin_watch.policy.state import Run
 from marvin_watch.memory.writer import Writer, writing
 from marvin_watch.policy.plan import HAND_ON_TOKEN, Beat, HandOn, Release, Spawn, TakeLease
+from marvin_watch.policy.state import Run
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors import resuming

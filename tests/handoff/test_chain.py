@@ -3,7 +3,7 @@
 import json
 import time
 
-from marvin_watch.policy.verdict import has_unbriefed_task
+from marvin_watch.memory.tasks import TaskState, Turn
 from marvin_watch.state.observer import Observer
 from marvin_watch.successors.workspace import confine
 from tests.handoff.test_notes import row
@@ -118,15 +118,13 @@ def test_a_session_that_falls_silent_in_a_turn_owes_its_task(site, session):
         now = time.time_ns()
         observer = Observer(site.project, now)
         observer.sweep(now)
-        evidence = observer.evidence(now)
-        return has_unbriefed_task(evidence), evidence.mid_turn
+        task = observer.evidence(now).tasks.current
+        return task.text, task.state, task.turn
 
     agent = at_work(session)
-    assert owes() == (True, True)
+    assert owes() == (TASK, TaskState.OPEN, Turn.WORKING)
     agent.hook("Stop")
-    assert owes() == (True, False)
-    site.run("brief", "--next", "")
-    assert owes() == (False, False)
+    assert owes() == (TASK, TaskState.FINISHED, Turn.ENDED)
 
 
 def test_shared_notes_reach_another_machine_only_if_verified_and_trusted(site, session, tmp_path):

@@ -174,7 +174,8 @@ def test_the_holder_is_followed_across_clear_and_a_worker_is_not(cli, site, sess
     assert not lease(site).released
 
 
-def test_a_new_codex_chat_in_the_holders_terminal_is_told_how_to_carry_on(holder):
+def test_a_new_codex_chat_in_the_holders_terminal_is_told_how_to_carry_on(site, holder):
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # With no fleet, its prompt takes the lease.
     agent = holder("codex")
     assert "take --force" in context(agent.hook("SessionStart", session_id="new"))
     assert agent.is_bound

@@ -27,6 +27,7 @@ from tests.support.ferry import Ferry
     ],
 )
 def test_a_failed_turn_is_a_death_if_the_next_would_fail_too(failure, cause, site, holder):
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # With no fleet, any error that ends the turn is one.
     holder().hook(f"StopFailure-{failure}")
     death = lease(site).death
     assert lease(site).released == bool(cause)
@@ -63,7 +64,7 @@ def test_leaving_by_hand_is_no_crash_and_a_resumed_session_carries_on(site, sess
     resumed.id = agent.id
     resumed.hook("SessionStart", source="resume")
     assert lease(site).released
-    assert "you hold Marvin again" in context(resumed.hook("UserPromptSubmit"))
+    assert resumed.hook("UserPromptSubmit") == {}
     assert not lease(site).released
 
 
@@ -73,13 +74,14 @@ def test_a_run_takes_the_lease_again_if_nobody_has(under_run, site, holder, laun
     agent.hook("StopFailure-rate_limit")
     stopped = lease(site)
 
-    assert "you hold Marvin again" in context(agent.hook("UserPromptSubmit-auto-resume"))
+    assert agent.hook("UserPromptSubmit-auto-resume") == {}
     assert not lease(site).released and lease(site).start > stopped.start
     assert agent.shell("marvin-watch beat")[0] == 0
     assert agent.before("ferry order t-1") == {}
 
 
 def test_a_run_that_let_go_stays_let_go(site, holder):
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # With no fleet, the human's next prompt takes the lease.
     agent = holder(MARVIN_WATCH_WATCH__QUIET_AFTER="0.3s")
     agent.run("marvin-watch release --note 'done for today'")
     released = lease(site)

@@ -8,6 +8,7 @@ from tests.support.ferry import Ferry
 
 @pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
 def test_a_fresh_run_is_told_in_a_line_only_while_the_lease_is_free(cli, site, session):
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # A fleet.
     agent = session(cli)
     line = context(agent.hook("SessionStart"))
     assert "`marvin-watch take`" in line and "\n" not in line

@@ -64,7 +64,7 @@ def test_once_all_is_heard_a_hook_reads_no_message(site, holder, monkeypatch):
 
 def test_a_beat_carries_it_unless_nobody_reads_that_and_handoffs_keep_it_until_done(site, session):
     site.configure(handoff={"session": False})
-    assert "no agent is in charge" in tell(site, "Keep the header; password=hunter2hunter2").message
+    assert "no agent is at work" in tell(site, "Keep the header; password=hunter2hunter2").message
     site.run("take")
     session().shell("marvin-watch beat > /dev/null")
     assert "Keep the header; password=[masked]" in site.run("beat").stdout

@@ -3,7 +3,7 @@
 from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
 from marvin_watch.channel.records.marvin import Holding
-from marvin_watch.hooks.binding import HookInput
+from marvin_watch.hooks.binding import HookInput, Processes
 from marvin_watch.hooks.lease_view import Activity, LeaseView
 from marvin_watch.hooks.rules import Beat, decide
 from marvin_watch.memory.lease import Lease
@@ -28,9 +28,10 @@ class Timeline:
 
     def at(self, elapsed, moment=HookEvent.AFTER_TOOL, **fields):
         payload, now = Payload("", moment, "claude", "s", **fields), START + elapsed
-        # No way to look at processes: a holder's ordinary calls must not need to.
         plan = decide(
-            HookInput(payload, now, LeaseRules(), "alpha", "", False, self.lease_view, self.terms, self.activity, None)
+            HookInput(
+                payload, now, LeaseRules(), "alpha", "", False, self.lease_view, self.terms, self.activity, Processes()
+            )
         )
         self.terms, self.activity = plan.terms, plan.activity
         if plan.write is not None:

@@ -119,8 +119,9 @@ def test_the_old_terminal_is_told_once_what_its_successor_did(holder, site, watc
     old.run("marvin-watch brief --next Import")
     work = f"echo 1 > new.py; git add new.py; {git} commit -qm 'Add \"it\"'; marvin-watch done; echo LAST WORDS"
     chain = [{"name": "night", "command": ["sh", "-c", f"cat > /dev/null; marvin-watch beat; {work}"]}]
-    site.configure(chain, watch=AT_ONCE | {"quiet_after": 1, "grace": 1})
+    site.configure(chain, watch=AT_ONCE | {"grace": 20})
     watcher = watch(site)
+    site.run("hand-over")
     watcher.wait("ended")
 
     assert "night" not in context(old.hook("UserPromptSubmit", prompt="<task-notification>done</task-notification>"))

@@ -88,7 +88,9 @@ def test_a_headless_session_takes_no_lease_and_a_typo_is_no_death(cli, signed_in
 def test_an_interrupt_and_plan_mode_in_claude_code(signed_in, site):
     it = signed_in("claude")
     it.model.script = [Run("sleep 600")]
-    with closing(Terminal(["claude", "--permission-mode", "plan", "--allowedTools=Bash", "--", "Plan it"], it.env, site.root)) as terminal:
+    with closing(
+        Terminal(["claude", "--permission-mode", "plan", "--allowedTools=Bash", "--", "Plan it"], it.env, site.root)
+    ) as terminal:
         terminal.until(lambda: not it.model.script and list(site.project.home.calls.glob("*")), PATIENCE)
         assert current(site).planning
         terminal.press(b"\x1b", lambda: current(site).turn is Turn.INTERRUPTED)

@@ -134,7 +134,7 @@ sys.exit(main())
     ("events", "expected"),
     [
         ([], "released: by hand"),
-        (["SessionStart", "UserPromptSubmit", "Stop"], "released: by hand"),
+        (["SessionStart", "UserPromptSubmit", "Stop"], "released: left by the human"),
         (["SessionStart", "UserPromptSubmit"], "released: crashed"),
     ],
 )
