@@ -27,7 +27,9 @@ def is_the_humans(task: Task | None) -> bool:
 
 def given_objective(task: Task | None) -> Prompt | None:
     """Of a task that no session began."""
-    return Prompt(task.began, task.text) if task and task.origin in (Origin.QUEUE, Origin.TELL) else None
+    if not task or task.is_done or task.origin not in (Origin.QUEUE, Origin.TELL):
+        return None
+    return Prompt(task.began, task.text)
 
 
 def for_current(notes: Notes, tasks: Tasks, where: Home, term_began: int) -> Notes:

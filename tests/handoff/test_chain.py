@@ -99,7 +99,7 @@ def test_after_a_release_a_new_session_sets_the_objective(site, session):
         transcript.write(row("user", "NO LONGER THE HOLDER"))
     at_work(session, "Fix the login.")
     notes = site.json("resume")["session"]
-    assert (notes["first_prompt"]["text"], [each["text"] for each in notes["prompts"]]) == ("Fix the login.", [TASK])
+    assert (notes["first_prompt"]["text"], [each["text"] for each in notes["prompts"]]) == ("Fix the login.", [])
 
 
 def test_a_task_that_is_done_is_no_objective_for_the_next(site, session):

@@ -92,6 +92,7 @@ def test_a_run_that_let_go_stays_let_go(site, holder):
 
 
 def test_the_automatic_resume_of_a_replaced_run_is_blocked_only_while_someone_else_is_live(site, holder):
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # With no fleet, the human's prompt takes a free lease.
     agent, successor = holder(), Ferry(site.channel, "desktop")
     agent.hook("StopFailure-rate_limit")
     successor.take()

@@ -53,6 +53,7 @@ def test_the_command_runs_without_a_path_and_its_timeout_is_in_the_clis_unit(cli
     [handler] = json.loads(site.run("hooks", "install", cli, "--user", "--print").stdout)["hooks"]["SessionStart"][0][
         "hooks"
     ]
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # With a fleet, the hook has something to say.
     payload = sample(f"{cli}/hook-SessionStart.json").encode()
     done = subprocess.run(handler["command"], shell=True, input=payload, env={}, cwd=site.root, capture_output=True)
     assert b"marvin-watch take" in done.stdout

@@ -133,4 +133,5 @@ def test_a_command_that_commits_and_never_calls_us_runs_once(outlasts_its_time_t
     enough.touch()
     assert watcher.wait("ended")["cause"] is None
     watcher.wait("task", task_state="finished")
+    watcher.wait("alert", kind="released")
     assert len(watcher.events("launch")) == 1 and lease(site).released

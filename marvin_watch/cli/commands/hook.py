@@ -12,8 +12,8 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES, call_name, record_of
 from marvin_watch.hooks.issuing import issue_pass
 from marvin_watch.hooks.respond import respond
-from marvin_watch.watcher.background import revive_watcher
 from marvin_watch.project.locate import Project
+from marvin_watch.watcher.background import revive_watcher
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
