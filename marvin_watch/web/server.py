@@ -1,7 +1,6 @@
 """Listening, on loopback alone."""
 
 import asyncio
-import gc
 import os
 import socket
 
@@ -24,7 +23,6 @@ def listen(port: int) -> socket.socket:
 
 def serve(app: Starlette, listener: socket.socket) -> None:
     """Until SIGINT or SIGTERM. There is no access log: the first address holds the token."""
-    gc.set_threshold(100_000)  # A year's report is many small objects, and no garbage until it is sent.
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header, config.graceful_timeout = "WARNING", False, 1
