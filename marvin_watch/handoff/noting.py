@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from marvin_watch import agents
-from marvin_watch.agents.events import ASIDES, Event, Kind, is_session_id
+from marvin_watch.agents.events import Event, Kind, is_session_id
 from marvin_watch.agents.feed import Feed, Line
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.agents.other import OTHER
@@ -85,8 +85,6 @@ def _read_on(notes: Notes, source: Source, feed: Feed, now: int) -> Notes:
     # A transcript whose tool calls we know, but none of its words, is of a form that we do not.
     if any(source.is_output or event.kind not in _WORDLESS for _, event in events):
         source = source._replace(understood=True)
-    if last := next((event for _, event in reversed(events) if event.kind not in ASIDES), None):
-        source = source._replace(in_turn=last.kind is not Kind.REPLY)
     source = source._replace(read=feed.offset, heard=feed.grew_at)
     return noted(notes._replace(gap=gap, source=source), events)
 

@@ -84,7 +84,6 @@ class Source(NamedTuple):
     read: int = 0  # Bytes.
     understood: bool = False  # Something in the record has made sense.
     heard: int = 0  # When the record last grew.
-    in_turn: bool = False  # It does not end in a reply.
     until: int = 0  # When it ceased to be the holder's, if it has.
     call_id: str = ""  # Of its latest tool call, which the human may yet refuse.
     call: str = ""

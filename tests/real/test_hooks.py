@@ -15,6 +15,8 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.hooks.witness import followed_transcript, record_if_ended
 from marvin_watch.memory.ending import How
+from marvin_watch.memory.task_store import read_tasks
+from marvin_watch.memory.tasks import Turn
 from marvin_watch.memory.terms import load_terms
 from tests.hooks.sessions import lease
 from tests.real.clis import trust, usage_limit
@@ -68,7 +70,9 @@ class Chat(Terminal):
         self.it.model.script, self.it.model.requests = list(steps), []
         self.enter(prompt)
         self.until(lambda: self.it.model.heard(prompt) and not self.it.model.script)
-        self.until(lambda: not json.loads(self.site.project.home.activity.read_text())["in_turn"])
+        self.until(
+            lambda: not (task := read_tasks(self.site.project, time.time_ns()).open) or task.turn is not Turn.WORKING
+        )
 
 
 @contextmanager
