@@ -85,8 +85,9 @@ def begin_look_at(project: Project, lease: Lease | None, tasks: Tasks) -> Callab
 
 def _work_began(project: Project, lease: Lease | None, task: Task | None, notes: Notes) -> tuple[int, int]:
     """Since when commits count, and since when changed files do."""
-    if task and belonging.is_the_humans(task) and task.text:
-        return task.began, task.began
+    if task and belonging.is_the_humans(task) and (notes.objective or (task.text and task.began)):
+        began = notes.objective.at if notes.objective else task.began  # A task that we met in mid-turn has no date.
+        return began, began
     since = max(handover_of(project.home, lease).work_began, notes.finished) if lease else 0
     return since, notes.objective.at if notes.objective else since
 

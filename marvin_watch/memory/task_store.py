@@ -16,7 +16,19 @@ from marvin_watch.channel.records.marvin import Brief
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import Lease, current_lease, leading_page
 from marvin_watch.memory.pages import Memory, Page, read_memory
-from marvin_watch.memory.tasks import FAILED, NO_CHECK, PASSED, Origin, Parked, Steps, Task, Tasks, TaskState, Turn
+from marvin_watch.memory.tasks import (
+    FAILED,
+    NO_CHECK,
+    PASSED,
+    Origin,
+    Parked,
+    Steps,
+    Task,
+    Tasks,
+    TaskState,
+    Turn,
+    title_of,
+)
 from marvin_watch.memory.terms import LocalTerm, load_local_term
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
@@ -179,9 +191,8 @@ def _with_brief(tasks: Tasks, brief: Brief, lease: Lease, now: int) -> Tasks:
 
 
 def _title(steps: Steps) -> str:
-    return next(
-        filter(None, map(str.strip, (steps.objective, steps.next, steps.in_flight, steps.waiting_on_human))), ""
-    )[:2_000]
+    texts = (steps.objective, steps.next, steps.in_flight, steps.waiting_on_human)
+    return title_of(next(filter(str.strip, texts), ""))
 
 
 def _after_death(tasks: Tasks, lease: Lease, now: int) -> Tasks:
