@@ -21,6 +21,7 @@ from tests.support.web import Past, a_night, log_of, serving, sh
 PHONE, DESKTOP = (390, 844), (1280, 900)
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script> [a](//example.org) ' + "W" * 200
 _QUIET = "gpu quic background-networking component-update sync dev-shm-usage"
+_GIVE_UP = "marvin-watch done || marvin-watch done --failing --summary Lost"
 _LOSE_A_REPLY = """
 const [send, timeout] = [fetch, AbortSignal.timeout];
 AbortSignal.timeout = (time) => timeout.call(AbortSignal, time / 50);
@@ -184,7 +185,8 @@ def test_a_live_run_is_followed_steered_and_stopped(site, watch, browser):
         prints(HOSTILE)
         browser.sees(HOSTILE, ".log")
         browser.sees("spare is at work.", "h1")
-        assert browser.count("main img, main script") == 0 and browser.top_of("#do-stop") < PHONE[1]
+        assert browser.count("main img, main script") == 0
+        assert browser.top_of("#do-stop") + browser.js("scrollY") < PHONE[1]
         browser.check("live")
 
         # The draft has lived through the updates, and now lives through a link.
@@ -300,6 +302,38 @@ def test_a_resting_successor_is_woken_and_an_alert_acknowledged(site, watch, bro
         (site.root.parent / "mended").touch()
         browser.press("wake")
         browser.sees("spare finished the work", "#outcome")
+
+
+def test_tasks_are_queued_handed_over_checked_and_read(site, watch, browser):
+    work = "echo 42 > answer; marvin-watch done --summary 'All is well'"
+    script = f"cat >/dev/null; marvin-watch beat; if [ -e answer ]; then rm answer; {_GIVE_UP}; else {work}; fi"
+    successor = {"name": "spare", "command": ["sh", "-c", script]}
+    site.configure([successor], watch=AT_ONCE, check={"command": ["test", "-e", "answer"]})
+    sh(site, "git init -q; git commit -q --allow-empty -m First")
+    with serving(site) as web:
+        browser.visit(web.address)
+        for number, words in enumerate(("Find the answer", HOSTILE, "Lose it again"), 1):
+            browser.type(words)
+            place = browser.top_of("#text")
+            browser.click("[formaction]")
+            browser.sees(f"Queued as task {number}.", "#answer")
+            browser.sees(words[:40], "#tasks")
+            assert abs(browser.top_of("#text") - place) < 1
+        browser.check("queue")
+        for button, answer in (("#task-2 button", "Task 2 is dropped."), ("#do-hand-over button", "Task 1 is handed")):
+            wait_for(lambda: not browser.count(".busy"), "the buttons to be ready")
+            browser.driver.find_element(By.CSS_SELECTOR, button).click()
+            browser.driver.switch_to.alert.accept()
+            browser.sees(answer, "#answer")
+        watch(site).wait("ended", times=2)
+        browser.update()
+        browser.sees("The check failed.", "#check")
+        assert "finished · the check passed" in browser.text("#task-1")
+        assert "THE AGENT SAYS\nAll is well" in browser.text("#task-1")
+        assert "stuck · the check failed" in browser.text("#task-3")
+        browser.check("tasks")
+        browser.click("#task-1 a")
+        browser.sees("42", ".patch .added")
 
 
 def test_several_projects_of_which_one_asks_and_one_is_broken(tmp_path, browser):

@@ -214,7 +214,7 @@ def test_what_a_refused_form_held_is_given_back_and_every_message_can_be_read(si
         assert long in html.unescape(web.ask("/p/shop/tell", {"text": long, "once": "1"}, Accept="text/html").text)
         for number in (1, 2, 2, 3, 4, 5):
             assert "`" not in web.ask("/p/shop/tell", {"text": f"Word {number}", "once": "1"}).text
-        assert re.findall(r"Word (\d)", web.ask("/").text) == list("54321")
+        assert re.findall(r"Word (\d)", web.ask("/").text.partition("Tell the agent")[2]) == list("54321")
 
 
 def test_what_an_earlier_release_stored_of_a_run_is_masked(site):

@@ -42,14 +42,15 @@ function morph(part, fresh) {
   Idiomorph.morph(part, fresh, { callbacks });
 }
 
-// Returns a function that scrolls what is now at the top of the screen back to where it is.
+// Returns a function that scrolls the field being typed in, or else what is at the top of the screen, back to where it is.
 function holdPlace() {
   const places = all("main [id]").map((element) => ({ element, box: element.getBoundingClientRect() }));
   const inView = places.filter(({ box }) => box.height && box.bottom > 0 && box.top < innerHeight);
   inView.sort((one, other) => Math.abs(one.box.top) - Math.abs(other.box.top) || one.box.height - other.box.height);
-  const isAtTop = scrollY === 0;
+  const typing = inView.find(({ element }) => element === text && element === document.activeElement);
+  const isAtTop = scrollY === 0 && !typing;
   return () => {
-    const anchor = inView.find(({ element }) => element.isConnected);
+    const anchor = typing ?? inView.find(({ element }) => element.isConnected);
     const moved = anchor && !isAtTop ? anchor.element.getBoundingClientRect().top - anchor.box.top : 0;
     if (moved) scrollBy(0, moved);
   };
