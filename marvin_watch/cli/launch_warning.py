@@ -1,13 +1,16 @@
 """What the human is told as they start an orchestrator, and as they leave Marvin."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import format_duration, format_time
 from marvin_watch.cli.output import warn
+from marvin_watch.hooks.install import off_words, switched_off_in
 from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.own_records import FOLDER
@@ -19,6 +22,8 @@ from marvin_watch.state.lock import is_watched
 def advise_on(command: Sequence[str]) -> None:
     if (vendor := agents.vendor_of(command)) and (advice := agents.named(vendor).advice_for_run(command)):
         warn(advice)
+    if vendor and agents.named(vendor).hooks and (file := switched_off_in(vendor, Path.cwd(), os.environ)):
+        warn(off_words(vendor, file))
 
 
 def end_stop(project: Project, agent: str) -> None:

@@ -127,7 +127,7 @@ def check_hooks(root: Path) -> Iterator[Finding]:
         if off := install.switched_off_in(cli, root, os.environ):
             yield fault(f"{cli}: {install.off_words(cli, off)}", "Take that key out, and start it afresh.")
         elif not native.find_program(program, os.environ):
-            yield fault(f"{cli}: {file} runs {program}, which is gone.", remedy)
+            yield fault(f"{cli}: {file} runs {program}, which is not found.", remedy)
         elif missing := install.missing_events(cli, file):
             lost = "so a wait for you, or other news of the session, may pass for silence"
             yield warning(f"{cli}: the hooks in {file} lack {', '.join(missing)}, {lost}.", remedy)

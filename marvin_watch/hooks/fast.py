@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 # As in the table of `project/home.py`, which is too slow to import here.
 LINK, FOLDER = os.path.join(".marvin-watch", "state.json"), "passes"
-MAX_PAYLOAD_BYTES = 64 * 2**20
 PROGRAMS = ("marvin", "ferry")  # A command that mentions neither calls neither.
 SLIP = 50_000_000  # Nanoseconds. If the two clocks part by more, one was set or the machine slept.
 _VERSION = 1

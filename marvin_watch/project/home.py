@@ -440,7 +440,8 @@ def _follow_link(root: Path, linked: Path) -> Found:
     if not os.path.isdir(state):
         advice = _mount_advice(state.parent.parent, linked.parent.parent)
         raise MarvinError(f"The state of {root} is missing: {linked} is not there.\n", f"{advice} {afresh}")
-    if Path(os.path.realpath(state)).is_relative_to(root / HOME):
+    real = Path(os.path.realpath(state))
+    if real.is_relative_to(root) and not real.is_relative_to(os.path.realpath(user_state_for(root))):
         raise MarvinError(f"{root / HOME} brought a state folder of its own, which is never read.\n", afresh)
     if not (owner := _read_owner(state)):
         return Found(state, Owner("", 0, 0, 0))

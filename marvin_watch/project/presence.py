@@ -12,8 +12,8 @@ import marvin_watch
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import as_document, rebuilt
 from marvin_watch.project import home
-from marvin_watch.project.home import Home
-from marvin_watch.system.files import is_locked, remove_file
+from marvin_watch.project.home import Home, user_state_for
+from marvin_watch.system.files import is_locked, real_path, remove_file
 from marvin_watch.system.process import IS_CHEAP, ProcessRef, ref_to
 
 SECONDS_BETWEEN_PULSES = 60
@@ -56,10 +56,13 @@ def note_pulse(where: Home) -> None:
 
 def running(where: Home) -> Running | None:
     """None too for a watcher of an earlier release, and for one in a container."""
+    noted = _noted(where)
+    return noted if noted and noted.process.is_running() else None
+
+
+def _noted(where: Home) -> Running | None:
     with suppress(MarvinError, OSError):
-        noted = home.load(where.running_watcher, lambda document: rebuilt(Running, document["watcher"]), remedy="")
-        if noted and noted.process.is_running():
-            return noted
+        return home.load(where.running_watcher, lambda document: rebuilt(Running, document["watcher"]), remedy="")
     return None
 
 
@@ -82,21 +85,21 @@ def needs_watcher(where: Home) -> bool:
     """One was asked for, and it is missing or can be replaced by a better one."""
     if not is_wanted(where):
         return False
-    if not is_locked(where.state_lock):
-        return True
-    watcher = running(where)
-    return watcher is not None and watcher.alone and flaw_of_watcher(where) is not None
+    if is_locked(where.state_lock):
+        watcher = running(where)
+        if not (watcher and watcher.alone and flaw_of_watcher(where)):
+            return False
+    # An agent in a sandbox can plant a link to a state folder that it has filled itself.
+    return real_path(where.user_state) == real_path(user_state_for(where.root))
 
 
 def look_for_pass(where: Home) -> None:
     """Reads what shows that the watcher is well, so that a hook's pass ends with it. Only Linux shows a process so."""
-    if is_wanted(where):
-        with suppress(MarvinError, OSError):
-            noted = home.load(where.running_watcher, lambda document: rebuilt(Running, document["watcher"]), remedy="")
-            if noted and IS_CHEAP:
-                os.path.exists(f"/proc/{noted.process.pid}/cwd")  # A zombie has none.
-            if noted:
-                noted.flaw()
+    noted = _noted(where) if is_wanted(where) else None
+    if noted:
+        noted.flaw()
+        if IS_CHEAP:
+            os.path.exists(f"/proc/{noted.process.pid}/cwd")  # A zombie has none.
 
 
 def _time_of(file: str) -> int:

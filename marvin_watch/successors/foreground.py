@@ -26,7 +26,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
 from marvin_watch.handoff.findings import keep_notes
-from marvin_watch.hooks.install import with_our_hooks
+from marvin_watch.hooks.install import with_lasting_hooks
 from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.hooks.witness import error_at_the_end, with_transcript
 from marvin_watch.memory.ending import Facts, How, ending_of, with_task
@@ -46,7 +46,7 @@ from marvin_watch.memory.terms import (
     note_start,
 )
 from marvin_watch.memory.writer import Writer, writing
-from marvin_watch.project.locate import Project
+from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.environment import run_variables, without_agent_run
 from marvin_watch.successors.keeper_guard import is_keeper
@@ -56,6 +56,7 @@ from marvin_watch.system.process import ref_to
 # A command that ends this soon after Ctrl-C was ended by it, whatever its exit code.
 _SECONDS_TO_OBEY = 5
 _SECONDS_TO_BEGIN = 60  # An agent CLI that fails later had a session, though no hook told us.
+_OF_A_TERM = (PROJECT_VARIABLE, TOKEN_VARIABLE, SUPERVISED_VARIABLE)
 _PROCESSES_NAMED = 10
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -107,7 +108,7 @@ def run_in_terminal(
     try:
         with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
             command, env, given = opening.prepare(Start(command, env), Path(scratch))
-            command, env = _followed(project, term, with_our_hooks(command, env, Path.cwd(), Path(scratch)), env)
+            command, env = _followed(project, term, *with_lasting_hooks(command, env, Path.cwd(), Path(scratch)))
             with given.open("rb") if given else nullcontext() as stdin:
                 began = time.monotonic()
                 code = terminal.run(command, env, stdin)
@@ -124,6 +125,29 @@ def run_in_terminal(
                 keep_tasks(project.home, writer.tasks.left_by(writer.term, writer.now))
     _say_what_was_ended(ended)
     return code
+
+
+def makes_its_own_worktree(project: Project, command: list[str]) -> bool:
+    """Its session then takes that worktree's lease at its first prompt, which only an interactive one does."""
+    if not (cli := agents.vendor_of(command)) or project.is_shared or has_fleet(project):
+        return False
+    dialect = dialect_of(cli)
+    has_flag = any(word.partition("=")[0] in dialect.worktree_flags for word in command[1:])
+    return has_flag and os.isatty(0) and dialect.is_interactive(command, os.environ, piped=False)
+
+
+def run_with_hooks_alone(project: Project, agent: str, command: list[str], opening: Opening) -> int:
+    """It takes no lease here."""
+    env = without_agent_run(os.environ)
+    if not native.find_program(command[0], env):
+        raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
+    env |= run_variables(project, agent, "", env.get("PATH", os.defpath))
+    env = {name: text for name, text in env.items() if name not in _OF_A_TERM}
+    terminal = _Terminal()
+    terminal.catch_signals()
+    with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
+        command, env, _ = opening.prepare(Start(command, env), Path(scratch))
+        return terminal.run(*with_lasting_hooks(command, env, Path.cwd(), Path(scratch)), None)
 
 
 class _Terminal:

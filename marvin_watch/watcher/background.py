@@ -20,11 +20,11 @@ from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.hooks.respond import project_of
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, is_supervised, load_terms
 from marvin_watch.project import presence
-from marvin_watch.project.home import Home, load, user_state_for
+from marvin_watch.project.home import Home, load
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.state.lock import is_watched, watcher_pid
 from marvin_watch.system import native
-from marvin_watch.system.files import locked, make_folder, real_path, remove_file
+from marvin_watch.system.files import locked, make_folder, remove_file
 from marvin_watch.system.process import ProcessRef, ancestors, look_up
 
 _SECONDS_TO_START, _SECONDS_TO_END, _SECONDS_TO_WAKE = 60, 8, 5
@@ -73,9 +73,6 @@ def revive_watcher(payload: Payload, folder: str | None) -> None:
             return
         home = project.home.main
         if not presence.needs_watcher(home) or _would_race(payload, project):
-            return
-        # A clone, or an agent in a sandbox, can plant a link to a state folder that it has filled itself.
-        if real_path(home.user_state) != real_path(user_state_for(home.root)):
             return
         with locked(home.start_lock, patience=0):
             with suppress(FileNotFoundError):

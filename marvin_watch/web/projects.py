@@ -3,7 +3,6 @@
 import asyncio
 import re
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -88,6 +87,7 @@ class Everything(Mapping[str, Project]):
 
     def __init__(self, folders: Sequence[str]) -> None:
         self._projects = self._ever = open_all(folders)
+        self._closed = threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
 
     def __getitem__(self, slug: str) -> Project:
@@ -99,10 +99,12 @@ class Everything(Mapping[str, Project]):
     def __len__(self) -> int:
         return len(self._projects)
 
+    def close(self) -> None:
+        self._closed.set()
+
     def _follow(self) -> None:
         """An address is never given to another project, so a form that is still open cannot steer the wrong one."""
-        while True:
-            time.sleep(_SECONDS_BETWEEN_LISTS)
+        while not self._closed.wait(_SECONDS_BETWEEN_LISTS):
             with suppress(MarvinError, OSError):
                 roots = all_roots()
                 self._ever = open_all([str(root) for root in roots], self._ever)

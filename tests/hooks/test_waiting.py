@@ -7,7 +7,6 @@ import time
 import pytest
 
 from marvin_watch.agents.dialect import HookEvent, Payload
-from marvin_watch.doctor.agents import check_hooks
 from marvin_watch.hooks.shell import edits
 from marvin_watch.memory.terms import Agent, LaunchRecord, StartedBy, Term, note_start
 from marvin_watch.successors.run_folder import RunFolder
@@ -60,11 +59,11 @@ def test_only_its_own_call_closes_a_prompt(holder, session, site):
 def test_doctor_names_the_events_that_older_hooks_lack(site):
     site.run("hooks", "install", "claude")
     file = site.root / ".claude/settings.json"
-    assert "lack" not in str(list(check_hooks(site.root)))
+    assert "lack" not in site.run("doctor").stdout
     settings = json.loads(file.read_text())
     del settings["hooks"]["PermissionRequest"]
     file.write_text(json.dumps(settings))
-    assert "lack PermissionRequest" in str(list(check_hooks(site.root)))
+    assert "lack PermissionRequest" in site.run("doctor").stdout
 
 
 CHANGING = [

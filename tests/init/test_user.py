@@ -2,18 +2,20 @@
 
 import json
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from marvin_watch import Marvin
 from marvin_watch.hooks.install import installed_command
 from marvin_watch.project.in_force import config_in_force
+from marvin_watch.web import projects
 from tests.endings.samples import sample
 from tests.project.test_worktrees import add_worktree, in_git
 from tests.support.disk import snapshot
 from tests.support.keyboard import typing
 from tests.support.repository import Repository
-from tests.support.site import Site
+from tests.support.site import Site, wait_for
 
 
 def test_after_init_user_a_repository_asks_nothing_and_git_sees_nothing(bare, phone, tmp_path):
@@ -111,11 +113,14 @@ def test_a_hook_outside_any_project_loads_nothing_and_writes_nothing(site, tmp_p
     assert b"hooks.gate" in loaded and b"json" not in loaded
 
 
-def test_doctor_says_when_hooks_are_switched_off(site):
+def test_doctor_and_run_say_when_hooks_are_switched_off(site):
     site.run("hooks", "install", "claude", "--user")
     (site.root / ".claude").mkdir()
     (site.root / ".claude/settings.json").write_text('{"disableAllHooks": true}')
     assert "disableAllHooks" in site.run("doctor", code=1).stdout
+    (claude := site.root / "claude").write_text("#!/bin/sh\n")
+    claude.chmod(0o755)
+    assert "disableAllHooks" in site.run("run", "--", claude).stderr
     (site.root / ".claude/settings.local.json").write_text('{"disableAllHooks": false}')
     site.run("doctor")
 
@@ -142,3 +147,13 @@ def test_a_rehearsal_keeps_out_of_the_shared_folder_that_the_users_config_names(
     site.configure([{"command": ["marvin-watch", "beat"]}])
     (rehearsal,) = Marvin.open(site.root).rehearse()
     assert rehearsal.confirmed and not list(shared.iterdir())
+
+
+def test_the_page_of_all_takes_in_a_new_worktree_and_drops_one_that_is_removed(site, monkeypatch):
+    monkeypatch.setattr(projects, "_SECONDS_BETWEEN_LISTS", 0.1)
+    with closing(projects.Everything([str(site.root)])) as shown:
+        tree = add_worktree(in_git(site), "../feature")
+        tree.run("take")
+        wait_for(lambda: list(shown) == ["shop", "feature"])
+        site.repository.git("worktree", "remove", str(tree.root))
+        wait_for(lambda: list(shown) == ["shop"])

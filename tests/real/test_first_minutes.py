@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 import pytest
 
+from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.state.lock import watcher_pid
 from tests.real.clis import sign_in, trust, usage_limit
 from tests.real.model import Model, Run, Say, Write, has_tools, serving
@@ -118,7 +119,7 @@ def test_one_set_up_sees_three_agents_in_two_repositories_through_one_limit(site
         for each in (site, blog):
             each.run("init")
             stack.callback(end_watcher, each)
-        starts = {"apple": (["claude", "--worktree", "apple"], site.root)}
+        starts = {"apple": ([*MARVIN_WATCH, "run", "--", "claude", "--worktree", "apple"], site.root)}
         terminals = {}
         for name in tasks:
             command, folder = starts.get(name, (["claude"], trees[name]))
@@ -139,6 +140,23 @@ def test_one_set_up_sees_three_agents_in_two_repositories_through_one_limit(site
     for name, tree in {**trees, "": site.root}.items():
         log = subprocess.check_output(["git", "log", "--format=%s"], cwd=tree, env=site.env, text=True)
         assert log.split() == [*name.split(), "Start"]
+
+
+def test_an_agent_under_run_stays_heard_when_it_stashes_the_projects_hooks(site, agent):
+    claude = agent("claude")
+    site.env |= claude.env
+    trust("claude", claude.home, site.root)
+    site.run("init")
+    site.run("hooks", "install", "claude")
+    claude.model.script = [Run("git stash -u && sleep 5"), Run("ls"), usage_limit("claude", int(time.time()) + 7200)]
+    command = [*MARVIN_WATCH, "run", "--", "claude", "--permission-mode=acceptEdits", "--allowedTools=Bash"]
+    with closing(Terminal(command, site.env, site.root)) as terminal:
+        terminal.shows("shift+tab")
+        terminal.enter("Tidy up")
+        terminal.until(lambda: site.json("status")["cause"] == "usage-limit")
+    assert not (site.root / ".claude/settings.json").exists()
+    notes = load_notes(site.project.home)
+    assert (notes.objective.text, notes.prompts) == ("Tidy up", ())  # Once, though two places had hooks.
 
 
 def test_a_rehearsal_tells_who_can_work_and_who_is_signed_out(site, agent):

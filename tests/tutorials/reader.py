@@ -41,6 +41,7 @@ class Machine(Site):
 
     def shut_down(self):
         if self.home.exists() and (pid := self.status().watcher_pid):
+            self.project.home.wanted_watcher.unlink(missing_ok=True)
             with suppress(psutil.NoSuchProcess):
                 psutil.Process(pid).kill()
             wait_for(lambda: not is_running(pid))

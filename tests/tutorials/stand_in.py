@@ -22,7 +22,8 @@ def fire(sample, **fields):
     """Call the installed hooks with a payload that the real program once sent, and show what they answer."""
     payload = json.loads((SAMPLES / f"claude/hook-{sample}.json").read_bytes())
     payload |= {"session_id": str(os.getpid()), "cwd": os.getcwd(), "transcript_path": "", **fields}
-    for group in json.loads(Path(".claude/settings.json").read_bytes())["hooks"][payload["hook_event_name"]]:
+    settings = Path.home() / ".claude/settings.json"
+    for group in json.loads(settings.read_bytes())["hooks"][payload["hook_event_name"]]:
         for hook in group["hooks"]:
             subprocess.run(hook["command"], shell=True, input=json.dumps(payload), text=True, check=True)
 

@@ -45,7 +45,7 @@ def test_the_watcher_outlives_all_that_was_in_the_terminal_and_starts_the_succes
     with typing(site, "run", "--watch", "--", "sh", "-c", agent, CLAUDECODE="1") as terminal:
         terminal.wait("working")
         (watcher,) = watchers(site)
-        assert f"kill {watcher.pid}" in terminal.text and str(site.project.home.watcher_log) in terminal.text
+        assert "watch --stop" in terminal.text and str(site.project.home.watcher_log) in terminal.text
         assert not {"MARVIN_WATCH_TERM", "CLAUDECODE"} & watcher.environ().keys()
         kill(family(psutil.Process(terminal.process.pid)))
     assert "Ship" in wait_for(lambda: starts(site))[0]["handoff"]
@@ -62,7 +62,7 @@ def test_two_at_once_start_one_and_it_holds_none_of_the_callers_pipes(site):
     assert {each.pid for each in results} == {each.pid for each in watchers(site)}
     watchers(site)[0].kill()
     wait_for(lambda: not is_watched(site.project.home))
-    assert "still running" in site.run("run", "--watch", "--", "sh", "-c", "exit 7", code=7).stderr
+    assert "still running" in site.run("run", "--", "sh", "-c", "exit 7", code=7).stderr
     assert len(watchers(site)) == 1
 
 
@@ -140,11 +140,13 @@ def test_one_whose_installation_is_gone_is_a_fault_and_is_replaced(site, tmp_pat
 
 def test_a_planted_state_folder_starts_no_watcher(site, tmp_path):
     site.run("init", "--watch")
-    planted = site.root / "vendor/projects" / site.project.home.state.name
+    planted = tmp_path / "planted/projects" / site.project.home.state.name
     shutil.copytree(site.project.home.state, planted)
     (site.home / "state.json").write_text(json.dumps({"version": 1, "folder": str(planted)}))
     session = Session(site, "claude", {})
     session.hook("SessionStart")
     session.kill()
     assert site.project.home.state == planted and not site.project.home.starting_watcher.exists()
-    assert not watchers(site)
+    inside = shutil.move(planted.parent, site.root / "vendor")  # As a clone could bring it.
+    (site.home / "state.json").write_text(json.dumps({"version": 1, "folder": f"{inside}/{planted.name}"}))
+    assert not site.project.home.state.is_relative_to(site.root) and not watchers(site)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from marvin_watch.agents.dialect import Payload, read_payload
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.hooks.fast import MAX_PAYLOAD_BYTES, call_name, record_of
+from marvin_watch.hooks.fast import call_name, record_of
+from marvin_watch.hooks.gate import MAX_PAYLOAD_BYTES
 from marvin_watch.hooks.issuing import issue_pass
 from marvin_watch.hooks.respond import respond
 from marvin_watch.project.locate import Project
