@@ -29,7 +29,15 @@ from marvin_watch.memory.notes import Note
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.task_store import has_fleet, keep_tasks, tasks_in
 from marvin_watch.memory.tasks import Steps, Tasks
-from marvin_watch.memory.terms import LocalTerm, is_supervised, load_local_term, needed_permit, save_local_term
+from marvin_watch.memory.terms import (
+    LocalTerm,
+    is_supervised,
+    load_local_term,
+    load_terms,
+    needed_permit,
+    save_local_term,
+    save_terms,
+)
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 from marvin_watch.project.keys import signer_for
@@ -98,6 +106,7 @@ class Writer:
         return f"The brief is {size:,} characters, of {MAX_PAGE_CHARS:,} at most. {_how_to_condense(self._sections)}"
 
     def take(self, text: str = "", *, force: bool = False, command: str = "take") -> None:
+        force = force or self._has_given_way()
         if not force and (holder := self._live_holder()):
             remedy = f"Wait until it steps down or goes quiet, or replace it with `marvin-watch {command} --force`."
             raise Refused(f"{holder}\n{remedy}")
@@ -176,6 +185,20 @@ class Writer:
         self._write_holding(Holding(self.agent, self.lease.start, dated, notes.spell(ending)))
         if self.local.term:
             save_local_term(self.project.home, self.local._replace(released=True))
+        return True
+
+    def _has_given_way(self) -> bool:
+        """A chat of the human's that rests with no steps left holds the lease only until someone wants it."""
+        if self.holds or not self.lease or self.lease.released:
+            return False
+        terms, task = load_terms(self.project.home), self.tasks.open
+        holder = terms.bound
+        if not holder or holder.id != self.term or not holder.agent.attended or holder.agent.runner.pid:
+            return False
+        if task and (task.has_steps or not task.is_at_rest):
+            return False
+        with suppress(OSError):  # It was not replaced, and its next prompt may take the lease again.
+            save_terms(self.project.home, terms.with_changed(holder, holder._replace(hooked=False)))
         return True
 
     def _page_to_edit(self) -> dict[str, str]:

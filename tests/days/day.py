@@ -127,7 +127,7 @@ class Day:
         """The human types a prompt, and reads the answer."""
         self.part, self.models[cli].script = part, list(script)
         argv = [*_STARTS[cli][:-1], "plan"] if plan else _STARTS[cli]
-        under = [self.program, "run", "--force", "--"] if under_run else []
+        under = [self.program, "run", "--"] if under_run else []
         with closing(Terminal([*under, *argv, f"Help me with {part}"], self.env, self.shop.root)) as terminal:
             self._until_answered(cli, terminal)
             yield terminal
@@ -135,7 +135,7 @@ class Day:
 
     def _mistype(self, cli: str, flag: str) -> None:
         self.part = f"the typo {flag}"
-        with closing(Terminal([self.program, "run", "--force", "--", cli, flag], self.env, self.shop.root)) as terminal:
+        with closing(Terminal([self.program, "run", "--", cli, flag], self.env, self.shop.root)) as terminal:
             terminal.until(lambda: terminal.process.poll() is not None, PATIENCE)
         self._wait(_GRACE)
 

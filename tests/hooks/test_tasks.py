@@ -47,6 +47,15 @@ def test_a_prompt_takes_the_lease_in_silence_and_a_brief_asks_no_permission(site
     assert "not watched" in session().hook("UserPromptSubmit")["systemMessage"]
 
 
+def test_a_chat_gives_way_to_run_only_once_it_is_answered(site, session):
+    agent = session()
+    agent.hook("UserPromptSubmit")
+    site.run("run", "--", "true", code=3)
+    agent.hook("Stop")
+    site.run("run", "--", "true")
+    assert agent.hook("UserPromptSubmit") == {} and agent.is_bound
+
+
 def test_with_a_fleet_a_prompt_takes_nothing(site, session):
     (site.channel / "tasks/t-1").mkdir(parents=True)
     agent = session()

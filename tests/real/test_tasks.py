@@ -25,7 +25,10 @@ STARTS = {
     "opencode": ["marvin-watch", "run", "--", "opencode", "--prompt"],
     "gemini, with no hooks": ["marvin-watch", "run", "--", "gemini", *ALLOWED["gemini"], "-i"],
 }
-HEADLESS = {"claude": ["claude", "-p"], "codex": ["codex", "exec", "--dangerously-bypass-hook-trust"]}
+HEADLESS = {
+    "claude": ["claude", "-p"],
+    "codex": ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"],
+}
 BAD_REQUEST = Refuse(400, {"type": "error", "error": {"type": "invalid_request_error", "message": "No such knob"}})
 PATIENCE = 120
 

@@ -1,5 +1,5 @@
-"""It also pauses for 8 hours, or until `marvin-watch unpause`. An agent that you
-started yourself is left alone.
+"""It parks the task, until `marvin-watch hand-over` or `marvin-watch unpause`, and
+pauses for 8 hours. An agent that you started yourself is left alone.
 """
 
 from argparse import ArgumentParser, Namespace
