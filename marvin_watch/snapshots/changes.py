@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.snapshots.snapshot import GITLINK, File, Repository, Snapshot, folders_above, read_file
+from marvin_watch.snapshots.snapshot import (
+    GITLINK,
+    File,
+    Repository,
+    Snapshot,
+    folders_above,
+    looks_like_a_secret,
+    read_file,
+)
 from marvin_watch.snapshots.store import Store
 from marvin_watch.system.git import Git
 
@@ -41,6 +49,8 @@ class Changes:
     index: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # Before, by repository and name.
     unknown: set[str] = field(default_factory=set)  # They changed, and one of the snapshots does not hold them.
     interrupted: set[str] = field(default_factory=set)  # Someone else changed them between two of the steps.
+    # What git ignored is no part of the work, so these are kept apart: files that were deleted, and changed secrets.
+    ignored: dict[str, tuple[Version | None, Version | None]] = field(default_factory=dict)
 
     def then(self, later: "Changes") -> "Changes":
         """As one change."""
@@ -61,6 +71,7 @@ class Changes:
             later.index | self.index,
             self.unknown | later.unknown,
             interrupted,
+            self.ignored | {path: (self.ignored.get(path, pair)[0], pair[1]) for path, pair in later.ignored.items()},
         )
 
 
@@ -176,8 +187,12 @@ class Reader:
         for path in paths:
             if path in olds and path in news:
                 is_in_new_repository = olds[path] is None and not made.isdisjoint(folders_above(path))
-                if not is_same(olds[path], news[path]) and not is_in_new_repository:
+                if is_same(olds[path], news[path]) or is_in_new_repository:
+                    continue
+                if path not in before.ignored or path in before.uncommitted:
                     changes.files[path] = (olds[path], news[path])
+                elif news[path] is None or looks_like_a_secret(path):
+                    changes.ignored[path] = (olds[path], news[path])
             elif not path.endswith(".git") and before.left_out.get(path) != after.left_out.get(path):
                 changes.unknown.add(path)
         changes.unknown |= made

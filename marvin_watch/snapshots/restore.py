@@ -69,7 +69,8 @@ def planned(store: Store, steps: Sequence[Step]) -> Iterator[Restore]:
         changes = Changes()
         for before, after in pairs:
             changes = changes.then(reader.changes(before, after))
-        restore = Restore(reader, first, steps[0].look(changes.files), set(changes.files))
+        paths = {*changes.files, *changes.ignored}
+        restore = Restore(reader, first, steps[0].look(paths), paths)
         restore.conflicts |= changes.interrupted
         _plan_files(restore, changes)
         _plan_refs(restore, changes)
@@ -99,6 +100,11 @@ def _plan_files(restore: Restore, changes: Changes) -> None:
         file = restore.now.files.get(path)
         if not file or git_mode(file.mode) != git_mode(mode) or read_file(reader.top / path, mode) != content:
             restore.conflicts.add(path)
+    for path, (before, after) in changes.ignored.items():
+        # One that has been made anew since is as good, or better.
+        is_as_left = path in now and is_same(now[path], after) and not any(_in_the_way(reader.top, path))
+        if is_as_left and not is_same(before, after) and path not in changes.files:
+            restore.files[path] = before
     deleted = {path for path, version in restore.files.items() if version is None}
     for path in restore.files.keys() - deleted:
         restore.conflicts |= set(_in_the_way(reader.top, path)) - deleted

@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,7 @@ from marvin_watch.system.threads import meanwhile
 
 SECONDS_TO_TAKE = 20
 LARGEST_FILE, MOST_BYTES, MOST_FILES, LARGEST_HISTORY = 100 * 10**6, 500 * 10**6, 20_000, 200 * 10**6
+LARGEST_IGNORED, MOST_IGNORED = 5 * 10**6, 50
 INTENT_TO_ADD = "intent to add"
 GITLINK = "160000"
 _LONGEST_CHAIN = 20  # Of packs that each hold only what is new.
@@ -32,6 +35,12 @@ _STATUS = (
 )
 # In `ls-files -v --stage`: a submodule, or a file that `git status` has been told not to look at.
 _UNUSUAL_ENTRY = re.compile(rb"\0(?!H 1[02])(\S) (\d+) (\w+) \d\t([^\0]*)")
+_SECRET_NAMES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
+    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.tfstate"),
+    *("credentials", "credentials.json", "secrets.json", "secrets.y*ml", "secrets.toml", "service-account*.json"),
+)
+_HARMLESS_NAMES = ("*example*", "*sample*", "*template*", "*.dist")
 
 Keep = Callable[[str, bytes], None]  # Stores some bytes under their id.
 
@@ -102,12 +111,16 @@ def take(
     keep: Keep | None = None,
     earlier: Snapshot | None = None,
     room: int = MOST_BYTES,
+    *,
+    ignored_too: bool = False,
 ) -> Snapshot:
     """Raises SnapshotFailed. `also` are read whatever git says of them. The packs of `earlier` are used again."""
     taker = _Taker(top, Snapshot(time.time_ns(), list(without)), keep, earlier)
     try:
         taker.list_repositories()
         taker.read_files(set(also), room)
+        if ignored_too:
+            taker.read_ignored_files()
     except (MarvinError, OSError) as error:
         unknown = "" not in taker.snapshot.repositories or isinstance(error, GitHung)
         raise SnapshotFailed(describe(error), uncommitted=unknown or bool(taker.snapshot.uncommitted)) from None
@@ -118,6 +131,15 @@ def blob_id(content: bytes, hash: str) -> str:
     digest = hashlib.new(hash, b"blob %d\0" % len(content), usedforsecurity=False)
     digest.update(content)
     return digest.hexdigest()
+
+
+def looks_like_a_secret(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return matches(name, _SECRET_NAMES) and not matches(name, _HARMLESS_NAMES)
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def read_file(path: Path, mode: int) -> bytes:
@@ -290,6 +312,14 @@ class _Taker:
         for path, id in self._unwatched.items():
             if not (file := snapshot.files.get(path)) or file.id != id:
                 snapshot.uncommitted.add(path)
+
+    def read_ignored_files(self) -> None:
+        """A lone one, such as .env, is often the only copy. Ignored folders hold what can be built or fetched again."""
+        paths = sorted(self.snapshot.ignored - self.snapshot.files.keys(), key=lambda path: (path.count("/"), path))
+        found = ((path, self._status_of(path)) for path in paths if not path.endswith("/"))
+        small = ((path, status) for path, status in found if status and status.st_size <= LARGEST_IGNORED)
+        for path, status in islice(small, MOST_IGNORED):
+            self._read(path, status.st_mode)
 
     def _read(self, path: str, mode: int) -> str | None:
         """Says why not, if it cannot."""

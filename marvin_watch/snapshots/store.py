@@ -69,7 +69,7 @@ class Store:
             with self._writing() as database:
                 latest = "SELECT ifnull(after, before) FROM steps WHERE folder = ? ORDER BY number DESC LIMIT 1"
                 row = database.execute(latest, (folder,)).fetchone()
-                snapshot = self._take(database, top, without, also, row and _loaded(row[0]))
+                snapshot = self._take(database, top, without, also, row and _loaded(row[0]), is_first=True)
                 insert = "REPLACE INTO steps (name, folder, at, before) VALUES (?, ?, ?, ?)"
                 database.execute(insert, (_UNNAMED, folder, snapshot.at, _dumped(snapshot)))
         except SnapshotFailed:
@@ -152,12 +152,13 @@ class Store:
         without: Sequence[str],
         also: Iterable[str],
         earlier: Snapshot | None,
+        is_first: bool = False,
     ) -> Snapshot:
         def keep(id: str, content: bytes) -> None:
             database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (id, content))
 
         room = min(MOST_BYTES, max(LARGEST_STORE - self.file.stat().st_size, _LEAST_ROOM))
-        return take(top, without, also, keep, earlier, room)
+        return take(top, without, also, keep, earlier, room, ignored_too=is_first)
 
     def _steps(self, condition: str, name: str) -> list[Step]:
         columns = "name, night, undoes, folder, before, after"

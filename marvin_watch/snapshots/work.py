@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from marvin_watch.base.secrets import holds_key, masked
@@ -11,17 +10,13 @@ from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
 from marvin_watch.channel.timestamps import render
 from marvin_watch.snapshots.changes import HEAD, Changes, Reader, Version, reading, ref_in_words, repository_of
-from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapshot
+from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapshot, looks_like_a_secret, matches
 from marvin_watch.snapshots.store import Step, Store
 from marvin_watch.system.git import Git, GitFailed
 
 _COMMITS_READ, _FILES_KEPT, _NAMES_SHOWN = 1000, 100, 5
 _FILES_SEARCHED, _LARGEST_SEARCHED = 200, 2**20
-_SECRET_NAMES = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
-    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.tfstate"),
-    *("credentials", "credentials.json", "secrets.json", "secrets.y*ml", "secrets.toml", "service-account*.json"),
-)
+_DATABASES = ("*.db", "*.sqlite", "*.sqlite3")
 _TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "specs", "testdata", "e2e"}
 _TEST_NAMES = (
     "test.*",
@@ -33,7 +28,6 @@ _TEST_NAMES = (
     "*[_.]spec.*",
     "*.snap",
 )
-_HARMLESS_NAMES = ("*example*", "*sample*", "*template*", "*.dist")
 
 
 class Warning(NamedTuple):
@@ -54,7 +48,7 @@ def work_in(store: Store, step: Step) -> dict[str, Any]:
     with reading(store, step.top, [before, after], SECONDS_TO_TAKE) as reader:
         changes = reader.changes(before, after)
         commits: list[_Commit] = []
-        warnings = [*_of_earlier_work(reader, before, after, changes), *_of_what_is_not_kept(reader, before, changes)]
+        warnings = [*_of_earlier_work(reader, before, after, changes), *_of_what_is_not_kept(before, changes)]
         for folder, new in after.repositories.items():
             old = before.repositories.get(folder)
             if old and old != new:
@@ -79,11 +73,6 @@ def work_in(store: Store, step: Step) -> dict[str, Any]:
         "file_count": len(files),
         "warnings": [warning._asdict() for warning in warnings],
     }
-
-
-def looks_like_a_secret(path: str) -> bool:
-    name = path.rpartition("/")[2].lower()
-    return _matches(name, _SECRET_NAMES) and not _matches(name, _HARMLESS_NAMES)
 
 
 def listed(names: Collection[str]) -> str:
@@ -165,7 +154,7 @@ def _lines(reader: Reader, versions: dict[str, Version | None]) -> dict[str, set
     return {path: set(map(bytes.strip, content.splitlines())) - {b""} for path, _, content in contents}
 
 
-def _of_what_is_not_kept(reader: Reader, before: Snapshot, changes: Changes) -> Iterator[Warning]:
+def _of_what_is_not_kept(before: Snapshot, changes: Changes) -> Iterator[Warning]:
     by_reason: dict[str, list[str]] = {}
     for path, left_out in before.left_out.items():
         by_reason.setdefault(left_out.why, []).append(path)
@@ -173,10 +162,9 @@ def _of_what_is_not_kept(reader: Reader, before: Snapshot, changes: Changes) -> 
         yield Warning("left-out", f"began with no snapshot of {listed(paths)} ({one_line(why)})")
     if lost := changes.unknown & before.left_out.keys():
         yield Warning("discarded", f"changed or deleted what no snapshot holds: {listed(lost)}")
-    # Caches and build folders come and go. A lone ignored file, such as .env, is often the only copy.
-    ignored = (path for path in before.ignored if looks_like_a_secret(path))
-    if gone := [path for path in ignored if not (reader.top / path).exists()]:
-        yield Warning("discarded", f"deleted what git ignores, so that no snapshot holds it: {listed(gone)}")
+    # Logs and what a build makes come and go.
+    if precious := [path for path in changes.ignored if looks_like_a_secret(path) or matches(path, _DATABASES)]:
+        yield Warning("discarded", f"overwrote or deleted files that git ignores: {listed(precious)}")
 
 
 def _of_repository(git: Git, folder: str, old: Repository, new: Repository, pushed: list[str]) -> Iterator[Warning]:
@@ -215,7 +203,7 @@ def _of_tests(changes: Changes) -> Iterator[Warning]:
 def _is_test(path: str) -> bool:
     *folders, name = path.split("/")
     in_folder = not _TEST_FOLDERS.isdisjoint(map(str.lower, folders))
-    return in_folder or _matches(name.lower(), _TEST_NAMES) or _matches(name, ("*Test.*", "*Tests.*"))
+    return in_folder or matches(name.lower(), _TEST_NAMES) or matches(name, ("*Test.*", "*Tests.*"))
 
 
 def _of_secrets(git: Git, folder: str, commits: list[_Commit]) -> Iterator[Warning]:
@@ -242,7 +230,3 @@ def holding_keys(git: Git, blobs: set[str]) -> set[str]:
             found.add(id)
         start += size + 1
     return found
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)

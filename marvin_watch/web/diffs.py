@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from marvin_watch.base.secrets import KeyLines, masked
 from marvin_watch.snapshots.diff import LARGEST_COMPARED, ChangedFile
-from marvin_watch.snapshots.work import looks_like_a_secret
+from marvin_watch.snapshots.snapshot import looks_like_a_secret
 
 LINES_ON_A_PAGE, CHARACTERS_ON_A_PAGE = 5_000, 500_000
 _LINES_FOR_A_FILE = 5  # What its heading counts as, so that a page of empty files is small too.

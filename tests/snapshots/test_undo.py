@@ -57,6 +57,10 @@ CASES = {
         "echo mine > notes",
         "echo notes > .gitignore; echo x > notes",
     ),
+    "ignored files that are cleaned away or overwritten": (
+        "printf '.env\\n*.db\\n' > .gitignore; echo KEY=1 > .env; echo rows > src/dev.db",
+        "git clean -qfdX src; echo KEY= > .env",
+    ),
     "intent to add": ("echo mine > new; git add -N new", "git reset -q; rm new"),
     "a file that only the index holds": ("echo mine > new; git add new; rm new", f"{WIPE}; {FORGET}"),
     "a file that was taken out of the index": ("git rm -q --cached a", WIPE),
@@ -185,6 +189,14 @@ def test_the_humans_edit_between_two_runs_is_not_overwritten(tree):
     assert f"undo {second}" in tree.site.run("undo", "--yes", code=1).stderr
     tree.site.run("undo", second, "--yes")
     assert tree.sh("cat a") == "one\nfirst\nmine\n"
+
+
+def test_what_git_ignores_is_no_work_and_no_conflict(tree):
+    tree.sh("echo '*.log' > .git/info/exclude; echo 1 | tee server.log > old.log")
+    work = tree.run("echo 2 >> server.log; rm old.log; echo theirs > a")
+    assert (work["files_changed"], work["warnings"]) == (["a"], [])
+    tree.sh("echo 3 | tee -a server.log > old.log")
+    assert tree.marvin.undo().restored == ("a",)
 
 
 def test_other_work_stays(tree):
