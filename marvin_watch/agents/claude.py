@@ -283,6 +283,10 @@ class _Claude(AgentCli):
             fork.append("--allow-account-switch")
         return fork
 
+    def room_for_a_command(self, env: Mapping[str, str], milliseconds: int) -> dict[str, str]:
+        limit = env.get("BASH_MAX_TIMEOUT_MS", "")
+        return {"BASH_MAX_TIMEOUT_MS": str(max(milliseconds, int(limit) if limit.isdecimal() else 600_000))}
+
     def is_billed_by_key(self, env: Mapping[str, str]) -> bool:
         """A key can also come from its settings, or from a sign-in to the Console."""
         folder = self.config_folder(env)

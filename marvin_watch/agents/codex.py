@@ -29,6 +29,7 @@ from marvin_watch.agents.events import (
 from marvin_watch.agents.interface import (
     AgentCli,
     Endpoint,
+    Followed,
     Hold,
     Invocation,
     LaunchSpec,
@@ -52,6 +53,7 @@ from marvin_watch.agents.records import (
 from marvin_watch.base.access import Access
 from marvin_watch.base.usage import Spent
 
+_NO_SERVER = {"exec", "--no-daemon", "--remote"}  # With one of these, it does not use its shared server.
 _FIRST_WITH_NO_DAEMON = (0, 156, 0)
 _SECTION = r"(?:user|codex|exec|thinking|(?:succeeded|exited -?\d+) in [\w. ]{1,20}:)$"
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
@@ -200,8 +202,15 @@ class _Codex(AgentCli):
         version = self.version_at(shutil.which(program))
         return [] if version and version < _FIRST_WITH_NO_DAEMON else ["--no-daemon"]
 
+    def follow(self, command: Sequence[str], env: Mapping[str, str]) -> Followed | None:
+        """On its shared server, quitting fires no hook and two terminals cannot be told apart."""
+        if _NO_SERVER & set(command) or not self.version_at(shutil.which(command[0])):
+            return None
+        return Followed([command[0], *self.run_flags(command[0]), *command[1:]], {})
+
     def advice_for_run(self, command: Sequence[str]) -> str | None:
-        if {"exec", "--no-daemon"} & set(command) or not self.run_flags(command[0]):
+        """An older release would refuse the flag, so it is only advised where the version cannot be read."""
+        if _NO_SERVER & set(command) or self.version_at(shutil.which(command[0])):
             return None
         return (
             f"Add --no-daemon (from Codex {format_version(_FIRST_WITH_NO_DAEMON)} on), or Codex may run its commands "

@@ -157,6 +157,10 @@ class AgentCli:
         """The command, with its own cap on money cut to `dollars`; and that cap, if it has one."""
         return list(argv), None
 
+    def room_for_a_command(self, env: Mapping[str, str], milliseconds: int) -> dict[str, str]:
+        """Variables that let its model ask for so long a timeout, if the CLI has a limit on that."""
+        return {}
+
     def is_billed_by_key(self, env: Mapping[str, str]) -> bool:
         """Whether the dollars that it reports are really charged, as they are not on a subscription."""
         names = [*self.api_keys, *(name for endpoint in self.endpoints for name in endpoint.credentials)]

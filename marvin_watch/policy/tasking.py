@@ -58,7 +58,10 @@ def _has_successors(plan: Plan) -> bool:
 
 
 def _follow_run(plan: Plan) -> None:
-    """A run that ends well and leaves no steps has finished its task. One that got nowhere leaves it stuck."""
+    """A run that ends well and leaves no steps has finished its task. One that got nowhere leaves it stuck.
+
+    So does one that ends without `done` where there is a check, since only `done` runs that.
+    """
     task, run, end = plan.tasks.open, plan.policy_state.run, plan.policy_state.clean_end
     if not task or task.turn is not Turn.ON_RUN:
         return
@@ -69,7 +72,9 @@ def _follow_run(plan: Plan) -> None:
         return
     if end.progress and (end.cap or (task.has_steps and not end.is_deaf)):
         return
-    if end.progress and not question_in(end.quote):
+    successor = plan.settings.successor_named(end.successor)
+    is_unchecked = bool(plan.settings.check.command) and (not successor or successor.may_edit)
+    if end.progress and not question_in(end.quote) and not is_unchecked:
         _change(plan, task.to(TaskState.FINISHED, plan.now), f"is finished: {end.successor} left no steps")
     else:
         stuck = task.to(TaskState.STUCK, plan.now)._replace(left_uncommitted=end.left_uncommitted)

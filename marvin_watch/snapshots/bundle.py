@@ -18,8 +18,8 @@ from typing import NamedTuple
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.secrets import holds_key
 from marvin_watch.snapshots.changes import repository_of
-from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Snapshot, read_file, take
-from marvin_watch.snapshots.work import holding_keys, listed, looks_like_a_secret
+from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Snapshot, looks_like_a_secret, read_file, take
+from marvin_watch.snapshots.work import holding_keys, listed
 from marvin_watch.system.git import Git, GitFailed
 
 LARGEST_BUNDLE = 50 * 10**6

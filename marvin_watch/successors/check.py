@@ -32,7 +32,7 @@ _MARK = "MARVIN_WATCH_CHECKING"
 _SECONDS_BETWEEN_SIGNS = 60  # Gemini CLI ends a command that prints nothing for five minutes.
 _EXCUSE = 2 * _SECONDS_BETWEEN_SIGNS * SECOND
 _BE_PATIENT = "If your tool cuts this command short, run it again with a longer timeout."
-_GIVE_UP = 'If you cannot, give up with: marvin-watch done --failing --summary "why"'
+_GIVE_UP = 'If you cannot make it pass, give up with: marvin-watch done --failing --summary "why"'
 
 
 class Result(NamedTuple):
@@ -53,6 +53,13 @@ def pin(project: Project, run: Run, check: Check) -> Check:
                 check = _pinned(folder) or check
     home.save(RunFolder(project.home, run.id).check, {"command": check.command, "timeout": check.timeout / SECOND})
     return check
+
+
+def in_the_opening(check: Check) -> str:
+    return (
+        f"\n`marvin-watch done` first runs the project's check, `{check}`, and fails if that does. Give it a timeout "
+        f"of {format_duration(check.timeout)}, or the longest that your tool allows, and wait for its end. {_GIVE_UP}\n"
+    )
 
 
 def _pinned(run: RunFolder) -> Check | None:

@@ -12,6 +12,7 @@ from marvin_watch.agents.interface import AgentCli, Invocation, LaunchSpec
 from marvin_watch.base.access import ACCESS_VARIABLE, Access
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.git_config import config_variables
+from marvin_watch.base.times import MINUTE
 from marvin_watch.channel.discovery import BRIDGE
 from marvin_watch.handoff.worktree import forget_looks
 from marvin_watch.hooks.install import with_our_hooks
@@ -139,6 +140,8 @@ def command_for(
     more = [project.root / os.path.expanduser(folder) for folder in successor.writable]
     if any(real_path(folder).is_relative_to(real_path(project.home.user_state)) for folder in more):
         raise MarvinError(f"`writable` names a folder in {project.home.user_state}, which no successor may write.")
+    if settings.check.command:
+        env |= agents.named(successor.preset).room_for_a_command(env, (settings.check.timeout + MINUTE) // 10**6)
     rights = Rights(Access(successor.access), successor.push, more)
     argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, rights, trial=trial)
     return Command(argv, cwd, env | additions)

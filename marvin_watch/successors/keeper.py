@@ -53,6 +53,7 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         except (OSError, ValueError, MarvinError) as error:
             return Exit(error=f"could not be started ({describe(error)})", read_input=False)
         # Only now, so that the import does not delay the start.
+        from marvin_watch import agents
         from marvin_watch.snapshots.store import Store
         from marvin_watch.system import process_tree
         from marvin_watch.system.process import ref_to
@@ -69,6 +70,9 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
             overran = bool(limit) and time.monotonic() > limit
         process_tree.end_all(family.members)
         logging.join(timeout=1)
+        with suppress(MarvinError, OSError):  # What a killed sandbox leaves would pass for the run's work.
+            if cli := run.launched().cli:
+                agents.named(cli).tidy(Path(spec["cwd"]), spec["env"])
         with suppress(MarvinError):  # Now, before the human edits anything. The watcher tries again, and reports.
             Store(Path(spec.get("snapshots", ""))).end(spec["run"])
         return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)

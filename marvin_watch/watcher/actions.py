@@ -22,7 +22,7 @@ from marvin_watch.policy.state import Run
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.successors import resuming
-from marvin_watch.successors.check import pin
+from marvin_watch.successors.check import in_the_opening, pin
 from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
 from marvin_watch.successors.opening import opening
 from marvin_watch.successors.run_folder import RunFolder
@@ -77,7 +77,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     )
     check = pin(project, run, settings.check)
     if check.command and successor.may_edit:
-        first_lines += f"\n`marvin-watch done` first runs the project's check, `{check}`, and fails if that does.\n"
+        first_lines += in_the_opening(check)
     first_lines += f"\n{travelled}\n\n" if travelled else "\n"
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)

@@ -60,7 +60,9 @@ def test_no_daemon_is_passed_and_advised_only_where_it_exists(install, tmp_path,
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
     codex = install("codex", version)
     assert ("--no-daemon" in codex.reopen("session")) == has_it
-    assert ("from Codex 0.156.0" in (codex.advice_for_run(["codex"]) or "")) == has_it
+    assert ("--no-daemon" in codex.follow(["codex", "resume"], {}).argv) == has_it
+    assert not codex.advice_for_run(["codex"])
+    assert "from Codex 0.156.0" in codex.advice_for_run([str(tmp_path / "unknown/codex")])
 
 
 def test_doctor_names_a_version_outside_those_that_work(install, site, tmp_path):

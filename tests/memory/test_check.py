@@ -132,3 +132,12 @@ def test_a_successor_cannot_change_the_check_even_for_the_next(site, watch):
     assert "`false`" in (site.root / "handoff").read_text()
     watcher.wait("ended", times=2)
     assert len(watcher.events("launch")) == 2
+
+
+def test_a_run_that_just_ends_has_not_passed_the_check(site, watch):
+    Repository(site.root).commit("Base")
+    script = "cat > handoff; marvin-watch brief --next ''; marvin-watch done; true"
+    site.configure([{"command": ["sh", "-c", script]}], watch=AT_ONCE, check={"command": ["false"]})
+    died_long_ago(site)
+    watch(site).wait("task", task_state="stuck")
+    assert task(site) == ("stuck", "failed")
