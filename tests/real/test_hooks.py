@@ -39,6 +39,7 @@ OBJECTIVE, TAKE = "Ship the café", Run("marvin-watch take")
 @pytest.fixture
 def hooked(agent, site):
     """`hooked("codex")`: that CLI, in a project that it trusts, with our hooks installed."""
+    (site.channel / "tasks/t-1").mkdir(parents=True)  # A fleet, whose orchestrator takes the lease itself.
     site.run("brief", "--objective", OBJECTIVE)
     site.run("release")
 

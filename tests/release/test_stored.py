@@ -176,6 +176,7 @@ def test_installed_hooks_still_run_and_are_known_as_ours(shop, file):
     }
     program, *words = shlex.split(command)
     assert program == "/srv/venv/bin/marvin-watch"
+    (shop.project.channel / "tasks/t-1").mkdir(parents=True)  # With a fleet, the hook has something to say.
     payload = json.loads(sample(f"{cli}/hook-SessionStart.json")) | {"cwd": str(shop.root)}
     env = shop.env | clock(shop, 4 * HOUR)
     answer = subprocess.run(
