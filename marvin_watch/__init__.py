@@ -1,6 +1,6 @@
 """Keeps an orchestrator agent's memory, sees it die, alerts the human and starts a successor."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Marvin", "MarvinError", "Refused", "UsageError", "__version__"]
 
 TYPE_CHECKING = False  # As in `typing`, which is slow to import.

@@ -22,9 +22,9 @@ _MAY = {
     (
         Access.ORCHESTRATE,
         False,
-    ): "may read, and run `ferry` and the agent's own `marvin-watch` commands. Its CLI refuses the rest.",
+    ): "may read, give orders, and run the agent's `marvin-watch` commands. Its CLI refuses the rest.",
     (Access.ORCHESTRATE, True): (
-        "may read, and run `ferry` and the agent's own `marvin-watch` commands. Its sandbox lets any command run, "
+        "may read, give orders, and run the agent's `marvin-watch` commands. Its sandbox lets any command run, "
         "but write only in the shared folder and .marvin-watch."
     ),
     (Access.WORK, True): (

@@ -70,7 +70,7 @@ def handoff(
         *recent.the_trees(findings, survey.now),
         Block("## If a decision is missing", _UNDECIDED, Need.SECTIONS),
         *_author(survey),
-        Block("## Lease", lease, Need.LEASE),
+        Block("## Who is in charge", lease, Need.LEASE),
         *_earlier_pages(survey),
         *_withheld(survey),
         *_the_fleet(survey),
@@ -152,7 +152,7 @@ def _author(survey: Survey) -> list[Block]:
     if page is None:
         return []
     if page.brief is None:
-        line = f"The page of {shown(page.agent)} is withheld (signature: {page.signature})."
+        line = f"The brief of {shown(page.agent)} is withheld (signature: {page.signature})."
     else:
         written = render(page.brief.updated_at // SECOND * SECOND)
         line = f"{page.agent} wrote the brief at {written}. Its signature is valid and its key is trusted."
@@ -162,7 +162,7 @@ def _author(survey: Survey) -> list[Block]:
 def _lease(survey: Survey, for_holder: bool) -> str:
     holder, now = survey.situation.holder, survey.now
     if holder is None:
-        return "Nobody holds Marvin, so no agent is in charge. Take charge with `marvin-watch take`."
+        return "No agent is in charge. Take charge with `marvin-watch take`."
     lease, free = holder.lease, "Nobody is in charge: take charge with `marvin-watch take`."
     if holder.released is not None:
         how = f"stopped ({lease.death.cause})" if lease.death else "stepped down"
@@ -172,7 +172,7 @@ def _lease(survey: Survey, for_holder: bool) -> str:
     elif holder.is_live(now):
         heard = "is starting" if lease.starting else f"was heard {format_duration(now - holder.heard)} ago"
         refrain = "do not issue orders" if survey.has_fleet else "leave its task to it"
-        line = f"{lease.agent} holds Marvin and {heard}. Unless that is you, you are not in charge: {refrain}."
+        line = f"{lease.agent} is in charge and {heard}. Unless that is you, {refrain}."
     else:
         line = f"{lease.agent} was in charge, and has been silent for {format_duration(now - holder.heard)}. {free}"
     note = lease.holding.note
@@ -190,7 +190,7 @@ def _lease_once_taken(survey: Survey) -> str:
 
 
 def _you_hold(agent: str) -> str:
-    return f"You hold Marvin, as {agent}: you are the orchestrator, the agent in charge."
+    return f"You hold Marvin, as {agent}: you are the agent in charge."
 
 
 def _predecessor(handover: Handover) -> str:
@@ -213,14 +213,14 @@ def _earlier_pages(survey: Survey) -> list[Block]:
             if new and name in LASTING and name not in filled:
                 # `ferry` starts a page blank, so this is likely what is in force.
                 inherited.append(
-                    _section(survey, brief.agent, name, f"{TITLES[name]}, carried over from the page {by}", new)
+                    _section(survey, brief.agent, name, f"{TITLES[name]}, carried over from the brief {by}", new)
                 )
             elif new:
                 parts.append(f"{TITLES[name]}:\n{new}")
         said |= _lines(brief)
         if parts:
             lead = "What it says that the brief does not. It may be out of date: where they differ, the brief holds."
-            others.append(Block(f"## Another page, {by}", "\n\n".join([lead, *parts]), Need.OLD_PAGES))
+            others.append(Block(f"## An older brief, {by}", "\n\n".join([lead, *parts]), Need.OLD_PAGES))
     return inherited + others
 
 
@@ -267,5 +267,5 @@ def _for_the_human(survey: Survey) -> list[Block]:
         other.agent for other in _briefs(survey) if any(name == "waiting_on_human" for name, _ in _lines(other) - said)
     ]
     if earlier:
-        parts.append(f"Another page (by {', '.join(earlier)}) names something, which may have been settled since.")
+        parts.append(f"An older brief (by {', '.join(earlier)}) names something, which may have been settled since.")
     return [Block(f"## {TITLES['waiting_on_human']}", "\n\n".join(parts), need, Keep.END)] if parts else []

@@ -19,7 +19,7 @@ from marvin_watch.project.config_text import saved_like, text_of
 from marvin_watch.project.settings import Check, Settings, Successor, header
 
 MAY = {
-    Access.ORCHESTRATE: "read, and give orders to a Ferryman fleet, but not edit",
+    Access.ORCHESTRATE: "read, and give orders to other agents, but not edit",
     Access.WORK: "edit the project, run its commands and tests, and commit",
     Access.FULL: "do anything that you can, with no sandbox",
 }

@@ -82,4 +82,4 @@ def _refuse_if_held(known: Known, request: Request, uptime: int, now: int) -> No
         left = min(left, claim.at + claim.good_for_ns + STOPPING * claim.successor - now)
     if left > 0:
         who, wait = shown(claim.agent), format_duration(left)
-        raise Refused(f"The arbiter shows that {who} holds Marvin, and so is in charge, for up to {wait} more.", remedy)
+        raise Refused(f"The arbiter shows that {who} is in charge for up to {wait} more.", remedy)

@@ -244,7 +244,7 @@ class Writer:
         if self._other and holder.lease.agent == self.agent:
             who = f"Another session of {self.agent} ({self._other})"
         ago = format_duration(self.now - holder.heard)
-        return f"{who} holds Marvin, which puts it in charge of this project. It was heard {ago} ago."
+        return f"{who} is in charge of this project. It was heard {ago} ago."
 
     def _hold(self, note: Note, *, command: str = "", force: bool = False) -> int:
         stamp = next_stamp(self.memory, self.agent, self.now, new_term=not self.holds)

@@ -143,7 +143,7 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
     if not _allowed(plan):
         return "It was in plan mode, so no successor that can edit is launched. `marvin-watch hand-over` starts one."
     if is_handed(plan.evidence):
-        return "The lease is being freed for a successor." if state is State.IDLE else None
+        return "The task is being handed to a successor." if state is State.IDLE else None
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
     if state is State.RELEASED and plan.policy_state.run and plan.policy_state.run.let_go:

@@ -140,7 +140,7 @@ class Watch(_Table):
     )
     signs_of_life: Signs = Field(
         default=_RULES.signs_of_life,
-        description="In a Ferryman fleet, the records that show the agent in charge alive, besides its brief and "
+        description="In a fleet of agents, the records that show the agent in charge alive, besides its brief and "
         "heartbeats.",
     )
     sync_delay: Duration = Field(
@@ -408,12 +408,12 @@ class Settings(_Table):
     agent: Name | None = Field(
         default=None,
         examples=["laptop"],
-        description="The name this machine signs with. By default Ferryman's only key here, or the host name.",
+        description="The name this machine signs with. By default the host name, or a fleet's only key here.",
     )
     channel: Folder | None = Field(
         default=None,
         examples=["~/Sync/my-fleet"],
-        description="The shared folder. By default Ferryman's, or `.marvin-watch/channel`.",
+        description="The shared folder. By default `.marvin-watch/channel`, or a fleet's own.",
     )
     watch: Watch = Watch()
     alerts: Alerts = Alerts()

@@ -10,8 +10,8 @@ from marvin_watch.base.times import format_duration
 _OPENING = """\
 # You are the successor
 
-You are now the orchestrator of {project}, signing as {agent}. The last one stopped, and what it knew is \
-below. You are already in charge, so do not run `take`. Nobody is watching: carry the work on to its end.{rights}
+You are now in charge of {project}, signing as {agent}. The last agent stopped, and what it knew is \
+below. Do not run `take`. Nobody is watching: carry the work on to its end.{rights}
 
 1. **First, within {patience}, confirm** with `marvin-watch beat`. Otherwise you are stopped and replaced.
 2. Keep the brief as you work, because you may die without warning. The flags of `marvin-watch brief` are \

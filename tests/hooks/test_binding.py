@@ -86,7 +86,7 @@ def test_a_second_terminal_is_told_and_needs_force(session, holder):
 
     second.run("marvin-watch take --force")
     assert second.is_bound
-    assert "Another run of alpha holds Marvin" in context(first.hook("UserPromptSubmit"))
+    assert "Another run of alpha is in charge" in context(first.hook("UserPromptSubmit"))
     assert refusal(first.before("marvin-watch brief --next x"))
 
 

@@ -96,14 +96,14 @@ def test_the_automatic_resume_of_a_replaced_run_is_blocked_only_while_someone_el
     agent, successor = holder(), Ferry(site.channel, "desktop")
     agent.hook("StopFailure-rate_limit")
     successor.take()
-    assert "desktop holds Marvin now" in refusal(agent.hook("UserPromptSubmit-auto-resume"))
+    assert "desktop is in charge now" in refusal(agent.hook("UserPromptSubmit-auto-resume"))
 
     successor.release()
     assert not refusal(agent.hook("UserPromptSubmit"))
     assert lease(site).agent == "desktop"
 
     answer = agent.hook("UserPromptSubmit-auto-resume")
-    assert "you hold Marvin again" in context(answer) and "Ship the importer" in context(answer)
+    assert "you are in charge again" in context(answer) and "Ship the importer" in context(answer)
     assert (lease(site).agent, lease(site).released) == ("alpha", False)
     assert agent.before("ferry order t-1") == {}
 

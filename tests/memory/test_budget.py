@@ -35,7 +35,7 @@ def test_anything_fits_in_order_and_every_cut_is_marked(parts, budget):
 
 def test_as_the_budget_shrinks_the_constraints_go_last():
     survey = MAIN.survey()
-    order = ["Records that do not", "## Another page", "## Roster", "t-05-awaiting", "Review t-05.", "CSV only"]
+    order = ["Records that do not", "## An older brief", "## Roster", "t-05-awaiting", "Review t-05.", "CSV only"]
     order += ["do not issue orders", "No schema changes.\n> Ask before spending more than 20 €."]
     seen = set()
     for budget in range(FEWEST_CHARS, 6000, 20):
@@ -70,7 +70,7 @@ def test_the_longest_section_is_cut_before_the_others(shop):
 def test_constraints_that_can_never_fit_leave_the_objective_and_the_lease(shop):
     shop.brief("alpha", objective="Ship", constraints=lines("rule", 5000))
     text = shop.handoff()
-    assert "> Ship" in text and "alpha holds Marvin" in text and "> rule 1500\n" in text and "> rule 4999" not in text
+    assert "> Ship" in text and "alpha is in charge" in text and "> rule 1500\n" in text and "> rule 4999" not in text
 
 
 @pytest.mark.parametrize("section", ["decided", "in_flight", "constraints", "next"])

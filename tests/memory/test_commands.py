@@ -97,7 +97,7 @@ def test_exit_3_says_who_holds_marvin(site):
     Ferry(site.channel, "bravo").take()
     for words in (["take"], ["beat"], ["release"], ["brief", "--next", "Saved"]):
         message = site.run(*words, code=3).stderr
-        assert "bravo holds Marvin" in message
+        assert "bravo is in charge" in message
     assert "Stop issuing orders" in message and page(site)["next"] == "Saved"
     assert not (site.channel / "marvin/holding.alpha.json").exists()
     assert "You hold Marvin as alpha" in site.run("take", "--force", "--note", "Mine").stdout

@@ -44,9 +44,12 @@ def test_the_vector_channels_handoff_is_in_a_successors_order():
         "Next",
         "If a decision is missing",
         "Author",
-        "Lease",
-        *(f"{name}, carried over from the page by alpha, 2h 9m ago" for name in ("Constraints", "Decided", "Rejected")),
-        "Another page, by alpha, 2h 9m ago",
+        "Who is in charge",
+        *(
+            f"{name}, carried over from the brief by alpha, 2h 9m ago"
+            for name in ("Constraints", "Decided", "Rejected")
+        ),
+        "An older brief, by alpha, 2h 9m ago",
         "Withheld",
         "Roster",
         "Work in flight, read from the channel",
@@ -55,9 +58,9 @@ def test_the_vector_channels_handoff_is_in_a_successors_order():
         "Records that do not count",
         "Waiting on the human",
     ]
-    assert "bravo holds Marvin and was heard 7m 59s ago" in found["Lease"]
-    assert "請確認日期格式" in found["Another page, by alpha, 2h 9m ago"]
-    assert "Another page (by alpha) names something" in found["Waiting on the human"]
+    assert "bravo is in charge and was heard 7m 59s ago" in found["Who is in charge"]
+    assert "請確認日期格式" in found["An older brief, by alpha, 2h 9m ago"]
+    assert "An older brief (by alpha) names something" in found["Waiting on the human"]
     work = found["Work in flight, read from the channel"]
     assert "24 tasks, 20 unfinished" in work and work.index("t-05") < work.index("t-09") < work.index("t-06")
 
@@ -152,7 +155,7 @@ def reused(tmp_path_factory):
 
 
 PIECES = ["\n", "\r", "\u2028", "\x85", "\x0c", "\x1b[2J", "\x9b", "\u202e", " ", "> ", "- ", "1. ", "word"]
-MARKUP = ["## Lease", "# x", "===", "---", "```", "<h2>"]
+MARKUP = ["## Who is in charge", "# x", "===", "---", "```", "<h2>"]
 
 
 @settings(max_examples=30)

@@ -40,7 +40,7 @@ def test_the_lease_is_free_when_the_holder_has_been_quiet_and_not_before(shop, w
     word(shop)
     shop.now += silence - 3 * SECOND
     for write in (shop.take, shop.beat):
-        with pytest.raises(Refused, match="alpha holds Marvin"):
+        with pytest.raises(Refused, match="alpha is in charge"):
             write("bravo")
     shop.take("bravo")
     assert (shop.lease.agent, shop.lease.start) == ("bravo", shop.now)
@@ -58,7 +58,7 @@ def test_a_replaced_holder_saves_its_page_and_leaves_the_lease_alone(shop):
     shop.brief("alpha", objective="Ship")
     shop.take("bravo", force=True)
     holdings = shop.memory().holdings
-    with pytest.raises(Refused, match=r"bravo holds Marvin.*Stop issuing orders"):
+    with pytest.raises(Refused, match=r"bravo is in charge.*Stop issuing orders"):
         shop.brief("alpha", decided="One last thing")
     with pytest.raises(Refused, match="Only it can"):
         shop.release("alpha")

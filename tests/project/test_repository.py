@@ -38,7 +38,7 @@ def test_a_sibling_worktree_goes_by_the_main_checkouts_set_up(tmp_path):
     payload = {"hook_event_name": "SessionStart", "source": "startup", "session_id": "s", "cwd": str(tree / "shop")}
     outside = Site(tmp_path / "elsewhere", init=False)
     site.run("-C", tree / "shop", "release")
-    assert "nobody holds Marvin" in outside.run("hook", stdin=json.dumps(payload), PATH="").stdout
+    assert "no agent is in charge" in outside.run("hook", stdin=json.dumps(payload), PATH="").stdout
 
 
 def test_a_folder_cannot_make_itself_a_worktree(site, tmp_path):

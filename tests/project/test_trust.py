@@ -9,7 +9,7 @@ from tests.support.site import Site
 def test_a_newcomer_counts_as_alive_at_once_but_is_not_quoted_until_trusted(site):
     newcomer = Ferry(site.channel, "newcomer")
     newcomer.brief(objective="Their words")
-    assert "newcomer holds Marvin" in site.run("take", code=3).stderr
+    assert "newcomer is in charge" in site.run("take", code=3).stderr
     site.run("init")
     assert "Their words" not in site.run("resume").stdout
     assert f"{fingerprint(newcomer.signer.public_key)}  not trusted" in site.run("trust").stdout

@@ -65,7 +65,7 @@ def test_the_holders_whole_side_goes_away_and_comes_back(fleet):
     alpha.watcher.wait("state", holder="bravo")
 
     refusal = alpha.run("brief", "--next", "Carry on as before", code=3).stderr
-    assert "bravo holds Marvin" in refusal and "Stop issuing orders" in refusal
+    assert "bravo is in charge" in refusal and "Stop issuing orders" in refusal
     assert "alpha" in fleet.phone.wait("two agents")["message"]
     fleet.agree(bravo)
     assert fleet.started_on() == ["bravo"]
@@ -125,7 +125,7 @@ def test_with_when_alone_a_split_leaves_two_orchestrators_until_it_heals(fleet):
     charlie.syncthing.reconnect()
 
     holder.process.wait(PATIENCE)
-    assert "charlie holds Marvin" in alpha.told() and "Stop issuing orders" in alpha.told()
+    assert "charlie is in charge" in alpha.told() and "Stop issuing orders" in alpha.told()
     assert [machine.json("status")["holder"] for machine in fleet.machines] == ["charlie"] * 3
     fleet.agree(charlie)
     fleet.dealt_with("contested")

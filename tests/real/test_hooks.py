@@ -99,7 +99,7 @@ def test_a_run_binds_beats_is_nudged_and_its_end_is_recorded(cli, hooked, site):
     ended = headless(it, site)
 
     assert ended.returncode == 0, ended.stderr
-    assert it.model.heard("nobody holds Marvin")
+    assert it.model.heard("no agent is in charge")
     taken, later = (json.loads((site.root / name).read_text()) for name in ("taken", "later"))
     assert later["taken_at"] == taken["taken_at"] and later["touched_at"] > taken["touched_at"]
     assert it.model.heard("without updating the brief")
@@ -134,7 +134,7 @@ def test_a_replaced_run_is_told_and_its_orders_are_stopped(cli, hooked, site):
 
     headless(it, site)
 
-    assert it.model.heard("you were replaced as the orchestrator. bravo holds Marvin now")
+    assert it.model.heard("you were replaced as the agent in charge. bravo is in charge now")
     assert (site.root / "orders").read_text() == "order one\norder three\n"
     assert (site.root / "other-work").exists()
 
@@ -186,7 +186,7 @@ def test_a_limit_in_a_terminal_is_recorded_and_the_next_prompt_takes_the_lease_a
 
         screen.turn("Carry on")
 
-        assert it.model.heard("you hold Marvin again")
+        assert it.model.heard("you are in charge again")
         assert not lease(site).released
 
 
@@ -208,7 +208,7 @@ def test_codex_terminals_that_share_a_server_are_not_mistaken_for_each_other(hoo
             second.enter("/clear")
             second.turn("Something else")
 
-        assert it.model.heard("another session holds Marvin") and not it.model.heard(OBJECTIVE)
+        assert it.model.heard("another session is in charge") and not it.model.heard(OBJECTIVE)
         assert load_terms(site.project.home) == runs
 
 

@@ -38,7 +38,7 @@ GROUPS = {
         "done": ("Say that the work is finished, and step down.", 'done --summary "Shipped"'),
         "release": ("Step down, so that another agent can take over at once.", 'release --note "done for today"'),
         "list": ("List the briefs that agents have written.", "list --channel ~/Sync/my-fleet"),
-        "hook": ("Report a step of the session. The agent's program calls this.", "hook < payload.json"),
+        "hook": ("Report a step of the session. The agent CLI calls this.", "hook < payload.json"),
     },
     "Commands for setting up": {
         "demo": ("See a stand-in agent die, and a successor finish its work.", "demo"),
@@ -47,7 +47,7 @@ GROUPS = {
         "test-alert": ("Send a test alert to every address that alerts go to.", "test-alert"),
         "watch": ("Run the watcher, which sends alerts and starts successors.", "watch ~/shop ~/blog"),
         "service": ("Keep the watcher running as a service, or remove the service.", "service install --print"),
-        "hooks": ("Have an agent's program report to marvin-watch, or undo that.", "hooks install claude"),
+        "hooks": ("Have an agent CLI report to marvin-watch, or undo that.", "hooks install claude"),
         "trust": ("List the known agents and machines, or trust a new one.", "trust desktop"),
         "completion": ("Print a script with which your shell completes these commands.", "completion bash"),
     },

@@ -1,4 +1,4 @@
-"""A hook is a command that an agent's program runs at each step of a session.
+"""A hook is a command that an agent CLI runs at each step of a session.
 With ours in its settings, its work shows that it is alive, your prompts are
 kept for a successor, and its death is known at once.
 """
@@ -16,7 +16,7 @@ from marvin_watch.project.locate import find_project
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("action", choices=["install", "uninstall"], help="add the hooks, or remove them")
     known = ", ".join(install.CLIS)
-    parser.add_argument("cli", type=str.lower, help=f"the agent's program: {known}, or one that a package adds")
+    parser.add_argument("cli", metavar="CLI", type=str.lower, help=f"{known}, or one that a package adds")
     parser.add_argument("--user", action="store_true", help="use its settings in your home folder, for every project")
     parser.add_argument("--print", action="store_true", help="show what `install` would add, and change nothing")
 

@@ -15,6 +15,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--for",
         dest="duration",
+        metavar="DURATION",
         type=options.duration,
         default=controls.DEFAULT_PAUSE,
         help="how long, such as 30m or 2h (default %(default)s)",

@@ -1,5 +1,4 @@
-"""Only one agent is in charge of a project at a time. Messages call that holding
-Marvin, which is the name of the project's memory. If another agent is in
+"""Only one agent is in charge of a project at a time. If another agent is in
 charge and alive, this exits 3.
 """
 
