@@ -53,7 +53,7 @@ soak: $(VENV)/.dev
 # What is made from the code. Tests fail when one of these is out of date.
 generated: $(VENV)/.dev
 	$(BIN)/python -m tests.support.generated
-	$(BIN)/python -m marvin_watch.service.samples deploy
+	$(BIN)/python -m marvin_watch.setup.samples deploy
 
 docs/demo.svg: $(VENV)/.product
 	$(BIN)/python -m tests.support.demo_picture $@

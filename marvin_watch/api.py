@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 from marvin_watch.base.errors import MarvinError, UsageError, describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND, parse_duration
-from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.ferryman.marvin_records import SECTIONS
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending, Facts, How, ending_of
 from marvin_watch.memory.handover import handover_of, note_forced
@@ -27,18 +27,18 @@ from marvin_watch.project.home import FORMAT_VERSION, Home
 from marvin_watch.project.locate import Project, all_roots, bare_channel, home_at, open_project, project_root
 
 if TYPE_CHECKING:
-    from marvin_watch.channel.fleet import Progress
-    from marvin_watch.doctor.rehearsal import Rehearsal
+    from marvin_watch.ferryman.fleet import Progress
     from marvin_watch.memory.survey import Survey
+    from marvin_watch.report.history import Timeline
+    from marvin_watch.report.status import Reporter
+    from marvin_watch.report.status import Status as Look
     from marvin_watch.results import History, Log, Report, Status
-    from marvin_watch.state.halting import Stopped
-    from marvin_watch.state.history import Timeline
-    from marvin_watch.state.queueing import HandedOver, Queue
-    from marvin_watch.state.status import Reporter
-    from marvin_watch.state.status import Status as Look
-    from marvin_watch.state.telling import Said, Told
-    from marvin_watch.state.undoing import Changed, Undo
-    from marvin_watch.successors.reading import Entry, LogPage
+    from marvin_watch.setup.doctor.rehearsal import Rehearsal
+    from marvin_watch.steering.queue import HandedOver, Queue
+    from marvin_watch.steering.stop import Stopped
+    from marvin_watch.steering.tell import Said, Told
+    from marvin_watch.steering.undo import Changed, Undo
+    from marvin_watch.successors.logs import Entry, LogPage
     from marvin_watch.watcher.background import Watching
 
 Duration = timedelta | float | str  # A number is seconds, and text is as in the config: "1h30m".
@@ -112,8 +112,8 @@ class Marvin:
         check: Sequence[str] = (),
     ) -> tuple[str, ...]:
         """Asks nothing and sends nothing. Returns what it did, in sentences."""
-        from marvin_watch.init.plan import Plan, root_for
-        from marvin_watch.init.wishes import Wishes
+        from marvin_watch.setup.init import Plan, root_for
+        from marvin_watch.setup.wishes import Wishes
         from marvin_watch.system.files import real_path
 
         if any(isinstance(each, str) for each in (notify, successors, pass_env, check)):
@@ -136,8 +136,8 @@ class Marvin:
         hooks: bool = False,
     ) -> tuple[str, ...]:
         """As `init`, for the defaults of all the user's projects."""
-        from marvin_watch.init.plan import UserPlan
-        from marvin_watch.init.wishes import Wishes
+        from marvin_watch.setup.init import UserPlan
+        from marvin_watch.setup.wishes import Wishes
 
         if any(isinstance(each, str) for each in (notify, successors, pass_env)):
             raise UsageError("notify, successors and pass_env: give a list, not one text.")
@@ -145,7 +145,7 @@ class Marvin:
 
     def start_watcher(self) -> "Watching":
         """One that outlives this process, if none runs. From now on `run` and the hooks keep one there."""
-        from marvin_watch.service.installation import want_watcher
+        from marvin_watch.setup.installation import want_watcher
         from marvin_watch.watcher.background import start_watcher
 
         project = self._signing()[0]
@@ -155,7 +155,7 @@ class Marvin:
 
     def stop_watcher(self) -> bool:
         """For good. False if none was running."""
-        from marvin_watch.service.installation import is_installed
+        from marvin_watch.setup.installation import is_installed
         from marvin_watch.watcher.background import stop_watcher
 
         project = self._signing()[0]
@@ -268,7 +268,7 @@ class Marvin:
 
     def logs(self, run: str | None = None, last: int | None = None) -> "Log":
         from marvin_watch.results import Log
-        from marvin_watch.successors.reading import ENTRIES_SHOWN, open_log
+        from marvin_watch.successors.logs import ENTRIES_SHOWN, open_log
 
         if last is not None and (not isinstance(last, int) or last < 1):
             raise UsageError("last: a whole number, 1 or more.")
@@ -278,14 +278,14 @@ class Marvin:
     def log_page(
         self, run: str | None = None, most: int = 500, start: int | None = None, before: int | None = None
     ) -> "LogPage":
-        from marvin_watch.successors.reading import open_log
+        from marvin_watch.successors.logs import open_log
 
         if not isinstance(most, int) or most < 1:
             raise UsageError("most: a whole number, 1 or more.")
         return open_log(self._find().home, run and _checked("run", _text, run))[1].page(most, start, before)
 
     def follow_logs(self, run: str | None = None) -> "Iterator[Entry]":
-        from marvin_watch.successors.reading import open_log
+        from marvin_watch.successors.logs import open_log
 
         return open_log(self._find().home, run and _checked("run", _text, run))[1].follow()
 
@@ -301,13 +301,13 @@ class Marvin:
 
     def stop(self) -> "Stopped":
         """Returns once this machine's successor has ended."""
-        from marvin_watch.state import halting
+        from marvin_watch.steering import stop
 
-        return halting.stop(*self._signing())
+        return stop.stop(*self._signing())
 
     def take_back(self, command: Sequence[str] = (), force: bool = False) -> int:
         """Runs on this process's terminal, from its main thread. Returns the command's exit code."""
-        from marvin_watch.state.taking_back import take_back
+        from marvin_watch.steering.stop import take_back
 
         if isinstance(command, str):
             raise UsageError("command: give a list of words, not one text.")
@@ -315,53 +315,53 @@ class Marvin:
 
     def diff(self, run: str | None = None, stat: bool = False) -> str:
         """A patch. Bytes that are not UTF-8 come as they do in a file's name, so that none is lost."""
-        from marvin_watch.state import undoing
+        from marvin_watch.steering import undo
 
-        patch = undoing.diff(self._signing()[0], run and _checked("run", _text, run), stat=stat)
+        patch = undo.diff(self._signing()[0], run and _checked("run", _text, run), stat=stat)
         return patch.decode(errors="surrogateescape")
 
     def changes(self, *runs: str) -> "Changed":
         """The same as `diff`, file by file."""
-        from marvin_watch.state import undoing
+        from marvin_watch.steering import undo
 
-        return undoing.changed(self._signing()[0], [_checked("run", _text, run) for run in runs])
+        return undo.changed(self._signing()[0], [_checked("run", _text, run) for run in runs])
 
     def undo(self, run: str | None = None, confirm: "Callable[[Undo], bool]" = lambda undo: True) -> "Undo":
         """`confirm` is first shown what would change."""
-        from marvin_watch.state import undoing
+        from marvin_watch.steering import undo
 
-        return undoing.undo(*self._signing(), run and _checked("run", _text, run), confirm)
+        return undo.undo(*self._signing(), run and _checked("run", _text, run), confirm)
 
     def tell(self, text: str, wait: Duration = 0) -> "Told":
-        from marvin_watch.state import telling
+        from marvin_watch.steering import tell
 
         text, patience = _checked("text", _text, text), _nanoseconds("wait", wait)
-        return telling.tell(*self._signing(), text, patience, by_holder=bool(self._token))
+        return tell.tell(*self._signing(), text, patience, by_holder=bool(self._token))
 
     def told(self) -> "list[Said]":
-        from marvin_watch.state import telling
+        from marvin_watch.steering import tell
 
-        return telling.said(self._find())
+        return tell.said(self._find())
 
     def queue(self, text: str | None = None, drop: int | None = None) -> "Queue":
         """Adds a task or drops one, if asked to. Returns all of them."""
-        from marvin_watch.state import queueing
+        from marvin_watch.steering import queue
 
         if text is not None and drop is not None:
             raise UsageError("Either add a task or drop one, not both at once.")
         added = None
         if text is not None:
-            added = queueing.add(self._signing()[0], _checked("text", _text, text), by_holder=bool(self._token))
+            added = queue.add(self._signing()[0], _checked("text", _text, text), by_holder=bool(self._token))
         if drop is not None:
-            queueing.drop(self._signing()[0], drop, by_holder=bool(self._token))
+            queue.drop(self._signing()[0], drop, by_holder=bool(self._token))
         look = self._look()
-        return queueing.Queue(queueing.all_listed(look.evidence.tasks), look.queue_waits_for, added)
+        return queue.Queue(queue.all_listed(look.evidence.tasks), look.queue_waits_for, added)
 
     def hand_over(self) -> "HandedOver":
-        from marvin_watch.state import queueing
+        from marvin_watch.steering import queue
 
-        task = queueing.hand_over(*self._signing(), by_holder=bool(self._token))
-        return queueing.HandedOver(task, self._look().next_step)
+        task = queue.hand_over(*self._signing(), by_holder=bool(self._token))
+        return queue.HandedOver(task, self._look().next_step)
 
     def listen(self) -> str:
         """For the holder: what the human has said that no holder has heard, ready for a prompt."""
@@ -384,7 +384,7 @@ class Marvin:
 
     def rehearse(self, name: str | None = None) -> "tuple[Rehearsal, ...]":
         """Starts that successor, or each, on a scratch repository. This spends a little."""
-        from marvin_watch.doctor.rehearsal import rehearse
+        from marvin_watch.setup.doctor.rehearsal import rehearse
 
         return tuple(rehearse(self._signing()[0], name))
 
@@ -404,7 +404,7 @@ class Marvin:
         return survey_once(self._find(), time.time_ns(), progress)
 
     def _handoff(self, max_chars: int, progress: "Progress | None" = None, as_successor: bool = False) -> str:
-        from marvin_watch.handoff.budget import FEWEST_CHARS
+        from marvin_watch.handoff.fit import FEWEST_CHARS
         from marvin_watch.handoff.markdown import handoff
 
         if not isinstance(max_chars, int) or max_chars < FEWEST_CHARS:
@@ -414,24 +414,24 @@ class Marvin:
         return handoff(survey, max_chars, for_holder=holds, as_successor=as_successor)
 
     def _timeline(self, since: Duration | datetime) -> "tuple[str, Timeline]":
-        from marvin_watch.state import store
-        from marvin_watch.state.history import timeline
-        from marvin_watch.state.status import watched_until
+        from marvin_watch.report.history import timeline
+        from marvin_watch.report.status import watched_until
+        from marvin_watch.state import database
 
         if isinstance(since, datetime):
             since = time.time() - since.timestamp()
         span, project = _nanoseconds("since", since, positive_duration), self._find()
-        events, now = store.history(project.home.database, time.time_ns() - span), time.time_ns()
+        events, now = database.history(project.home.database, time.time_ns() - span), time.time_ns()
         return project.name, timeline(events, now - span, now, watched_until(project, now))
 
     def _report(self, since: Duration | datetime) -> dict[str, Any]:
-        from marvin_watch.state.report import report
+        from marvin_watch.report.morning import report
 
         # The status first: a run that ends between the two is then in the history.
         return report(self._look(), self._timeline(since)[1])
 
     def _look(self) -> "Look":
-        from marvin_watch.state.status import Broken, Reporter
+        from marvin_watch.report.status import Broken, Reporter
 
         self._reporter = self._reporter or Reporter("", self._find)
         if isinstance(look := self._reporter.look(), Broken):

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from marvin_watch.successors.reading import Entry
+from marvin_watch.successors.logs import Entry
 
 
 class _Result(BaseModel, frozen=True, extra="allow"):

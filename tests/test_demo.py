@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.demo import stage, story
+from marvin_watch.setup import demo
 from marvin_watch.system.process_tree import is_alive
 from tests.support.site import MARVIN_WATCH, Site, environment
 
@@ -29,7 +29,7 @@ def test_the_demo_shows_every_step_whatever_the_users_set_up_and_leaves_nothing_
     }
     shown = site.run("demo", TMPDIR=str(site.root), COLUMNS="100", **theirs).stdout
     for step in (
-        *("stand-ins", "Claude Code on laptop is gone", f"> {story.CHOICE}", '"export.py" (untracked'),
+        *("stand-ins", "Claude Code on laptop is gone", f"> {demo.CHOICE}", '"export.py" (untracked'),
         *("Not done", "must be a header", "The check passed.", "Trying this out"),
         *("towel;42,00", "all clear", "The work is finished.", "1 commit"),
     ):
@@ -51,14 +51,14 @@ def test_after_ctrl_c_it_leaves_nothing_behind_either(tmp_path):
 
 
 def test_it_fails_if_the_handoff_lacks_the_humans_words(monkeypatch):
-    monkeypatch.setattr(story, "_CONFIG", story._CONFIG + "\n[handoff]\nsession = false\n")
+    monkeypatch.setattr(demo, "_CONFIG", demo._CONFIG + "\n[handoff]\nsession = false\n")
     with pytest.raises(MarvinError, match="does not say how to separate the columns"):
-        story.play()
+        demo.play()
 
 
 def test_it_fails_if_a_step_does_not_happen(monkeypatch):
-    monkeypatch.setattr(stage, "_SECONDS_FOR_A_STEP", 0.1)
-    with stage.Stage() as empty, pytest.raises(MarvinError, match="the alert did not happen"):
+    monkeypatch.setattr(demo, "_SECONDS_FOR_A_STEP", 0.1)
+    with demo.Stage() as empty, pytest.raises(MarvinError, match="the alert did not happen"):
         empty.hear("phone", "gone", "the alert")
 
 

@@ -6,8 +6,8 @@ import marvin_watch
 
 # Imports point down this list.
 LAYERS = """
-    cli web demo init doctor service watcher state alerts successors hooks
-    handoff snapshots policy memory arbiter project agents channel system base
+    cli web setup watcher report steering state alerts successors hooks
+    handoff snapshots policy memory arbiter project agents ferryman system base
 """
 SOURCE = Path(marvin_watch.__file__).parent
 

@@ -7,8 +7,7 @@ from marvin_watch.base.secrets import masked_widely
 from marvin_watch.base.text import one_line, plain
 from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.memory.survey import Survey
-from marvin_watch.policy.alerts import Kind
-from marvin_watch.policy.state import Alert, Audience, Priority
+from marvin_watch.policy.state import Alert, Audience, Kind, Priority
 
 # Within Pushover's 1,024 characters. For ntfy, Apprise sends a file in place of the message once title and body
 # pass 8,000 bytes as JSON, whose escapes take up to three times the bytes of the text.

@@ -4,14 +4,21 @@ No two clocks are compared. A claim says for how long it is good. Its writer cou
 reader from when it first saw it, so the writer's time is always the first to run out.
 """
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from marvin_watch.arbiter.permit import Permit
+from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.strict_json import compact
-from marvin_watch.channel.timestamps import Instant
+from marvin_watch.ferryman.codec import compact
+from marvin_watch.ferryman.timestamps import Instant
+from marvin_watch.project import home
 from marvin_watch.project.config import LeaseRules
+from marvin_watch.project.home import Home
+from marvin_watch.system.files import locked
 
 VERSION = 1
 EMPTY = "empty"  # Stands for the version of a store that holds nothing.
@@ -231,3 +238,39 @@ def opening(known: Known, uptime: int, now: int, good_for: int, agent: str, writ
         good_for_ns=good_for,
         earlier_for_ns=max(known.successors_until - uptime, 0),
     )
+
+
+# What this machine knows of the arbiter, on disk. The watcher and the commands share it.
+
+
+def load_known(where: Home) -> Known:
+    """With the file lost or damaged this is a new machine, which waits for its own last term as for another's."""
+    with suppress(MarvinError):
+        return home.load(where.arbiter, _known_from, remedy="") or Known()
+    return Known()
+
+
+def update_known(where: Home, change: Callable[[Known], Known]) -> Known:
+    """The lock is its own, because the home's may be held by a command that waits for the network."""
+    where.create()
+    with locked(where.arbiter_lock):
+        before = load_known(where)
+        known = change(before if before.machine else Known(os.urandom(8).hex()))
+        if known != before:
+            home.save(where.arbiter, known._asdict())
+            if where.owner and where.owner.left_runs:  # An older release's keeper reads its permit there.
+                home.save(where.former(where.arbiter), known._asdict())
+        return known
+
+
+def _known_from(document: dict[str, Any]) -> Known:
+    known = Known(**document)._replace(
+        claim=Claim(*document["claim"]),
+        permit=Permit(*document["permit"]),
+        plea=document["plea"] and Plea(*document["plea"]),
+        promises=tuple(Promise(Plea(*plea), int(until)) for plea, until in document["promises"]),
+    )
+    for found, empty in ((known[:-2], Known()), (known.claim[:-2], Claim(standing="")), (known.permit, Permit())):
+        if any(type(value) is not type(default) for value, default in zip(found, empty, strict=False)):
+            raise TypeError
+    return known

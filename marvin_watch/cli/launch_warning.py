@@ -55,7 +55,7 @@ def warn_of_launch(folder: str | None) -> None:
 def _what_follows(project: Project) -> str | None:
     if not is_watched(project.home):
         return None
-    from marvin_watch.state.status import Reporter, Status  # Too slow to load before the command.
+    from marvin_watch.report.status import Reporter, Status  # Too slow to load before the command.
 
     status = Reporter(project.name, lambda: project).look()
     if not isinstance(status, Status):

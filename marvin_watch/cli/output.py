@@ -12,7 +12,7 @@ from marvin_watch.base.text import plain
 
 if TYPE_CHECKING:  # Heartbeats print too.
     from marvin_watch.api import Marvin
-    from marvin_watch.channel.fleet import Progress
+    from marvin_watch.ferryman.fleet import Progress
 
 _PATIENCE = 0.5
 

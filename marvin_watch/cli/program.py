@@ -146,18 +146,19 @@ def build_parser(
     )
     for name in [only] if only else commands.COMMANDS:
         summary, example = commands.COMMANDS[name]
-        module = commands.load(name) if only or whole else None
+        loaded = commands.load(name) if only or whole else None
+        body = (loaded and loaded.run.__doc__) or ""
         command = choices.add_parser(
             name,
             help=summary,
-            description=f"{summary}\n\n{(module and module.__doc__) or ''}".strip(),
+            description="\n".join([summary, "", *(line.removeprefix("    ") for line in body.splitlines())]).strip(),
             epilog=f"example:\n  marvin-watch {example}",
             formatter_class=formatter,
             allow_abbrev=False,
         )
         _add_folder(command, argparse.SUPPRESS)
-        if module:
-            module.arguments(command)
+        if loaded:
+            loaded.arguments(command)
     return parser
 
 

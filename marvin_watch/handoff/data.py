@@ -3,11 +3,10 @@
 from typing import Any
 
 from marvin_watch.base.secrets import masked_data
-from marvin_watch.channel.names import shown
-from marvin_watch.channel.timestamps import render
-from marvin_watch.handoff import work
-from marvin_watch.handoff.findings import gather
-from marvin_watch.handoff.sharing import tree_data
+from marvin_watch.ferryman.names import shown
+from marvin_watch.ferryman.timestamps import render
+from marvin_watch.handoff import fleet
+from marvin_watch.handoff.findings import gather, tree_data
 from marvin_watch.memory.pages import Memory, Page
 from marvin_watch.memory.session_notes import Notes, Prompt
 from marvin_watch.memory.survey import Survey
@@ -38,7 +37,7 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
                 "verified": task.verified,
             }
             | _unless_withheld("title", task.text)
-            for name, (state, task) in work.states(survey).items()
+            for name, (state, task) in fleet.states(survey).items()
         ],
         "questions": [
             {"asked_by": question.acts[0].actor, "asked_at": render(question.created_at)}

@@ -1,27 +1,221 @@
 """What a handoff holds besides the channel's records: gathering it, and keeping it as work happens."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from marvin_watch.agents.events import Event
+from marvin_watch.base import shapes
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.channel.signatures import Keyring
-from marvin_watch.handoff import belonging, noting, sharing
-from marvin_watch.handoff.sharing import Shared
-from marvin_watch.handoff.worktree import Start, Tree, begin_look, checkout_used
+from marvin_watch.base.secrets import masked_data
+from marvin_watch.base.shapes import rebuilt
+from marvin_watch.base.times import SECOND
+from marvin_watch.ferryman import folder
+from marvin_watch.ferryman.codec import compact
+from marvin_watch.ferryman.names import fold
+from marvin_watch.ferryman.signatures import Keyring
+from marvin_watch.ferryman.timestamps import Instant
+from marvin_watch.handoff import noting
+from marvin_watch.handoff.worktree import Start, Tree, begin_look, checkout_used, start_of
 from marvin_watch.memory import messages
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_done
 from marvin_watch.memory.lease import Lease, term_name
-from marvin_watch.memory.session_notes import Notes, Source, change_notes, load_notes
+from marvin_watch.memory.messages import Message
+from marvin_watch.memory.own_records import FOLDER, read_records, write_record
+from marvin_watch.memory.session_notes import (
+    TELL,
+    Notes,
+    Prompt,
+    Source,
+    as_document,
+    change_notes,
+    in_order,
+    load_notes,
+    notes_from,
+)
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.task_store import has_fleet, read_tasks
-from marvin_watch.memory.tasks import Task, Tasks
+from marvin_watch.memory.tasks import Origin, Task, Tasks
 from marvin_watch.memory.terms import load_local_term
-from marvin_watch.project.home import NOWHERE
+from marvin_watch.project import home
+from marvin_watch.project.home import NOWHERE, Home
 from marvin_watch.project.locate import Project
+from marvin_watch.system.files import make_folder, remove_file
+
+_HOOKS_DELAY = 10 * SECOND  # A transcript dates a prompt before the hook that opens its task.
+
+_VERSION, _PREFIX = 1, "handoff."
+
+
+# What belongs to which task: its notes, its messages, and the working tree as it was when the task began.
+
+
+def is_the_humans(task: Task | None) -> bool:
+    """We saw the human give it. Any other is known only from a brief or a death, some time after it began."""
+    return task is not None and task.origin in (Origin.PROMPT, Origin.QUEUE, Origin.TELL)
+
+
+def given_objective(task: Task | None) -> Prompt | None:
+    """Of a task that no session began."""
+    if not task or task.is_done or task.origin not in (Origin.QUEUE, Origin.TELL):
+        return None
+    return Prompt(task.began, task.text)
+
+
+def for_current(notes: Notes, tasks: Tasks, where: Home, term_began: int) -> Notes:
+    """`notes` are those that were kept last, which may be another task's."""
+    task = tasks.current
+    if task is None or task.id == notes.task:
+        return notes
+    with suppress(MarvinError, OSError):
+        if shelved := home.load(_file(where, task.id, "notes"), notes_from, remedy=""):
+            return shelved
+    if objective := given_objective(task):
+        return Notes(objective, finished=task.began - 1, task=task.id)
+
+    source = notes.source._replace(read=0, heard=0) if notes.source.term_began == term_began else Source()
+    if not is_the_humans(task):
+        earlier = tasks.by_id(notes.task)
+        if earlier and not earlier.is_done:
+            notes = notes.after(min(earlier.since, task.began))._replace(source=source)
+        return notes._replace(task=task.id)
+    spoke = max((prompt.at for prompt in notes.words), default=0)
+    return Notes(
+        finished=max(notes.finished, min(spoke, task.began - 1)),
+        afresh=max(task.began - _HOOKS_DELAY, 0) if task.text else 0,  # A resumed session has older prompts.
+        source=source if source.session == task.session else Source(),
+        task=task.id,
+    )
+
+
+def messages_of(id: int, tasks: Tasks, said: Sequence[Message]) -> list[Message]:
+    task = tasks.by_id(id)
+    if task is None or not is_the_humans(task):
+        return list(said)
+    others = {message for each in tasks.all if each.id != id for message in each.messages}
+    return [each for each in said if each.id in task.messages or (each.at >= task.began and each.id not in others)]
+
+
+def with_messages(notes: Notes, said: Sequence[Message]) -> Notes:
+    asked = {remark.at: remark.text for remark in notes.told}
+    known = {prompt.at for prompt in notes.prompts if prompt.kind == TELL}
+    told = [Prompt(each.at, each.text, TELL, asked.get(each.at, "")) for each in said if each.at not in known]
+    # The one that began the task is its objective.
+    told = [each for each in told if not notes.objective or each.text != notes.objective.text]
+    return notes._replace(prompts=tuple(in_order((*notes.prompts, *told))))
+
+
+def shelve(notes: Notes, where: Home) -> None:
+    """Until their task is taken up again."""
+    make_folder(where.of_tasks)
+    home.save(_file(where, notes.task, "notes"), as_document(notes))
+
+
+def tidy(where: Home, tasks: Tasks, in_use: int, *, keep_notes: bool) -> None:
+    """Nothing stays of a task that is done or dropped. `in_use` is the task whose notes are not on the shelf."""
+    ids = [task.id for task in tasks.all if not task.is_done]
+    wanted = {_file(where, id, "tree") for id in (0, *ids)}
+    wanted |= {_file(where, id, "notes") for id in ids if keep_notes and id != in_use}
+    for file in set(where.of_tasks.glob("*.json")) - wanted:
+        remove_file(file)
+
+
+def saved_start(where: Home, task: int, folder: Path, began: int) -> Start | None:
+    def build(document: dict[str, Any]) -> Start:
+        return rebuilt(Start, document, marks=dict(document["marks"]))
+
+    for id in (task, 0):  # A task that began with a brief was worked on before it had an id.
+        with suppress(MarvinError, OSError):
+            start = home.load(_file(where, id, "tree"), build, remedy="")
+            if start and (start.at, start.folder) == (began, str(folder)):
+                return start
+    return None
+
+
+def note_start(project: Project, task: int, folder: Path, began: int) -> None:
+    """Once for each task. The hook of its first prompt gets here before the agent has changed anything."""
+    if not saved_start(project.home, task, folder, began):
+        start = start_of(folder, began, [project.channel])
+        # This may be the slower of two looks, which has seen the agent's first edits.
+        if start.is_whole or not saved_start(project.home, task, folder, began):
+            make_folder(project.home.of_tasks)
+            home.save(_file(project.home, task, "tree"), start._asdict())
+
+
+def _file(where: Home, task: int, what: str) -> Path:
+    return where.of_tasks / f"{task}.{what}.json"
+
+
+# `share = true`: the session notes and the working tree as a signed record, for successors on other machines.
+
+
+class _Record(NamedTuple):
+    version: int
+    project: str
+    agent: str
+    at: Instant
+    term: str
+    notes: str  # JSON, as is `tree`: what they hold can grow without a change to what is signed.
+    tree: str
+    signed_by: str | None = None
+    signature: str | None = None
+
+    def signed_text(self) -> str:
+        return compact(["marvin-watch-handoff", *self[:-2]])
+
+    def author(self) -> str:
+        return self.agent
+
+    def path(self) -> str:
+        return _path(self.agent)
+
+
+class Shared(NamedTuple):
+    agent: str
+    at: int
+    term: str
+    notes: Notes
+    tree: Tree | None
+
+
+def read_shared(project: Project, keyring: Keyring) -> list[Shared]:
+    """What other machines share, if it verifies and they are trusted here."""
+    found, records = [], {}
+    with suppress(OSError):  # The handoff can do without them.
+        records = read_records(_Record, _PREFIX, project, keyring)
+    for name, (record, _) in records.items():
+        if keyring.trusts(name) and name != fold(project.agent) and record.version == _VERSION:
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                notes, tree = notes_from(json.loads(record.notes)), json.loads(record.tree)
+                found.append(Shared(name, record.at, record.term, notes, tree and rebuilt(Tree, tree)))
+    return found
+
+
+def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
+    """Writes only if there is news: Syncthing starves a file that keeps changing."""
+    notes = json.dumps(as_document(shared.notes._replace(source=Source(), todos_by="")))
+    tree = json.dumps(shared.tree and masked_data(tree_data(shared.tree)))
+    record = _Record(_VERSION, project.ferryman_id or "", shared.agent, shared.at, shared.term, notes, tree)
+    before, _ = read_records(_Record, _PREFIX, project, keyring).get(fold(shared.agent), (None, 0))
+    if not before or before._replace(at=record.at, signed_by=None, signature=None) != record:
+        write_record(record, project, keyring)
+
+
+def withdraw(project: Project) -> None:
+    if not folder.not_folders(project.channel / FOLDER, (project.channel / FOLDER).parent):
+        remove_file(project.channel / _path(project.agent))
+
+
+def tree_data(tree: Tree) -> dict[str, Any]:
+    data: dict[str, Any] = shapes.as_document(tree)
+    return data
+
+
+def _path(agent: str) -> str:
+    return f"{FOLDER}/{_PREFIX}{agent}.json"
 
 
 class Findings(NamedTuple):
@@ -45,17 +239,17 @@ def gather(survey: Survey) -> Findings:
     tasks = tasks_of(survey)
     looking = begin_look_at(project, lease, tasks)
     keyring = survey.membership.keyring
-    shared = sharing.read_shared(project, keyring)
+    shared = read_shared(project, keyring)
     notes = _current(_unfinished(load_notes(project.home), tasks, project, keyring, lease), lease, shared, survey.now)
-    notes = belonging.for_current(notes, tasks, project.home, lease.start if lease else 0)
+    notes = for_current(notes, tasks, project.home, lease.start if lease else 0)
     terms = (handover.term, term_name(handover.previous_agent, handover.previous_began))
     trees = [each for each in shared if rules.git and each.term in terms]
-    said = belonging.messages_of(notes.task, tasks, messages.said(project, keyring, lease))
+    said = messages_of(notes.task, tasks, messages.said(project, keyring, lease))
     if rules.session:
         notes = noting.with_told(notes, [each.at for each in said])
     else:
-        notes = Notes(belonging.given_objective(tasks.current), source=notes.source)
-    return Findings(handover, belonging.with_messages(notes, said), looking(), trees, _undone(project, lease, notes))
+        notes = Notes(given_objective(tasks.current), source=notes.source)
+    return Findings(handover, with_messages(notes, said), looking(), trees, _undone(project, lease, notes))
 
 
 def tasks_of(survey: Survey) -> Tasks:
@@ -76,16 +270,16 @@ def begin_look_at(project: Project, lease: Lease | None, tasks: Tasks) -> Callab
     """At the working tree, as that term's handoff shows it."""
     if project.home is NOWHERE or not project.handoff.git:
         return lambda: None
-    notes = belonging.for_current(load_notes(project.home), tasks, project.home, lease.start if lease else 0)
+    notes = for_current(load_notes(project.home), tasks, project.home, lease.start if lease else 0)
     folder = checkout_used(project.root, Path(notes.source.folder))
     since, began = _work_began(project, lease, tasks.current, notes)
-    start = (belonging.saved_start(project.home, notes.task, folder, began) or Start(began)) if began else None
+    start = (saved_start(project.home, notes.task, folder, began) or Start(began)) if began else None
     return begin_look(folder, since if lease else None, [project.channel], start)
 
 
 def _work_began(project: Project, lease: Lease | None, task: Task | None, notes: Notes) -> tuple[int, int]:
     """Since when commits count, and since when changed files do."""
-    if task and belonging.is_the_humans(task) and (notes.objective or (task.text and task.began)):
+    if task and is_the_humans(task) and (notes.objective or (task.text and task.began)):
         began = notes.objective.at if notes.objective else task.began  # A task that we met in mid-turn has no date.
         return began, began
     since = max(handover_of(project.home, lease).work_began, notes.finished) if lease else 0
@@ -102,19 +296,19 @@ def keep_notes(
 ) -> Notes:
     """Bring the notes up to date. `source` is the holder's session, and `events` are what it has just done."""
     rules = project.handoff
-    shared = sharing.read_shared(project, keyring)
+    shared = read_shared(project, keyring)
     said, tasks = messages.said(project, keyring, lease), Tasks()
 
     def change(notes: Notes) -> Notes:
         nonlocal tasks
         tasks = _read_tasks(project, now)  # Under the lock, or an older view could bring back older notes.
-        belonging.tidy(project.home, tasks, notes.task, keep_notes=rules.session)
+        tidy(project.home, tasks, notes.task, keep_notes=rules.session)
         notes = _current(_unfinished(notes, tasks, project, keyring, lease), lease, shared, now)
-        own = belonging.messages_of(notes.task, tasks, said)
+        own = messages_of(notes.task, tasks, said)
         notes = noting.with_told(notes, [each.at for each in own])
-        if (current := belonging.for_current(notes, tasks, project.home, lease.start)).task != notes.task:
+        if (current := for_current(notes, tasks, project.home, lease.start)).task != notes.task:
             if rules.session and (left := tasks.by_id(notes.task)) and not left.is_done:
-                belonging.shelve(belonging.with_messages(notes, own), project.home)
+                shelve(with_messages(notes, own), project.home)
             notes = current
         if source:
             notes = noting.caught_up(_following(notes, source, handover_of(project.home, lease), tasks.current), now)
@@ -127,9 +321,9 @@ def keep_notes(
         )
 
     notes = change_notes(project.home, change)
-    if rules.git and (notes.source.term_began == lease.start or belonging.is_the_humans(tasks.open)):
+    if rules.git and (notes.source.term_began == lease.start or is_the_humans(tasks.open)):
         folder = checkout_used(project.root, Path(notes.source.folder))
-        belonging.note_start(project, notes.task, folder, _work_began(project, lease, tasks.current, notes)[1])
+        note_start(project, notes.task, folder, _work_began(project, lease, tasks.current, notes)[1])
     return notes
 
 
@@ -139,19 +333,17 @@ def _read_tasks(project: Project, now: int) -> Tasks:
 
 def share(project: Project, keyring: Keyring, lease: Lease, notes: Notes, now: int) -> None:
     if not project.handoff.share:
-        sharing.withdraw(project)
+        withdraw(project)
     elif load_local_term(project.home).term == lease.term:  # The work is on this machine.
         tree = begin_look_at(project, lease, _read_tasks(project, now))()
-        sharing.publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
+        publish(project, keyring, Shared(project.agent, now, lease.term, notes, tree))
 
 
 def _unfinished(notes: Notes, tasks: Tasks, project: Project, keyring: Keyring, lease: Lease | None) -> Notes:
     """Another task's `done` does not end one that was parked meanwhile."""
     task = tasks.by_id(notes.task)
     return (
-        notes
-        if task and belonging.is_the_humans(task) and not task.is_done
-        else without_finished(notes, project, keyring, lease)
+        notes if task and is_the_humans(task) and not task.is_done else without_finished(notes, project, keyring, lease)
     )
 
 
@@ -179,7 +371,7 @@ def _following(notes: Notes, source: Source, handover: Handover, task: Task | No
     # What a run prints is read only while no hook has named its transcript.
     if known.term_began > source.term_began or (same_term and source.is_output):
         return notes
-    if source.supervised and source.term_began < notes.finished and belonging.is_the_humans(task):
+    if source.supervised and source.term_began < notes.finished and is_the_humans(task):
         return notes  # The run of the task before.
     if same_term and (known.session, known.file) == (source.session, source.file):
         return notes._replace(source=known._replace(folder=source.folder or known.folder))
@@ -188,7 +380,7 @@ def _following(notes: Notes, source: Source, handover: Handover, task: Task | No
         and known.session != source.session
         and handover.previous_end == RELEASED
         and not source.supervised
-        and not belonging.is_the_humans(task)
+        and not is_the_humans(task)
     ):
         notes = notes.begun_afresh()
     if not same_term and known.session != source.session:  # Nobody in this session has seen them.

@@ -9,13 +9,12 @@ from contextlib import suppress
 from marvin_watch import agents
 from marvin_watch.agents.events import Event, Kind, is_session_id
 from marvin_watch.agents.feed import Feed, Line
-from marvin_watch.agents.interface import AgentCli
-from marvin_watch.agents.other import OTHER
+from marvin_watch.agents.interface import OTHER, AgentCli
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import both_ends, checksum, one_line, plain
 from marvin_watch.base.times import SECOND
-from marvin_watch.handoff.quoting import before_any_handoff
+from marvin_watch.handoff.fit import before_any_handoff
 from marvin_watch.memory.session_notes import (
     ANSWER,
     GOAL,

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from marvin_watch.base.errors import describe
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.discovery import BRIDGE
+from marvin_watch.ferryman.roster import BRIDGE
 from marvin_watch.project.home import HOME
 from marvin_watch.project.repository import main_checkout, top_of
 from marvin_watch.system.files import read_regular

@@ -18,8 +18,7 @@ from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
 from marvin_watch.hooks.gate import PROJECT, RUN, RUN_VARIABLE, USER
 from marvin_watch.system import native
-from marvin_watch.system.editing import rewrite
-from marvin_watch.system.files import read_regular, remove_file
+from marvin_watch.system.files import read_regular, remove_file, rewrite
 
 MAX_SETTINGS_BYTES = 4 * 2**20
 

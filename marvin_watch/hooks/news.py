@@ -13,9 +13,9 @@ from marvin_watch.agents.events import Kind
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.channel.names import shown
-from marvin_watch.channel.signatures import Keyring
-from marvin_watch.handoff.quoting import as_data, quoted
+from marvin_watch.ferryman.names import shown
+from marvin_watch.ferryman.signatures import Keyring
+from marvin_watch.handoff.fit import as_data, quoted
 from marvin_watch.hooks.binding import HookInput, Meanwhile
 from marvin_watch.hooks.lease_view import LeaseView, load_activity, read_lease_view, save_activity
 from marvin_watch.hooks.shell import edits

@@ -163,7 +163,7 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
     terms = load_terms(project.home)
     lease_view, death = read_lease_view(project, now), None
     if payload.moment in (HookEvent.FAILURE, HookEvent.END) and lease_view and terms.bound_to(payload.session):
-        from marvin_watch.agents.errors.transcript import death_of  # Its wordings are slow to load.
+        from marvin_watch.agents.feed import death_of  # Its wordings are slow to load.
 
         death = death_of(payload, now, lease_view.touched)
     hook_input = HookInput(
@@ -321,7 +321,7 @@ def _trouble(payload: Payload, message: str) -> dict[str, Any] | None:
 
 def _with_handoff(lead: str, dialect: HookDialect, project: Project, now: int) -> str:
     # Only here does a hook read the fleet.
-    from marvin_watch.handoff.budget import DEFAULT_CHARS
+    from marvin_watch.handoff.fit import DEFAULT_CHARS
     from marvin_watch.handoff.markdown import handoff
     from marvin_watch.memory.survey import survey_once
 

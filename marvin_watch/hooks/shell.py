@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from marvin_watch.agents.dialect import Payload
 from marvin_watch.base.errors import Refused
-from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.ferryman.marvin_records import SECTIONS
 from marvin_watch.hooks.fast import PROGRAMS
 
 _LONGEST_COMMAND = 200_000

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from marvin_watch import agents
 from marvin_watch.agents.dialect import dialect_of
-from marvin_watch.agents.errors.transcript import death_at_the_end
 from marvin_watch.agents.events import ASIDES, Kind
-from marvin_watch.agents.feed import recent_records, written_at
+from marvin_watch.agents.feed import death_at_the_end, recent_records, written_at
 from marvin_watch.base.death import LASTING, Cause, Death
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND

@@ -1,7 +1,7 @@
 """What hooks say to an agent. Besides the handoff, it holds nothing that another machine wrote but a short name."""
 
 from marvin_watch.base.times import format_duration
-from marvin_watch.channel.names import shown
+from marvin_watch.ferryman.names import shown
 from marvin_watch.hooks.lease_view import LeaseView
 
 FREE = (

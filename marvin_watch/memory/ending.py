@@ -3,8 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from marvin_watch.base.account import Account
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Account, Cause, Death
 from marvin_watch.memory.tasks import Task, Turn
 
 

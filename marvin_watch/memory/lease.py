@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from marvin_watch.base.death import Death
-from marvin_watch.channel import timestamps
-from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.ferryman import timestamps
+from marvin_watch.ferryman.marvin_records import Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.notes import Note

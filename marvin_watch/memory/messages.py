@@ -9,18 +9,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.channel import folder
-from marvin_watch.channel.codec import Names
-from marvin_watch.channel.signatures import Keyring
-from marvin_watch.channel.strict_json import compact
-from marvin_watch.channel.timestamps import Instant
+from marvin_watch.ferryman import folder
+from marvin_watch.ferryman.codec import Names, compact
+from marvin_watch.ferryman.signatures import Keyring
+from marvin_watch.ferryman.timestamps import Instant
 from marvin_watch.memory.handover import handover_of, last_done
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.own_records import FOLDER, MESSAGES, read_records, write_record
 from marvin_watch.memory.tasks import Origin, Tasks, TaskState, with_id
 from marvin_watch.project import home
-from marvin_watch.project.keys import local_keys, signer_for
 from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import local_keys, signer_for
 
 MAX_MESSAGE_BYTES = 4_000  # Quoted, it still fits what a hook may say.
 _VERSION, _KEPT, _RECEIPTS_KEPT = 1, 100, 1_000

@@ -8,11 +8,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from marvin_watch.base.account import account_in
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Cause, Death, account_in
 from marvin_watch.base.times import MINUTE, SECOND
-from marvin_watch.channel import timestamps
-from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.ferryman import timestamps
+from marvin_watch.ferryman.marvin_records import Brief, Holding
 from marvin_watch.memory.ending import Ending, How, died
 
 # Ferryman's own quiet window. A release is dated back by this much, whatever ours is.

@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
-from marvin_watch.channel import folder
-from marvin_watch.channel.names import fold
-from marvin_watch.channel.signatures import Keyring, Signed
-from marvin_watch.project.keys import signer_for
+from marvin_watch.ferryman import folder
+from marvin_watch.ferryman.names import fold
+from marvin_watch.ferryman.signatures import Keyring, Signed
 from marvin_watch.project.locate import Project
+from marvin_watch.project.trust import signer_for
 from marvin_watch.system import native
 
 FOLDER = "marvin/watch"

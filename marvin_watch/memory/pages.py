@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from marvin_watch.base.times import DAY, MINUTE
-from marvin_watch.channel import codec, folder
-from marvin_watch.channel.folder import Loaded, Problem
-from marvin_watch.channel.names import fold, shown
-from marvin_watch.channel.records.marvin import Brief, Holding
-from marvin_watch.channel.signatures import Keyring, Signature
+from marvin_watch.ferryman import codec, folder
+from marvin_watch.ferryman.folder import Loaded, Problem
+from marvin_watch.ferryman.marvin_records import Brief, Holding
+from marvin_watch.ferryman.names import fold, shown
+from marvin_watch.ferryman.signatures import Keyring, Signature
 from marvin_watch.memory import notes
 from marvin_watch.project.locate import Project
 from marvin_watch.system import native

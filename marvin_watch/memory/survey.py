@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.entries import Entry
-from marvin_watch.channel.fleet import Fleet, Progress
-from marvin_watch.channel.names import shown
-from marvin_watch.channel.summaries import Act
-from marvin_watch.memory.arrivals import load_arrivals
+from marvin_watch.ferryman.entries import Entry
+from marvin_watch.ferryman.fleet import Fleet, Progress
+from marvin_watch.ferryman.names import shown
+from marvin_watch.ferryman.summaries import Act
 from marvin_watch.memory.lease import current_lease
 from marvin_watch.memory.pages import Memory, read_memory
-from marvin_watch.memory.situation import Sighting, Situation, assess
+from marvin_watch.memory.situation import Sighting, Situation, assess, load_arrivals
 from marvin_watch.memory.task_store import has_fleet, load_tasks, page_of_task, tasks_in
 from marvin_watch.memory.tasks import Tasks
 from marvin_watch.memory.terms import load_local_term

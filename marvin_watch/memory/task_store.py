@@ -12,7 +12,7 @@ from typing import NamedTuple
 from marvin_watch.base.death import Cause
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import as_document, rebuilt
-from marvin_watch.channel.records.marvin import Brief
+from marvin_watch.ferryman.marvin_records import Brief
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import Lease, current_lease, leading_page
 from marvin_watch.memory.pages import Memory, Page, read_memory

@@ -10,7 +10,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from marvin_watch.base.account import Account, account_in
+from marvin_watch.base.death import Account, account_in
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import as_document, rebuilt
 from marvin_watch.memory import notes

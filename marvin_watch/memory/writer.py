@@ -10,8 +10,8 @@ from typing import Any
 from marvin_watch.base.errors import STOP, MarvinError, Refused
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import format_duration
-from marvin_watch.channel import folder
-from marvin_watch.channel.records.marvin import Brief, Holding
+from marvin_watch.ferryman import folder
+from marvin_watch.ferryman.marvin_records import Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.callers import load_caller, own_caller, save_caller
 from marvin_watch.memory.ending import Ending, How
@@ -40,9 +40,8 @@ from marvin_watch.memory.terms import (
 )
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
-from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
-from marvin_watch.project.trust import pin_new_names
+from marvin_watch.project.trust import pin_new_names, signer_for
 from marvin_watch.system.files import read_regular, write_atomic
 
 MAX_PAGE_CHARS = 100_000
@@ -117,7 +116,7 @@ class Writer:
         note = Note(excuse=confirm_within, starting=confirm_within > 0)
         stamp: int | None = next_stamp(self.memory, self.agent, self.now, new_term=True)
         if stamp and self.project.arbiter:
-            from marvin_watch.memory.asking import use_bid
+            from marvin_watch.memory.claiming import use_bid
 
             stamp = use_bid(self.project, self.agent, stamp, self.token or "")
         if stamp:
@@ -256,8 +255,7 @@ class Writer:
         permit = needed_permit(self.project)
         if permit is None or (self.holds and self.now < permit.ends_for(self.term)):
             return None
-        from marvin_watch.memory.asking import win
-        from marvin_watch.memory.claiming import Request
+        from marvin_watch.memory.claiming import Request, win
 
         request = Request(
             self.agent, self.lease, self.holds, stamp, command, force, bool(self.token) and is_supervised()
@@ -268,7 +266,7 @@ class Writer:
     def _is_superseded(self) -> bool:
         if not self.project.arbiter:
             return False
-        from marvin_watch.arbiter.known import load_known
+        from marvin_watch.arbiter.claims import load_known
 
         return load_known(self.project.home).is_anothers
 

@@ -7,8 +7,7 @@ that only if nobody has changed it meanwhile, so what a plan sets aside for a ru
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from marvin_watch.base.account import Account, account_in
-from marvin_watch.base.death import Cause
+from marvin_watch.base.death import Account, Cause, account_in
 from marvin_watch.base.times import DAY
 from marvin_watch.base.usage import Spent
 

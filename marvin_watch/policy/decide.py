@@ -3,28 +3,64 @@
 from copy import copy
 from dataclasses import replace
 
-from marvin_watch.base.times import format_time
-from marvin_watch.channel.timestamps import render
+from marvin_watch.base.times import MINUTE, format_time
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.memory.situation import Holder
-from marvin_watch.policy import (
-    arbiter_alerts,
-    incidents,
-    launching,
-    notices,
-    occasions,
-    peers,
-    priority,
-    run,
-    spending,
-    tasking,
-    waiting,
-)
+from marvin_watch.policy import arbiter, incidents, launching, notices, ranking, run, spending, tasking
 from marvin_watch.policy.arbiter import Arbiter
-from marvin_watch.policy.evidence import Evidence
-from marvin_watch.policy.plan import Event, Plan
+from marvin_watch.policy.evidence import Evidence, Peer
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, Event, Plan
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.policy.verdict import Known, State, Verdict, at_prompt, is_handed, judge, summary_of
-from marvin_watch.project.settings import Settings
+from marvin_watch.project.settings import Settings, Watch
+
+# How long another watcher may be "sending" an alert before we send it ourselves.
+_SENDING_PATIENCE = MINUTE
+
+
+# Several watchers, one outcome: who is heard, and which alerts another has sent already.
+
+
+def beacon_interval(watch: Watch) -> int:
+    # Short enough that a broken link is known well before the holder's silence counts.
+    return watch.quiet_after // 10
+
+
+def is_heard(peer: Peer, watch: Watch, now: int) -> bool:
+    return now < _missed_at(peer, watch)
+
+
+def _missed_at(peer: Peer, watch: Watch) -> int:
+    # However slow its beacon, it is missed before a holder that was cut off with it counts as gone.
+    return peer.heard + 2 * min(peer.every, watch.quiet_after // 4) + watch.sync_delay
+
+
+def follow_link(plan: Plan) -> None:
+    """A watcher is alone if it knows of others and hears none: their machines are dead, or the link is."""
+    policy_state, peers = plan.policy_state, plan.peers
+    missed_at = max((_missed_at(peer, plan.settings.watch) for peer in peers), default=0)
+    alone = bool(peers) and plan.due(missed_at)
+    plan.wake(max(peer.heard for peer in peers) + FORGET_PEER_AFTER if alone else missed_at)
+    if policy_state.alone and not alone and not plan.arbiter:
+        policy_state.doubted = plan.now  # A beacon can overtake the records that show the holder to be alive.
+    policy_state.alone = alone
+
+
+def release_alerts(plan: Plan) -> None:
+    """Send those whose turn has come, and those whose turn a step of the clock has put out of reach."""
+    peers = [peer for peer in plan.evidence.peers if peer.trusted]
+    patience = min(_SENDING_PATIENCE, plan.settings.watch.quiet_after * 2)
+    waiting = []
+    for due, alert in plan.policy_state.waiting:
+        send_at = due + patience * any(alert.is_among(peer.sending) for peer in peers)
+        if sender := next((peer for peer in peers if alert.is_among(peer.alerted)), None):
+            plan.log("skipped", f"The watcher {sender.name} has sent this alert: {alert.headline}", kind=alert.kind)
+        elif alert.at > plan.now or plan.due(send_at):
+            plan.alerts.append(alert)
+        else:
+            plan.wake(send_at)
+            waiting.append((due, alert))
+    plan.policy_state.waiting = tuple(waiting)
 
 
 def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, now: int, fresh_token: str) -> Plan:
@@ -39,21 +75,21 @@ def decide(policy_state: PolicyState, evidence: Evidence, settings: Settings, no
     plan = Plan(evidence, settings, now, verdict_for(policy_state, evidence, settings, now), policy_state, fresh_token)
     plan.arbiter = Arbiter(plan, evidence.arbiter) if evidence.arbiter else None
     _follow_pause(plan)
-    peers.follow_link(plan)
+    follow_link(plan)
     run.supervise(plan)  # Before launching: a run that has ended makes room, and may rest its successor.
     _follow_state(plan)
     tasking.follow(plan)
     decision = launching.consider(plan)  # Before any alert, which says what happens next.
     policy_state.hindrance = decision.words if decision.obstacle and not decision.until else ""
     incidents.follow(plan, decision)
-    waiting.follow(plan)
+    notices.follow_waiting(plan)
     notices.give(plan, decision)
     if plan.arbiter:
         plan.arbiter.conclude()
-        arbiter_alerts.give(plan, plan.arbiter)
-    peers.release_alerts(plan)  # An alert whose turn has come goes out with the plan that raised it.
-    priority.rank(plan, decision)
-    occasions.follow(plan)
+        arbiter.give_alerts(plan, plan.arbiter)
+    release_alerts(plan)  # An alert whose turn has come goes out with the plan that raised it.
+    ranking.rank(plan, decision)
+    ranking.add_answers(plan)
     plan.wake(plan.verdict.next_change, policy_state.settled_at, policy_state.pause.until)
     return plan
 
@@ -71,15 +107,15 @@ def what_next(plan: Plan) -> str:
     if plan.verdict.state is State.CONTESTED and situation.rival:
         return notices.contested_next(plan, situation.rival.agent)
     if at_prompt(plan.evidence, plan.now):
-        return waiting.PROMPT_NEXT
+        return notices.PROMPT_NEXT
     if plan.policy_state.hindrance and (decision.coming or decision.obstacle == "alone"):
         return plan.policy_state.hindrance
     if summary_of(situation.holder) is not None and not (plan.verdict.owed or decision.coming or decision.obstacle):
         return "Nothing is launched until there is new work."
     if decision.words:
         return decision.words
-    if waiting.wait_in(plan.evidence, plan.policy_state, plan.now):
-        return waiting.QUESTION_NEXT
+    if notices.wait_in(plan.evidence, plan.policy_state, plan.now):
+        return notices.QUESTION_NEXT
     if plan.policy_state.paused:
         return launching.paused_in_words(plan)
     if plan.settings.successor and State.GONE in launch.on and spending.allows_launches(plan):

@@ -1,16 +1,14 @@
 """What the end of a run comes to: a release or a death, and what it costs its successor."""
 
-from marvin_watch.base.account import account_in
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Cause, Death, account_in
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.memory.ending import Ending, Facts, How, died, ending_of
 from marvin_watch.memory.lease import Lease
-from marvin_watch.policy import rests, spending
-from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy import spending
 from marvin_watch.policy.evidence import Outcome
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.state import CleanEnd, FailedRun, Run, Stop
+from marvin_watch.policy.state import CleanEnd, FailedRun, Kind, Run, Stop
 from marvin_watch.policy.verdict import State, in_words, summary_of
 
 _FAILURES_REMEMBERED = 24
@@ -99,7 +97,7 @@ def _book_clean_end(plan: Plan, run: Run, lease: Lease | None, outcome: Outcome,
     has_briefed = holder is not None and (plan.evidence.situation.page_at or 0) >= holder.began
     is_deaf, words = run.is_deaf and not has_briefed, _last_words(outcome)
     plan.policy_state.clean_end = CleanEnd(term, run.successor, progress, words, cap, is_deaf, outcome.left_uncommitted)
-    rests.forgive(plan, run.successor)
+    spending.forgive(plan, run.successor)
     result = "made progress" if progress else "made no progress"
     if finished:
         result = "finished the work"
@@ -124,10 +122,10 @@ def _book_failure(plan: Plan, run: Run, outcome: Outcome, death: Death, error: s
     failure = FailedRun(run.successor, why, not run.confirmed and outcome.misconfigured, excused, error)
     policy_state.failures = (*policy_state.failures[-_FAILURES_REMEMBERED:], failure)
     if proved_itself:
-        rests.forgive(plan, run.successor)
+        spending.forgive(plan, run.successor)
     if not excused:
         printed = outcome.printed if outcome.death else None
-        rests.note_failure(plan, run.successor, death, printed)
+        spending.note_failure(plan, run.successor, death, printed)
 
 
 def _log_end(plan: Plan, run: Run, outcome: Outcome, words: str, cause: Cause | None = None, **more: bool) -> None:

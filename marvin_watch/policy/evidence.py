@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 from marvin_watch.arbiter.claims import Known, Plea, Reading
-from marvin_watch.base.account import Account
-from marvin_watch.base.death import Death
+from marvin_watch.base.death import Account, Death
 from marvin_watch.base.usage import NO_USAGE, Cap, Usage
-from marvin_watch.channel.fleet import Workload
+from marvin_watch.ferryman.fleet import Workload
 from marvin_watch.memory.situation import Situation
 from marvin_watch.memory.tasks import Tasks
 from marvin_watch.policy.budget import NO_PLACE, Budget, Place

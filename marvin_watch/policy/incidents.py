@@ -5,11 +5,10 @@ from dataclasses import replace
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.memory.situation import Holder
 from marvin_watch.memory.tasks import Parked, TaskState
-from marvin_watch.policy import rests
-from marvin_watch.policy.alerts import Kind
+from marvin_watch.policy import spending
 from marvin_watch.policy.launching import LaunchDecision
 from marvin_watch.policy.plan import Plan
-from marvin_watch.policy.state import Audience, Incident
+from marvin_watch.policy.state import Audience, Incident, Kind
 from marvin_watch.policy.verdict import State
 
 # The shortest absence that is news: Syncthing leaves a gap when it replaces a file.
@@ -57,7 +56,7 @@ def _follow_holder(plan: Plan, holder: Holder, decision: LaunchDecision) -> None
 
 def is_told_elsewhere(plan: Plan, decision: LaunchDecision) -> bool:
     """One limit that stops the agents of several worktrees is one incident, which the first of them keeps."""
-    return Kind.GONE not in plan.policy_state.incidents and rests.is_told_elsewhere(plan, launching=decision.coming)
+    return Kind.GONE not in plan.policy_state.incidents and spending.is_told_elsewhere(plan, launching=decision.coming)
 
 
 def _was_called_off(plan: Plan) -> bool:
@@ -81,7 +80,7 @@ def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     headline, (reason, quote) = f"{plan.who} is gone", _with_last_failure(plan)
     if _raise(plan, Kind.GONE, _key_for(plan, holder), headline, reason, decision.words, quote):
         _mark_told(plan, decision)
-        rests.mark_told(plan)
+        spending.mark_told(plan)
     _update(plan, Kind.GONE, replace(plan.policy_state.incidents[Kind.GONE], silence=holder.silence))
 
 

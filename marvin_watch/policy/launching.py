@@ -4,13 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
-from marvin_watch.base.hours import next_within
 from marvin_watch.base.run_ids import run_id
-from marvin_watch.base.times import MINUTE, SECOND, format_duration, format_time
+from marvin_watch.base.times import MINUTE, SECOND, format_duration, format_time, next_within
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.situation import Holder
 from marvin_watch.memory.tasks import Parked, TaskState, Turn
-from marvin_watch.policy import rests, spending
+from marvin_watch.policy import spending
 from marvin_watch.policy.budget import Rest
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.run import stop
@@ -34,7 +33,7 @@ class LaunchDecision(NamedTuple):
 
 def consider(plan: Plan) -> LaunchDecision:
     policy_state, holder = plan.policy_state, plan.evidence.situation.holder
-    rests.follow(plan)
+    spending.follow(plan)
     if holder and holder.heard_by and holder.is_live(plan.now) and not policy_state.last_ran(holder.lease.term):
         policy_state.failures = ()  # Someone else has taken over.
     if plan.verdict.state is State.STARTING:
@@ -272,7 +271,7 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
 
 
 def _rest(plan: Plan, successor: Successor) -> Rest | None:
-    rest = rests.rest_of(plan, successor.name)
+    rest = spending.rest_of(plan, successor.name)
     return rest if rest and rest.until > plan.now else None
 
 

@@ -8,10 +8,9 @@ from marvin_watch.base.times import DAY
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.tasks import Tasks
-from marvin_watch.policy.alerts import Kind, Scope
 from marvin_watch.policy.budget import Budget
 from marvin_watch.policy.evidence import Evidence, Peer
-from marvin_watch.policy.state import Alert, PolicyState, Run
+from marvin_watch.policy.state import Alert, Kind, PolicyState, Run, Scope
 from marvin_watch.policy.verdict import Verdict
 from marvin_watch.project.settings import Settings
 

@@ -12,11 +12,10 @@ from sys import intern
 from typing import Any
 
 from marvin_watch import __version__
-from marvin_watch.channel.entries import RULES, Entry
-from marvin_watch.channel.fleet import Fleet
-from marvin_watch.channel.folder import Problem
-from marvin_watch.channel.summaries import Act, Summary
-from marvin_watch.channel.tasks import TaskPhase, TaskState
+from marvin_watch.ferryman.entries import RULES, Entry
+from marvin_watch.ferryman.fleet import Fleet
+from marvin_watch.ferryman.folder import Problem
+from marvin_watch.ferryman.summaries import Act, Summary, TaskPhase, TaskState
 from marvin_watch.project.home import FORMAT_VERSION
 from marvin_watch.project.locate import Project
 from marvin_watch.system.files import write_atomic

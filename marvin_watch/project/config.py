@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from marvin_watch import __version__
 from marvin_watch.base.errors import MarvinError, as_ours
 from marvin_watch.base.times import HOUR, MINUTE, SECOND, parse_duration
-from marvin_watch.channel.names import NAME_RULE, canonical, is_safe
+from marvin_watch.ferryman.names import NAME_RULE, canonical, is_safe
 from marvin_watch.project import home
 from marvin_watch.project.home import NOWHERE, Home, user_config_file
 from marvin_watch.system.files import is_locked, write_atomic

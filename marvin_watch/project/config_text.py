@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from marvin_watch.agents.interface import toml
 from marvin_watch.base.times import format_duration
 from marvin_watch.project.settings import Settings, header, table_of
-from marvin_watch.system.editing import line_end_of
+from marvin_watch.system.files import line_end_of
 
 _SECRET_KEYS = {"alerts": ("urls", "escalate_urls", "ping_url", "reply_url"), "lease": ("arbiter",)}
 _SECRETS_HEADING = "# The secret keys of a project's config. The same key in its config.toml replaces one here.\n"

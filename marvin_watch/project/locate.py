@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import one_line
-from marvin_watch.channel import names
-from marvin_watch.channel.discovery import BRIDGE, read_bridge
-from marvin_watch.channel.folder import read
-from marvin_watch.channel.roster import read_roster
+from marvin_watch.ferryman import names
+from marvin_watch.ferryman.folder import read
+from marvin_watch.ferryman.roster import BRIDGE, read_bridge, read_roster
 from marvin_watch.project.config import (
     ArbiterConfig,
     HandoffRules,
@@ -207,7 +206,7 @@ def _open_main(root: Path) -> Home:
             fetch_left_runs(Home(home.folder))
         home = Home(root / HOME)
     if home.is_old:
-        from marvin_watch.project.old_terms import gather_terms
+        from marvin_watch.project.migration import gather_terms
 
         with suppress(MarvinError, OSError), locked(home.write_lock, patience=1):
             gather_terms(home)
@@ -255,7 +254,7 @@ def _main_project(home: Home, layers: Layers, channel: Path | None) -> Project:
 
 
 def bare_channel(named: str) -> Project:
-    from marvin_watch.channel.records.fleet import Master  # Not for a heartbeat.
+    from marvin_watch.ferryman.fleet_records import Master  # Not for a heartbeat.
 
     channel = real_path(named)
     if not (channel / "agents").is_dir() and not (channel / "marvin").is_dir():

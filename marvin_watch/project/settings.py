@@ -24,9 +24,8 @@ from pydantic_core import ErrorDetails
 
 from marvin_watch import agents
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.base.hours import parse_hours
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration
+from marvin_watch.base.times import HOUR, MINUTE, format_duration, parse_duration, parse_hours
 from marvin_watch.base.usage import Cap
 from marvin_watch.project import config
 from marvin_watch.project.arbiter_address import parse_address

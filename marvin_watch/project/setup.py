@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.channel import folder
-from marvin_watch.channel.records.member import Member
-from marvin_watch.channel.roster import ferryman_pin
-from marvin_watch.project import keys, trust
+from marvin_watch.ferryman import folder
+from marvin_watch.ferryman.roster import Member, ferryman_pin
+from marvin_watch.project import trust
 from marvin_watch.project.config import content_of, remember, saved_layers
 from marvin_watch.project.config_text import example, with_agent
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import Project, open_home, project_from, refuse_inside_channel
-from marvin_watch.system.editing import rewrite
-from marvin_watch.system.files import make_folder, write_atomic
+from marvin_watch.system.files import make_folder, rewrite, write_atomic
 
 
 class Foundation(NamedTuple):
@@ -53,7 +51,7 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
         raise MarvinError(
             f"This project already uses the shared folder {present}.\nTo change it, set `channel` in {home.config}."
         )
-    if not agent and project.ferryman_id and project.agent not in (local := keys.local_keys(project)) and local:
+    if not agent and project.ferryman_id and project.agent not in (local := trust.local_keys(project)) and local:
         raise MarvinError(f"Several keys are here: {', '.join(sorted(local))}. Choose one with --agent NAME.")
     membership = trust.read_membership(project)
     if is_copy and not agent and project.channel == home.channel:
@@ -61,7 +59,7 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
     project = project._replace(agent=agent or project.agent)
     agent = project.agent
 
-    has_key = agent in keys.local_keys(project)
+    has_key = agent in trust.local_keys(project)
     if not has_key and _is_known(project, membership):
         raise MarvinError(
             f"The name {agent} is taken in the shared folder, and its key is not here. A new key would not verify.\n"
@@ -91,13 +89,13 @@ def set_up(root: Path, agent: str | None = None, channel: Path | None = None) ->
         if not project.channel.is_dir():
             make_folder(project.channel)
             done.append(f"Made {project.channel}, the folder for what agents write down")
-        signer = keys.read_signer(project, agent) if has_key else keys.make_key(project, agent)
+        signer = trust.read_signer(project, agent) if has_key else trust.make_key(project, agent)
         if not has_key:
             done.append(f"Made a key for {agent} in {home.keys}")
         if not member.public_key:
             folder.write(project.channel, member._replace(public_key=signer.public_key))
             done.append(f"Added {agent} to the list of agents")
-        keys.signer_for(project, agent, trust.pin_new_names(project).keyring)
+        trust.signer_for(project, agent, trust.pin_new_names(project).keyring)
         if agent not in trust.read_membership(project).swapped():
             trust.trust(project, agent)
         if not home.config.exists():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from marvin_watch.base.secrets import holds_key, masked
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.timestamps import render
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.snapshots.changes import HEAD, Changes, Reader, Version, reading, ref_in_words, repository_of
 from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapshot, looks_like_a_secret, matches
 from marvin_watch.snapshots.store import Step, Store

@@ -1,1 +1,1 @@
-"""What a watcher has saved and what other watchers say, and the status and history that follow from it."""
+"""What a watcher has saved, what the human and other watchers say, and the evidence that follows from it."""

@@ -8,19 +8,18 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from marvin_watch.base.account import account_in
-from marvin_watch.base.death import Cause
+from marvin_watch.base.death import Cause, account_in
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.times import SECOND
-from marvin_watch.policy import rests
+from marvin_watch.policy import spending
 from marvin_watch.policy.budget import Bill, Budget, Place, Rest
 from marvin_watch.policy.evidence import Evidence
 from marvin_watch.policy.plan import Plan
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 from marvin_watch.project.settings import Settings
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.successors.command import billed_by_key, own_caps, vendors
 from marvin_watch.system.files import entries, locked, make_folder
 
@@ -138,9 +137,9 @@ def wake(plan: Plan, where: Home, successors: list[str]) -> None:
     budgets = BudgetStore(where, plan.settings)
     with budgets.locked() as budget:
         plan.budget = budget
-        rests.follow(plan)
+        spending.follow(plan)
         for successor in successors:
-            rests.wake(plan, successor)
+            spending.wake(plan, successor)
         if not budgets.save(plan.budget, plan.now):
             raise MarvinError(f"No rest was ended: {budgets.fault}")
 
@@ -152,7 +151,7 @@ def _parse(document: dict[str, Any]) -> _Document:
 def _former_budget(where: Home, place: Place, settings: Settings) -> Budget | None:
     """Releases 0.1.0 and 0.2.0 kept it in the policy state, whose next save leaves it out."""
     try:
-        old = store.stored_policy_state(where.database)
+        old = database.stored_policy_state(where.database)
         if "launches" not in old:
             return None
         accounts = vendors(settings) | old.get("vendors", {})
@@ -161,7 +160,7 @@ def _former_budget(where: Home, place: Place, settings: Settings) -> Budget | No
             woken = home.load(where.wakes, lambda document: dict(document["woken"]), remedy="") or {}
         budget = Budget(_former_bills(old, place), tuple(_former_rests(old, place, accounts)))
         for successor, at in woken.items():
-            budget = rests.woken(budget, place.project, successor, account_in(accounts.get(successor, "")), at)
+            budget = spending.woken(budget, place.project, successor, account_in(accounts.get(successor, "")), at)
         return budget
     except (MarvinError, OSError, LookupError, TypeError, ValueError):  # Reading the policy state says what is wrong.
         return None

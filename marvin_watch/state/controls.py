@@ -5,7 +5,7 @@ from typing import Any
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import parse_duration
-from marvin_watch.channel.signatures import Keyring
+from marvin_watch.ferryman.signatures import Keyring
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.task_store import keep_tasks, read_tasks
 from marvin_watch.memory.tasks import Origin, Parked, Tasks, TaskState, Turn
@@ -14,7 +14,7 @@ from marvin_watch.policy.state import PolicyState
 from marvin_watch.project import home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership
-from marvin_watch.state import records, store
+from marvin_watch.state import database, records
 from marvin_watch.state.records import Beacon, Control, Halt
 
 DEFAULT_PAUSE = "8h"
@@ -159,6 +159,6 @@ def _keyring(project: Project) -> Keyring | None:
 
 def saved_policy_state(project: Project) -> PolicyState:
     with suppress(MarvinError):
-        if saved := store.load(project.home.database):
+        if saved := database.load(project.home.database):
             return saved.policy_state
     return PolicyState()

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from marvin_watch import agents
-from marvin_watch.base.account import Account, account_in
+from marvin_watch.base.death import Account, account_in
 from marvin_watch.base.errors import MarvinError, describe
-from marvin_watch.channel.fleet import Progress
-from marvin_watch.channel.signatures import Keyring
+from marvin_watch.ferryman.fleet import Progress
+from marvin_watch.ferryman.signatures import Keyring
 from marvin_watch.hooks.lease_view import load_activity
 from marvin_watch.hooks.witness import holders_screen, human_is_here, with_transcript
 from marvin_watch.memory.lease import Lease

@@ -2,10 +2,9 @@
 
 from typing import Any, NamedTuple, TypeVar
 
-from marvin_watch.channel.codec import Names
-from marvin_watch.channel.signatures import Keyring
-from marvin_watch.channel.strict_json import compact
-from marvin_watch.channel.timestamps import Instant
+from marvin_watch.ferryman.codec import Names, compact
+from marvin_watch.ferryman.signatures import Keyring
+from marvin_watch.ferryman.timestamps import Instant
 from marvin_watch.memory.own_records import FOLDER, read_records
 from marvin_watch.project.locate import Project
 

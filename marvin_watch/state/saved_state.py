@@ -1,13 +1,12 @@
 """The watcher's state in memory, and on disk for as long as the disk allows."""
 
-from marvin_watch.alerts.destinations import Destination
-from marvin_watch.alerts.outbox import Contents, Outbox
+from marvin_watch.alerts.outbox import Contents, Destination, Outbox
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.project.home import Home
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.state.budget_store import BudgetStore
-from marvin_watch.state.store import HistoryEvent, Saved
+from marvin_watch.state.database import HistoryEvent, Saved
 
 _UNSAVED_EVENTS = 1_000
 
@@ -18,7 +17,7 @@ class SavedState:
         self.fault: str | None = None
         self._saved: Saved | None = None
         try:
-            self._saved = store.load(self._file)
+            self._saved = database.load(self._file)
         except MarvinError as error:
             self.fault = str(error)
         # Writing over a state that we could not read would lose its run and its alerts.
@@ -42,7 +41,7 @@ class SavedState:
             return
         try:
             if not (self._unread and self._file.exists()):
-                store.save(self._file, state, events)
+                database.save(self._file, state, events)
                 self._saved, self._unread, self.fault = state, False, None
                 del self._events[: len(events)]
         except MarvinError as error:

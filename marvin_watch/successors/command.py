@@ -13,7 +13,7 @@ from marvin_watch.base.access import ACCESS_VARIABLE, Access
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.git_config import config_variables
 from marvin_watch.base.times import MINUTE
-from marvin_watch.channel.discovery import BRIDGE
+from marvin_watch.ferryman.roster import BRIDGE
 from marvin_watch.handoff.worktree import forget_looks
 from marvin_watch.hooks.install import with_our_hooks
 from marvin_watch.hooks.lease_view import read_lease_view
@@ -22,7 +22,7 @@ from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, load_
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.project.worktrees import beginning_of, counterpart
-from marvin_watch.successors import signing
+from marvin_watch.successors import workspace
 from marvin_watch.successors.environment import AGENT_VARIABLE, run_variables, successor_environment
 from marvin_watch.successors.repositories import forbid_pushes, repository_at, with_submodules
 from marvin_watch.successors.run_folder import RunFolder
@@ -167,7 +167,7 @@ def prepare(
     if works and not trial:
         make_missing_folders(work, env)
     if works and sandbox and not trial:
-        signing.start_agent(work.repositories[0], env)
+        workspace.start_agent(work.repositories[0], env)
 
     ours = {} if access is Access.FULL else {ACCESS_VARIABLE: access.value}
     git_settings = [_NO_TRACKING] if works and sandbox else []
@@ -182,7 +182,7 @@ def prepare(
     # What the user has hidden stays hidden, unless no run could do without it.
     vital = [path.resolve() for path in (*own, cwd, *work.repositories[0].folders)]
     writable += _opened(rights.writable, trial)
-    keys = signing.key_files(work.repositories[0], env) if works and sandbox else []
+    keys = workspace.key_files(work.repositories[0], env) if works and sandbox else []
     launch = launch._replace(
         writable=[path for path in writable if path in vital or not cli.hides(launch, path)],
         keys=[path for path in keys if not cli.hides(launch, path)],

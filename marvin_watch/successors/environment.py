@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from marvin_watch import agents
-from marvin_watch.agents.endpoints import endpoints
+from marvin_watch.agents.accounts import endpoints
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.access import ACCESS_VARIABLE
 from marvin_watch.hooks.gate import RUN_VARIABLE

@@ -25,8 +25,7 @@ from marvin_watch.project.locate import Project
 from marvin_watch.snapshots.snapshot import Snapshot, SnapshotFailed
 from marvin_watch.snapshots.store import Store
 from marvin_watch.successors.command import Command, find_program
-from marvin_watch.successors.ending import ending_of, while_running
-from marvin_watch.successors.output import RunOutput
+from marvin_watch.successors.output import RunOutput, outcome_of, while_running
 from marvin_watch.successors.run_folder import KEEPER_MODULE, Exit, Launched, RunFolder
 from marvin_watch.successors.work import is_mild, take_first_snapshot, tree_work, warnings_of, work_of
 from marvin_watch.system import native
@@ -208,7 +207,7 @@ class Runs:
         if not (how or started):
             return Process()
         (output := self.output(run.id)).meter.save()
-        ending = how and ending_of(folder, how, output, now)
+        ending = how and outcome_of(folder, how, output, now)
         process = (
             Process(started, self._with_progress(run.id, ending)) if ending else while_running(folder, output, now)
         )

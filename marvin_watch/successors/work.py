@@ -8,8 +8,8 @@ from typing import Any
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import successor_of
 from marvin_watch.base.text import one_line
-from marvin_watch.channel.discovery import BRIDGE
-from marvin_watch.channel.timestamps import render
+from marvin_watch.ferryman.roster import BRIDGE
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.project.locate import Project
 from marvin_watch.project.repository import top_of
 from marvin_watch.snapshots.snapshot import SnapshotFailed

@@ -1,7 +1,9 @@
-"""Careful reading, durable writing and locking."""
+"""Careful reading, durable writing, editing and locking."""
 
 import errno
 import os
+import re
+import signal
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +18,9 @@ T = TypeVar("T")
 
 _LONGEST_WRITE = 1  # Seconds. A lock that is busy for longer is looked into.
 _LONGEST_READ, _LONGEST_RENAME = 5, 0.1  # Seconds for which Windows may refuse a file that another process uses.
+
+
+# Careful reading, durable writing and locking.
 
 
 class LockBusy(MarvinError):
@@ -174,3 +179,38 @@ def is_locked(path: Path) -> bool:
         return not native.try_lock(descriptor, shared=True)
     finally:
         os.close(descriptor)
+
+
+# Changing files that are the user's own.
+
+
+def line_end_of(content: bytes) -> bytes:
+    return found[0] if (found := re.search(rb"\r\n?|\n", content)) else b"\n"
+
+
+def rewrite(file: Path, content: bytes) -> None:
+    """It keeps its mode, and a link into someone's dotfiles stays a link."""
+    target = file.resolve()
+    if not target.exists():
+        return write_atomic(target, content)
+    mode = stat.S_IMODE(target.stat().st_mode)
+    write_atomic(target, content, mode)
+    return target.chmod(mode)  # Whatever the umask.
+
+
+@contextmanager
+def signals_deferred() -> Iterator[list[int]]:
+    """Ctrl-C and its like take effect once the block is over. Gives the list of those that have come."""
+    caught: list[int] = []
+    before = {}
+    with suppress(ValueError):  # No signal interrupts a thread other than the main one.
+        for number in native.signals_to_pass_on():
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                before[number] = signal.signal(number, lambda number, _: caught.append(number))
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])

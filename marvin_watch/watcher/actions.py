@@ -7,8 +7,8 @@ from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
-from marvin_watch.handoff.budget import DEFAULT_CHARS
 from marvin_watch.handoff.findings import begin_look_at, gather, keep_notes, tasks_of
+from marvin_watch.handoff.fit import DEFAULT_CHARS
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.session_notes import Source
@@ -21,12 +21,12 @@ from marvin_watch.policy.plan import HAND_ON_TOKEN, Beat, HandOn, Release, Spawn
 from marvin_watch.policy.state import Run
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
-from marvin_watch.successors import resuming
+from marvin_watch.successors import start
 from marvin_watch.successors.check import in_the_opening, pin
 from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
-from marvin_watch.successors.opening import opening
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.runs import Runs
+from marvin_watch.successors.start import opening
 from marvin_watch.system.files import LockBusy, make_folder
 from marvin_watch.watcher import travel
 
@@ -82,7 +82,7 @@ def spawn(action: Spawn, survey: Survey, settings: Settings, runs: Runs) -> None
     findings = gather(survey)
     render = partial(handoff, survey, DEFAULT_CHARS - len(first_lines), for_holder=True, findings=findings)
     command = command_for(project, settings, successor, run.agent, run.token, folder)
-    launcher = resuming.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
+    launcher = start.launcher(settings, successor, findings, folder, first_lines, partial(render, short=True))
     _note_term(action, survey, successor, command.cwd)
     runs.start(
         run,

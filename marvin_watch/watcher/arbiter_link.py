@@ -4,20 +4,17 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 
-from marvin_watch.arbiter.claims import Known, Plea, Reading, pace_of
-from marvin_watch.arbiter.exchange import Exchange
-from marvin_watch.arbiter.known import load_known, update_known
-from marvin_watch.arbiter.store import SECONDS
+from marvin_watch.arbiter.claims import Known, Plea, Reading, load_known, pace_of, update_known
+from marvin_watch.arbiter.store import SECONDS, Exchange
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.names import fold
+from marvin_watch.ferryman.names import fold
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.evidence import Arbitration
 from marvin_watch.policy.plan import Note, ReadArbiter, Swap
-from marvin_watch.project.keys import signer_for
 from marvin_watch.project.locate import Project
-from marvin_watch.project.trust import read_membership
+from marvin_watch.project.trust import read_membership, signer_for
 from marvin_watch.state import records
 from marvin_watch.state.records import Hearing
 from marvin_watch.system import native

@@ -14,8 +14,8 @@ from anyio.abc import TaskGroup
 from marvin_watch.alerts.courier import Lanes
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.fleet import Progress
-from marvin_watch.policy.alerts import Kind
+from marvin_watch.ferryman.fleet import Progress
+from marvin_watch.policy.state import Kind
 from marvin_watch.project import presence
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.locate import home_at, in_worktree, project_root
@@ -25,12 +25,11 @@ from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
 from marvin_watch.system.files import real_path
 from marvin_watch.watcher.background import make_way
-from marvin_watch.watcher.clock import Clock
-from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine
 from marvin_watch.watcher.file_events import FileEvents
 from marvin_watch.watcher.journal import Journal
-from marvin_watch.watcher.project_loop import ProjectLoop, WorktreeLoop
+from marvin_watch.watcher.project_loop import ConfigEdits, ProjectLoop, WorktreeLoop
+from marvin_watch.watcher.timing import Clock
 
 _SECONDS_TO_CLOSE = 5  # Only a disk that hangs takes this long.
 _SECONDS_BETWEEN_OPENINGS = 60

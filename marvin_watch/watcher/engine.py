@@ -7,17 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from marvin_watch.alerts.destinations import Destination, destinations
+from marvin_watch.alerts.outbox import Destination, destinations
 from marvin_watch.alerts.wording import notification_for
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.channel.fleet import Progress
-from marvin_watch.channel.timestamps import render
+from marvin_watch.ferryman.fleet import Progress
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.handoff.worktree import sharing_looks
 from marvin_watch.hooks.witness import beat_for_holder
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import new_token, note_end
-from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.decide import decide, state_event
 from marvin_watch.policy.evidence import Evidence, Process
 from marvin_watch.policy.plan import (
@@ -34,8 +33,8 @@ from marvin_watch.policy.plan import (
     Swap,
     TakeLease,
 )
-from marvin_watch.policy.priority import of_kind
-from marvin_watch.policy.state import Alert
+from marvin_watch.policy.ranking import of_kind
+from marvin_watch.policy.state import Alert, Kind
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.state.budget_store import BudgetStore, payers
@@ -47,10 +46,9 @@ from marvin_watch.successors.runs import Runs
 from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import actions, travel
-from marvin_watch.watcher.clock import Clock
 from marvin_watch.watcher.housekeeping import Housekeeping
 from marvin_watch.watcher.journal import Journal, introduction
-from marvin_watch.watcher.sweeps import Sweeps, rests_on_silence
+from marvin_watch.watcher.timing import Clock, Sweeps, rests_on_silence
 
 if TYPE_CHECKING:
     from marvin_watch.alerts.buttons import Buttons
@@ -247,8 +245,7 @@ class Engine:
         """Before any launch, as a sandbox guards the key's folder only if it is there."""
         before, self.buttons, url = self.buttons, None, self.settings.alerts.reply_url
         if url and not self.dry_run:
-            from marvin_watch.alerts.buttons import Buttons
-            from marvin_watch.alerts.reply_topic import reply_topic
+            from marvin_watch.alerts.buttons import Buttons, reply_topic
 
             try:
                 topic = reply_topic(url.get_secret_value())

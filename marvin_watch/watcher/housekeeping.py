@@ -6,26 +6,67 @@ from typing import TypeVar
 
 from marvin_watch.alerts.outbox import Outbox
 from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.base.times import MINUTE
+from marvin_watch.ferryman.signatures import Keyring
 from marvin_watch.handoff.findings import keep_notes, share
 from marvin_watch.hooks.witness import follow_holder, followed_transcript, living_runner, record_if_ended
-from marvin_watch.memory.arrivals import save_arrivals
 from marvin_watch.memory.lease import beat_interval
+from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.pages import keep_last_good
 from marvin_watch.memory.session_notes import Source
+from marvin_watch.memory.situation import save_arrivals
 from marvin_watch.memory.survey import Survey
+from marvin_watch.policy.decide import beacon_interval
 from marvin_watch.policy.plan import Plan
 from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import pin_new_names
 from marvin_watch.state.observer import Observer
+from marvin_watch.state.records import VERSION, Beacon
 from marvin_watch.system.awake import Wakefulness
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import travel
 from marvin_watch.watcher.actions import output_of
-from marvin_watch.watcher.beacon import BeaconWriter
+
+_WITH_NOBODY_LISTENING = 5 * MINUTE
 
 T = TypeVar("T")
 _WAKEFULNESS = Wakefulness()  # One for the process, however many engines it has.
+
+
+# This watcher's own record: it says that we are here, and what we have done already.
+
+
+class BeaconWriter:
+    def __init__(self) -> None:
+        self._last: tuple[Beacon, Keyring] | None = None
+        self.due_at = 0
+
+    def publish(self, project: Project, keyring: Keyring, plan: Plan, outbox: Outbox) -> None:
+        """Write the record if it is due or has news."""
+        policy_state, now = plan.policy_state, plan.now
+        every = max(beacon_interval(plan.settings.watch), 0 if plan.peers else _WITH_NOBODY_LISTENING)
+        before = self._last and self._last[0]
+        beacon = Beacon(
+            version=VERSION,
+            project=project.ferryman_id or "",
+            agent=project.agent,
+            at=max(now, before.at + 1 if before else 0),
+            every_ns=every,
+            signed_off=False,
+            incidents=tuple(incident.ack_key for incident in policy_state.incidents.values()),
+            sending=outbox.sending(),
+            alerted=outbox.contents.delivered,
+            launched=policy_state.last_run[0] if policy_state.last_run else "",
+        )
+        if not before or before._replace(at=beacon.at) != beacon or not self.due_at - every <= now < self.due_at:
+            self._last, self.due_at = (beacon, keyring), now + every
+            write_record(beacon, project, keyring)
+
+    def sign_off(self, project: Project) -> None:
+        if self._last:
+            beacon, keyring = self._last
+            write_record(beacon._replace(at=beacon.at + 1, signed_off=True, sending=(), incidents=()), project, keyring)
 
 
 class Housekeeping:

@@ -11,7 +11,7 @@ from typing import Any
 from marvin_watch.base.secrets import masked_data
 from marvin_watch.base.text import count, plain
 from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.channel.timestamps import render
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
 from marvin_watch.successors.command import unfindable

@@ -5,32 +5,128 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from marvin_watch.alerts.courier import Courier, Lanes
-from marvin_watch.alerts.destinations import Destination
+from marvin_watch.alerts.outbox import Destination
 from marvin_watch.alerts.ping import ping
 from marvin_watch.alerts.wording import Notification
-from marvin_watch.base.errors import MarvinError, describe
+from marvin_watch.arbiter.store import InUse, id_of, id_store, path_of, read_or_make
+from marvin_watch.base.errors import MarvinError, as_ours, describe
 from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.policy.alerts import Kind
-from marvin_watch.project.in_force import config_in_force
+from marvin_watch.memory.own_records import write_record
+from marvin_watch.policy.state import Kind
+from marvin_watch.project.config import contents, remember, saved_layers
+from marvin_watch.project.in_force import Config, config_in_force, note_variables, read_edit
 from marvin_watch.project.locate import Project, in_worktree
+from marvin_watch.project.trust import read_membership
 from marvin_watch.project.worktrees import Worktree
 from marvin_watch.state.lock import Away, Displaced, is_watched
+from marvin_watch.state.records import VERSION
 from marvin_watch.system.files import LockBusy
 from marvin_watch.system.process_tree import outlasts
-from marvin_watch.watcher.arbiter_naming import keep_naming
-from marvin_watch.watcher.config_edits import ConfigEdits
 from marvin_watch.watcher.engine import Engine, Hints
-from marvin_watch.watcher.file_events import FileEvents, Places
-from marvin_watch.watcher.places import matters, places_of
+from marvin_watch.watcher.file_events import FileEvents, Places, matters, places_of
+
+# A save can take several writes, and each may leave a valid file. So it has to stand unchanged for a while.
+_TAKEN_UP_AFTER = SECOND
+# A slip that is mended at once is not worth an alert.
+_TOLD_AFTER = 3 * SECOND
 
 _RETRY_AFTER_FAILURE = 10 * SECOND
 _STUCK_AFTER = 30 * SECOND
+
+
+# Taking up a config that was saved under a running watcher, and telling the human of one that cannot be.
+
+
+class ConfigEdits:
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._engine, self._home = engine, engine.project.home
+        self._in_force = config.layers
+        self._seen: list[bytes] | None = contents(config.layers)
+        self._seen_at = time.monotonic_ns()
+        self._fault: MarvinError | None = None
+        self._logged = self._told = self.asked = False  # `asked`: by a signal, so the save is known to be complete.
+        if not engine.dry_run:
+            remember(self._home, config.layers)
+            note_variables(self._home)
+
+    def before_tick(self) -> None:
+        asked, self.asked, self._fault = self.asked, False, None
+        saved = self._saved()
+        if saved != self._seen:
+            self._seen, self._seen_at, self._logged = saved, time.monotonic_ns(), False
+        if saved == contents(self._in_force) and not (asked or self._told):
+            return
+        if asked or self._has_stood(_TAKEN_UP_AFTER):
+            try:
+                config = read_edit(self._engine.project)
+            except (MarvinError, OSError) as error:
+                self._fault = as_ours(error)
+            else:
+                if contents(config.layers) == saved:
+                    self._in_force, self._told = config.layers, False
+                    self._engine.reconfigure(config.project, config.settings)
+
+    def after_tick(self) -> int | None:
+        """Returns how soon to look again. Only a tick shows that the folder is still ours to write in."""
+        if not self._engine.dry_run:
+            remember(self._home, self._in_force)
+        if self._fault and not self._logged:
+            self._logged = True
+            self._engine.log("warning", f"The old config stays in force. {self._fault}")
+        if self._fault and not self._told and self._has_stood(_TOLD_AFTER):
+            self._told = True
+            next_step = f"{self._fault.remedy} Until then the last good config stays in force.".strip()
+            self._engine.tell(Kind.FAULT, "the config cannot be used", self._fault.cause, next_step)
+        if self._seen == contents(self._in_force) and not self._told:
+            return None
+        # No event comes for a file that is closed, or that returns.
+        return _TOLD_AFTER if self._told and self._fault else _TAKEN_UP_AFTER // 2
+
+    def _saved(self) -> list[bytes] | None:
+        with suppress(OSError):  # Reading the edit has words for it.
+            return contents(saved_layers(self._home))
+        return None
+
+    def _has_stood(self, duration: int) -> bool:
+        return time.monotonic_ns() - self._seen_at >= duration
+
+
+# Saying in the channel which arbiter this watcher uses, for `doctor` on the other machines.
+
+
+async def keep_naming(engine: Engine, scope: anyio.CancelScope) -> None:
+    """For as long as the setting stays. It asks again in each quiet window, as an emptied arbiter gets a new id."""
+    project, said = engine.project, None
+    in_thread = partial(to_thread.run_sync, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    with scope:
+        while project.arbiter:
+            found = await in_thread(_find, project)
+            with suppress(MarvinError, OSError):  # The ticks report a channel or a key that cannot be used.
+                if said != (named := found or said or ""):
+                    await in_thread(_say, project, named)
+                    said = named
+            await anyio.sleep(engine.settings.watch.quiet_after / SECOND / (1 if found and said == found else 10))
+        with suppress(OSError):
+            await in_thread((project.channel / path_of(project.agent)).unlink)
+
+
+def _find(project: Project) -> str:
+    assert project.arbiter
+    with suppress(MarvinError):  # And they alert of an arbiter that is lost.
+        return id_of(read_or_make(id_store(project.arbiter, project.home)))
+    return ""
+
+
+def _say(project: Project, arbiter: str) -> None:
+    record = InUse(VERSION, project.ferryman_id or "", project.agent, time.time_ns(), arbiter)
+    write_record(record, project, read_membership(project).keyring)
 
 
 class ProjectLoop:

@@ -10,10 +10,10 @@ from marvin_watch.alerts.buttons import LASTS, Buttons, Tap, digest
 from marvin_watch.alerts.fetching import Lost
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import SECOND, format_duration, format_time, parse_duration
-from marvin_watch.policy.alerts import Kind
-from marvin_watch.policy.occasions import standing
-from marvin_watch.policy.state import Alert, Audience
-from marvin_watch.state import controls, halting
+from marvin_watch.policy.ranking import standing
+from marvin_watch.policy.state import Alert, Audience, Kind
+from marvin_watch.state import controls
+from marvin_watch.steering import stop
 from marvin_watch.watcher.engine import Engine
 
 # Seconds of silence that end a connection: just over two of ntfy's keepalives, or a shorter quiet window.
@@ -95,7 +95,7 @@ class Listener:
             until = max(now + parse_duration(controls.DEFAULT_PAUSE), self._engine.state.policy_state.pause.until)
             unshared = controls.pause(project, project.agent, until - now, now)
             return "paused", f"A successor that is at work carries on.{_only_here(unshared)}", _until(until)
-        stopped = halting.stop(project, project.agent)
+        stopped = stop.stop(project, project.agent)
         reason = f"Ended {', '.join(stopped.successors)}." if stopped.successors else "No successor was running here."
         if stopped.elsewhere:
             reason += f" {stopped.elsewhere} is in charge; if it is a successor, its own watcher will end it."

@@ -15,12 +15,12 @@ from marvin_watch.base.secrets import masked
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND, format_duration
-from marvin_watch.channel import folder
-from marvin_watch.channel.names import fold, shown
-from marvin_watch.channel.strict_json import compact
-from marvin_watch.channel.timestamps import Instant
+from marvin_watch.ferryman import folder
+from marvin_watch.ferryman.codec import compact
+from marvin_watch.ferryman.names import fold, shown
+from marvin_watch.ferryman.timestamps import Instant
 from marvin_watch.handoff.findings import without_finished
-from marvin_watch.handoff.quoting import as_data
+from marvin_watch.handoff.fit import as_data
 from marvin_watch.handoff.worktree import checkout_used
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.own_records import FOLDER, read_records, write_record

@@ -7,7 +7,7 @@ from hashlib import sha256
 from marvin_watch import Marvin, phrases
 from marvin_watch.base.errors import UsageError
 from marvin_watch.base.secrets import masked
-from marvin_watch.state.undoing import Undo
+from marvin_watch.steering.undo import Undo
 
 Form = Mapping[str, str]
 

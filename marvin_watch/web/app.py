@@ -1,6 +1,8 @@
 """The addresses, and what answers at each."""
 
 import asyncio
+import os
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,6 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
+from hypercorn.asyncio import serve as hypercorn
+from hypercorn.config import Config
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -26,7 +30,7 @@ from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.times import parse_duration
 from marvin_watch.snapshots.diff import ChangedFile
-from marvin_watch.web import diffs, metrics, pages
+from marvin_watch.web import diffs, pages, projects
 from marvin_watch.web.actions import ACTIONS, Form, fingerprint
 from marvin_watch.web.gate import Gate
 from marvin_watch.web.night import night_of
@@ -46,6 +50,8 @@ _HEADERS = {
     "referrer-policy": "same-origin",  # With none at all, a browser would hide the Origin of our own forms.
     "x-content-type-options": "nosniff",
 }
+
+ADDRESS = "127.0.0.1"
 
 
 def application(projects: Mapping[str, Project], gate: Gate) -> Starlette:
@@ -159,7 +165,7 @@ class _Site:
         return self._page("log", request, project=project, log=log, follows=log.running and before is None)
 
     async def metrics(self, _: Request) -> Response:
-        return Response(metrics.exposition(await self._look_at_all()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(projects.exposition(await self._look_at_all()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def act(self, name: str, request: Request) -> Response:
         """A form with a `once` is acted on one time, however often it is sent."""
@@ -294,3 +300,22 @@ def _message(
 
 def _is_browser(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
+
+
+# Listening, on loopback alone.
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((ADDRESS, port))
+    except OSError as error:
+        cause = f"Port {port} cannot be opened: {os.strerror(error.errno or 0)}."
+        raise MarvinError(cause, "Choose another with --port; 0 takes any free one.") from None
+
+
+def serve(app: Starlette, listener: socket.socket) -> None:
+    """Until SIGINT or SIGTERM. There is no access log: the first address holds the token."""
+    config = Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    config.loglevel, config.include_server_header, config.graceful_timeout = "WARNING", False, 1
+    asyncio.run(hypercorn(app, config))  # type: ignore[arg-type]

@@ -4,8 +4,7 @@ import pytest
 
 from marvin_watch import agents
 from marvin_watch.agents.accounts import account_of
-from marvin_watch.base.account import Account, account_in
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Account, Cause, Death, account_in
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import died
 

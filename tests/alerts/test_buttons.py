@@ -6,15 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from marvin_watch.alerts.buttons import LASTS, Buttons
+from marvin_watch.alerts.buttons import LASTS, Buttons, reply_topic
 from marvin_watch.alerts.fetching import Lost
-from marvin_watch.alerts.reply_topic import reply_topic
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import DAY
-from marvin_watch.doctor.alerts import check_alerts
 from marvin_watch.project.home import Home
 from marvin_watch.project.settings import Alerts
+from marvin_watch.setup.doctor.machine import check_alerts
 from marvin_watch.successors.workspace import confine
 from tests.support.servers import Service
 from tests.support.watcher import AT_ONCE, died_long_ago

@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.alerts.destinations import destinations
-from marvin_watch.alerts.outbox import GIVE_UP_AFTER, Contents, Outbox
+from marvin_watch.alerts.outbox import GIVE_UP_AFTER, Contents, Outbox, destinations
 from marvin_watch.alerts.wording import Notification, compose
 from marvin_watch.base.times import HOUR, SECOND, format_time
 from marvin_watch.policy.state import Alert

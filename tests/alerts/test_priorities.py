@@ -7,12 +7,11 @@ import apprise
 import pytest
 from apprise.plugins import N_MGR
 
-from marvin_watch.alerts import delivery
-from marvin_watch.alerts.destinations import destinations
-from marvin_watch.alerts.services import SERVICES, with_extras
+from marvin_watch.alerts import courier
+from marvin_watch.alerts.outbox import destinations
+from marvin_watch.alerts.sender import SERVICES, with_extras
 from marvin_watch.alerts.wording import compose
-from marvin_watch.policy.alerts import Kind
-from marvin_watch.policy.state import Alert, Priority
+from marvin_watch.policy.state import Alert, Kind, Priority
 from marvin_watch.project.settings import Alerts
 from tests.support.servers import Service
 
@@ -60,5 +59,5 @@ def test_gotify_gets_the_priority_and_having_no_links_gets_the_address_as_a_line
     notification = compose(Alert(Kind.GONE, "key", time.time_ns(), "gone", "Silent.", priority=Priority.URGENT), "shop")
     with Service(lambda _, document: (200, taken.append(document))) as server:
         [gotify] = destinations(Alerts(urls=[f"gotify://{server.address}/token"], web_url=PAGE))
-        assert anyio.run(delivery.send, gotify, notification) is None
+        assert anyio.run(courier.send, gotify, notification) is None
     assert [(each["priority"], each["message"].splitlines()[-2:]) for each in taken] == [(8, ["Silent.", PAGE])]

@@ -9,17 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from marvin_watch import Marvin
-from marvin_watch.arbiter.claims import Claim, Known, Plea, Promise, after_restart, pace_of
-from marvin_watch.arbiter.exchange import Exchange
-from marvin_watch.arbiter.known import load_known, update_known
+from marvin_watch.arbiter.claims import Claim, Known, Plea, Promise, after_restart, load_known, pace_of, update_known
 from marvin_watch.arbiter.permit import Permit, load_permit
-from marvin_watch.arbiter.store import open_store
+from marvin_watch.arbiter.store import Exchange, open_store
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, SECOND
-from marvin_watch.channel import codec
+from marvin_watch.ferryman import codec
 from marvin_watch.project.config import LeaseRules
-from marvin_watch.project.keys import read_signer
-from marvin_watch.project.trust import trust
+from marvin_watch.project.trust import read_signer, trust
 from marvin_watch.system import native
 from marvin_watch.system.files import locked
 from tests.hooks.sessions import Session, context, refusal

@@ -2,8 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from marvin_watch.base.hours import next_within, parse_hours
-from marvin_watch.base.times import SECOND
+from marvin_watch.base.times import SECOND, next_within, parse_hours
 
 BERLIN, KATHMANDU = "CET-1CEST,M3.5.0,M10.5.0/3", "NPT-5:45"
 

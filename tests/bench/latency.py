@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.ferryman.timestamps import parse
 from tests.bench.rig import seconds
 from tests.hooks.sessions import Session
 from tests.support.repository import Repository

@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from marvin_watch.state import store
+from marvin_watch.state import database
 from tests.bench.latency import PROGRAM
 from tests.bench.rig import seconds
 from tests.support.web import Past, serving, sh
@@ -17,7 +17,7 @@ _NIGHT = "sed -i 's/price(order/price_with_tax(order, customer.country/' shop/*.
 
 def morning(rig):
     """As many events as the store keeps, spread over a year. The last run changed 5,000 lines in 50 files."""
-    site, runs = rig.site(100, "morning"), store.EVENTS_KEPT // _EVENTS_OF_A_RUN
+    site, runs = rig.site(100, "morning"), database.EVENTS_KEPT // _EVENTS_OF_A_RUN
     past, files = Past(site, _YEAR), [f"shop/export/part_{number}.py" for number in range(8)]
     sh(site, f"{_EVENING}; git add shop; git commit -qm First")
     for number in range(runs):

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from marvin_watch.base.times import HOUR
-from marvin_watch.channel import codec
+from marvin_watch.ferryman import codec
 from tests.support.ferry import Ferry
 from tests.support.site import Site, environment
 from tests.support.watcher import Watcher, end_runs

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import psutil
 
 from marvin_watch.base.times import SECOND
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.ferryman.timestamps import parse
 from tests.bench.latency import PROGRAM
 from tests.bench.rig import seconds
 from tests.hooks.sessions import Session

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from marvin_watch.alerts.outbox import Contents
 from marvin_watch.policy.state import PolicyState
-from marvin_watch.state import store
+from marvin_watch.state import database
 from tests.support.site import Site, wait_for
 from tests.support.terminal import on_terminal
 from tests.support.watcher import AT_ONCE, died_long_ago, successor
@@ -14,7 +14,7 @@ def test_it_tells_what_a_real_watcher_saw(tmp_path, watch):
     site.configure([successor("limit", "first"), successor("works", "second")], watch=AT_ONCE)
     died_long_ago(site)
     watcher = watch(site)
-    wait_for(lambda: "all clear" in str(store.history(site.project.home.database)), "the saved all-clear")
+    wait_for(lambda: "all clear" in str(database.history(site.project.home.database)), "the saved all-clear")
     watcher.stop()
 
     past = site.json("history")
@@ -56,6 +56,8 @@ def test_rows_of_the_first_release_repeat_neither_project_nor_log(site):
         {"project": "shop", "event": "alert", "text": "shop: alpha is gone"},
         {"project": "shop", "event": "launch", "text": f"Starting spare as alpha. Log: {log}", "log": log},
     ]
-    store.save(site.project.home.database, store.Saved(now, PolicyState(), Contents()), [(now, row) for row in rows])
+    database.save(
+        site.project.home.database, database.Saved(now, PolicyState(), Contents()), [(now, row) for row in rows]
+    )
     shown = [line.split(maxsplit=2)[-1] for line in site.run("history").stdout.splitlines()[-3:-1]]
     assert shown == ["alpha is gone", "Starting spare as alpha."]

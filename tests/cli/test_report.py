@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from marvin_watch import Marvin, MarvinError
-from marvin_watch.successors import reading
+from marvin_watch.successors import logs
 from marvin_watch.successors.run_folder import Launched, RunFolder
 from tests.support.repository import Repository
 from tests.support.site import DATA, MARVIN_WATCH, wait_for
@@ -105,7 +105,7 @@ def test_a_long_log_is_cut_and_a_wrong_name_refused(site):
         log.seek(2**36)  # Sparse. To read it whole would take far longer than a test may.
         log.write(b"\n" + b"chatter\n" * 100_000 + b"x" * 100_000 + b"\nthe end")
     entries = marvin.logs("spare").entries
-    assert (entries[0].kind, entries[-1].text, len(entries)) == ("cut", "the end", reading.ENTRIES_SHOWN + 1)
-    assert len(entries[-2].text) == reading.LONGEST_ENTRY
+    assert (entries[0].kind, entries[-1].text, len(entries)) == ("cut", "the end", logs.ENTRIES_SHOWN + 1)
+    assert len(entries[-2].text) == logs.LONGEST_ENTRY
     with pytest.raises(MarvinError, match=r"The latest are: 17\d+-spare"):
         marvin.logs("../config.toml")

@@ -7,7 +7,7 @@ import pytest
 
 from marvin_watch.base.times import HOUR, MINUTE
 from marvin_watch.project.home import Home
-from marvin_watch.state import store
+from marvin_watch.state import database
 from tests.support.ferry import Ferry
 from tests.support.site import PATIENCE, Site, wait_for
 from tests.support.terminal import is_plain, on_terminal, running
@@ -38,7 +38,7 @@ def test_a_terminal_gets_a_coloured_panel_in_which_text_stays_text(site):
 def test_piped_or_without_colour_it_is_plain(site, watch, command):
     Ferry.of(site).brief(objective=MARKUP)
     watch(site)
-    wait_for(lambda: store.history(site.project.home.database), "the saved history")
+    wait_for(lambda: database.history(site.project.home.database), "the saved history")
     for text in (
         site.run(*command.split(), FORCE_COLOR="1").stdout,
         on_terminal(site, *command.split(), NO_COLOR="1").raw,
@@ -49,7 +49,7 @@ def test_piped_or_without_colour_it_is_plain(site, watch, command):
 def test_json_does_not_load_rich(site):
     imports = site.run("status", "--json", PYTHONPROFILEIMPORTTIME="1").stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "marvin_watch.state.status" in modules and "rich" not in modules
+    assert "marvin_watch.report.status" in modules and "rich" not in modules
 
 
 def test_it_shows_the_successors_the_pause_the_watchers_and_what_is_undelivered(site, watch, phone, tmp_path):
@@ -169,7 +169,7 @@ def test_it_says_that_an_incident_is_acknowledged(site, watch):
     died_long_ago(site)
     site.configure(watch=AT_ONCE)
     watch(site)
-    wait_for(lambda: store.history(site.project.home.database), "the saved incident")
+    wait_for(lambda: database.history(site.project.home.database), "the saved incident")
     assert "acknowledged" not in site.run("status").stdout
     site.run("ack")
     assert "acknowledged" in site.run("status").stdout

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marvin_watch.base.times import HOUR
-from marvin_watch.cli.views.bar import bar
+from marvin_watch.cli.views.history import bar
 from marvin_watch.policy.verdict import State
-from marvin_watch.state.history import UNKNOWN, timeline
+from marvin_watch.report.history import UNKNOWN, timeline
 
 
 def event(at, kind, holder=None, cause=None):

@@ -12,7 +12,7 @@ def doctor(site, monkeypatch, capsys):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", site.env["HOME"])
     monkeypatch.setenv("PATH", str(site.root / "bin"))
-    monkeypatch.setattr("marvin_watch.doctor.file_events.SECONDS_TO_ARRIVE", 30)
+    monkeypatch.setattr("marvin_watch.setup.doctor.sharing.SECONDS_TO_ARRIVE", 30)
 
     def examine(*checks):
         code = main(["-C", str(site.root), "doctor", "--json"])

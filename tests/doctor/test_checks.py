@@ -8,9 +8,9 @@ import pytest
 import watchfiles
 
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
-from marvin_watch.doctor import file_events
-from marvin_watch.doctor.clocks import Arrival, judge_clocks
 from marvin_watch.project.config import LeaseRules
+from marvin_watch.setup.doctor import sharing
+from marvin_watch.setup.doctor.sharing import Arrival, judge_clocks
 from tests.support.ferry import Ferry
 
 
@@ -98,7 +98,7 @@ def test_a_folder_that_gives_no_events(site, doctor, monkeypatch, tmp_path):
     real, elsewhere = watchfiles.watch, tmp_path / "elsewhere"
     elsewhere.mkdir()
     monkeypatch.setattr(watchfiles, "watch", lambda _, **options: real(elsewhere, **options))
-    monkeypatch.setattr(file_events, "SECONDS_TO_ARRIVE", 0.1)
+    monkeypatch.setattr(sharing, "SECONDS_TO_ARRIVE", 0.1)
     assert doctor("events").startswith("fault: The system announced no change")
     assert not list(site.channel.glob(".*"))
     site.configure(watch={"poll_every": "30s"})

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.doctor.stignore import is_ignored
+from marvin_watch.setup.doctor.sharing import is_ignored
 from tests.support.stignore import IGNORING, KEY, SHARING, lay_out
 
 

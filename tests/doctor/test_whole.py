@@ -101,7 +101,7 @@ def test_the_watchers_state(site, doctor, watch, phone, monkeypatch):
     watcher = watch(site)
     wait_for(lambda: phone.requests, "a delivery")
     watcher.stop()
-    monkeypatch.setattr("marvin_watch.doctor.watcher._OVERDUE_AFTER", 0)
+    monkeypatch.setattr("marvin_watch.setup.doctor.machine._OVERDUE_AFTER", 0)
     assert "fault: 1 alert undelivered" in doctor("watcher")
     site.project.home.database.write_text("not a database")
     assert "watcher.db is damaged" in doctor("watcher")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from marvin_watch.agents.errors.reset_time import reset_time
+from marvin_watch.agents.errors.wording import reset_time
 from marvin_watch.base.times import DAY, MINUTE, SECOND
 from tests.endings.samples import MADRID, NOW, at
 

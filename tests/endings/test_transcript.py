@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from marvin_watch.agents.errors.transcript import transcript_death
+from marvin_watch.agents.feed import transcript_death
 from marvin_watch.agents.records import record_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import DAY

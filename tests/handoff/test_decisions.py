@@ -8,18 +8,18 @@ from datetime import UTC, datetime
 import pytest
 
 from marvin_watch.agents.dialect import read_payload
-from marvin_watch.agents.errors.transcript import transcript_death
 from marvin_watch.agents.events import Event, Kind
+from marvin_watch.agents.feed import transcript_death
 from marvin_watch.base.access import Access
 from marvin_watch.base.times import MINUTE, SECOND
-from marvin_watch.handoff import recent
-from marvin_watch.handoff.budget import fit
+from marvin_watch.handoff import session
 from marvin_watch.handoff.findings import keep_notes
+from marvin_watch.handoff.fit import fit
 from marvin_watch.handoff.noting import caught_up, noted
 from marvin_watch.memory.session_notes import Notes, Prompt, Source
 from marvin_watch.memory.task_store import changing_tasks
 from marvin_watch.project.trust import read_membership
-from marvin_watch.successors.opening import opening
+from marvin_watch.successors.start import opening
 from tests.endings.samples import NOW, sample
 from tests.handoff.test_chain import KEY, RULE, TASK, at_work
 from tests.handoff.test_notes import LATER, read, row, words
@@ -190,8 +190,8 @@ def test_a_key_is_masked_wherever_a_decision_holds_it():
 
 def test_a_reply_that_was_answered_is_not_shown_again_as_if_it_were_open():
     notes = in_turns(Event(Kind.PROMPT, TASK), Event(Kind.REPLY, OPTIONS))
-    assert list(recent.the_session(notes, remembered=False))
-    assert not list(recent.the_session(noted(notes, [(LATER, Event(Kind.PROMPT, "2"))]), remembered=False))
+    assert list(session.the_session(notes, remembered=False))
+    assert not list(session.the_session(noted(notes, [(LATER, Event(Kind.PROMPT, "2"))]), remembered=False))
 
 
 def log_of(name, lines=300):
@@ -219,7 +219,7 @@ def test_pastes_lose_their_middles_before_a_short_message_is_dropped(site, sessi
 def test_a_long_first_prompt_gives_way_to_many_short_ones():
     rules = [Prompt(number + 2, f"Rule {number}: {'keep this. ' * 6}") for number in range(90)]
     notes = Notes(Prompt(1, log_of("A", 380)), tuple(rules))
-    text = fit(list(recent.the_humans_words(notes, 99, as_objective=True)), 16_000)
+    text = fit(list(session.the_humans_words(notes, 99, as_objective=True)), 16_000)
     assert all(rule.text.strip() in text for rule in rules) and "A line 0:" in text and "A line 379:" in text
 
 

@@ -9,8 +9,7 @@ import pytest
 
 from marvin_watch import Marvin
 from marvin_watch.handoff.worktree import begin_look
-from marvin_watch.successors.ending import ending_of
-from marvin_watch.successors.output import RunOutput
+from marvin_watch.successors.output import RunOutput, outcome_of
 from marvin_watch.successors.run_folder import Exit
 from tests.cli.test_report import logged
 from tests.handoff.secret_samples import BEGIN, END, RANDOM
@@ -134,7 +133,7 @@ def test_a_runs_error_reply_and_denied_call_go_on_masked(site):
     folder = logged(site, claude_run().encode(), "claude")
     output = RunOutput(folder)
     output.catch_up()
-    ending = ending_of(folder, Exit(1), output, time.time_ns())
+    ending = outcome_of(folder, Exit(1), output, time.time_ns())
     assert (ending.error, ending.last_reply) == ("error [masked]", "reply [masked]")
     assert ending.denied == ("Bash denied [masked]",)
     assert "LEAK" not in str(Marvin.open(site.root).logs().entries)

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from marvin_watch.base.times import HOUR
-from marvin_watch.handoff import recent, worktree
+from marvin_watch.handoff import session, worktree
 from marvin_watch.handoff.findings import Findings
 from marvin_watch.handoff.worktree import Change, Start, begin_look
 from marvin_watch.snapshots.snapshot import take
@@ -27,7 +27,7 @@ def look(repo, *without):
 
 
 def told(tree):
-    return next(recent.the_trees(Findings(tree=tree), 0)).body
+    return next(session.the_trees(Findings(tree=tree), 0)).body
 
 
 def test_it_names_the_branch_the_commits_and_the_paths(repo):

@@ -2,7 +2,7 @@
 
 from marvin_watch.agents.dialect import HookEvent, Payload
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
-from marvin_watch.channel.records.marvin import Holding
+from marvin_watch.ferryman.marvin_records import Holding
 from marvin_watch.hooks.binding import HookInput, Processes
 from marvin_watch.hooks.lease_view import Activity, LeaseView
 from marvin_watch.hooks.rules import Beat, decide

@@ -1,7 +1,7 @@
 import pytest
 
-from marvin_watch.init.wishes import own_test_command
 from marvin_watch.project.settings import load_settings
+from marvin_watch.setup.wishes import own_test_command
 from tests.support.keyboard import typing
 
 

@@ -4,10 +4,9 @@ from codecs import BOM_UTF8
 import pytest
 
 from marvin_watch.base.errors import UsageError
-from marvin_watch.init.config_edit import edited
-from marvin_watch.init.wishes import Wishes
 from marvin_watch.project.config_text import example
 from marvin_watch.project.settings import Settings
+from marvin_watch.setup.wishes import Wishes, edited
 
 URL = 'json://127.0.0.1/a"b\\c#d'
 WISHES = Wishes((URL,), ("claude", "codex"), "work")

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import segno
 
-from marvin_watch.init.ntfy import new_topic
+from marvin_watch.setup.wishes import new_topic
 from tests.support.disk import snapshot
 from tests.support.keyboard import typing
 from tests.support.servers import Service

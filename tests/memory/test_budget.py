@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marvin_watch.handoff.budget import DEFAULT_CHARS, FEWEST_CHARS, Block, Keep, Need, fit
+from marvin_watch.handoff.fit import DEFAULT_CHARS, FEWEST_CHARS, Block, Keep, Need, fit, quoted
 from marvin_watch.handoff.markdown import handoff
-from marvin_watch.handoff.quoting import quoted
 from tests.support.ferry import Ferry
 from tests.support.vectors import MAIN
 

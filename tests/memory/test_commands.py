@@ -169,6 +169,6 @@ def test_the_holders_writes_import_nothing_heavy_and_look_at_no_task(site, words
     Ferry.of(site).order("t-1")
     output = subprocess.check_output([sys.executable, "-c", TRACED, *words], cwd=site.root, env=site.env)
     modules, opened = json.loads(output.splitlines()[-1])
-    assert not {*HEAVY, "hashlib", "marvin_watch.channel.fleet"} & set(modules)
+    assert not {*HEAVY, "hashlib", "marvin_watch.ferryman.fleet"} & set(modules)
     inside = [path for path in opened if path.startswith(str(site.channel))]
     assert inside and not [path for path in inside if path.startswith(str(site.channel / "tasks"))]

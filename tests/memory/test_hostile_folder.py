@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from marvin_watch.base.times import MINUTE
-from marvin_watch.channel.records.fleet import Question
+from marvin_watch.ferryman.fleet_records import Question
 from tests.support.ferry import Ferry
 from tests.support.site import MARVIN_WATCH
 

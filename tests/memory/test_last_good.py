@@ -6,7 +6,7 @@ import time
 import pytest
 
 from marvin_watch.base.times import DAY, HOUR
-from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.ferryman.marvin_records import SECTIONS
 from tests.support.disk import edit, snapshot
 from tests.support.ferry import Ferry
 

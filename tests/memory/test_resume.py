@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 from marvin_watch.base.death import Cause
 from marvin_watch.base.times import DAY
-from marvin_watch.channel.records.fleet import Message, Question
-from marvin_watch.channel.records.marvin import SECTIONS
-from marvin_watch.channel.records.member import Member
-from marvin_watch.channel.records.tasks import Claim
+from marvin_watch.ferryman.fleet_records import Claim, Message, Question
+from marvin_watch.ferryman.marvin_records import SECTIONS
+from marvin_watch.ferryman.roster import Member
 from marvin_watch.handoff.data import handoff_data
 from marvin_watch.handoff.markdown import handoff
 from tests.support.clocked import Clocked

@@ -2,8 +2,7 @@
 
 import pytest
 
-from marvin_watch.base.account import Account
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Account, Cause, Death
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending, Facts, How, died, ending_of
 from marvin_watch.memory.terms import Agent, LaunchRecord, OpenPrompt, StartedBy, Term, Terms, load_terms, save_terms

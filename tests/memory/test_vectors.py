@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from marvin_watch.base.errors import Refused
-from marvin_watch.channel import timestamps
-from marvin_watch.channel.records.marvin import SECTIONS
+from marvin_watch.ferryman import timestamps
+from marvin_watch.ferryman.marvin_records import SECTIONS
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.writer import writing
 from tests.support.site import Site

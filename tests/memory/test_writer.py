@@ -5,8 +5,8 @@ import pytest
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.errors import MarvinError, Refused
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
-from marvin_watch.channel import timestamps
-from marvin_watch.channel.records.marvin import SECTIONS, Brief, Holding
+from marvin_watch.ferryman import timestamps
+from marvin_watch.ferryman.marvin_records import SECTIONS, Brief, Holding
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import died
 from marvin_watch.memory.writer import MAX_PAGE_CHARS

@@ -4,7 +4,7 @@ import gc
 import sys
 from copy import copy
 
-from marvin_watch.memory.arrivals import Arrivals
+from marvin_watch.memory.situation import Arrivals
 from marvin_watch.policy.state import PolicyState
 from tests.simulation.world import World
 

@@ -1,5 +1,5 @@
 from marvin_watch.base.times import DAY, MINUTE
-from marvin_watch.memory.arrivals import Arrivals, load_arrivals, save_arrivals
+from marvin_watch.memory.situation import Arrivals, load_arrivals, save_arrivals
 from tests.simulation.world import EPOCH
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from marvin_watch.base.times import MINUTE
+from marvin_watch.policy.decide import is_heard
 from marvin_watch.policy.evidence import Peer
-from marvin_watch.policy.peers import is_heard
 from marvin_watch.project.settings import Watch
 
 

@@ -8,10 +8,9 @@ from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
-from marvin_watch.arbiter.known import load_known
+from marvin_watch.arbiter.claims import load_known
 from marvin_watch.arbiter.store import Stored
-from marvin_watch.base.account import account_in
-from marvin_watch.base.death import Cause, Death
+from marvin_watch.base.death import Cause, Death, account_in
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, MINUTE, SECOND, format_duration, parse_duration
 from marvin_watch.base.usage import Spent, Window
@@ -20,7 +19,7 @@ from marvin_watch.memory.ending import Ending, died
 from marvin_watch.policy import spending
 from marvin_watch.policy.budget import Bill, Place, Rest
 from marvin_watch.policy.evidence import Screen, ToolCall, Wait
-from marvin_watch.policy.occasions import standing
+from marvin_watch.policy.ranking import standing
 from marvin_watch.policy.state import Audience
 from marvin_watch.state import controls
 from tests.simulation.arbiter import Store

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from marvin_watch.channel import fleet as fleet_module
-from marvin_watch.channel.entries import RULES
+from marvin_watch.ferryman import fleet as fleet_module
+from marvin_watch.ferryman.entries import RULES
 from marvin_watch.memory.survey import survey_once
 from marvin_watch.project import cache
 from marvin_watch.project.locate import bare_channel

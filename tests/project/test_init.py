@@ -4,8 +4,8 @@ import stat
 import pytest
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.project.keys import read_signer
 from marvin_watch.project.setup import set_up
+from marvin_watch.project.trust import read_signer
 from tests.support.disk import snapshot, undated_snapshot
 from tests.support.ferry import Ferry
 from tests.support.site import Site

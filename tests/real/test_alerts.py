@@ -6,8 +6,8 @@ from urllib.request import Request, urlopen
 import anyio
 import pytest
 
-from marvin_watch.alerts import delivery
-from marvin_watch.alerts.destinations import Destination
+from marvin_watch.alerts import courier
+from marvin_watch.alerts.outbox import Destination
 from marvin_watch.alerts.wording import compose
 from marvin_watch.base.times import DAY
 from marvin_watch.policy.state import Alert, Audience
@@ -124,7 +124,7 @@ def test_the_largest_alert_arrives_as_a_message(script, site, watch, ntfy, mailp
     alert = alert_about(["--objective", text, "--waiting-on-human", text], site, watch, ntfy, mailpit)
     # No watcher fills every part at once, so this one is made by hand, and is late as well.
     largest = compose(Alert("gone", "key", time.time_ns() - 6 * DAY, text, text, text), text, text, text)
-    assert anyio.run(delivery.send, Destination(ntfy.url, "ntfy", Audience.USUAL), largest) is None
+    assert anyio.run(courier.send, Destination(ntfy.url, "ntfy", Audience.USUAL), largest) is None
 
     pushes = about_the_death(ntfy)
     assert [without_delay(push["message"]) for push in pushes] == [alert["body"], largest.body]

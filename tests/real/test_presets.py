@@ -17,7 +17,7 @@ from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import MINUTE
 from marvin_watch.project.home import Home
 from marvin_watch.successors.command import prepare
-from marvin_watch.successors.opening import opening
+from marvin_watch.successors.start import opening
 from tests.real.clis import Agent
 from tests.real.model import Call, Refuse, Run
 

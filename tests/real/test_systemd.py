@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from marvin_watch.service import systemd
-from marvin_watch.service.spec import service_for
+from marvin_watch.setup import service_forms
+from marvin_watch.setup.service import service_for
 from tests.support.site import Site
 
 ODD = """my 100%h $HOME ${USER} "Zoë's" 世界\\"""
@@ -51,8 +51,8 @@ def test_systemd_reads_the_unit_as_we_meant_it(tmp_path, name):
 def test_an_interpreter_may_have_an_odd_path(tmp_path, name):
     (python := tmp_path / name).symlink_to(sys.executable)
     service = service_for(tmp_path, {})._replace(python=python)
-    assert verify(tmp_path, systemd.render(service)) == (0, "")
-    assert command_line(as_parsed(tmp_path, systemd.render(service)))[-6:] == service.argv
+    assert verify(tmp_path, service_forms.systemd_file(service)) == (0, "")
+    assert command_line(as_parsed(tmp_path, service_forms.systemd_file(service)))[-6:] == service.argv
 
 
 def test_the_sample_passes_and_a_misspelt_one_does_not(tmp_path):

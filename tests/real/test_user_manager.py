@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from marvin_watch.project.home import Home
-from marvin_watch.service.spec import service_name
-from marvin_watch.state import store
+from marvin_watch.setup.service import service_name
+from marvin_watch.state import database
 from tests.support.site import MARVIN_WATCH, wait_for
 from tests.support.watcher import AT_ONCE, starts, successor
 
@@ -45,7 +45,7 @@ class Manager:
 
     def wait(self, event, times=1):
         def seen():
-            events = store.history(Home(self._site.home).database)
+            events = database.history(Home(self._site.home).database)
             return [each for _, each in events if each["event"] == event][times - 1 :]
 
         return wait_for(seen, lambda: f"{event} x{times} in:\n{self.log()}")[0]

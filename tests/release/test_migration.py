@@ -19,7 +19,7 @@ from marvin_watch.project.home import TABLE, Home
 from marvin_watch.project.locate import open_project
 from marvin_watch.project.settings import load_settings
 from marvin_watch.project.trust import read_membership
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.successors.runs import Runs
 from tests.hooks.sessions import Session, lease
 from tests.support import release
@@ -54,7 +54,7 @@ def test_every_file_arrives_and_none_stays(commit, tmp_path):
     assert [name for name in before if before[name] not in arrived and not name.startswith(converted)] == []
     assert_nothing_private_is_left(site, URL)
     assert [url.get_secret_value() for url in load_settings(home).alerts.urls] == [URL]
-    assert store.load(home.database).outbox.items[0].notification.kind == "gone" and len(Runs(home).names()) == 3
+    assert database.load(home.database).outbox.items[0].notification.kind == "gone" and len(Runs(home).names()) == 3
     assert {name: pin.trusted for name, pin in read_membership(site.project).pins.items()} == {
         "laptop": True,
         "server": True,

@@ -14,7 +14,7 @@ from marvin_watch.hooks.lease_view import load_activity
 from marvin_watch.memory.terms import load_local_term, load_terms
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.project.trust import read_membership
-from marvin_watch.state import controls, records, store
+from marvin_watch.state import controls, database, records
 from marvin_watch.state.budget_store import BudgetStore
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.runs import Runs
@@ -48,7 +48,7 @@ def fields(thing, names):
 
 
 def test_the_database(shop):
-    at, policy_state, outbox = store.load(shop.project.home.database)
+    at, policy_state, outbox = database.load(shop.project.home.database)
     assert at == SAVED_AT
     assert launches(shop) == LAUNCHES
     rests = BudgetStore(shop.project.home, config_in_force(shop.root)[1]).read().rests
@@ -88,9 +88,9 @@ def test_the_database(shop):
 
 def test_saving_the_database_again_loses_nothing(shop):
     file = shop.project.home.database
-    saved, history = store.load(file), store.history(file)
-    store.save(file, saved, [])
-    assert (store.load(file), store.history(file)) == (saved, history)
+    saved, history = database.load(file), database.history(file)
+    database.save(file, saved, [])
+    assert (database.load(file), database.history(file)) == (saved, history)
     assert len(history) == 17
 
 

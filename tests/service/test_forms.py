@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 from marvin_watch.base.errors import MarvinError
-from marvin_watch.service.forms import FORMS
-from marvin_watch.service.samples import samples
-from marvin_watch.service.spec import service_for, service_name
+from marvin_watch.setup.samples import samples
+from marvin_watch.setup.service import service_for, service_name
+from marvin_watch.setup.service_forms import FORMS
 from marvin_watch.system.files import is_locked
 from tests.support.site import Site, wait_for
 
@@ -41,7 +41,7 @@ def task_program(task):
 
 def test_the_samples_in_deploy_are_current():
     written = {file.name: file.read_text() for file in (Path(__file__).parents[2] / "deploy").iterdir()}
-    assert written == samples(), "Run: python -m marvin_watch.service.samples deploy"
+    assert written == samples(), "Run: python -m marvin_watch.setup.samples deploy"
 
 
 def test_a_unit_keeps_odd_paths_and_spares_successors(tmp_path):

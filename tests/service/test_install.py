@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from marvin_watch import MarvinError
-from marvin_watch.service import installation
-from marvin_watch.service.forms import MANAGERS
-from marvin_watch.service.spec import service_name
+from marvin_watch.setup import installation
+from marvin_watch.setup.service import service_name
+from marvin_watch.setup.service_forms import MANAGERS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the command picks systemd on Linux only")
 

@@ -5,8 +5,8 @@ import os
 from unittest.mock import patch
 
 from marvin_watch.agents.dialect import read_payload
-from marvin_watch.channel.timestamps import render
 from marvin_watch.cli.commands.hook import answer_to
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.hooks import respond
 from marvin_watch.system.process import ProcessInfo
 

@@ -6,7 +6,7 @@ from random import Random
 
 from marvin_watch.base.errors import Refused
 from marvin_watch.base.times import DAY, HOUR, MINUTE, SECOND
-from marvin_watch.channel.records.marvin import Brief
+from marvin_watch.ferryman.marvin_records import Brief
 from tests.simulation.agents import Orchestrator, act_out
 from tests.simulation.arbiter import Store
 from tests.simulation.referee import Referee

@@ -3,7 +3,7 @@
 import pytest
 
 from marvin_watch.arbiter import claims
-from marvin_watch.base import hours
+from marvin_watch.base import times
 from marvin_watch.memory import situation
 from marvin_watch.memory.pages import Page
 from marvin_watch.policy import incidents, launching, notices, spending
@@ -47,7 +47,7 @@ BROKEN_RULES = {
     "there is no budget": (4, 0, spending, "launches_free_at", lambda *_: 0),
     "a run is left to spend on": (4, 64, spending, "caps_reached", lambda *_: []),
     "what was not reported counts as nothing": (4, 1, spending, "_with_unreported", lambda _plan, bill, _usage: bill),
-    "every hour will do": (4, 2, hours, "parse_hours", lambda _: (0, 24 * 60)),
+    "every hour will do": (4, 2, times, "parse_hours", lambda _: (0, 24 * 60)),
 }
 
 

@@ -11,8 +11,8 @@ from marvin_watch.policy.plan import BeatForHolder
 from marvin_watch.state.budget_store import BudgetStore
 from marvin_watch.state.lock import WatcherLock
 from marvin_watch.watcher.engine import Engine, Hints
+from marvin_watch.watcher.file_events import matters
 from marvin_watch.watcher.journal import Journal
-from marvin_watch.watcher.places import matters
 from tests.simulation.arbiter import Line
 from tests.simulation.successors import Keepers, SuppliedRuns
 from tests.simulation.writers import Cli

@@ -14,21 +14,20 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
 
-from marvin_watch.arbiter import exchange
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import HOUR, SECOND
-from marvin_watch.channel import codec, folder, signatures, timestamps
-from marvin_watch.channel.records.marvin import Brief, Holding
-from marvin_watch.channel.records.member import Member
-from marvin_watch.channel.signatures import Signer
+from marvin_watch.ferryman import codec, folder, signatures, timestamps
+from marvin_watch.ferryman.marvin_records import Brief, Holding
+from marvin_watch.ferryman.roster import Member
+from marvin_watch.ferryman.signatures import Signer
 from marvin_watch.memory import notes
 from marvin_watch.project import trust
 from marvin_watch.project.config import remember
 from marvin_watch.project.in_force import config_in_force
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.state.records import Beacon
 from marvin_watch.system import native, process
-from marvin_watch.watcher.clock import Reading
+from marvin_watch.watcher.timing import Reading
 from tests.support.site import Site
 
 EPOCH = timestamps.parse("2026-03-02T08:00:00Z")
@@ -67,7 +66,7 @@ class World(ExitStack):
         self.callback(time.tzset)
         self.enter_context(patch.dict(os.environ, variables, clear=True))
         time.tzset()
-        self._real_replace, self._real_save = os.replace, store.save
+        self._real_replace, self._real_save = os.replace, database.save
         for owner, name, stand_in in (
             (time, "time_ns", self.read_clock),
             (native, "elapsed", self.read_uptime),
@@ -77,8 +76,8 @@ class World(ExitStack):
             (os, "urandom", Random(0).randbytes),
             (os, "getppid", lambda: 0),  # Whatever runs the tests is no agent of this world's.
             (process, "look_up", self.processes.get),
-            (store, "save", self._save),
-            (exchange, "open_store", lambda *_: self.arbiter),
+            (database, "save", self._save),
+            (database, "open_store", lambda *_: self.arbiter),
             # Only for speed: each tick reads the same records again, and these functions are pure.
             (signatures, "crypto_sign_open", cache(signatures.crypto_sign_open)),
             (codec, "decode", cache(codec.decode)),

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from marvin_watch.api import Marvin
-from marvin_watch.channel.records.fleet import Message
-from marvin_watch.channel.records.tasks import Heartbeat, Interrupt
+from marvin_watch.ferryman.fleet_records import Heartbeat, Interrupt, Message
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE

@@ -13,7 +13,7 @@ from marvin_watch.base.times import MINUTE
 from marvin_watch.handoff.worktree import begin_look, sharing_looks
 from marvin_watch.project.in_force import config_in_force
 from marvin_watch.successors.command import Rights, prepare, tidy_after_killed_runs
-from marvin_watch.successors.opening import opening
+from marvin_watch.successors.start import opening
 from tests.support.repository import Repository
 
 

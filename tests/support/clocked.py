@@ -1,7 +1,7 @@
 """A project whose writers and readers run on a supplied clock."""
 
 from marvin_watch.base.times import SECOND, parse_duration
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.ferryman.timestamps import parse
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory import notes
 from marvin_watch.memory.pages import keep_last_good, read_memory

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
-from marvin_watch.demo.story import play
+from marvin_watch.setup.demo import play
 
 if __name__ == "__main__":
     console = Console(record=True, width=100, force_terminal=False)

@@ -5,11 +5,10 @@ import time
 from nacl.signing import SigningKey
 
 from marvin_watch.base.times import MINUTE
-from marvin_watch.channel import folder
-from marvin_watch.channel.records import tasks
-from marvin_watch.channel.records.marvin import Brief, Holding
-from marvin_watch.channel.records.member import Member
-from marvin_watch.channel.signatures import Signer
+from marvin_watch.ferryman import fleet_records, folder
+from marvin_watch.ferryman.marvin_records import Brief, Holding
+from marvin_watch.ferryman.roster import Member
+from marvin_watch.ferryman.signatures import Signer
 
 
 class Ferry:
@@ -44,16 +43,16 @@ class Ferry:
 
     def order(self, task, text="Do the work", at=None, **fields):
         fields = {"created_at": at or time.time_ns(), "payload": {"task": text}, **fields}
-        return self.write(tasks.Order(task, self.project, self.name, **fields))
+        return self.write(fleet_records.Order(task, self.project, self.name, **fields))
 
     def claim(self, task, at=None):
-        return self.write(tasks.Claim(task, self.name, at or time.time_ns()))
+        return self.write(fleet_records.Claim(task, self.name, at or time.time_ns()))
 
     def result(self, task, revision=1, at=None):
-        return self.write(tasks.Result(task, self.name, revision, at or time.time_ns(), {"output": "Done."}))
+        return self.write(fleet_records.Result(task, self.name, revision, at or time.time_ns(), {"output": "Done."}))
 
     def review(self, task, accepted=True, revision=1, at=None):
-        return self.write(tasks.Review(task, revision, self.name, at or time.time_ns(), accepted))
+        return self.write(fleet_records.Review(task, revision, self.name, at or time.time_ns(), accepted))
 
     def _own(self, kind, prefix):
         file = self.channel / "marvin" / f"{prefix}.{self.name}.json"

@@ -16,22 +16,22 @@ import sys
 import time
 from pathlib import Path
 
-from marvin_watch.alerts import delivery
+from marvin_watch.alerts import courier
 from marvin_watch.base.times import HOUR
 from marvin_watch.cli.main import main
 from marvin_watch.memory import writer
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.successors.runs import Runs
 from marvin_watch.watcher import actions, engine, project_loop
 
 STEPS = {
     "verdict": (engine, "decide"),
-    "save": (store, "save"),
+    "save": (database, "save"),
     "token": (writer, "save_local_term"),
     "lease": (actions, "take_lease"),
     "spawn": (Runs, "start"),
     "release": (actions, "release"),
-    "delivery": (delivery, "send"),
+    "delivery": (courier, "send"),
 }
 
 

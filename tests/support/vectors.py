@@ -3,7 +3,7 @@
 import json
 import re
 
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.ferryman.timestamps import parse
 from marvin_watch.memory.survey import survey_once
 from marvin_watch.project.locate import bare_channel
 from marvin_watch.project.trust import read_membership

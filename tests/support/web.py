@@ -12,10 +12,10 @@ from urllib.parse import urlencode
 from marvin_watch import Marvin
 from marvin_watch.alerts.outbox import Contents
 from marvin_watch.base.times import MINUTE, SECOND
-from marvin_watch.channel.timestamps import render
+from marvin_watch.ferryman.timestamps import render
 from marvin_watch.policy.state import PolicyState
 from marvin_watch.snapshots.store import Store
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.successors.run_folder import Launched, RunFolder
 from marvin_watch.successors.work import take_first_snapshot, tree_work
 from tests.support import warm
@@ -154,8 +154,8 @@ class Past:
         )
 
     def save(self, **policy_state):
-        saved = store.Saved(self._now, PolicyState(**policy_state), Contents())
-        store.save(self._site.project.home.database, saved, self._events)
+        saved = database.Saved(self._now, PolicyState(**policy_state), Contents())
+        database.save(self._site.project.home.database, saved, self._events)
 
     def _between_snapshots(self, run, script):
         project = self._site.project

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from marvin_watch import Marvin
-from marvin_watch.arbiter.known import load_known
+from marvin_watch.arbiter.claims import load_known
 from tests.support.ferry import Ferry
 from tests.support.site import wait_for
 from tests.tutorials.reader import Machine, Reader

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from marvin_watch.base.times import HOUR, MINUTE
-from marvin_watch.channel.records.fleet import Master
+from marvin_watch.ferryman.fleet_records import Master
 from marvin_watch.project.trust import trust
 from tests.support.ferry import Ferry
 from tests.support.watcher import AT_ONCE, successor

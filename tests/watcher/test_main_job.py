@@ -3,9 +3,9 @@ import signal
 
 import pytest
 
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.ferryman.timestamps import parse
 from marvin_watch.project.home import Home
-from marvin_watch.state import store
+from marvin_watch.state import database
 from tests.support.disk import contents
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
@@ -13,7 +13,7 @@ from tests.support.watcher import AT_ONCE, beating, died_long_ago, starts, succe
 
 
 def saved_events(site):
-    return [event["event"] for _, event in store.history(Home(site.home).database)]
+    return [event["event"] for _, event in database.history(Home(site.home).database)]
 
 
 def test_an_orchestrator_stops_the_human_is_told_and_a_successor_carries_on(tmp_path, phone, watch):

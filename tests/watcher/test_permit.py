@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from marvin_watch.arbiter.known import update_known
+from marvin_watch.arbiter.claims import update_known
 from marvin_watch.arbiter.permit import Permit
 from marvin_watch.base.run_ids import run_id
 from marvin_watch.base.times import HOUR

@@ -10,16 +10,15 @@ import pytest
 from marvin_watch.alerts.outbox import Contents, Item
 from marvin_watch.alerts.wording import Notification
 from marvin_watch.base.death import Cause
-from marvin_watch.policy.alerts import Kind
 from marvin_watch.policy.budget import Bill, Budget, Rest
 from marvin_watch.policy.evidence import Pause
-from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, PolicyState, Priority, Run, Stop
+from marvin_watch.policy.state import Alert, Audience, FailedRun, Incident, Kind, PolicyState, Priority, Run, Stop
 from marvin_watch.policy.verdict import State
 from marvin_watch.project.settings import Settings
-from marvin_watch.state import store
+from marvin_watch.state import database
 from marvin_watch.state.budget_store import BudgetStore
+from marvin_watch.state.database import KEYS, OUTBOX, POLICY_STATE
 from marvin_watch.state.saved_state import SavedState
-from marvin_watch.state.spellings import KEYS, OUTBOX, POLICY_STATE
 
 # As 0.1.0 spells them, with no value at its default. Never edit these two; a new key gets a text of its own.
 STORED_LEDGER = """{"state": "gone", "holder": "alpha", "since": 1, "settled_at": 2, "pause": {"set_at": 3, "until": 4},
@@ -86,10 +85,10 @@ def test_every_released_key_is_read_and_written(form, stored, loaded):
 
 def test_the_budget_takes_over_all_that_the_releases_kept_of_it(site):
     home = site.project.home
-    store.save(home.database, store.Saved(0, PolicyState(), Contents()), [])
-    with closing(sqlite3.connect(home.database)) as database, database:
+    database.save(home.database, database.Saved(0, PolicyState(), Contents()), [])
+    with closing(sqlite3.connect(home.database)) as connection, connection:
         ledger = json.loads(STORED_LEDGER) | json.loads(STORED_BUDGET)
-        database.execute("UPDATE state SET ledger = ?", (json.dumps(ledger),))
+        connection.execute("UPDATE state SET ledger = ?", (json.dumps(ledger),))
     budgets = BudgetStore(home, Settings())
     here = budgets.place
     whole = Budget(
@@ -109,7 +108,7 @@ def test_the_budget_takes_over_all_that_the_releases_kept_of_it(site):
     assert budgets.read() == whole
 
     SavedState(home, [], budgets, 40).save(40, always=True)
-    assert "launches" not in store.stored_policy_state(home.database)
+    assert "launches" not in database.stored_policy_state(home.database)
     assert BudgetStore(home, Settings()).read() == whole
 
 

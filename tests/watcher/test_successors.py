@@ -5,7 +5,7 @@ import time
 import pytest
 
 from marvin_watch.base.times import HOUR
-from marvin_watch.channel.timestamps import parse
+from marvin_watch.ferryman.timestamps import parse
 from marvin_watch.memory.terms import load_local_term, save_local_term
 from marvin_watch.project.home import Home
 from marvin_watch.successors.keeper import MAX_LOG_BYTES

@@ -34,8 +34,7 @@ class CliError(NamedTuple):
 
     def death(self, now: int, zone: "tzinfo | None" = None) -> Death | None:
         # Every hook loads this module, and few meet an error.
-        from marvin_watch.agents.errors.reset_time import believable
-        from marvin_watch.agents.errors.wording import cause_of, death_in, model_in, window_in
+        from marvin_watch.agents.errors.wording import believable, cause_of, death_in, model_in, window_in
 
         cause = _CODES.get(self.code) or cause_of(self.message) or _STATUSES.get(str(self.status))
         if cause in (Cause.USAGE_LIMIT, Cause.THROTTLED) and isinstance(self.resets_at, int):

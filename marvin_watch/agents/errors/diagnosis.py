@@ -6,11 +6,9 @@ from datetime import tzinfo
 from itertools import accumulate, pairwise
 
 from marvin_watch.agents.errors.cli_error import CliError, api_error
-from marvin_watch.agents.errors.screen import strip_ansi
-from marvin_watch.agents.errors.wording import cause_of, death_in
+from marvin_watch.agents.errors.wording import cause_of, death_in, strip_ansi
 from marvin_watch.agents.events import Event, Kind, failed
-from marvin_watch.agents.interface import AgentCli
-from marvin_watch.agents.other import OTHER
+from marvin_watch.agents.interface import OTHER, AgentCli
 from marvin_watch.agents.records import record_in
 from marvin_watch.base.death import Cause, Death
 from marvin_watch.base.times import SECOND

@@ -1,10 +1,12 @@
-"""One module a command, each with `arguments(parser)` and `run(args)`. Only the one that is called is imported.
+"""The commands. Each has `NAME_arguments(parser)` and `run_NAME(args)` in one of the modules here.
 
-A module's docstring is the body of its `--help`, so it is wrapped for a terminal.
+Only the module of the command that is called is imported. The docstring of `run_NAME` is the body of its `--help`, so
+it is wrapped for a terminal.
 """
 
+from collections.abc import Callable
 from importlib import import_module
-from types import ModuleType
+from typing import Any, NamedTuple
 
 # By who calls them. Name: what it does, in one line of a terminal, and an example.
 GROUPS = {
@@ -53,7 +55,23 @@ GROUPS = {
     },
 }
 COMMANDS = {name: words for group in GROUPS.values() for name, words in group.items()}
+_MODULES = {
+    "hook": "hook",
+    "agent": "brief beat take done release",
+    "reading": "status report logs history diff resume list",
+    "steering": "tell queue hand-over stop take-back undo pause unpause ack wake",
+    "running": "run watch web demo",
+    "init": "init",
+    "setup": "doctor test-alert service hooks trust completion",
+}
 
 
-def load(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name.replace('-', '_')}")
+class Command(NamedTuple):
+    arguments: Callable[[Any], None]
+    run: Callable[[Any], int | None]
+
+
+def load(name: str) -> Command:
+    home = next(module for module, names in _MODULES.items() if name in names.split())
+    module, name = import_module(f"{__name__}.{home}"), name.replace("-", "_")
+    return Command(getattr(module, f"{name}_arguments"), getattr(module, f"run_{name}"))

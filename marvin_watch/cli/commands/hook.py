@@ -1,6 +1,4 @@
-"""It reads the event as JSON on standard input, and always exits 0. You do not
-call it yourself: see `marvin-watch hooks --help`.
-"""
+"""`hook`, which stands alone because every tool call of an agent waits for its imports."""
 
 import json
 import sys
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
 
-def arguments(parser: "ArgumentParser") -> None:
+def hook_arguments(parser: "ArgumentParser") -> None:
     parser.add_argument("--cli", metavar="NAME", help="the program that calls (default: guessed from the event)")
     parser.set_defaults(payload=None)
 
@@ -35,7 +33,10 @@ def _end_stop(project: Project) -> None:
     controls.end_stop(project, project.agent, time.time_ns())
 
 
-def run(args: "Namespace") -> None:
+def run_hook(args: "Namespace") -> None:
+    """It reads the event as JSON on standard input, and always exits 0. You do not
+    call it yourself: see `marvin-watch hooks --help`.
+    """
     if sys.stdin.isatty():
         raise MarvinError("`hook` is for agents to call. Set it up with `marvin-watch hooks install CLI`.")
     content = args.payload or sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)

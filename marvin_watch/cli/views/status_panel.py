@@ -10,7 +10,7 @@ from rich.panel import Panel
 from marvin_watch.cli.views.drawing import console, grid, text
 from marvin_watch.cli.views.screen import Cell
 from marvin_watch.cli.views.status import colour, facts, state, table
-from marvin_watch.state.status import Report, Status
+from marvin_watch.report.status import Report, Status
 
 _WIDEST = 100
 

@@ -1,0 +1,285 @@
+"""The commands that only show something."""
+
+import gc
+import json
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from marvin_watch.api import Marvin
+from marvin_watch.base.errors import MarvinError, UsageError, describe
+from marvin_watch.base.secrets import masked, masked_data
+from marvin_watch.base.text import one_line, plain
+from marvin_watch.base.times import format_duration
+from marvin_watch.cli import options
+from marvin_watch.cli.output import print_columns, print_json, scan_progress, warn
+from marvin_watch.cli.views import status
+from marvin_watch.cli.views.history import show_history
+from marvin_watch.cli.views.screen import Cell, is_colourful, print_line
+from marvin_watch.cli.views.status import news, print_plain
+from marvin_watch.ferryman.names import shown
+from marvin_watch.handoff.data import handoff_data, in_order, page_data
+from marvin_watch.handoff.fit import DEFAULT_CHARS
+from marvin_watch.memory.pages import read_memory
+from marvin_watch.project.locate import find_project
+from marvin_watch.project.trust import read_membership
+from marvin_watch.report.status import Broken, Health, Report, Reporter
+
+_SECONDS_BETWEEN_LOOKS = 1
+# Following a large channel takes at most this share of the time.
+_SHARE = 1 / 10
+
+_LOG_STYLES = {"reply": "bold", "tool": "cyan", "failed": "red", "denied": "red", "error": "red", "todo": "yellow"}
+
+_DIFF_STYLES = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="*", help="show these projects in one table")
+    options.add_all(parser)
+    options.add_reading(parser)
+    parser.add_argument("--follow", action="store_true", help="keep it up to date; into a pipe, print each change")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="for monitors such as Nagios: print one line, and exit 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN)",
+    )
+
+
+def run_status(args: Namespace) -> int:
+    """It works whether or not a watcher runs. The project is in one of these states:
+
+    alive      The agent in charge is at work, or waits for your answer.
+    late       It has been silent for a while, and may soon count as gone.
+    gone       It died, or it is silent while work waits.
+    idle       It is silent, but no work waits.
+    released   It has stepped down, or finished.
+    starting   A successor was started, and has not shown yet that it works.
+    vacant     No agent has been in charge yet.
+    contested  An agent that was replaced is still at work.
+    blind      The folder with the project's records cannot be read.
+    """
+    if args.check:
+        return _check(args)
+    reporters = _reporters(args)
+    reports = _first_look(reporters)
+    if not args.folders and isinstance(reports[0], Broken):
+        raise MarvinError(reports[0].reason)
+    code = int(any(isinstance(report, Broken) for report in reports))
+    looks = _looks(reports, reporters) if args.follow else iter([reports])
+    if is_colourful() and not args.json:
+        from marvin_watch.cli.views import status_panel  # Only a terminal pays for loading Rich.
+
+        status_panel.show(looks, as_table=bool(args.folders), live=args.follow)
+        return code
+    for number, reports in enumerate(_changes(looks)):
+        if args.json:
+            print(json.dumps(_as_json(reports, args), indent=None if args.follow else 2), flush=True)
+        else:
+            if args.follow:
+                print("\n" * bool(number) + time.strftime("%b %d %H:%M:%S"))
+            print_plain(reports, as_table=bool(args.folders))
+    return code
+
+
+def _check(args: Namespace) -> Health:
+    try:
+        if args.follow:
+            raise UsageError("--check looks once. Leave out --follow.")
+        reports = _first_look(_reporters(args))
+    except Exception as error:  # Any other exit code would be read as a verdict on the project.
+        reports = [Broken("marvin-watch", describe(error))]
+    if args.json:
+        print_json(_as_json(reports, args))
+    else:
+        print(status.line(reports))
+    return status.worst(reports)
+
+
+def _reporters(args: Namespace) -> list[Reporter]:
+    if args.all:
+        args.folders = options.all_folders(args)
+    if not args.folders:
+        return [Reporter(_name(args.channel or args.folder), partial(options.project_to_read, args))]
+    if args.channel or args.folder:
+        raise UsageError("Name the projects in one way: as DIR..., with -C, or with --channel.")
+    return [Reporter(_name(folder), partial(find_project, folder)) for folder in args.folders]
+
+
+def _name(folder: str | None) -> str:
+    return Path(folder or ".").absolute().name
+
+
+def _first_look(reporters: list[Reporter]) -> list[Report]:
+    with scan_progress() as progress:
+        return [reporter.look(progress) for reporter in reporters]
+
+
+def _looks(reports: list[Report], reporters: list[Reporter]) -> Iterator[list[Report]]:
+    cost = 0.0
+    while True:
+        yield reports
+        time.sleep(max(_SECONDS_BETWEEN_LOOKS, cost / _SHARE))
+        began = time.process_time()
+        reports = [reporter.look() for reporter in reporters]
+        cost = time.process_time() - began
+
+
+def _changes(looks: Iterator[list[Report]]) -> Iterator[list[Report]]:
+    before = None
+    for reports in looks:
+        if before != (before := [news(report) for report in reports]):
+            yield reports
+
+
+def _as_json(reports: list[Report], args: Namespace) -> object:
+    return [report.as_json() for report in reports] if args.folders else reports[0].as_json()
+
+
+def report_arguments(parser: ArgumentParser) -> None:
+    options.add_since(parser)
+    options.add_all(parser)
+    options.add_json(parser)
+
+
+def run_report(args: Namespace) -> int:
+    """The outcome comes first, then what waits on you, and then the commits, last
+    reply and cost of each successor.
+    """
+    gc.disable()  # A year makes a great many objects, and no cycles.
+    if args.all:
+        return _report_all(args)
+    marvin = options.marvin(args)
+    if args.json:
+        # Indenting a year takes as long as reading it.
+        print(json.dumps(marvin._report(args.since), indent=2 if sys.stdout.isatty() else None, check_circular=False))
+    else:
+        from marvin_watch.cli.views.report import show_report
+
+        show_report(marvin.report(args.since))
+    return 0
+
+
+def _report_all(args: Namespace) -> int:
+    """A project that cannot be read is named, and the others are told all the same."""
+    reports, broken = [], []
+    for folder in options.all_folders(args):
+        try:
+            reports.append(Marvin.open(folder)._report(args.since))
+        except (MarvinError, OSError) as error:
+            broken.append({"project": Path(folder).name, "error": describe(error)})
+    if args.json:
+        print(json.dumps([*reports, *broken], indent=2 if sys.stdout.isatty() else None, check_circular=False))
+    else:
+        from marvin_watch.cli.views.report import show_reports
+        from marvin_watch.results import Report
+
+        show_reports([Report.model_validate(report) for report in reports], broken)
+    return 1 if broken else 0
+
+
+def logs_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", nargs="?", help="a run or a successor, by name (default: the latest run)")
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing until the run ends")
+
+
+def run_logs(args: Namespace) -> None:
+    """A run is one successor's work from its start to its end. This prints its
+    replies, its tool calls, and the calls that it was not allowed to make.
+    """
+    marvin = options.marvin(args)
+    log = marvin.logs(args.run, last=1 if args.follow else None)
+    print_line(Cell(f"Run {log.run}, which {'is at work' if log.running else 'has ended'}. In full: {log.file}", "dim"))
+    for kind, text in marvin.follow_logs(log.run) if args.follow else log.entries:
+        # Every line has our margin, so that no line of an agent's can pass for an entry.
+        for number, line in enumerate(text.split("\n")):
+            print_line(Cell(f"{'' if number else kind:<8}", _LOG_STYLES.get(kind, "dim")), Cell(line))
+        sys.stdout.flush()
+
+
+def history_arguments(parser: ArgumentParser) -> None:
+    options.add_since(parser)
+    options.add_json(parser)
+
+
+def run_history(args: Namespace) -> None:
+    """The watcher records the history, so time in which none ran shows as unknown."""
+    name, past = options.marvin(args)._timeline(args.since)
+    if args.json:
+        print_json(past.as_json(name))
+    else:
+        show_history(name, past)
+
+
+def diff_arguments(parser: ArgumentParser) -> None:
+    meaning = "a run or a successor, by name (default: all runs since you last had the work)"
+    parser.add_argument("run", metavar="RUN", nargs="?", help=meaning)
+    parser.add_argument("--stat", action="store_true", help="only list the files, with their counts of lines")
+
+
+def run_diff(args: Namespace) -> None:
+    """It compares the snapshots that are taken before and after each run, so it
+    shows commits and uncommitted edits alike, and none of your own changes.
+    """
+    patch = options.marvin(args).diff(args.run, stat=args.stat)
+    if not patch:
+        warn("No file was changed.")
+    elif sys.stdout.isatty():
+        for line in plain(patch).splitlines():
+            print_line(Cell(line, next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")))
+    else:  # As it is, for `git apply` and the like.
+        sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+
+
+def resume_arguments(parser: ArgumentParser) -> None:
+    options.add_reading(parser)
+    parser.add_argument(
+        "--max-chars", metavar="N", type=int, default=DEFAULT_CHARS, help="cut it to this size (default %(default)s)"
+    )
+
+
+def run_resume(args: Namespace) -> None:
+    """The handoff has the brief, what the human said in the agent's session, and the
+    state of the git working tree. Printing it does not put you in charge.
+    """
+    marvin = options.marvin(args)
+    with scan_progress() as progress:
+        found = handoff_data(marvin._survey(progress)) if args.json else marvin._handoff(args.max_chars, progress)
+    if args.json:
+        print_json(found)
+    else:
+        print(found, end="")
+
+
+def list_arguments(parser: ArgumentParser) -> None:
+    options.add_reading(parser)
+
+
+def run_list(args: Namespace) -> None:
+    """Each line gives a brief's author, its age, whether its signature is valid, and
+    its objective.
+    """
+    project, now = options.project_to_read(args), time.time_ns()
+    memory = read_memory(project, read_membership(project).keyring, now)
+    pages = in_order(memory)
+    if args.json:
+        print_json({"pages": [masked_data(page_data(page)) for page in pages]})
+        return
+    if not pages:
+        print('No agent has written a brief yet. An agent starts one with: marvin-watch brief --objective "..."')
+        return
+    rows = [
+        (
+            shown(page.agent),
+            "?" if page.claimed_date is None else format_duration(now - page.claimed_date),
+            page.signature,
+            one_line(masked(page.brief.objective), 80) if page.brief else "(withheld)",
+        )
+        for page in pages
+    ]
+    print_columns([("AUTHOR", "AGE", "SIGNATURE", "OBJECTIVE"), *rows])
+    for remark in (*(page.withheld for page in pages if page.verified and page.withheld), *memory.problems):
+        print(f"! {remark}")

@@ -1,1 +1,0 @@
-"""`init`: from what the user wishes to the changes that it takes."""

@@ -1,0 +1,1 @@
+"""What the human reads: the status, the history and the morning report."""

@@ -1,1 +1,0 @@
-"""Running the watcher under the system's own service manager."""

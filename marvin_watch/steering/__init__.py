@@ -1,0 +1,1 @@
+"""What the human does to the work: telling, stopping, taking back and undoing."""
