@@ -79,6 +79,7 @@ def test_a_prompt_is_a_wait_and_once_replaced_the_terminal_cannot_edit(cli, unde
     assert watcher.states() == ["alive"]
 
     terminal.press(ESCAPE, lambda: not waiting())
+    site.run("hand-over")  # By itself, a session that the human has stopped waits for them.
     watcher.wait("confirmed")
     # The mock's Codex model has no tool for edits.
     it.model.script = [Run("echo text > mine") if cli == "codex" else Write(str(site.root / "mine"), "text\n")]
