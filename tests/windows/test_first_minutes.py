@@ -1,7 +1,5 @@
 """`init` with flags, and `run --watch`."""
 
-import re
-
 from tests.support.site import PATIENCE, wait_for
 from tests.windows.machine import PYTHON
 
@@ -19,11 +17,11 @@ def test_init_then_a_watcher_that_outlives_run_and_stops_as_it_says(site, phone)
 
     site.install_as_npm_does()
     site.run("init", "--notify", phone.url, "--successor", "codex", "--access", "work", "--hooks")
-    assert (site.root / ".codex/hooks.json").exists() and (site.root / "AGENTS.md").exists()
+    assert [path.name for path in site.root.glob("*.md")] == [] and not (site.root / ".codex").exists()
 
     first, second = run(), run()
 
     assert "already running" in second and site.json("status")["watcher_running"], first
     assert "codex" in site.project.home.watcher_log.read_text()
-    site.call(*re.search(r"taskkill /F /PID \d+", first)[0].split())
+    site.run("watch", "--stop")
     wait_for(lambda: not site.json("status")["watcher_running"])
