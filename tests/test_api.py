@@ -24,7 +24,7 @@ def test_the_example_in_the_manual(site):
     assert python(site, example).splitlines()[-1].startswith("released 20")
     assert "CSV first" in python(site, example)
     site.run("take")
-    assert "Stopping: Another run of alpha holds Marvin" in python(site, example)
+    assert "Stopping: Another run of alpha is in charge" in python(site, example)
 
 
 def test_all_that_is_public_is_in_the_manual():

@@ -26,7 +26,7 @@ def test_every_package_is_a_layer():
 
 
 def test_the_architecture_page_lists_the_layers_in_their_order():
-    page = (SOURCE.parent / "docs/architecture.md").read_text(encoding="utf-8").partition("\n## ")[0]
+    page = (SOURCE.parent / "docs/contributing/architecture.md").read_text(encoding="utf-8").partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", page))
     assert re.findall(r"`(\w+)`", first_cells) == LAYERS.split()
 

@@ -157,7 +157,7 @@ class Alerts(_Table):
 
     urls: tuple[SecretStr, ...] = Field(
         default=(),
-        examples=[["ntfys://ntfy.example.org/my-fleet"]],
+        examples=[["ntfys://ntfy.example.org/my-topic"]],
         description="Where alerts go: any Apprise URL. With none, they go to the log alone.",
     )
     remind_every: Interval = Field(
@@ -411,7 +411,7 @@ class Settings(_Table):
     )
     channel: Folder | None = Field(
         default=None,
-        examples=["~/Sync/my-fleet"],
+        examples=["~/Sync/shop"],
         description="The shared folder. By default `.marvin-watch/channel`, or a fleet's own.",
     )
     watch: Watch = Watch()

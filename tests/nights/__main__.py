@@ -1,4 +1,4 @@
-"""`make nights`: whole nights with the real agent CLIs, beside two baselines. Linux only. See docs/testing.md."""
+"""`make nights`: whole nights with the real agent CLIs, beside two baselines. Linux only."""
 
 import os
 import shutil

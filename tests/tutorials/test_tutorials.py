@@ -17,12 +17,12 @@ pytestmark = pytest.mark.timeout(600)  # Each runs a score of processes in turn,
 
 def test_one_agent_overnight(tmp_path, phone):
     laptop = Machine(home := tmp_path / "home")
-    with closing(Reader("tutorial-overnight.md", tmp_path, {"laptop": laptop}, ntfys=phone.url)) as reader:
+    with closing(Reader("first-night.md", tmp_path, {"laptop": laptop}, ntfys=phone.url)) as reader:
         reader.runs("init")
         assert "signed in, confirmed, edited, committed" in reader.runs("doctor --rehearse")
         phone.wait("test alert")
 
-        claude = reader.starts("run --watch")
+        claude = reader.starts("run -- claude")
         claude.type(*reader.prompts, "(edits)", "(hits its limit)")
         phone.wait("all clear")
         told = home / "told-to-codex"
@@ -37,6 +37,7 @@ def test_one_agent_overnight(tmp_path, phone):
         wait_for(lambda: not laptop.status().successors[0].running)
         morning = reader.runs("report")
         assert "The export is in." in morning
+        assert re.search(r"export\.py +\|", morning)  # From `diff --stat`.
         assert morning.count("Export the orders") == 2  # In the report, and in git's log.
         claude.leave()
         assert laptop.status().watcher_running
@@ -63,7 +64,7 @@ def test_a_ferryman_fleet_on_two_machines(tmp_path, phone):
     )
     subprocess.run(["git", "init", "-q", "--bare", arbiter := tmp_path / "leases.git"], env=laptop.env, check=True)
     machines = {"laptop": laptop, "server": server}
-    with closing(Reader("tutorial-fleet.md", tmp_path, machines, ntfys=phone.url, ssh=arbiter.as_uri())) as reader:
+    with closing(Reader("machines.md", tmp_path, machines, ntfys=phone.url, ssh=arbiter.as_uri())) as reader:
         reader.runs("init --agent laptop")
         fingerprint = re.search(r"(?m)^server +(\S+)", reader.runs("init --agent server"))[1]
         assert fingerprint in reader.runs("trust server")

@@ -39,7 +39,7 @@ GROUPS = {
         "beat": ("Show that you are still alive, with nothing to write down.", "beat --busy-for 2h"),
         "done": ("Say that the work is finished, and step down.", 'done --summary "Shipped"'),
         "release": ("Step down, so that another agent can take over at once.", 'release --note "done for today"'),
-        "list": ("List the briefs that agents have written.", "list --channel ~/Sync/my-fleet"),
+        "list": ("List the briefs that agents have written.", "list --channel ~/Sync/shop"),
         "hook": ("Report a step of the session. The agent CLI calls this.", "hook < payload.json"),
     },
     "Commands for setting up": {

@@ -36,7 +36,7 @@ def run_arguments(parser: ArgumentParser) -> None:
     options.add_agent(parser)
     parser.add_argument("--force", action="store_true", help="even if another agent is in charge and alive")
     parser.add_argument("--watch", action="store_true", help="start a watcher if none runs, now and from now on")
-    options.add_command(parser, "the agent's program and its arguments")
+    options.add_command(parser, "the agent CLI or other program, and its arguments")
 
 
 def run_run(args: Namespace) -> int:

@@ -123,7 +123,7 @@ def send_test(project: Project, settings: Settings) -> bool:
     if not (targets := destinations(settings.alerts, project.home.apprise)):
         raise MarvinError(
             f"No alert URLs are set in {project.home.config}.\n"
-            'Run `marvin-watch init`, or add under [alerts]: urls = ["ntfys://ntfy.example.org/my-fleet"]'
+            'Run `marvin-watch init`, or add under [alerts]: urls = ["ntfys://ntfy.example.org/my-topic"]'
         )
     reason = f"This is a test from the watcher {project.agent}. Real alerts will arrive here too."
     notification = compose(Alert(Kind.TEST, "test", time.time_ns(), "test alert", reason), project.name)

@@ -254,7 +254,7 @@ def check_alerts(alerts: Alerts) -> Iterator[Finding]:
     if not alerts.urls:
         yield warning(
             "No alert URLs are set, so alerts go to the watcher's log only.",
-            "Add any Apprise URL, for example: marvin-watch init --notify ntfys://ntfy.example.org/my-fleet",
+            "Add any Apprise URL, for example: marvin-watch init --notify ntfys://ntfy.example.org/my-topic",
         )
     for destination in destinations(alerts):
         if why := anyio.run(courier.check, destination):
