@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
 
+from marvin_watch.arbiter import store
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import HOUR, SECOND
 from marvin_watch.ferryman import codec, folder, signatures, timestamps
@@ -77,7 +78,7 @@ class World(ExitStack):
             (os, "getppid", lambda: 0),  # Whatever runs the tests is no agent of this world's.
             (process, "look_up", self.processes.get),
             (database, "save", self._save),
-            (database, "open_store", lambda *_: self.arbiter),
+            (store, "open_store", lambda *_: self.arbiter),
             # Only for speed: each tick reads the same records again, and these functions are pure.
             (signatures, "crypto_sign_open", cache(signatures.crypto_sign_open)),
             (codec, "decode", cache(codec.decode)),
