@@ -123,7 +123,7 @@ def has_fleet(project: Project) -> bool:
     if project.ferryman_id:
         return True
     with suppress(OSError), os.scandir(project.channel / "tasks") as orders:
-        return any(order.is_dir() and not order.name.startswith(".") for order in orders)
+        return any(os.path.isdir(order) and not order.name.startswith(".") for order in orders)
     return False
 
 

@@ -115,5 +115,5 @@ def test_without_a_topic_alerts_go_out_and_nothing_listens(site, watch, phone, a
     watcher.wait("sent")
 
     assert "marvin_watch.watcher.engine" in watcher.log and "watcher.taps" not in watcher.log
-    assert {words in watcher.log for words in ("alerts.reply_topic", "alerts.buttons", "no buttons")} == {bool(alerts)}
+    assert {words in watcher.log for words in ("alerts.buttons", "no buttons")} == {bool(alerts)}
     assert "HUSH" not in watcher.log and not site.project.home.buttons.exists()

@@ -22,7 +22,7 @@ def stand_in(file, command):
 def test_the_one_that_died_and_the_one_that_took_over_are_told_apart(site, watch, phone, tmp_path):
     codex = stand_in(tmp_path / "codex", successor("works")["command"])
     site.configure([{"command": [codex]}], watch=AT_ONCE, alerts={"urls": [phone.url]})
-    site.run("run", "--", stand_in(tmp_path / "claude", ["false"]), code=1)
+    site.run("run", "--", stand_in(tmp_path / "claude", ["sh", "-c", "marvin-watch brief --next Go; false"]), code=1)
     watch(site)
 
     assert "Codex on alpha was heard" in phone.wait("all clear")["message"]

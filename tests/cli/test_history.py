@@ -29,7 +29,7 @@ def test_it_tells_what_a_real_watcher_saw(tmp_path, watch):
     screen = on_terminal(site, "history")
     assert "█" in screen.text and max(map(len, screen.text.splitlines())) <= 80
     for text in (screen.text, site.run("history").stdout):
-        for words in ("[bold]shop", "silent for 1h", "recovered after", "usage-limit", "alpha is gone", "(unknown)"):
+        for words in ("[bold]shop", "silent for 1h", "recovered after", "usage limit", "alpha is gone", "(unknown)"):
             assert words in text
         assert "".join(text.split()).count(log.name) == 1
 

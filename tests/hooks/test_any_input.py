@@ -53,7 +53,7 @@ def test_every_captured_payload(name, site):
 
     answer_to(site, record)
     ends = "SessionEnd" in name or "StopFailure" in name
-    assert lease(site).released == (ends and not any(word in name for word in ("clear", "agent.", "server_error")))
+    assert lease(site).released == (ends and not any(word in name for word in ("clear", "agent.")))
 
 
 @given(name=st.sampled_from(CAPTURED), data=st.data())

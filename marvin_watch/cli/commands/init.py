@@ -19,13 +19,13 @@ from marvin_watch.base.text import plain
 from marvin_watch.cli import options
 from marvin_watch.cli.output import warn
 from marvin_watch.cli.views.screen import Cell, print_line
+from marvin_watch.memory.task_store import has_fleet
 from marvin_watch.project.home import user_config_file
 from marvin_watch.project.locate import Project, open_project, user_project
 from marvin_watch.project.presence import is_wanted
 from marvin_watch.project.settings import Settings, load_settings
 from marvin_watch.project.setup import foundation_of
 from marvin_watch.project.trust import read_membership
-from marvin_watch.setup.doctor.agents import has_fleet
 from marvin_watch.setup.init import Plan, UserPlan, doubt_about, fault_in, hooked_clis, hooks_to_install, root_for
 from marvin_watch.setup.wishes import (
     MAY,

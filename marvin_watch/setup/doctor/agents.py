@@ -14,6 +14,7 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import one_line
 from marvin_watch.hooks import install
+from marvin_watch.memory.task_store import has_fleet
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
@@ -90,10 +91,6 @@ def check_someone_can_edit(project: Project, settings: Settings) -> Iterator[Fin
             "No successor can edit, and there is no fleet to give orders to, so the work would stand.",
             'Run `marvin-watch init --access work`, or add access = "work" to one [[successor]].',
         )
-
-
-def has_fleet(project: Project) -> bool:
-    return bool(project.ferryman_id) or any((project.channel / "tasks").glob("*"))
 
 
 def check_endpoints(successor: Successor, env: Mapping[str, str]) -> Iterator[Finding]:
