@@ -336,7 +336,9 @@ class Marvin:
         from marvin_watch.steering import tell
 
         text, patience = _checked("text", _text, text), _nanoseconds("wait", wait)
-        return tell.tell(*self._signing(), text, patience, by_holder=bool(self._token))
+        told = tell.tell(*self._signing(), text, patience, by_holder=bool(self._token))
+        self._revive_watcher()
+        return told
 
     def told(self) -> "list[Said]":
         from marvin_watch.steering import tell
@@ -352,6 +354,7 @@ class Marvin:
         added = None
         if text is not None:
             added = queue.add(self._signing()[0], _checked("text", _text, text), by_holder=bool(self._token))
+            self._revive_watcher()
         if drop is not None:
             queue.drop(self._signing()[0], drop, by_holder=bool(self._token))
         look = self._look()
@@ -361,6 +364,7 @@ class Marvin:
         from marvin_watch.steering import queue
 
         task = queue.hand_over(*self._signing(), by_holder=bool(self._token))
+        self._revive_watcher()
         return queue.HandedOver(task, self._look().next_step)
 
     def listen(self) -> str:
@@ -437,6 +441,13 @@ class Marvin:
         if isinstance(look := self._reporter.look(), Broken):
             raise MarvinError(look.reason)
         return look
+
+    def _revive_watcher(self) -> None:
+        """After the human has given it work: with no agent open, no hook would start a watcher that is missing."""
+        from marvin_watch.project.presence import needs_watcher
+
+        if needs_watcher(self._signing()[0].home.main):
+            self.start_watcher()
 
     def _has_messages(self) -> bool:
         """Whether `tell` had ever been used, at the last write."""

@@ -158,6 +158,7 @@ class Task(_Result, frozen=True):
     state: str
     summary: str | None
     check: str
+    runs: tuple[str, ...]
 
 
 class Report(_Result, frozen=True):

@@ -113,6 +113,7 @@ def test_giving_up_leaves_the_task_stuck(site):
     site.run("done", "--failing", code=2)
     site.run("done", "--failing", "--summary", "The vendor's API is down")
     assert task(site) == ("stuck", "failed")
+    assert "1 (stuck, check failed): Ship the export" in site.run("report").stdout
     report = site.json("report")
     assert not report["finished"] and report["tasks"][0]["summary"] == "The vendor's API is down"
 

@@ -138,6 +138,15 @@ def test_one_whose_installation_is_gone_is_a_fault_and_is_replaced(site, tmp_pat
     assert not is_running(first)
 
 
+def test_a_task_that_is_queued_after_a_reboot_finds_a_watcher(site):
+    site.configure([successor("works")])
+    killed = Marvin.open(site.root).start_watcher().pid
+    os.kill(killed, signal.SIGKILL)
+    wait_for(lambda: not is_running(killed))
+    site.run("queue", "Ship the export")
+    assert "Ship the export" in wait_for(lambda: starts(site))[0]["handoff"]
+
+
 def test_a_planted_state_folder_starts_no_watcher(site, tmp_path):
     site.run("init", "--watch")
     planted = tmp_path / "planted/projects" / site.project.home.state.name

@@ -65,7 +65,17 @@ def _outcome(report: Report) -> Iterator[Row]:
     yield from _labelled("Next", [report.status.next_step])
     yield from _labelled("Objective", [one_line(report.objective or "")])
     yield from _labelled("Its plan", [one_line(report.next or "")])
+    yield from _labelled("Tasks", list(_tasks(report)))
     yield from _labelled("Deaths", list(_deaths(report, report.until)))
+
+
+def _tasks(report: Report) -> Iterator[str]:
+    """Those that are not finished, and those that a run of this report worked on."""
+    runs = {run.run for run in report.runs}
+    for task in report.tasks:
+        if task.state != "finished" or not runs.isdisjoint(task.runs):
+            check = "" if task.check == "none" else f", check {task.check}"
+            yield f"{task.id} ({task.state}{check}): {one_line(task.text, 80)}"
 
 
 def _deaths(report: Report, now: datetime) -> Iterator[str]:
