@@ -279,7 +279,7 @@ def test_a_broken_project_leaves_the_others_and_a_kept_token_lasts(site, tmp_pat
 
 
 def test_the_watcher_imports_none_of_it():
-    code = "import sys, marvin_watch.cli.main, marvin_watch.cli.commands.running; print(*sys.modules)"
+    code = "import sys, marvin_watch.cli.main, marvin_watch.cli.commands.watch; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "marvin_watch.watcher.engine" in loaded
     heavy = ("marvin_watch.web", "starlette", "hypercorn", "jinja2", "prometheus_client")

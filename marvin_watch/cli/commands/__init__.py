@@ -58,11 +58,14 @@ COMMANDS = {name: words for group in GROUPS.values() for name, words in group.it
 _MODULES = {
     "hook": "hook",
     "agent": "brief beat take done release",
-    "reading": "status report logs history diff resume list",
+    "resume": "resume list",
+    "reading": "status report logs history diff",
     "steering": "tell queue hand-over stop take-back undo pause unpause ack wake",
-    "running": "run watch web demo",
+    "run": "run",
+    "watch": "watch",
+    "web": "web",
     "init": "init",
-    "setup": "doctor test-alert service hooks trust completion",
+    "setup": "doctor test-alert service hooks trust completion demo",
 }
 
 

@@ -280,3 +280,16 @@ class _CompletingFolders(ArgumentParser):
         if action.metavar == "DIR":
             vars(action)["complete"] = shtab.DIRECTORY
         return action
+
+
+def demo_arguments(parser: ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run_demo(args: Namespace) -> None:
+    """The agents are scripts, and all happens in a temporary folder. It takes about
+    15 seconds, and needs no account, config or network.
+    """
+    from marvin_watch.setup.demo import play
+
+    play()
