@@ -22,7 +22,8 @@ def stand_in(file, command):
 def test_the_one_that_died_and_the_one_that_took_over_are_told_apart(site, watch, phone, tmp_path):
     codex = stand_in(tmp_path / "codex", successor("works")["command"])
     site.configure([{"command": [codex]}], watch=AT_ONCE, alerts={"urls": [phone.url]})
-    site.run("run", "--", stand_in(tmp_path / "claude", ["sh", "-c", "marvin-watch brief --next Go; false"]), code=1)
+    claude = stand_in(tmp_path / "claude", ["sh", "-c", "marvin-watch brief --next Go; kill -9 $$"])
+    site.run("run", "--", claude, code=137)
     watch(site)
 
     assert "Codex on alpha was heard" in phone.wait("all clear")["message"]
@@ -32,7 +33,7 @@ def test_the_one_that_died_and_the_one_that_took_over_are_told_apart(site, watch
     assert re.search(r"Claude Code on alpha +crashed", site.run("history").stdout)
     (death,) = json.loads(site.run("history", "--json").stdout)["deaths"]
     assert (death["holder"], death["who"]) == ("alpha", "Claude Code on alpha")
-    assert re.search(r"In charge +Codex on alpha, since", site.run("status").stdout)
+    assert re.search(r"In charge +codex, since", site.run("status").stdout)
 
 
 def test_the_timeline_learns_the_name_of_an_agent_that_is_still_at_work(site, watch):

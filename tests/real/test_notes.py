@@ -75,9 +75,9 @@ def test_the_notes_outlive_the_agent_and_hold_only_its_own_session(agent, site, 
     assert "TOOL OUTPUT" not in str(notes) and "ANOTHER" not in str(notes)
 
     it.model.script = [Say("The reader is done.")]
-    assert start(it, site, "Go on.", *MARVIN_WATCH, "run", "--force", "--").wait() == 0
+    assert start(it, site, "Write a reader.", *MARVIN_WATCH, "run", "--force", "--").wait() == 0
     notes = site.json("resume")["session"]
-    assert (notes["first_prompt"]["text"], notes["prompts"][0]["text"]) == (TASK, "Go on.")
+    assert (notes["first_prompt"]["text"], notes["prompts"]) == ("Write a reader.", [])  # A new session, a new task.
     assert notes["last_reply"] == "The reader is done."
 
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from marvin_watch.project.home import Home
 from tests.real.arbiters import KINDS, Client, Etcd, GitServer
 from tests.real.network import Network
 from tests.support.site import wait_for
@@ -77,7 +78,7 @@ def test_a_push_that_is_never_answered_ends_in_time_and_has_landed(network, clie
     assert "did not answer in time" in client(server.address, seconds=8).swap(None, "one")["error"]
     wait_for(came.exists)
     assert client(server.address).read()[1] == "one"
-    assert not list((tmp_path / "human").iterdir())
+    assert not list(Home(tmp_path).scratch.iterdir())
 
 
 def certificate(file, subject, *more):

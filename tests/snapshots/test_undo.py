@@ -266,7 +266,7 @@ def test_with_nothing_to_undo_it_says_so(tree):
 KILLER = """
 import os, signal, sys
 from marvin_watch.api import Marvin
-from marvin_watch.state import undoing
+from marvin_watch.steering import undo
 
 def strike(event, args):
     global left

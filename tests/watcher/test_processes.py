@@ -134,9 +134,16 @@ def test_the_watcher_of_a_copy_leaves_the_originals_successor_alone(site, watch,
 
 @pytest.mark.parametrize("version", ["today", "0.1.0"])
 def test_a_frozen_keeper_holds_up_nothing(site, watch, tmp_path, version):
-    site.configure([successor("works", "first"), successor("works", "second")], watch=AT_ONCE)
+    successors = [successor("works", "first"), successor("works", "second")]
+    site.configure(successors, watch=AT_ONCE)
     if version == "0.1.0":
-        older = watch(site, program=[release.unpack(tmp_path / "release") or pytest.skip("needs the git history")])
+        program = release.unpack(tmp_path / "release") or pytest.skip("needs the git history")
+        site = Site(tmp_path / "older", init=False)
+        subprocess.run([program, "init", "--agent", "alpha"], cwd=site.root, env=site.env, check=True)
+        site.configure(successors, watch=AT_ONCE)
+        older = watch(site, program=[program])
+        site.run("brief", "--next", "Go on")
+        site.run("release", "--note", "crashed")
         older.wait("confirmed")
         older.stop()
     watcher = watch(site)
