@@ -145,8 +145,10 @@ def _catch_up(plan: Plan, run: Run) -> Run:
         and not run.confirmed
         and (_has_spoken(plan, lease) or _has_worked(plan, run))
     ):
-        run = replace(run, confirmed=True, is_deaf=not _has_spoken(plan, lease))
-        plan.just_confirmed, policy_state.failures = True, ()
+        run, ending = replace(run, confirmed=True, is_deaf=not _has_spoken(plan, lease)), plan.evidence.process.ending
+        # Work that shows only as the command fails is no cause for an all-clear.
+        plan.just_confirmed = not (run.is_deaf and ending and ending.code != 0)
+        policy_state.failures = ()
         words = f"{run.successor} has taken over as {run.agent}."
         plan.log("confirmed", words, successor=run.successor, agent=run.agent)
     if lease and run.confirmed:
