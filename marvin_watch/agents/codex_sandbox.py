@@ -122,7 +122,8 @@ def _confined(launch: LaunchSpec, rules: Mapping[str, str]) -> dict[str, str]:
                 paths[path] = access
         elif access == "deny" or path.startswith(":") or os.path.exists(path):
             paths[path] = access.replace("write", "read")
-    ours = (launch.cwd, launch.folder, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[1])
+    program = (Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[1])
+    ours = (launch.cwd, *launch.state, launch.folder, *program)
     paths |= {str(path.resolve()): "read" for path in ours if _access(path, paths) == "deny"}
     paths |= {str(path.resolve()): "read" for path in launch.guarded if _access(path, paths) == "write"}
     return {path: access for path, access in paths.items() if (path, access) != (":root", "deny")}

@@ -31,6 +31,7 @@ class LaunchSpec(NamedTuple):
     args: Sequence[str] = ()  # The user's own, which `with_args` adds.
     sandbox: bool = False  # As `hold` says.
     keys: Sequence[Path] = ()  # What its commands must read to sign a commit.
+    state: Sequence[Path] = ()  # What `marvin-watch` must read, whatever the user has hidden.
 
 
 class Endpoint(NamedTuple):

@@ -40,6 +40,7 @@ class Rights(NamedTuple):
     access: Access = Access.ORCHESTRATE
     push: bool = False
     writable: Sequence[Path] = ()  # Besides the usual folders.
+    state: Sequence[Path] = ()  # To read: the key is there.
 
 
 _LEAST = Rights()
@@ -142,7 +143,7 @@ def command_for(
         raise MarvinError(f"`writable` names a folder in {project.home.user_state}, which no successor may write.")
     if settings.check.command:
         env |= agents.named(successor.preset).room_for_a_command(env, (settings.check.timeout + MINUTE) // 10**6)
-    rights = Rights(Access(successor.access), successor.push, more)
+    rights = Rights(Access(successor.access), successor.push, more, [project.home.state])
     argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, rights, trial=trial)
     return Command(argv, cwd, env | additions)
 
@@ -186,6 +187,7 @@ def prepare(
     launch = launch._replace(
         writable=[path for path in writable if path in vital or not cli.hides(launch, path)],
         keys=[path for path in keys if not cli.hides(launch, path)],
+        state=rights.state,
     )
     argv, more = cli.command(launch)
     return Invocation(with_our_hooks(cli.with_args(launch, argv, extra_args), env, cwd, folder), ours | more)
