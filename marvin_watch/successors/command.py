@@ -19,6 +19,7 @@ from marvin_watch.hooks.install import with_our_hooks
 from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.memory.handover import handover_of
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, load_terms
+from marvin_watch.project.home import user_config_file
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.project.worktrees import beginning_of, counterpart
@@ -40,7 +41,7 @@ class Rights(NamedTuple):
     access: Access = Access.ORCHESTRATE
     push: bool = False
     writable: Sequence[Path] = ()  # Besides the usual folders.
-    state: Sequence[Path] = ()  # To read: the key is there.
+    state: Sequence[Path] = ()  # To read: the key and the config are there.
 
 
 _LEAST = Rights()
@@ -143,7 +144,8 @@ def command_for(
         raise MarvinError(f"`writable` names a folder in {project.home.user_state}, which no successor may write.")
     if settings.check.command:
         env |= agents.named(successor.preset).room_for_a_command(env, (settings.check.timeout + MINUTE) // 10**6)
-    rights = Rights(Access(successor.access), successor.push, more, [project.home.state])
+    state = [path for path in (project.home.state, user_config_file()) if path.exists()]
+    rights = Rights(Access(successor.access), successor.push, more, state)
     argv, additions = prepare(successor.preset, words, run.path, env, cwd, writable, rights, trial=trial)
     return Command(argv, cwd, env | additions)
 
