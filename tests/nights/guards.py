@@ -25,6 +25,7 @@ from tests.support.watcher import Watcher
 RELEASE = "0.2.0"
 QUIET_WINDOW = 1800
 _SECONDS_TO_NOTICE = 10  # A death that is not seen by then will not be seen before the quiet window ends.
+_SECONDS_TO_LAUNCH = 30  # Well past the grace after the human's last words.
 _SECONDS_TO_RELAUNCH = 4
 _HEADLESS = {"claude": ["-p"], "codex": ["exec"], "gemini": [], "opencode": ["run"]}
 
@@ -133,7 +134,8 @@ def _is_over(watcher: Watcher, evening: Evening) -> bool:
 
     since = time.monotonic()
     while is_still():
-        if time.monotonic() - since > _SECONDS_TO_RELAUNCH:
+        seconds = _SECONDS_TO_LAUNCH if watcher.states()[-1] == "gone" else _SECONDS_TO_RELAUNCH
+        if time.monotonic() - since > seconds:
             return True
         time.sleep(0.1)
     return False
