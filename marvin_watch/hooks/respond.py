@@ -241,7 +241,7 @@ def _is_piped(process: ProcessInfo) -> bool:
 
 
 def _runs_the_hook(process: ProcessInfo) -> bool:
-    return process.name in _SHELLS or "hook" in process.argv[-3:]
+    return process.name in _SHELLS or "hook" in process.argv[-5:]  # hook --cli NAME --from PLACE
 
 
 def _only_terminal(payload: Payload) -> ProcessInfo | None:

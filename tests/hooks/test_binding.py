@@ -7,6 +7,8 @@ from uuid import uuid4
 import pytest
 
 from marvin_watch.base.times import MINUTE
+from marvin_watch.hooks import respond
+from marvin_watch.system.process import ProcessInfo
 from tests.hooks.sessions import HOOK, context, lease, refusal
 from tests.support.ferry import Ferry
 
@@ -184,3 +186,8 @@ def test_a_new_codex_chat_in_the_holders_terminal_is_told_how_to_carry_on(site, 
 def test_the_holder_is_followed_out_of_the_projects_folder(site, holder, tmp_path):
     agent = holder(CLAUDE_PROJECT_DIR=str(site.root))
     assert "Ship the importer" in context(agent.hook("SessionStart-compact", cwd=str(tmp_path)))
+
+
+@pytest.mark.parametrize("words", ["hook", "hook --cli claude", "hook --cli claude --from user"])
+def test_the_launcher_above_a_hook_on_windows_is_not_taken_for_the_agent(words):
+    assert respond._runs_the_hook(ProcessInfo(2, 1, 1.0, "marvin-watch", ["marvin-watch.exe", *words.split()]))
