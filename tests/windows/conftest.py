@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.real.conftest import only_loopback  # noqa: F401
@@ -10,6 +12,9 @@ from tests.windows.machine import WindowsSite
 def site(tmp_path):
     """A project on a Windows that has just started, and is shut down after the test."""
     with prefix.booted():
+        for ours in (".claude", ".codex", "AppData/Local/marvin-watch", "AppData/Roaming/marvin-watch"):
+            for folder in prefix.DRIVE.glob(f"users/*/{ours}"):  # What an earlier test left in the user's home.
+                shutil.rmtree(folder)
         yield WindowsSite(tmp_path / "Ann's shop")
 
 

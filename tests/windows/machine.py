@@ -3,10 +3,11 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+from marvin_watch.project.home import Home
 from tests.support.site import DATA, Site, wait_for
-from tests.windows.prefix import ENVIRONMENT, VENV, spelled
+from tests.windows.prefix import DRIVE, ENVIRONMENT, VENV, spelled
 
 PYTHON = spelled(VENV / "Scripts/python.exe")
 AGENT = Path(__file__).with_name("agent.py")
@@ -21,6 +22,12 @@ class WindowsSite(Site):
         self.bin.mkdir()
         self.env = ENVIRONMENT | {"WINEPATH": f"{spelled(self.bin)};{spelled(VENV / 'Scripts')}"}
         self.run("init", "--agent", self.agent)
+
+    @property
+    def guarded(self):
+        """The state folder, which lies on drive C."""
+        folder = json.loads(Home(self.home).link.read_text())["folder"]
+        return Home.of_state(DRIVE.joinpath(*PureWindowsPath(folder).parts[1:]))
 
     def configure(self, successors=(), **tables):
         super().configure(successors, **tables)

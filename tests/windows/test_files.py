@@ -36,9 +36,10 @@ def test_hooks_run_in_cmd_from_a_path_with_a_space(site):
     site.run("hooks", "install", "claude")
     ((handler,),) = (group["hooks"] for group in json.loads(file.read_text())["hooks"]["SessionStart"])
 
-    payload = json.dumps({"hook_event_name": "SessionStart", "session_id": "one", "source": "startup"})
+    payload = json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "Port the importer"})
     script = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))"
-    assert "additionalContext" in site.call(PYTHON, "-c", script, handler["command"], stdin=payload).stdout
+    site.call(PYTHON, "-c", script, handler["command"], stdin=payload)
+    assert "Port the importer" in site.run("queue").stdout
     assert not {*"\"'\\"} & set(handler["command"])  # So PowerShell and Git Bash read it as cmd does.
 
     site.run("hooks", "uninstall", "claude")

@@ -22,6 +22,6 @@ def test_init_then_a_watcher_that_outlives_run_and_stops_as_it_says(site, phone)
     first, second = run(), run()
 
     assert "already running" in second and site.json("status")["watcher_running"], first
-    assert "codex" in site.project.home.watcher_log.read_text()
+    assert "codex" in site.guarded.watcher_log.read_text()
     site.run("watch", "--stop")
     wait_for(lambda: not site.json("status")["watcher_running"])

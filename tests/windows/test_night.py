@@ -37,7 +37,7 @@ def test_a_night(site, watch, phone):
     assert "Export the orders as CSV, déjà vu." in first["handoff"]
     site.order(run='marvin-watch brief --next "Write the export."')
     site.order(run="dir")
-    assert list(site.project.home.passes.glob("*"))  # So the hook's quick way out is open, and must not hide a message.
+    assert list(site.guarded.passes.glob("*"))  # So the hook's quick way out is open, and must not hide a message.
     site.run("tell", "--wait", "0", "Use semicolons.")
     site.order(run="dir")
     assert "delivered" in site.run("tell").stdout
