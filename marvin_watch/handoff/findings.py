@@ -38,7 +38,7 @@ from marvin_watch.memory.session_notes import (
 )
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.task_store import has_fleet, read_tasks
-from marvin_watch.memory.tasks import Origin, Task, Tasks
+from marvin_watch.memory.tasks import Origin, Task, Tasks, title_of
 from marvin_watch.memory.terms import load_local_term
 from marvin_watch.project import home
 from marvin_watch.project.home import NOWHERE, Home
@@ -82,13 +82,18 @@ def for_current(notes: Notes, tasks: Tasks, where: Home, term_began: int) -> Not
         if earlier and not earlier.is_done:
             notes = notes.after(min(earlier.since, task.began))._replace(source=source)
         return notes._replace(task=task.id)
-    spoke = max((prompt.at for prompt in notes.words), default=0)
+    spoke = max((prompt.at for prompt in notes.words if not _has_opened(prompt, task)), default=0)
     return Notes(
         finished=max(notes.finished, min(spoke, task.began - 1)),
         afresh=max(task.began - _HOOKS_DELAY, 0) if task.text else 0,  # A resumed session has older prompts.
         source=source if source.session == task.session else Source(),
         task=task.id,
     )
+
+
+def _has_opened(prompt: Prompt, task: Task) -> bool:
+    """The transcript may have been read before the prompt's task was opened."""
+    return prompt.at > task.began - _HOOKS_DELAY and title_of(prompt.text) == task.text
 
 
 def messages_of(id: int, tasks: Tasks, said: Sequence[Message]) -> list[Message]:
