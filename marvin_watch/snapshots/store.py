@@ -190,7 +190,7 @@ class Store:
                 make_folder(self.file.parent, 0o700)
                 self.file.touch(0o600)  # It may hold an untracked .env.
                 native.give_to_folders_owner(self.file, self.file.parent)
-            with closing(sqlite3.connect(self.file, SECONDS_TO_TAKE, isolation_level=None)) as database:
+            with closing(sqlite3.connect(self.file, timeout=SECONDS_TO_TAKE, isolation_level=None)) as database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > VERSION:
                     raise MarvinError(f"{self.file} was written by a newer marvin-watch.", "Upgrade this one.")
