@@ -72,10 +72,12 @@ def _outcome(report: Report) -> Iterator[Row]:
 def _tasks(report: Report) -> Iterator[str]:
     """Those that are not finished, and those that a run of this report worked on."""
     runs = {run.run for run in report.runs}
-    for task in report.tasks:
-        if task.state != "finished" or not runs.isdisjoint(task.runs):
-            check = "" if task.check == "none" else f", check {task.check}"
-            yield f"{task.id} ({task.state}{check}): {one_line(task.text, 80)}"
+    tasks = [task for task in report.tasks if task.state != "finished" or not runs.isdisjoint(task.runs)]
+    if [task.state for task in tasks] == ["open"]:
+        return  # The lines above are about it.
+    for task in tasks:
+        check = "" if task.check == "none" else f", check {task.check}"
+        yield f"{task.id} ({task.state}{check}): {one_line(task.text, 80)}"
 
 
 def _deaths(report: Report, now: datetime) -> Iterator[str]:
