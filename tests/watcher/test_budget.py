@@ -16,7 +16,7 @@ from tests.hooks.sessions import Session
 from tests.project.test_worktrees import add_worktree, in_git
 from tests.support.ferry import Ferry
 from tests.support.site import Site, wait_for
-from tests.support.watcher import AT_ONCE, budget_of, died_long_ago, end_runs
+from tests.support.watcher import AT_ONCE, budget_of, died_long_ago
 
 CLAUDE = """
 import pathlib, subprocess, sys, time
@@ -132,9 +132,9 @@ def test_one_limit_that_stops_three_worktrees_brings_one_alert_and_each_gets_its
     watcher.wait("alert", kind="all-clear")
     assert [alert["kind"] for alert in watcher.events("alert")] == ["gone", "all-clear"]
     assert sorted(allowed(trees).values()) == [20, 40, 40]
-    watcher.kill()
-    for tree in trees[1:]:
-        end_runs(tree)
+    for tree in trees:
+        (tree.root / "finish").touch()
+    watcher.wait("ended", times=3)
 
 
 def test_a_clock_that_is_set_is_made_up_for_once_however_many_watchers_see_it(projects):
