@@ -246,7 +246,9 @@ def gather(survey: Survey) -> Findings:
     keyring = survey.membership.keyring
     shared = read_shared(project, keyring)
     notes = _current(_unfinished(load_notes(project.home), tasks, project, keyring, lease), lease, shared, survey.now)
-    notes = for_current(notes, tasks, project.home, lease.start if lease else 0)
+    kept, notes = notes, for_current(notes, tasks, project.home, lease.start if lease else 0)
+    if notes.task != kept.task and tasks.current and notes.source.session == tasks.current.session:
+        notes = noting.caught_up(notes, survey.now)  # Its session may have ended before any notes of it were kept.
     terms = (handover.term, term_name(handover.previous_agent, handover.previous_began))
     trees = [each for each in shared if rules.git and each.term in terms]
     said = messages_of(notes.task, tasks, messages.said(project, keyring, lease))
@@ -313,7 +315,8 @@ def keep_notes(
         notes = noting.with_told(notes, [each.at for each in own])
         if (current := for_current(notes, tasks, project.home, lease.start)).task != notes.task:
             if rules.session and (left := tasks.by_id(notes.task)) and not left.is_done:
-                shelve(with_messages(notes, own), project.home)
+                prompts = (each for each in notes.prompts if not (tasks.current and _has_opened(each, tasks.current)))
+                shelve(with_messages(notes._replace(prompts=tuple(prompts)), own), project.home)
             notes = current
         if source:
             notes = noting.caught_up(_following(notes, source, handover_of(project.home, lease), tasks.current), now)
