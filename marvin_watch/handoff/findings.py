@@ -12,7 +12,6 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.secrets import masked_data
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.base.times import SECOND
-from marvin_watch.ferryman import folder
 from marvin_watch.ferryman.codec import compact
 from marvin_watch.ferryman.names import fold
 from marvin_watch.ferryman.signatures import Keyring
@@ -24,7 +23,7 @@ from marvin_watch.memory.ending import How
 from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_done
 from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.messages import Message
-from marvin_watch.memory.own_records import FOLDER, read_records, write_record
+from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_record
 from marvin_watch.memory.session_notes import (
     TELL,
     Notes,
@@ -210,7 +209,7 @@ def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
 
 
 def withdraw(project: Project) -> None:
-    if not folder.not_folders(project.channel / FOLDER, (project.channel / FOLDER).parent):
+    if not is_diverted(project):
         remove_file(project.channel / _path(project.agent))
 
 

@@ -43,6 +43,11 @@ def write_record(record: OwnRecord, project: Project, keyring: Keyring) -> None:
     folder.write(project.channel, signer_for(project, record.author(), keyring).sign(record))
 
 
+def is_diverted(project: Project) -> bool:
+    """A link or a file stands in place of our folder, or of the one above it."""
+    return bool(folder.not_folders(project.channel / FOLDER, (project.channel / FOLDER).parent))
+
+
 def messages_changed(project: Project) -> int:
     """One `stat`. Zero if `tell` has never been used."""
     try:

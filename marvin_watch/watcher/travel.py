@@ -23,7 +23,7 @@ from marvin_watch.handoff.findings import without_finished
 from marvin_watch.handoff.fit import as_data
 from marvin_watch.handoff.worktree import checkout_used
 from marvin_watch.memory.lease import Lease
-from marvin_watch.memory.own_records import FOLDER, read_records, write_record
+from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_record
 from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import load_terms
@@ -294,7 +294,7 @@ def _write(project: Project, packed: bundle.Packed, now: int) -> Parcel:
     left = masked(listed(packed.left))
     parcel = Parcel(sha256(packed.content).hexdigest(), len(packed.content), now, packed.branch, packed.changes, left)
     folder.require(project.channel)
-    if _is_diverted(project):
+    if is_diverted(project):
         raise MarvinError(f"{project.channel / FOLDER} is a link or a file")
     make_folder(project.channel / FOLDER)
     write_atomic(_file(project, project.agent, parcel), packed.content)
@@ -303,14 +303,10 @@ def _write(project: Project, packed: bundle.Packed, now: int) -> Parcel:
 
 def _remove_own_files(project: Project, but: set[Path], suffix: str) -> None:
     own = re.compile(rf"{re.escape(_PREFIX + project.agent)}\.(json|[0-9a-f]{{16}}\.bundle)")
-    if not _is_diverted(project):
+    if not is_diverted(project):
         for entry in folder.children(project.channel / FOLDER):
             if own.fullmatch(entry.name) and entry.name.endswith(suffix) and Path(entry.path) not in but:
                 remove_file(Path(entry.path))
-
-
-def _is_diverted(project: Project) -> bool:
-    return bool(folder.not_folders(project.channel / FOLDER, (project.channel / FOLDER).parent))
 
 
 def _file(project: Project, agent: str, parcel: Parcel) -> Path:
