@@ -23,7 +23,7 @@ from marvin_watch.memory.ending import How
 from marvin_watch.memory.handover import RELEASED, Handover, handover_of, last_done
 from marvin_watch.memory.lease import Lease, term_name
 from marvin_watch.memory.messages import Message
-from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_record
+from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_if_changed
 from marvin_watch.memory.session_notes import (
     TELL,
     Notes,
@@ -199,13 +199,11 @@ def read_shared(project: Project, keyring: Keyring) -> list[Shared]:
 
 
 def publish(project: Project, keyring: Keyring, shared: Shared) -> None:
-    """Writes only if there is news: Syncthing starves a file that keeps changing."""
     notes = json.dumps(as_document(shared.notes._replace(source=Source(), todos_by="")))
     tree = json.dumps(shared.tree and masked_data(tree_data(shared.tree)))
     record = _Record(_VERSION, project.ferryman_id or "", shared.agent, shared.at, shared.term, notes, tree)
     before, _ = read_records(_Record, _PREFIX, project, keyring).get(fold(shared.agent), (None, 0))
-    if not before or before._replace(at=record.at, signed_by=None, signature=None) != record:
-        write_record(record, project, keyring)
+    write_if_changed(record, before, project, keyring)
 
 
 def withdraw(project: Project) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from marvin_watch.ferryman import folder
 from marvin_watch.ferryman.names import fold
@@ -18,6 +18,7 @@ MESSAGES = f"{FOLDER}/messages"  # A folder to themselves, whose date shows a ho
 class OwnRecord(folder.Record, Signed, Protocol):
     @property
     def project(self) -> str: ...
+    def _asdict(self) -> dict[str, Any]: ...
 
 
 R = TypeVar("R", bound=OwnRecord)
@@ -41,6 +42,16 @@ def read_records(
 def write_record(record: OwnRecord, project: Project, keyring: Keyring) -> None:
     """Signed by its author, whose key has to be on this machine."""
     folder.write(project.channel, signer_for(project, record.author(), keyring).sign(record))
+
+
+def write_if_changed(record: OwnRecord, before: OwnRecord | None, project: Project, keyring: Keyring) -> None:
+    """A new date alone is no news: Syncthing starves a file that keeps changing."""
+    if before is None or _content(before) != _content(record):
+        write_record(record, project, keyring)
+
+
+def _content(record: OwnRecord) -> dict[str, Any]:
+    return {name: value for name, value in record._asdict().items() if name not in ("at", "signed_by", "signature")}
 
 
 def is_diverted(project: Project) -> bool:
