@@ -117,7 +117,7 @@ class Arbiter:
             self._looks = self.due(self.evidence.tried + max(waited // 2, _QUICKEST_LOOK))  # Its machine is telling.
         # The arbiter's silence always ends a little after the folder's, and its news comes a little before.
         lag, left = pace.slack + 2 * pace.look + STOPPING, format_duration(free_at - self.uptime)
-        last_words = self.uptime - waited + self.plan.settings.watch.grace if holder.released is not None else 0
+        last_words = self.uptime - waited + self.plan.time_for_last_words if holder.released is not None else 0
         is_renewed = free_at == known.held_until and known.seen > self.uptime - waited + lag
         if (free_at - self.uptime <= lag and not is_renewed) or not self.due(max(known.term_seen, last_words) + lag):
             return HoldUp(f"A successor is launched once the arbiter shows that no other is at work, within {left}.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marvin_watch.arbiter.claims import Claim, Known
-from marvin_watch.base.times import DAY
+from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.tasks import Tasks
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FORGET_PEER_AFTER = 7 * DAY
 HAND_ON_TOKEN = "hand-over"
 _KEYS_REMEMBERED = 200
+_LEAST_FOR_LAST_WORDS = 15 * SECOND
 # Anyone can add a watcher's record, and a thousand of them must not put our turn off for hours.
 _MOST_TURNS = 10
 
@@ -119,6 +120,11 @@ class Plan:
     def peers(self) -> list[Peer]:
         heard = (peer for peer in self.evidence.peers if self.now - peer.heard < FORGET_PEER_AFTER)
         return [peer for peer in heard if not peer.signed_off]
+
+    @property
+    def time_for_last_words(self) -> int:
+        """A run that steps down has yet to print its reply and its cost, however short the grace is."""
+        return max(self.settings.watch.grace, _LEAST_FOR_LAST_WORDS)
 
     @property
     def who(self) -> str:

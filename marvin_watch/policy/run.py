@@ -182,7 +182,7 @@ def _confirm_by(plan: Plan, run: Run) -> int:
 
 
 def _last_words_until(plan: Plan, run: Run) -> int:
-    return run.let_go + plan.settings.watch.grace if run.let_go else 0
+    return run.let_go + plan.time_for_last_words if run.let_go else 0
 
 
 def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
