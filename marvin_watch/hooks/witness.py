@@ -45,12 +45,12 @@ def follow_holder(project: Project, now: int) -> tuple[int, ...]:
     return tuple(process.pid for process in (term.agent.process, term.agent.server) if process.is_running())
 
 
-def living_runner(project: Project) -> tuple[int, ...]:
-    """The process of `run`. It ends just after its release, which tells the watcher sooner than a file event does."""
+def agent_under_run(project: Project) -> tuple[int, ...]:
+    """Its process. `run` releases just after that ends, which a file event would tell the watcher later."""
     with suppress(OSError):
-        runner = next((term.agent.runner for term in load_terms(project.home) if term.agent.runner.pid), None)
-        if runner and runner.is_running():
-            return (runner.pid,)
+        term = load_terms(project.home).bound
+        if term and term.agent.runner.pid and term.agent.process.is_running():
+            return (term.agent.process.pid,)
     return ()
 
 

@@ -9,7 +9,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import MINUTE
 from marvin_watch.ferryman.signatures import Keyring
 from marvin_watch.handoff.findings import keep_notes, share
-from marvin_watch.hooks.witness import follow_holder, followed_transcript, living_runner, record_if_ended
+from marvin_watch.hooks.witness import agent_under_run, follow_holder, followed_transcript, record_if_ended
 from marvin_watch.memory.lease import beat_interval
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.pages import keep_last_good
@@ -112,7 +112,7 @@ class Housekeeping:
     def follow_processes(self, project: Project, now: int) -> dict[int, float]:
         """Those whose end is worth a look, each with the seconds between checks that it is no zombie."""
         holders = self.attempt("follow the agent's process", lambda: follow_holder(project, now)) or ()
-        return dict.fromkeys(living_runner(project), 30.0) | dict.fromkeys(holders, 0.5)
+        return dict.fromkeys(agent_under_run(project), 30.0) | dict.fromkeys(holders, 0.5)
 
     def let_sleep(self) -> None:
         _WAKEFULNESS.want(self, False)

@@ -39,6 +39,7 @@ _TOLD_AFTER = 3 * SECOND
 
 _RETRY_AFTER_FAILURE = 10 * SECOND
 _STUCK_AFTER = 30 * SECOND
+_SECONDS_TO_RELEASE = 0.03  # About as long as `run` takes to record the end of its agent.
 
 
 # Taking up a config that was saved under a running watcher, and telling the human of one that cannot be.
@@ -254,6 +255,8 @@ class ProjectLoop:
         while running and (seconds := self.engine.holder_processes.get(pid)):
             running = await to_thread.run_sync(outlasts, pid, seconds, abandon_on_cancel=True, limiter=thread)
         self._awaited.remove(pid)
+        self.wake()
+        await anyio.sleep(_SECONDS_TO_RELEASE)
         self.wake()
 
     async def _notice_hang(self) -> None:
