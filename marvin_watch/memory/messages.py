@@ -79,7 +79,9 @@ def say(project: Project, agent: str, keyring: Keyring, text: str, now: int) -> 
     message = Message(max([now, *(each.at + 1 for each in before)]), agent, text)
     kept = [*before, message][-_KEPT:]
     home.save(project.home.said, {"said": kept})  # First: in a sandbox this fails, and nothing is signed.
-    own = [each for each in kept if each.agent == agent]
+    # The default channel lies in the working tree. With nobody else to read it, an empty record wakes the holder.
+    has_readers = project.is_shared or keyring.keys.keys() - local_keys(project).keys()
+    own = [each for each in kept if each.agent == agent and has_readers]
     times, texts = tuple(str(each.at) for each in own), tuple(each.text for each in own)
     try:
         folder.write(project.channel, signer.sign(_Said(_VERSION, project.ferryman_id or "", agent, times, texts)))

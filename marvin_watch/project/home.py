@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.project.packing import hide_from_hatchling
 from marvin_watch.project.repository import is_tracked
 from marvin_watch.system import native
 from marvin_watch.system.files import entries, locked, make_folder, once_renamed, read_regular, write_atomic
@@ -315,6 +316,7 @@ class Home:
 
     def keep_copies(self) -> None:
         """This fails in a sandbox, and is then left to the next hook, command or tick of the watcher."""
+        hide_from_hatchling(self.root)  # Here, since a project can gain its pyproject.toml at any time.
         with suppress(OSError):
             for row in TABLE:
                 if row.kept and (row.term or self is self.main) and self.owner and self._is_inside(row.name):
@@ -322,6 +324,7 @@ class Home:
                         _keep_copy(f"{self.folder}/{name}", status, f"{self.copies}/{name}")
 
     def _restore(self) -> None:
+        hide_from_hatchling(self.root)
         for name, status in _documents(str(self.copies), ""):
             if not os.path.lexists(file := self.folder / name) and self._is_inside(name):
                 write_atomic(file, (self.copies / name).read_bytes(), stat.S_IMODE(status.st_mode))

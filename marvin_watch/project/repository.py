@@ -47,6 +47,13 @@ def top_of(folder: Path) -> Path | None:
     return next(filter(_git_folder, (folder, *folder.parents)), None)
 
 
+def exclude_file(folder: Path) -> Path | None:
+    """The list of what git ignores in this clone alone."""
+    if not (top := top_of(folder)) or not (own := _git_folder(top)):
+        return None
+    return (_pointed_at(own / "commondir") or own) / "info" / "exclude"
+
+
 def is_tracked(path: Path) -> bool:
     """Whether git has it, or something in it. This does start git, but only if the index may name our folder."""
     if not (top := top_of(path.parent)) or not (folder := _git_folder(top)):

@@ -16,7 +16,7 @@ from tests.support.watcher import AT_ONCE, successor
 
 ALLOW_LIST = "*\n!*/\n!*.py\n!*.toml\n!*.json\n!.gitignore\n"
 PYPROJECT = '[project]\nname = "shop"\nversion = "1"\n'
-PROMPT = "Rename the Zanzibar account"
+PROMPT, MESSAGE, TASK = "Rename the Zanzibar account", "Spare the Mombasa table", "Then close the Lamu shop"
 
 
 def hook(site, event, **fields):
@@ -51,10 +51,12 @@ def secrets(site, repository, watch, phone):
     watcher.wait("ended")
     site.run("pause")
     watcher.stop()
+    site.run("tell", MESSAGE)
+    site.run("queue", TASK)
     for file in site.root.glob("started-*.json"):  # The stand-in's own copy of its handoff.
         file.unlink()
     home = site.project.home
-    texts = [(home.keys / "alpha.key").read_text(), phone.url, PROMPT]
+    texts = [(home.keys / "alpha.key").read_text(), phone.url, PROMPT, MESSAGE, TASK]
     assert [text for text in texts if text not in text_below(home.state)] == []
     return texts
 
@@ -63,18 +65,19 @@ def text_below(folder):
     return "".join(file.read_text(errors="replace") for file in folder.rglob("*") if file.is_file())
 
 
+def packed(root, folder):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder], cwd=root, check=True)
+    with tarfile.open(folder / "shop-1.tar.gz") as sdist:
+        return {name.partition("/")[2] for name in sdist.getnames()}
+
+
 def test_nothing_private_reaches_an_sdist_or_a_stash(site, repository, secrets, tmp_path):
     opened = {row.name.partition("/")[0] for row in TABLE if row.open}
     assert {path.name for path in site.home.iterdir()} <= opened
 
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path], cwd=site.root, check=True
-    )
-    with tarfile.open(tmp_path / "shop-1.tar.gz") as sdist:
-        packed = "".join(
-            sdist.extractfile(member).read().decode(errors="replace") for member in sdist if member.isfile()
-        )
-    assert "Go on" in packed and not [text for text in secrets if text in packed]
+    assert not [text for text in secrets if text in text_below(site.home)]
+    assert packed(site.root, tmp_path) == {"pyproject.toml", "PKG-INFO", ".hgignore"}
+    assert not repository.git("status", "--porcelain")
 
     repository.write(".gitignore", ALLOW_LIST)
     repository.git("add", "-A")
@@ -82,6 +85,44 @@ def test_nothing_private_reaches_an_sdist_or_a_stash(site, repository, secrets, 
     repository.git("stash", "--all")
     stashed = repository.git("show", "--text", "stash^3")
     assert "Go on" in stashed and not [text for text in secrets if text in stashed]
+
+
+def test_an_sdist_stays_clean_in_a_worktree_and_after_a_clean(site, repository, tmp_path):
+    repository.git("worktree", "add", "-q", tmp_path / "other")
+    site.run("-C", tmp_path / "other", "brief", "--next", "Go on")
+    site.run("brief", "--next", "Go on")
+    repository.git("clean", "-ffdx")
+    assert "Go on" in site.run("resume").stdout
+    for root in (site.root, tmp_path / "other"):
+        assert (root / ".marvin-watch/channel/marvin").is_dir()
+        assert packed(root, tmp_path) == {"pyproject.toml", "PKG-INFO", ".hgignore"}
+        assert not repository.git("-C", root, "status", "--porcelain")
+
+
+@pytest.mark.parametrize(
+    ("files", "to_edit"),
+    [
+        ({"pyproject.toml": '[build-system]\nbuild-backend = "flit_core.buildapi"\n'}, None),
+        ({".gitignore": "dist\r\n.marvin-watch/\r\n"}, None),
+        ({".hgignore": "build\n"}, ".gitignore"),
+        ({"pyproject.toml": "", "Dockerfile": "FROM python\nCOPY --chown=app . /app\n"}, ".dockerignore"),
+        ({"pyproject.toml": "", "Dockerfile": "COPY ./src /app\nCOPY --from=build . .\n"}, None),
+        ({"pyproject.toml": "", "Dockerfile": "COPY . .\n", ".dockerignore": "*\n!src\n"}, None),
+    ],
+)
+def test_the_users_ignore_files_are_left_alone_and_the_missing_line_is_named(site, repository, files, to_edit):
+    for name, text in files.items():
+        repository.write(name, text)
+    said = site.run("init").stderr
+    assert (site.root / ".hgignore").exists() == (".hgignore" in files)
+    assert {name: (site.root / name).read_bytes().decode() for name in files} == files
+    if to_edit:
+        remedy = f"Add the line `.marvin-watch/` to {site.root / to_edit}."
+        findings = json.loads(site.run("doctor", "--json", code=None).stdout)["findings"]
+        assert remedy in said and remedy in [finding["remedy"] for finding in findings]
+        repository.write(to_edit, ".marvin-watch/\n")
+        said = site.run("init").stderr
+    assert "Add the line" not in said
 
 
 @pytest.mark.parametrize("cleaner", ["clean -ffdx", "clean -fdX", "stash --all"])

@@ -22,6 +22,7 @@ from marvin_watch.cli.views.screen import Cell, print_line
 from marvin_watch.memory.task_store import has_fleet
 from marvin_watch.project.home import user_config_file
 from marvin_watch.project.locate import Project, open_project, user_project
+from marvin_watch.project.packing import exposures
 from marvin_watch.project.presence import is_wanted
 from marvin_watch.project.settings import Settings, load_settings
 from marvin_watch.project.setup import foundation_of
@@ -193,6 +194,7 @@ def _carry_out(plan: Plan) -> Project:
     if plan.wishes.successors:
         for name in unfindable(project, load_settings(project.home)):
             print(f"The program of the successor {name} is not on the PATH. Install it, or it cannot take over.")
+    warn(*(f"{text} {remedy}" for text, remedy in exposures(project.root)))
     print(f"{project.name} is set up in {project.root}, for {project.agent}.")
     if (usual := open_project(project.root).agent) != project.agent:
         print(f"Commands sign as {usual} unless you pass --agent {project.agent} or set `agent` in the config.")

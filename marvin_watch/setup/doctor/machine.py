@@ -20,6 +20,7 @@ from marvin_watch.project.config import content_of
 from marvin_watch.project.config_text import holds_secrets
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.locate import Project, ferryman_keys, key_names
+from marvin_watch.project.packing import exposures
 from marvin_watch.project.presence import flaw_of_watcher, is_wanted
 from marvin_watch.project.settings import Alerts, Settings
 from marvin_watch.project.trust import fingerprint, read_membership, signer_for
@@ -137,6 +138,7 @@ def check_modes(root: Path) -> Iterator[Finding]:
 
 def _left_in_the_tree(home: Home) -> Iterator[Finding]:
     """A packaging tool that does not read our .gitignore would ship it."""
+    yield from (warning(text, remedy) for text, remedy in exposures(home.root))
     if home.is_old:
         remedy = "They move to your state folder once no older watcher runs: restart it."
         yield warning(f"The keys and the notes are still in {home.folder}, inside the project.", remedy)
