@@ -9,6 +9,7 @@ from marvin_watch.base.usage import format_amount
 
 if TYPE_CHECKING:
     from marvin_watch.results import Report, RunReport
+    from marvin_watch.steering.undo import Undo
 
 _CAUSES = {
     "usage-limit": "hit its usage limit",
@@ -63,6 +64,12 @@ def clock(instant: datetime, now: datetime) -> str:
 
 def paused(until: str) -> str:
     return f"No successor is launched and no death is reported until {until}. `marvin-watch unpause` ends that sooner."
+
+
+def undone(undo: "Undo") -> str:
+    if undo.takes_back_an_undo:
+        return "The undo is taken back."
+    return "Undone. No successor starts until an agent is in charge again."
 
 
 def date_and_time(instant: datetime) -> str:

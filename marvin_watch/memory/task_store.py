@@ -219,7 +219,8 @@ def _after_release(task: Task, lease: Lease, in_fleet: bool, now: int) -> Task:
             is_done=True, summary=ending.text, todos=0, told=0, question=""
         )
     if ending.how is How.UNDONE:
-        return task.parked_by(Parked.UNDONE, now)._replace(term=lease.term, is_done=False, summary="")
+        is_the_humans_own = task.state is TaskState.FINISHED and task.session and not task.runs
+        return task if is_the_humans_own else task.undone(now)._replace(term=lease.term)
     if not task.is_open or task.turn is Turn.HANDED or ending.how is How.UNBEGUN:
         return task
     if ending.how is How.STOPPED:

@@ -58,6 +58,16 @@ class Steps(NamedTuple):
     next: str = ""
 
 
+class Result(NamedTuple):
+    """What a task had come to when `undo` parked it."""
+
+    state: TaskState
+    summary: str
+    check: str
+    is_done: bool
+    left_uncommitted: bool
+
+
 class Task(NamedTuple):
     id: int
     text: str  # The human's words, or a brief's objective. Masked.
@@ -70,6 +80,7 @@ class Task(NamedTuple):
     is_done: bool = False  # Finished by `done`. One whose turn just ended with no steps left can go on.
     parked: Parked = Parked.LEFT
     left_uncommitted: bool = False  # When it got stuck.
+    before_undo: Result | None = None
 
     term: str = ""  # The last that worked on it.
     runs: tuple[str, ...] = ()
@@ -121,7 +132,7 @@ class Task(NamedTuple):
     def to(self, state: TaskState, now: int) -> "Task":
         if state is self.state:
             return self
-        task = self._replace(state=state, since=now, parked=Parked.LEFT, left_uncommitted=False)
+        task = self._replace(state=state, since=now, parked=Parked.LEFT, left_uncommitted=False, before_undo=None)
         return (
             task._replace(began=self.began or now, is_done=False, summary="", check=NO_CHECK) if task.is_open else task
         )
@@ -131,6 +142,18 @@ class Task(NamedTuple):
 
     def parked_by(self, why: Parked, now: int) -> "Task":
         return self.to(TaskState.PARKED, now)._replace(parked=why)
+
+    def undone(self, now: int) -> "Task":
+        result = self.before_undo
+        if self.state in (TaskState.FINISHED, TaskState.STUCK):
+            result = Result(self.state, self.summary, self.check, self.is_done, self.left_uncommitted)
+        task = self.parked_by(Parked.UNDONE, now)
+        return task._replace(since=now, summary="", check=NO_CHECK, is_done=False, before_undo=result)
+
+    def redone(self, now: int) -> "Task":
+        """The undo has been taken back."""
+        result = self.before_undo
+        return self.to(result.state, now)._replace(**result._asdict()) if result else self
 
     def handed(self, now: int) -> "Task":
         return self.to(TaskState.OPEN, now).at_turn(Turn.HANDED, now)._replace(told=0, error="")
@@ -238,8 +261,8 @@ class Tasks(NamedTuple):
 
     def next_for_hand_over(self) -> Task | None:
         """The open task, or else the last that was parked, the first in the queue, or the last that got stuck."""
-        parked, stuck = (
-            sorted(self.in_state(state), key=lambda task: task.since)[-1:]
+        parked, stuck = (  # Of those that one undo parked, the first: the others may build on it.
+            sorted(self.in_state(state), key=lambda task: (task.since, -task.id))[-1:]
             for state in (TaskState.PARKED, TaskState.STUCK)
         )
         return next(iter([*self.in_state(TaskState.OPEN), *parked, *self.in_state(TaskState.QUEUED), *stuck]), None)

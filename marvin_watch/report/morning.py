@@ -1,8 +1,10 @@
 """The morning report: the outcome, what waits on the human, and each run."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.run_ids import is_run_id, launch_of
 from marvin_watch.base.secrets import masked, masked_data
 from marvin_watch.base.text import count, one_line, plain
@@ -39,16 +41,17 @@ def report(status: Status, past: Timeline) -> Json:
     runs = [_run(event, render(at)) for at, event in past.events if event["event"] == "ended"]
     runs += _unended(status, {run["run"] for run in runs})
     needs = [{"kind": kind, "text": _words(text)} for kind, text in _needs(status)]
-    mood, outcome = _outcome(status, summary is not None, {need["kind"] for need in needs})
+    undone = _is_undone(status)
+    mood, outcome = _outcome(status, summary is not None, undone, {need["kind"] for need in needs})
     warnings = warnings_of(runs)
-    if mood in ("well", "quiet") and not all(map(is_mild, warnings)) and not _is_undone(status):
+    if mood in ("well", "quiet") and not all(map(is_mild, warnings)) and not undone:
         mood = "attention"
     return {
         "project": status.name,
         "outcome": outcome,
         "mood": mood,
         "finished": summary is not None,
-        "undone": _is_undone(status),
+        "undone": undone,
         "check": ended.check_in_words if ended else None,
         "summary": summary and _words(summary),
         "objective": _words(brief.objective) if brief else None,
@@ -95,7 +98,7 @@ def _unended(status: Status, ended: set[str]) -> Iterator[Json]:
         known = {"successor": run.successor, "run": run.id, "confirmed": run.confirmed, "log": str(folder.log)}
         spent = status.evidence.budget.bill_of(status.evidence.place, run.id).spent._asdict()
         end = None if output.running else render(output.printed_at or run.spawned)
-        in_tree = tree_work(Store(status.project.home.snapshots, status.project.root), run.id, ended=False)
+        in_tree = tree_work(_snapshots(status), run.id, ended=False)
         yield _run(work_of(folder, output, in_tree) | known | spent | {"text": text}, end, output.running)
 
 
@@ -125,10 +128,18 @@ def _needs(status: Status) -> Iterator[tuple[str, str]]:
 
 def _is_undone(status: Status) -> bool:
     holder = status.evidence.situation.holder
-    return bool(holder and holder.trusted and holder.lease.ended(How.UNDONE))
+    if not (holder and holder.trusted and holder.lease.ended(How.UNDONE)):
+        return False
+    with suppress(MarvinError):
+        return _snapshots(status).last_undo() != 0  # It may have been taken back.
+    return True
 
 
-def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]:
+def _snapshots(status: Status) -> Store:
+    return Store(status.project.home.snapshots, status.project.root)
+
+
+def _outcome(status: Status, finished: bool, undone: bool, needs: set[str]) -> tuple[str, str]:
     """The mood is "well", "attention", "trouble" or "quiet"."""
     state = status.verdict.state
     worker = status.who
@@ -136,7 +147,7 @@ def _outcome(status: Status, finished: bool, needs: set[str]) -> tuple[str, str]
     cases = (
         (state is State.BLIND, "trouble", "The shared folder cannot be read."),
         (state is State.CONTESTED, "trouble", "Two agents may be in charge."),
-        (_is_undone(status), "quiet", "You undid the last runs."),
+        (undone, "quiet", "You undid the last runs."),
         ("stuck" in needs and state not in _AT_WORK, "attention", "A task is stuck, and waits for you."),
         (finished and not status.verdict.owed, fine, "The work is finished."),
         (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),

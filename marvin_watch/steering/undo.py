@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +12,7 @@ from marvin_watch.base.errors import MarvinError, Refused, as_ours
 from marvin_watch.base.run_ids import is_run_of, run_id
 from marvin_watch.base.text import one_line
 from marvin_watch.memory.ending import Ending, How
+from marvin_watch.memory.task_store import keep_tasks, load_tasks, read_tasks
 from marvin_watch.memory.writer import writing
 from marvin_watch.project.locate import Project
 from marvin_watch.snapshots import restore
@@ -26,6 +27,10 @@ from marvin_watch.steering import stop
 from marvin_watch.system.files import LockBusy, locked
 
 _UNDO = "undo"
+_YOUR_OWN_EDITS = (
+    "What you changed here yourself while a run was at work counts as the run's, and is taken back too. "
+    "A copy is kept: a second `undo` brings it all back, and `marvin-watch diff undo` shows what was taken out."
+)
 
 
 class Undo(NamedTuple):
@@ -42,6 +47,10 @@ class Undo(NamedTuple):
     @property
     def is_needed(self) -> bool:
         return bool(self.restored or self.deleted or self.git)
+
+    @property
+    def takes_back_an_undo(self) -> bool:
+        return is_run_of(self.runs[0], _UNDO)
 
 
 class Changed(NamedTuple):
@@ -110,6 +119,7 @@ def undo(project: Project, agent: str, run: str | None, confirm: Callable[[Undo]
         trees = _by_tree([store.end(step.name) or step for step in steps])
         with _plans(store, trees) as plans:
             name = cut_short.night if cut_short else run_id(time.time_ns(), _UNDO)
+            _settle_tasks(project, store, first, name)
             for tree, plan in zip(trees, plans, strict=True):
                 _carry_out(store, tree[0], plan, name, first)
             moved = any(plan.refs for plan in plans)
@@ -202,6 +212,35 @@ def _keep_successors_out(project: Project, agent: str) -> None:
         controls.stop(project, agent, time.time_ns())
 
 
+def _settle_tasks(project: Project, store: Store, first: str, night: str) -> None:
+    """A task whose work goes is parked. One whose work comes back is again what it was."""
+    earlier = [step for step in store.steps_from(next(iter(store.nights()))) if step.night != night]
+    history = [(step.name, step.undoes) for step in earlier]
+    before, after = _undone_runs(history), _undone_runs([*history, (night, first)])
+    with project.home.lock():
+        now, tasks = time.time_ns(), load_tasks(project.home)
+        with suppress(MarvinError, OSError):  # The files must not wait for a shared folder.
+            tasks = read_tasks(project, now)
+        for task in tasks.all:
+            if task.is_open:
+                continue  # The human's own agent has it.
+            if (after - before).intersection(task.runs):
+                tasks = tasks.with_changed(task.undone(now))
+            elif before - after and after.isdisjoint(task.runs[-1:]):
+                tasks = tasks.with_changed(task.redone(now))
+        keep_tasks(project.home, tasks)
+
+
+def _undone_runs(history: list[tuple[str, str | None]]) -> set[str]:
+    """The runs whose work is gone after these steps. Each has its name and, if it is an undo, where it goes back to."""
+    in_place: set[str] = set()
+    in_place_before: dict[str, set[str]] = {}
+    for name, undoes in history:
+        in_place_before[name] = in_place
+        in_place = in_place_before.get(undoes, set()) if undoes else in_place | {name}
+    return {name for name, undoes in history if not undoes} - in_place
+
+
 def _carry_out(store: Store, step: Step, plan: Restore, night: str, undoes: str) -> None:
     """In one tree, as a step with snapshots of its own, so that it can be undone."""
     begun = {each.top: each.name for each in store.steps_from(night)}
@@ -222,15 +261,18 @@ def _carry_out(store: Store, step: Step, plan: Restore, night: str, undoes: str)
 
 def _in_words(steps: list[Step], plans: list[Restore]) -> Undo:
     files = {path: version for plan in plans for path, version in plan.files.items()}
-    unseen = [
+    remarks = [
         f"Nobody saw {step.name} end, so all that changed since counts as its work." for step in steps if not step.after
     ]
+    remarks += [remark for plan in plans for remark in plan.remarks]
+    if files and not all(step.undoes for step in steps):
+        remarks.append(_YOUR_OWN_EDITS)
     return Undo(
         runs=tuple(step.name for step in steps),
         restored=tuple(sorted(path for path, version in files.items() if version)),
         deleted=tuple(sorted(path for path, version in files.items() if not version)),
         git=tuple(one_line(words, 400) for plan in plans for words in _git_in_words(plan)),
-        remarks=(*unseen, *(remark for plan in plans for remark in plan.remarks)),
+        remarks=tuple(remarks),
     )
 
 

@@ -79,7 +79,7 @@ def _undo(marvin: Marvin, form: Form) -> str:
         raise UsageError("Nothing was undone.", "Open this address in a browser, which shows what would change.")
     done = marvin.undo(form.get("run") or None, confirm=lambda undo: fingerprint(undo) == form["plan"])
     if done.name:
-        return "Undone. No successor starts until an agent is in charge again."
+        return phrases.undone(done)
     if done.is_needed:
         raise UsageError("Nothing was undone, because it is no longer what you were shown.", "Look at it again.")
     return "There is nothing to undo."

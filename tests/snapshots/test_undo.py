@@ -4,10 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from marvin_watch.base.errors import MarvinError
+from marvin_watch.memory.task_store import changing_tasks, load_tasks
+from marvin_watch.memory.tasks import Origin, TaskState
 from marvin_watch.snapshots import snapshot
 from marvin_watch.system.files import locked
 
@@ -127,6 +130,51 @@ def test_an_undo_keeps_the_commits_and_can_be_undone(tree):
     tree.marvin.undo()
     tree.marvin.undo(second)
     assert tree.sh("git log --format=%s; git status --short").split() == ["One", "First"]
+
+
+def finish(tree, text, script=None):
+    """A task that a successor finishes with that script or, with none, the human's own session."""
+    fields = {"runs": (tree.run(script)["run"],), "check": "passed"} if script else {"session": "own"}
+    with changing_tasks(tree.site.project, now := time.time_ns()) as change:
+        tasks = change.tasks.with_opened(text, Origin.PROMPT, now)
+        task = tasks.current.to(TaskState.FINISHED, now)
+        change.tasks = tasks.with_changed(task._replace(summary=f"Did {text}", is_done=True, **fields))
+
+
+@pytest.mark.parametrize("agent_in_charge", [False, True])
+def test_each_task_whose_work_is_undone_is_parked_until_the_undo_is_taken_back(tree, agent_in_charge):
+    finish(tree, "Monday's", "echo x > monday")
+    tree.night = None
+    finish(tree, "First", "echo x > first")
+    finish(tree, "Second", "echo x > second")
+    finish(tree, "What happened?")
+    if agent_in_charge:
+        tree.site.run("take")
+    morning = tree.marvin.report().tasks
+
+    def states():
+        return [task.state for task in tree.marvin.report().tasks]
+
+    tree.marvin.undo(morning[2].runs[0])
+    assert states() == ["finished", "finished", "parked", "finished"]
+    tree.marvin.undo()
+    assert tree.marvin.report().tasks == morning and not tree.marvin.report().undone
+    tree.marvin.undo(morning[1].runs[0])
+    assert states() == ["finished", "parked", "parked", "finished"]
+    assert [(task.summary, task.check) for task in tree.marvin.report().tasks[1:3]] == [(None, "none")] * 2
+    assert load_tasks(tree.site.project.home).next_for_hand_over().text == "First"
+
+
+def test_the_humans_edit_during_a_run_is_warned_of_and_can_be_had_back(tree):
+    tree.sh("echo .env > .gitignore; echo KEY=1 > .env")
+    tree.run("echo theirs > a; echo mine >> b; echo mine > notes.md; echo KEY=2 > .env")
+    morning = tree.state()
+    assert "What you changed here yourself" in tree.site.run("undo", code=2).stdout
+    tree.marvin.undo()
+    assert not tree.marvin.undo().remarks and tree.state() == morning
+    tree.marvin.undo()
+    tree.sh("marvin-watch diff undo | git apply --reverse --include=notes.md")
+    assert tree.sh("cat a notes.md").split() == ["one", "mine"]
 
 
 def test_the_handoff_says_that_the_human_took_the_runs_back(tree):

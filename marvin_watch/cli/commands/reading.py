@@ -215,7 +215,8 @@ def diff_arguments(parser: ArgumentParser) -> None:
 
 def run_diff(args: Namespace) -> None:
     """It compares the snapshots that are taken before and after each run, so it
-    shows commits and uncommitted edits alike, and none of your own changes.
+    shows commits and uncommitted edits alike. Of your own changes it shows only
+    those that you made while a run was at work.
     """
     patch = options.marvin(args).diff(args.run, stat=args.stat)
     if not patch:

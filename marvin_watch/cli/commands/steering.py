@@ -114,7 +114,7 @@ def run_undo(args: Namespace) -> int:
 
     undo = options.marvin(args).undo(args.run, confirm=confirm)
     if undo.name:
-        print("Undone. No successor starts until an agent is in charge again. `marvin-watch undo` takes this back.")
+        print(f"{phrases.undone(undo)} `marvin-watch undo` takes this back.")
         if undo.kept:
             print(f"The commits are kept: git log --glob={undo.kept}")
         return 0
