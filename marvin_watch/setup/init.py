@@ -9,6 +9,7 @@ from marvin_watch import agents
 from marvin_watch.agents.interface import AgentCli
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.hooks import install
+from marvin_watch.memory.task_store import has_fleet
 from marvin_watch.project.config import Layer, content_of, refuse_blank
 from marvin_watch.project.config_text import example, with_secrets_apart
 from marvin_watch.project.home import Home, user_config_file, user_state_for
@@ -21,7 +22,7 @@ from marvin_watch.project.setup import Foundation, foundation_of, set_up
 from marvin_watch.setup import installation
 from marvin_watch.setup.service import service_for
 from marvin_watch.setup.service_forms import FORMS, MANAGERS, NATIVE
-from marvin_watch.setup.wishes import Wishes, edited, installed_clis
+from marvin_watch.setup.wishes import Wishes, edited, installed_clis, refuse_unknown
 from marvin_watch.system.files import make_folder, rewrite, signals_deferred, write_atomic
 
 
@@ -38,9 +39,9 @@ class _Edit(NamedTuple):
 
 class Plan:
     def __init__(self, root: Path, agent: str | None, channel: Path | None, wishes: Wishes) -> None:
-        self._given, self.wishes = (root, agent, channel), wishes.checked()
-        self._foundation = foundation_of(root, agent, channel)
+        self._given, self._foundation = (root, agent, channel), foundation_of(root, agent, channel)
         self.project = self._foundation.project
+        self.wishes = wishes.checked()._replace(has_fleet=has_fleet(self.project))
         _check_urls(self.wishes.notify)
         self._config_changes = self._config(self._foundation).changes
         self._hooks = hooks_to_install(self.wishes.successors) if wishes.hooks else {}
@@ -108,8 +109,6 @@ class UserPlan:
     """The same for `init --user`: the defaults of every project, and the hooks."""
 
     def __init__(self, wishes: Wishes) -> None:
-        if wishes.service or wishes.watch:
-            raise UsageError("--service and --watch are for one project. Give them to `init` there.")
         self.wishes, self.file = wishes.checked(), user_config_file()
         self._state = user_state_for(Path.home())
         self._secrets = Home.of_user(self._state).user_secrets
@@ -118,9 +117,6 @@ class UserPlan:
         self._hooks = hooks_to_install(self.wishes.successors) if wishes.hooks else {}
         for file in (self.file, self._secrets, *self._hooks.values()):
             _require_writable(file)
-
-    def settings(self) -> Settings:
-        return settings_from(tuple(Layer(file, content_of(file)) for file in (self._secrets, self.file)), {})
 
     def changes(self) -> Iterator[str]:
         if not self.file.exists():
@@ -139,8 +135,13 @@ class UserPlan:
             return (*_saved_in_words(saved, changes), *_install_hooks(self._hooks))
 
     def _config(self) -> _Edit:
-        self.settings()  # For its refusals.
+        user_settings()  # For its refusals.
         return _edit(content_of(self.file) or example().encode(), content_of(self._secrets), self.wishes)
+
+
+def user_settings() -> Settings:
+    files = (Home.of_user(user_state_for(Path.home())).user_secrets, user_config_file())
+    return settings_from(tuple(Layer(file, content_of(file)) for file in files), {})
 
 
 def _edit(before: bytes, secrets: bytes, wishes: Wishes) -> _Edit:
@@ -183,6 +184,13 @@ def fault_in(url: str) -> str | None:
     if not url.isprintable():
         return "it has a control character, or is not UTF-8"
     return anyio.run(courier.check, Destination(url, "", Audience.USUAL))
+
+
+def check_flags(wishes: Wishes, settings: Settings) -> None:
+    """So that a slip is named before the questions."""
+    _check_urls(wishes.notify)
+    for name in wishes.successors:
+        refuse_unknown(name, [each.name for each in settings.successor])
 
 
 def hooked_clis(successors: tuple[str, ...]) -> list[AgentCli]:

@@ -75,6 +75,7 @@ class Wishes(NamedTuple):
     check: tuple[str, ...] | None = None  # Empty for none.
     watch: bool = False
     answers: Mapping[str, "Wishes"] = {}  # The `access` and `pass_env` of a successor that is new, by its name.
+    has_fleet: bool = False  # Only then is a successor of use that can just give orders.
 
     @property
     def change_config(self) -> bool:
@@ -185,6 +186,12 @@ def _grant(document: Any, wishes: Wishes) -> Iterator[str]:
             yield from _give_rights(table, wishes)
         else:
             rights = wishes.answers.get(name, wishes)
+            if not rights.access and not wishes.has_fleet:
+                raise UsageError(
+                    f"Say what {name} may do. Nothing was changed.\n",
+                    f"With `--access work` it may {MAY[Access.WORK]}, as it must to finish your agent's work. "
+                    "`--access orchestrate` is enough only where other agents do the editing.",
+                )
             table = {"preset": name, "access": rights.access or Access.ORCHESTRATE.value}
             keys = list(_give_rights(table, rights))
             _append(document, "successor", table)
@@ -212,10 +219,14 @@ def _called(name: str, document: Any) -> Any:
     tables = [(table, _read(table)) for table in document.get("successor", ())]
     found = [table for table, each in tables if each.name == name]
     found += [table for table, each in tables if each.preset == name]
-    if not found and not agents.find(name):
-        known = ", ".join(dict.fromkeys([*agents.BUILT_IN, *(each.name for _, each in tables)]))
-        raise UsageError(f"No agent CLI is called {one_line(name, 40)!r}. Choose from: {known}.")
+    refuse_unknown(name, [each.name for _, each in tables])
     return found[0] if found else None
+
+
+def refuse_unknown(name: str, successors: list[str]) -> None:
+    if name not in successors and not agents.find(name):
+        known = ", ".join(dict.fromkeys([*agents.BUILT_IN, *successors]))
+        raise UsageError(f"No agent CLI is called {one_line(name, 40)!r}. Choose from: {known}.")
 
 
 def _give_rights(table: Any, wishes: Wishes) -> Iterator[str]:

@@ -14,11 +14,13 @@ def test_a_sound_project_has_nothing_to_report(site, watch, phone):
     site.run("hooks", "install", "claude")
     site.run("brief", "--objective", "Ship")
     watch(site)
-    assert {each["level"] for each in site.json("doctor")["findings"] if "awake" not in each["text"]} == {"ok"}
+    of_this_machine = ("awake", "start it the usual way")  # It may have agent CLIs in /usr/bin.
+    findings = [each for each in site.json("doctor")["findings"] if not any(w in each["text"] for w in of_this_machine)]
+    assert {each["level"] for each in findings} == {"ok"}
 
 
 def test_warnings_exit_0_and_a_fault_exits_1(site):
-    assert site.run("doctor").stdout.endswith("0 faults, 5 warnings.\n")
+    assert site.run("doctor", PATH="").stdout.endswith("0 faults, 5 warnings.\n")
     (site.project.home.keys / "alpha.key").chmod(0o644)
     said = site.run("doctor", code=1).stdout
     assert "FAULT" in said and f"-> chmod 600 {site.project.home.keys}/alpha.key" in said

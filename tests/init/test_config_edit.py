@@ -66,7 +66,7 @@ CHAIN = b"[[successor]]\nname = 'night'\npreset = 'claude'\n[[successor]]\nname 
     ("wishes", "levels"),
     [
         (Wishes(successors=("claude", "night", "mine")), {"night": "orchestrate"}),
-        (Wishes(successors=("codex",)), {"night": "orchestrate", "codex": "orchestrate"}),
+        (Wishes(successors=("codex",), has_fleet=True), {"night": "orchestrate", "codex": "orchestrate"}),
         (Wishes(successors=("codex",), access="full"), {"night": "orchestrate", "codex": "full"}),
         (Wishes(successors=("night",), access="work"), {"night": "work"}),
         (Wishes(access="work"), {"night": "work"}),

@@ -1,6 +1,7 @@
 """`init` with no terminal."""
 
 import os
+import shutil
 import signal
 import stat
 
@@ -41,8 +42,26 @@ def test_flags_do_what_they_say_once_and_send_nothing(bare, phone):
 
 
 def test_it_says_what_keeps_a_successor_from_working(bare):
-    said = bare.run("init", "--successor", "gemini").stdout
+    said = bare.run("init", "--successor", "gemini", "--access", "orchestrate").stdout
     assert "gemini is not on the PATH" in said and "init --access work" in said
+
+
+def test_only_in_a_fleet_a_new_successor_needs_no_access_level(bare):
+    assert "--access work" in bare.run("init", "--user", "--successor", "codex", code=2).stderr
+    bare.run("init")
+    (bare.channel / "tasks/t-1").mkdir(parents=True)
+    bare.run("init", "--successor", "codex")
+    assert [each.access for each in load_settings(Home(bare.home)).successor] == ["orchestrate"]
+
+
+def test_a_cli_that_would_not_be_watched_is_named(bare, tmp_path):
+    shutil.copy(tmp_path / "bin/codex", tmp_path / "bin/opencode")
+    for flags in (["--user", "--hooks"], []):
+        assert "watched only if you start it with `marvin-watch run -- opencode`" in bare.run("init", *flags).stdout
+    bare.run("hooks", "uninstall", "codex", "--user")
+    findings = [each for each in bare.json("doctor")["findings"] if each["check"] == "hooks"]
+    levels = {each["text"].partition(":")[0]: each["level"] for each in findings}
+    assert levels == {"claude": "ok", "codex": "warning", "opencode": "warning"}
 
 
 def test_the_service_is_written_even_where_no_manager_answers(bare, tmp_path):
@@ -57,10 +76,11 @@ def test_the_service_is_written_even_where_no_manager_answers(bare, tmp_path):
         ({"notify": ["hush"]}, {}, "Apprise does not accept"),
         ({"notify": ["json://127.0.0.1/hush\x1b"]}, {}, "control character"),
         ({"successors": ["cladue"]}, {}, "Choose from: claude"),
+        ({"successors": ["codex"]}, {}, "With `--access work` it may edit"),
         ({"successors": "codex"}, {}, "give a list"),
         ({"access": "work"}, {}, "Name one with --successor"),
         ({"successors": ["codex"], "access": "root"}, {}, "one of orchestrate"),
-        ({"successors": ["codex"], "pass_env": ["sk-hush"]}, {}, "not its value"),
+        ({"successors": ["codex"], "access": "work", "pass_env": ["sk-hush"]}, {}, "not its value"),
         ({"hooks": True}, {"../.codex/hooks.json": b"{"}, "not valid JSON"),
         ({"hooks": True}, {"../.codex": b""}, ".codex"),
     ],
@@ -81,7 +101,7 @@ def test_ctrl_c_while_it_writes_waits_for_the_last_file(here, monkeypatch):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            Marvin.init(here.root, successors=["codex"], hooks=True)
+            Marvin.init(here.root, successors=["codex"], access="work", hooks=True)
     finally:
         signal.signal(signal.SIGINT, before)
     assert Marvin.init(here.root, successors=["codex"], hooks=True) == ()

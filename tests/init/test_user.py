@@ -51,7 +51,7 @@ def test_enter_throughout_starts_no_successor_that_nobody_would_hear_of(bare, tm
 
 
 def test_a_projects_key_replaces_the_users_whose_caps_still_hold_for_the_sum(site, tmp_path):
-    Marvin.init_user(successors=["codex"])
+    Marvin.init_user(successors=["codex"], access="work")
     file = tmp_path / ".config/marvin-watch/config.toml"
     file.write_text("[launch]\nmax_tokens_per_day = 1000\nmax_per_hour = 1\n")
     site.configure(launch={"max_tokens_per_day": 5000})

@@ -27,7 +27,17 @@ from marvin_watch.project.presence import is_wanted
 from marvin_watch.project.settings import Settings, load_settings
 from marvin_watch.project.setup import foundation_of
 from marvin_watch.project.trust import read_membership
-from marvin_watch.setup.init import Plan, UserPlan, doubt_about, fault_in, hooked_clis, hooks_to_install, root_for
+from marvin_watch.setup.init import (
+    Plan,
+    UserPlan,
+    check_flags,
+    doubt_about,
+    fault_in,
+    hooked_clis,
+    hooks_to_install,
+    root_for,
+    user_settings,
+)
 from marvin_watch.setup.wishes import (
     MAY,
     PUBLIC_SERVER,
@@ -71,8 +81,8 @@ def init_arguments(parser: ArgumentParser) -> None:
         metavar="LEVEL",
         type=str.lower,
         choices=[level.value for level in Access],
-        help="what those successors, or else all, may do: orchestrate (read and give orders; "
-        "the default if no question is asked), work (also edit, test and commit) or full",
+        help="what those successors, or else all, may do: orchestrate (read and give orders), "
+        "work (also edit, test and commit) or full; a new successor needs it, except in a fleet",
     )
     add("--pass-env", metavar="NAME", action="append", default=[], help="let them use the API key in this variable")
     meaning = "the command that must pass before work counts as finished; '' proposes none"
@@ -91,8 +101,10 @@ def run_init(args: Namespace) -> int:
     ).checked()
     on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     if args.user:
-        if args.agent or args.channel:
-            raise UsageError("--agent and --channel are for one project. Give them to `init` there.")
+        if args.agent or args.channel or args.service or args.watch:
+            raise UsageError(
+                "--agent, --channel, --service and --watch are for one project.", "Give them to `init` there."
+            )
         return _for_the_user(wishes, asks=on_terminal and not args.yes, tries=on_terminal)
     root, channel = root_for(args.folder), real_path(args.channel) if args.channel else None
     if doubt := doubt_about(root):
@@ -113,17 +125,20 @@ def _is_answered(root: Path, agent: str | None, channel: Path | None) -> bool:
 def _for_the_user(wishes: Wishes, *, asks: bool, tries: bool) -> int:
     from marvin_watch.cli.commands import setup
 
-    plan, topic, alert = UserPlan(wishes if not asks else wishes._replace(access=None, pass_env=())), None, tries
+    topic, alert = None, tries
     if asks:
+        settings = user_settings()
         with _until_confirmed():
-            settings = plan.settings()
             wishes, topic = interview(None, settings, wishes)
             plan = UserPlan(wishes)
             alert = _confirm_changes(list(plan.changes()), alert=bool(wishes.notify or settings.alerts.urls))
         print()
+    else:
+        plan = UserPlan(wishes)
     for step in plan.carry_out():
         print(plain(step), flush=True)
-    settings, delivered = plan.settings(), True
+    _name_the_hookless()
+    settings, delivered = user_settings(), True
     if (_has_subscribed(topic) if topic else alert) and settings.alerts.urls:
         heading("Test alert")
         delivered = setup.send_test(user_project(), settings)
@@ -136,7 +151,6 @@ def _guided(root: Path, agent: str | None, channel: Path | None, wishes: Wishes)
     with _until_confirmed():
         project = foundation_of(root, agent, channel).project
         settings = load_settings(project.home)
-        Plan(root, agent, channel, Wishes(wishes.notify, wishes.successors))  # Names a bad flag before the questions.
         wishes, topic = interview(project, settings, wishes)
         plan = Plan(root, agent, channel, wishes)
         alert = _confirm_changes(list(plan.changes()), alert=bool(wishes.notify or settings.alerts.urls))
@@ -191,6 +205,7 @@ def _carry_out(plan: Plan) -> Project:
         print(plain(step), flush=True)
     if plan.wishes.hooks and not hooked_clis(plan.wishes.successors):
         print("No agent CLI is on the PATH, so no hooks were added. Install one, and run this again.")
+    _name_the_hookless()
     if plan.wishes.successors:
         for name in unfindable(project, load_settings(project.home)):
             print(f"The program of the successor {name} is not on the PATH. Install it, or it cannot take over.")
@@ -201,6 +216,13 @@ def _carry_out(plan: Plan) -> Project:
     if others := sorted(read_membership(project).keyring.trusted - {project.agent}):
         print(f"Also trusted: {', '.join(others)}. `marvin-watch trust` shows their fingerprints.")
     return project
+
+
+def _name_the_hookless() -> None:
+    for cli in installed_clis():
+        if not cli.hooks:
+            run = f"marvin-watch run -- {cli.name}"
+            print(f"{cli.title} takes no hooks, so it is watched only if you start it with `{run}`.")
 
 
 def _try_out(project: Project, *, alert: bool) -> int:
@@ -242,6 +264,7 @@ def _say_what_is_next(project: Project, *, tried: bool) -> None:
 
 def interview(project: Project | None, settings: Settings, wishes: Wishes) -> tuple[Wishes, Topic | None]:
     """The wishes made whole, and the topic if one was made. With no project, they are for all of the user's."""
+    check_flags(wishes, settings)
     found, topic = installed_clis(), None
     subject = project.root if project else "the defaults for all your projects"
     say(f"Setting up {subject}. Nothing changes until you have seen the list and said yes.")
@@ -259,11 +282,11 @@ def interview(project: Project | None, settings: Settings, wishes: Wishes) -> tu
         wishes = wishes._replace(answers=answers)
     if project and wishes.check is None and not settings.check.command:  # It is proposed in the list of changes.
         wishes = wishes._replace(check=own_test_command(project.root))
-    if not wishes.hooks and hooks_to_install(wishes.successors):
+    if not wishes.hooks and (hookable := hooks_to_install(wishes.successors)):
         heading("Hooks")
         say(
-            "Hooks let marvin-watch follow an agent however you start it. They go into your own settings of each CLI, "
-            "and do nothing outside the projects that you have set up."
+            f"Hooks let marvin-watch follow {' and '.join(hookable)} when started the usual way. They go into your own "
+            "settings of each CLI, and do nothing outside the projects that you have set up."
         )
         wishes = wishes._replace(hooks=confirm("Add the hooks?", True))
     if project and not wishes.service and not is_watched(project.home):

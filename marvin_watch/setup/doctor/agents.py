@@ -19,6 +19,7 @@ from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings, Successor
 from marvin_watch.setup.doctor.finding import Finding, fault, fault_from, ok, warning
+from marvin_watch.setup.wishes import installed_clis
 from marvin_watch.successors import workspace
 from marvin_watch.successors.command import RESUME_FILE, Command, cli_of, command_for, find_program
 from marvin_watch.successors.repositories import repository_at
@@ -231,3 +232,10 @@ def check_hooks(root: Path) -> Iterator[Finding]:
             "No agent CLI has our hooks, so an agent's death is noticed only after a long silence.",
             f"marvin-watch hooks install {'|'.join(install.CLIS)}, or start it with `marvin-watch run`.",
         )
+    for each in installed_clis():
+        unwatched, run = "so it is not watched if you start it the usual way", f"`marvin-watch run -- {each.name}`"
+        if not each.hooks:
+            yield warning(f"{each.name}: it takes no hooks, {unwatched}.", f"As your own agent, start it with {run}.")
+        elif files and each.name not in files:
+            remedy = f"marvin-watch hooks install {each.name} --user, or start it with {run}."
+            yield warning(f"{each.name}: it lacks our hooks, {unwatched}.", remedy)
