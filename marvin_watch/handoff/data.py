@@ -3,10 +3,11 @@
 from typing import Any
 
 from marvin_watch.base.secrets import masked_data
+from marvin_watch.base.shapes import as_document
 from marvin_watch.ferryman.names import shown
 from marvin_watch.ferryman.timestamps import render
 from marvin_watch.handoff import fleet
-from marvin_watch.handoff.findings import gather, tree_data
+from marvin_watch.handoff.findings import gather
 from marvin_watch.memory.pages import Memory, Page
 from marvin_watch.memory.session_notes import Notes, Prompt
 from marvin_watch.memory.survey import Survey
@@ -50,9 +51,9 @@ def handoff_data(survey: Survey) -> dict[str, Any]:
         ],
         "previous_end": findings.handover.previous_end or None,
         "session": _notes_data(findings.notes),
-        "git": findings.tree and tree_data(findings.tree),
+        "git": findings.tree and as_document(findings.tree),
         "shared_git": [
-            {"agent": shared.agent, "at": render(shared.at)} | tree_data(shared.tree)
+            {"agent": shared.agent, "at": render(shared.at)} | as_document(shared.tree)
             for shared in findings.shared
             if shared.tree
         ],

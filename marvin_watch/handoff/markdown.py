@@ -6,8 +6,9 @@ from marvin_watch.ferryman.marvin_records import Brief
 from marvin_watch.ferryman.names import shown
 from marvin_watch.ferryman.timestamps import render
 from marvin_watch.handoff import fleet, session
-from marvin_watch.handoff.findings import Findings, gather, is_the_humans
+from marvin_watch.handoff.findings import Findings, gather
 from marvin_watch.handoff.fit import DEFAULT_CHARS, TITLE, Block, Keep, Need, fit, quoted, quoted_line
+from marvin_watch.handoff.keeping import is_the_humans
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.handover import RELEASED, SILENT, Handover, next_handover
 from marvin_watch.memory.lease import LASTING, newest_first

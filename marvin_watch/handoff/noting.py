@@ -46,7 +46,7 @@ Dated = tuple[int, Event]
 
 def caught_up(notes: Notes, now: int) -> Notes:
     """With what the session has recorded since it was last read."""
-    source = notes.source._replace(file=notes.source.file or _transcript_of(notes.source))
+    source = notes.source._replace(file=notes.source.file or transcript_of(notes.source))
     if not source.file:
         return notes
     # A session that has only just begun has no transcript yet, or nothing of ours in it.
@@ -95,7 +95,7 @@ def _new_lines(feed: Feed) -> Iterator[Line]:
         yield last
 
 
-def _transcript_of(source: Source) -> str:
+def transcript_of(source: Source) -> str:
     """A name may hold only a part of the session's id, so the file's first record has to give the whole."""
     for path in sorted(glob.glob(source.pattern), reverse=True):
         first = next(Feed(path).read(), None)

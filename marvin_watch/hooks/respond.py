@@ -337,7 +337,7 @@ def _with_handoff(lead: str, dialect: HookDialect, project: Project, now: int) -
 def _take_notes(payload: Payload, project: Project, now: int) -> None:
     """Call once the hook's decision is carried out. A failure must not cost the agent its answer."""
     # Not for an ordinary tool call.
-    from marvin_watch.handoff.findings import keep_notes, share
+    from marvin_watch.handoff.keeping import keep_notes, share
     from marvin_watch.memory.session_notes import Source
 
     with suppress(MarvinError, OSError):

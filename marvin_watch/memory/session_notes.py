@@ -10,7 +10,6 @@ from marvin_watch.base.text import both_ends, checksum
 from marvin_watch.base.times import SECOND
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
-from marvin_watch.system.files import locked
 
 PROMPT, GOAL, ANSWER, PLAN, REFUSAL, TELL = "prompt", "goal", "answer", "plan", "refusal", "tell"
 
@@ -250,18 +249,9 @@ def load_notes(where: Home) -> Notes:
         return Notes(gap="The notes that were kept on this machine could not be read.")
 
 
-def change_notes(where: Home, change: Callable[[Notes], Notes]) -> Notes:
-    """Under a lock of their own: reading a transcript must not hold up a heartbeat."""
-    with locked(where.notes_lock, patience=2):
-        before = load_notes(where)
-        if (after := change(before)) != before:
-            home.save(where.notes, as_document(after))
-        return after
-
-
-def as_document(notes: Notes) -> dict[str, Any]:
-    document: dict[str, Any] = shapes.as_document(notes)
-    return document
+def save_notes(where: Home, notes: Notes) -> None:
+    """Call with the notes' own lock held."""
+    home.save(where.notes, shapes.as_document(notes))
 
 
 def notes_from(document: dict[str, Any]) -> Notes:

@@ -4,10 +4,9 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
@@ -18,22 +17,15 @@ import psutil
 from marvin_watch import agents
 from marvin_watch.agents.accounts import account_of
 from marvin_watch.agents.dialect import dialect_of
-from marvin_watch.agents.events import Kind
-from marvin_watch.agents.feed import Feed, death_at_the_end
-from marvin_watch.base.death import LASTING, Cause, Death
+from marvin_watch.agents.interface import Invocation
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
-from marvin_watch.base.times import SECOND
-from marvin_watch.handoff.findings import keep_notes
 from marvin_watch.hooks.install import with_lasting_hooks
-from marvin_watch.hooks.lease_view import read_lease_view
-from marvin_watch.hooks.witness import error_at_the_end, with_transcript
+from marvin_watch.hooks.witness import with_transcript
 from marvin_watch.memory.ending import Facts, How, ending_of, with_task
-from marvin_watch.memory.lease import Lease, beat_interval
-from marvin_watch.memory.notes import Note
-from marvin_watch.memory.session_notes import Notes, Source
+from marvin_watch.memory.session_notes import Source
 from marvin_watch.memory.task_store import has_fleet, keep_tasks, read_tasks
-from marvin_watch.memory.tasks import Tasks, open_among, question_in, title_of
+from marvin_watch.memory.tasks import Tasks
 from marvin_watch.memory.terms import (
     SUPERVISED_VARIABLE,
     TOKEN_VARIABLE,
@@ -46,8 +38,8 @@ from marvin_watch.memory.terms import (
 )
 from marvin_watch.memory.writer import Writer, writing
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project
-from marvin_watch.project.trust import read_membership
 from marvin_watch.successors.environment import run_variables, without_agent_run
+from marvin_watch.successors.follower import Follower
 from marvin_watch.successors.keeper_guard import is_keeper
 from marvin_watch.system import native, process_tree
 from marvin_watch.system.process import ref_to
@@ -57,7 +49,6 @@ _SECONDS_TO_OBEY = 5
 _SECONDS_TO_BEGIN = 60  # An agent CLI that fails later had a session, though no hook told us.
 _OF_A_TERM = (PROJECT_VARIABLE, TOKEN_VARIABLE, SUPERVISED_VARIABLE)
 _PROCESSES_NAMED = 10
-_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class Start(NamedTuple):
@@ -90,8 +81,7 @@ def run_in_terminal(
     """The command's exit code, as a shell would report it."""
     opening = opening or Opening()
     env = without_agent_run(os.environ) | dict(opening.env)
-    if not native.find_program(command[0], env):
-        raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
+    _require_program(command[0], env)
     opening.check(command, env)
     token = new_token()
     env |= run_variables(project, agent, token, env.get("PATH", os.defpath))
@@ -107,8 +97,13 @@ def run_in_terminal(
     try:
         with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
             command, env, given = opening.prepare(Start(command, env), Path(scratch))
-            command, env = _followed(project, term, *with_lasting_hooks(command, env, Path.cwd(), Path(scratch)))
-            with given.open("rb") if given else nullcontext() as stdin:
+            with (
+                _followed(project, term, *with_lasting_hooks(command, env, Path.cwd(), Path(scratch))) as (
+                    command,
+                    env,
+                ),
+                given.open("rb") if given else nullcontext() as stdin,
+            ):
                 began = time.monotonic()
                 code = terminal.run(command, env, stdin)
         ending = ending_of(_facts(project, term, terminal, code, time.monotonic() - began, opening))
@@ -138,8 +133,7 @@ def makes_its_own_worktree(project: Project, command: list[str]) -> bool:
 def run_with_hooks_alone(project: Project, agent: str, command: list[str], opening: Opening) -> int:
     """It takes no lease here."""
     env = without_agent_run(os.environ)
-    if not native.find_program(command[0], env):
-        raise MarvinError(f"Cannot run {command[0]}: no such program. Check the name, and that it is on the PATH.")
+    _require_program(command[0], env)
     env |= run_variables(project, agent, "", env.get("PATH", os.defpath))
     env = {name: text for name, text in env.items() if name not in _OF_A_TERM}
     terminal = _Terminal()
@@ -147,6 +141,11 @@ def run_with_hooks_alone(project: Project, agent: str, command: list[str], openi
     with TemporaryDirectory(prefix="marvin-watch-", ignore_cleanup_errors=True) as scratch:
         command, env, _ = opening.prepare(Start(command, env), Path(scratch))
         return terminal.run(*with_lasting_hooks(command, env, Path.cwd(), Path(scratch)), None)
+
+
+def _require_program(name: str, env: Mapping[str, str]) -> None:
+    if not native.find_program(name, env):
+        raise MarvinError(f"Cannot run {name}: no such program. Check the name, and that it is on the PATH.")
 
 
 class _Terminal:
@@ -237,11 +236,6 @@ def _facts(project: Project, term: Term, terminal: _Terminal, code: int, seconds
     return with_task(facts, task, term.id)
 
 
-def _is_hooked(project: Project, term: Term) -> bool:
-    bound = load_terms(project.home).bound
-    return bound is not None and bound.token == term.token
-
-
 def _end_what_is_left(project: Project, token: str, *, died: bool) -> list[str]:
     """The command may have been only a script or a launcher, whose agent must not work beside a successor."""
 
@@ -285,69 +279,15 @@ def _watchers(among: set[psutil.Process]) -> set[psutil.Process]:
     return found
 
 
-def _followed(
-    project: Project, term: Term, command: list[str], env: dict[str, str]
-) -> tuple[list[str], dict[str, str]]:
+@contextmanager
+def _followed(project: Project, term: Term, command: list[str], env: dict[str, str]) -> Iterator[Invocation]:
     """The command and environment to run. Where no flag can give a CLI our hooks, we follow its transcript."""
-    cli, now = term.agent.cli, time.time_ns()
-    if not cli or not (how := agents.named(cli).follow(command, env)):
-        return command, env
-    with suppress(MarvinError, OSError):  # The agent can work without notes.
-        if how.session and (lease_view := read_lease_view(project, now)):
-            source = Source(lease_view.lease.start, cli, how.session, pattern=how.transcripts)
-            keep_notes(project, read_membership(project).keyring, lease_view.lease, now, source)
-            followed = (project, term, command, how.session, lease_view.lease)
-            threading.Thread(target=_follow, args=followed, daemon=True).start()
-    return how.argv, env | how.env
-
-
-def _follow(project: Project, term: Term, command: list[str], session: str, lease: Lease) -> None:
-    """A CLI stays on the screen at a limit, so its exit would come too late. Without hooks, this follows its turns."""
-    feed, transcript = None, ""
-    while True:
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
-        with suppress(MarvinError, OSError):
-            if feed and os.path.getsize(transcript) == feed.offset:
-                continue
-            notes = keep_notes(project, read_membership(project).keyring, lease, time.time_ns())
-            if notes.source.session != session or _is_hooked(project, term):
-                return  # The watcher sees a hooked session's limit, in a way that lets it take the lease again.
-            if transcript := notes.source.file:
-                feed = feed or Feed(transcript, agents.named(term.agent.cli))
-                term = _note_turns(project, term, command, feed, notes)
-
-
-def _note_turns(project: Project, term: Term, command: list[str], feed: Feed, notes: Notes) -> Term:
-    """Returns the term, which is a new one if a prompt has taken the lease again."""
-    events = [event for line in feed.read() if (line.at or 0) >= term.began for event in feed.events_in(line) or ()]
-    typed = [event.text for event in events if event.kind is Kind.PROMPT]
-    agent = term.agent._replace(session=notes.source.session, transcript=notes.source.file)
-    with writing(project, term.signer, term.token) as writer:
-        tasks, now = writer.tasks, writer.now
-        if typed and agent.attended and writer.lease and writer.lease.released:
-            writer.take()
-            term = term._replace(id=writer.term, began=writer.began)
-            note_start(project.home, term)
-            tasks = tasks._replace(seen=tasks.seen._replace(term=term.id))
-        elif not writer.holds:
-            return term
-        elif events and writer.lease and now - writer.lease.written_at > beat_interval(project.rules):
-            writer.beat_for(Note(excuse=writer.lease.note.excuse))
-        for text in typed:
-            tasks = tasks.prompted(title_of(text), (agent.session,), now)
-        error = error_at_the_end(agent, term.began - SECOND) if agent.attended else ""
-        if events and (task := tasks.current) and task.session == agent.session:
-            task = task.working(now)._replace(attended=agent.attended, error=error)
-            if typed and task.spoke == task.began and dialect_of(agent.cli).begins_planning(command):
-                task = task._replace(planning=True)
-            if events[-1].kind is Kind.REPLY and events[-1].text.strip():
-                todos = open_among(todo.status for todo in notes.todos)
-                task = task.turn_ended(now, question=question_in(events[-1].text), todos=todos, background=False)
-            tasks = tasks.with_changed(task)
-        keep_tasks(project.home, with_transcript(tasks, term._replace(agent=agent)))
-    death = death_at_the_end(agent.cli, agent.transcript, time.time_ns(), since=term.began - SECOND)
-    if error or (death and death.cause in LASTING):
-        with writing(project, term.signer, term.token) as writer:
-            if writer.holds:
-                writer.release(ending_of(Facts(agent.spends, death or Death(Cause.CRASHED))))
-    return term
+    cli = term.agent.cli
+    how = agents.named(cli).follow(command, env) if cli else None
+    start = Invocation(how.argv, env | how.env) if how else Invocation(command, env)
+    if not how or not how.session:
+        yield start
+        return
+    follower = Follower(project, term, command, Source(term.began, cli, how.session, pattern=how.transcripts))
+    with follower.following():
+        yield start

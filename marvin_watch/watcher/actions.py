@@ -7,8 +7,9 @@ from pathlib import Path
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import SECOND
-from marvin_watch.handoff.findings import begin_look_at, gather, keep_notes, tasks_of
+from marvin_watch.handoff.findings import gather, tasks_of
 from marvin_watch.handoff.fit import DEFAULT_CHARS
+from marvin_watch.handoff.keeping import begin_look_at, keep_notes
 from marvin_watch.handoff.markdown import handoff
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.session_notes import Source

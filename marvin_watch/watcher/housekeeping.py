@@ -8,7 +8,7 @@ from marvin_watch.alerts.outbox import Outbox
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.times import MINUTE
 from marvin_watch.ferryman.signatures import Keyring
-from marvin_watch.handoff.findings import keep_notes, share
+from marvin_watch.handoff.keeping import keep_notes, share
 from marvin_watch.hooks.witness import agent_under_run, follow_holder, followed_transcript, record_if_ended
 from marvin_watch.memory.lease import beat_interval
 from marvin_watch.memory.own_records import write_record

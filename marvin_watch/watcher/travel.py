@@ -19,8 +19,8 @@ from marvin_watch.ferryman import folder
 from marvin_watch.ferryman.codec import compact
 from marvin_watch.ferryman.names import fold, shown
 from marvin_watch.ferryman.timestamps import Instant
-from marvin_watch.handoff.findings import without_finished
 from marvin_watch.handoff.fit import as_data
+from marvin_watch.handoff.keeping import without_finished
 from marvin_watch.handoff.worktree import checkout_used
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_record

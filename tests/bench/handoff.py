@@ -6,7 +6,7 @@ import sys
 import time
 from statistics import median
 
-from marvin_watch.memory.session_notes import Notes, Source, change_notes
+from marvin_watch.memory.session_notes import Notes, Source, save_notes
 from tests.bench.latency import PROGRAM
 from tests.support.repository import Repository
 
@@ -39,7 +39,7 @@ def _with_transcript(site, megabytes):
     turn, file = "".join(f"{json.dumps(row)}\n" for row in rows), site.root.parent / "transcript.jsonl"
     with open(file, "w") as transcript:
         transcript.writelines(turn for _ in range(megabytes * 10**6 // len(turn)))
-    change_notes(site.project.home, lambda _: Notes(source=Source(time.time_ns(), "claude", "1", str(file))))
+    save_notes(site.project.home, Notes(source=Source(time.time_ns(), "claude", "1", str(file))))
     assert site.json("resume")["session"]["first_prompt"]
     figures = _resume(site)
     file.unlink()

@@ -13,8 +13,8 @@ from marvin_watch.agents.feed import transcript_death
 from marvin_watch.base.access import Access
 from marvin_watch.base.times import MINUTE, SECOND
 from marvin_watch.handoff import session
-from marvin_watch.handoff.findings import keep_notes
 from marvin_watch.handoff.fit import fit
+from marvin_watch.handoff.keeping import keep_notes
 from marvin_watch.handoff.noting import caught_up, noted
 from marvin_watch.memory.session_notes import Notes, Prompt, Source
 from marvin_watch.memory.task_store import changing_tasks

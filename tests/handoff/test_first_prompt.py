@@ -1,7 +1,7 @@
 """The transcript and the hook tell of one prompt at slightly different times."""
 
 from marvin_watch.base.times import HOUR, SECOND
-from marvin_watch.handoff.findings import for_current
+from marvin_watch.handoff.keeping import for_current
 from marvin_watch.memory.session_notes import Notes, Prompt
 from marvin_watch.memory.tasks import Tasks
 
