@@ -49,10 +49,20 @@ def pin(project: Project, run: Run, check: Check) -> Check:
     if run.night not in ("", run.id) and (last := next(earlier, None)):
         with suppress(OSError):
             folder = RunFolder(project.home, last)
-            if project.home.config.stat().st_ctime_ns <= folder.ended.stat().st_mtime_ns:
+            configs = filter(Path.exists, (project.home.config, home.user_config_file()))
+            if all(file.stat().st_ctime_ns <= folder.ended.stat().st_mtime_ns for file in configs):
                 check = _pinned(folder) or check
     home.save(RunFolder(project.home, run.id).check, {"command": check.command, "timeout": check.timeout / SECOND})
     return check
+
+
+def warnings_of_an_edit(run: RunFolder, check: Check) -> list[dict[str, str]]:
+    """If the run was held to another check than this one. Only the human knows whose edit that was."""
+    with suppress(MarvinError, OSError):
+        if (pinned := _pinned(run)) and (pinned.command, pinned.timeout) != (check.command, check.timeout):
+            remedy = "If the edit is yours, save the config again while no successor works"
+            return [{"kind": "check-changed", "text": f"went by the [check] as it was before an edit. {remedy}"}]
+    return []
 
 
 def in_the_opening(check: Check) -> str:

@@ -41,8 +41,10 @@ from marvin_watch.state.budget_store import BudgetStore, payers
 from marvin_watch.state.lock import Displaced, WatcherLock, WorktreeLock
 from marvin_watch.state.observer import Observer
 from marvin_watch.state.saved_state import SavedState
+from marvin_watch.successors.check import warnings_of_an_edit
 from marvin_watch.successors.command import titles
 from marvin_watch.successors.runs import Runs
+from marvin_watch.successors.work import warnings_of
 from marvin_watch.system import native
 from marvin_watch.system.files import LockBusy
 from marvin_watch.watcher import actions, travel
@@ -417,6 +419,8 @@ class Engine:
                 text, fields = f"{text} Log: {where['log']}", fields | {"summary": text}
             elif name == "ended":
                 fields = self.runs.work(fields["run"]) | fields
+                if edited := warnings_of_an_edit(self.runs.folder(fields["run"]), self.settings.check):
+                    fields["warnings"] = [*edited, *fields.get("warnings", ())]
                 noting = partial(note_end, self.project.home, text, fields, plan.now)
                 self.housekeeping.attempt("note the run's end for the session it replaced", noting)
             self.log(name, text, **fields, **where)
@@ -445,7 +449,12 @@ class Engine:
         night, run = self.state.policy_state.night, self.state.policy_state.run
         holder = survey.situation.holder if survey else None
         if alert.kind in _OF_AN_END and night and holder and holder.lease.term == night.term and not self.dry_run:
-            return self.runs.warnings(night.name, run.id if run else None)
+            latest = [
+                {"run": name, "warnings": warnings_of_an_edit(self.runs.folder(name), self.settings.check)}
+                for name in self.runs.names()[-1:]
+            ]
+            edited = [warning["text"] for warning in warnings_of(latest)]
+            return edited + self.runs.warnings(night.name, run.id if run else None)
         return []
 
     def _keep_tasks(self, plan: Plan) -> bool:

@@ -135,6 +135,22 @@ def test_a_successor_cannot_change_the_check_even_for_the_next(site, watch):
     assert len(watcher.events("launch")) == 2
 
 
+def test_the_human_is_told_of_an_edit_that_did_not_count(site, watch):
+    Repository(site.root).commit("Base")
+    script = "cat > handoff; marvin-watch beat; until test -e go; do sleep 0.05; done; marvin-watch done"
+    successors = [{"command": ["sh", "-c", script]}]
+    site.configure(successors, watch=AT_ONCE, check={"command": ["true"]})
+    died_long_ago(site)
+    watcher = watch(site)
+    watcher.wait("confirmed")
+    site.configure(successors, watch=AT_ONCE, check={"command": ["false"]})
+    watcher.wait("reloaded")
+    (site.root / "go").touch()
+    assert "sh went by the [check] as it was before an edit" in watcher.wait("alert", kind="finished")["body"]
+    watcher.wait("ended")
+    wait_for(lambda: [warning["kind"] for warning in site.json("report")["warnings"]] == ["check-changed"])
+
+
 def test_a_run_that_just_ends_has_not_passed_the_check(site, watch):
     Repository(site.root).commit("Base")
     script = "cat > handoff; marvin-watch brief --next ''; marvin-watch done; true"
