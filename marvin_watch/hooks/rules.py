@@ -334,7 +334,11 @@ def _directs(hook_input: HookInput, lease_view: LeaseView, term: Term) -> bool:
 
 def _end(hook_input: HookInput, term: Term, role: SessionRole) -> HookDecision:
     payload = hook_input.payload
-    if payload.session != term.agent.session or term.closed or binding.is_a_copy(term, hook_input):
+    if payload.session != term.agent.session:
+        return _keep(hook_input)
+    if role is SessionRole.STOPPED and term.ending == Ending(How.VANISHED):  # Its CLI did not wait for this hook.
+        return _release(hook_input, term, Facts(closed=True, attended=True))
+    if term.closed or binding.is_a_copy(term, hook_input):
         return _keep(hook_input)
     if payload.why in _SWITCHES:
         return HookDecision(hook_input.terms.with_changed(term, term._replace(switching=True)), hook_input.activity)

@@ -174,10 +174,10 @@ def _is_gone(term: Term, project: Project) -> bool:
 
 def _facts_of_kill(term: Term, view: LeaseView, now: int) -> Facts:
     agent = term.agent
-    # Such a CLI fires a hook whenever it is closed, and none came.
-    would_have_said = dialect_of(agent.cli).awaits_end and not agent.server.pid
+    # Any other CLI fires a hook whenever it is closed, and none came.
+    may_be_closed = not dialect_of(agent.cli).awaits_end or bool(agent.server.pid)
     death = death_at_the_end(agent.cli, agent.transcript, now, since=view.touched)
-    facts = Facts(agent.spends, death, closed=not would_have_said, attended=agent.attended)
+    facts = Facts(agent.spends, death, closed=may_be_closed, maybe_killed=may_be_closed, attended=agent.attended)
     return with_task(facts, with_transcript(view.tasks, term).current, term.id)
 
 

@@ -12,6 +12,7 @@ class How(Enum):
     DIED = "died"
     BY_HAND = "by-hand"  # The human ended the session: `/exit`, Ctrl-C, or a terminal closed between turns.
     LEFT = "left"  # The same, of a session whose task we follow. Nothing is launched.
+    VANISHED = "vanished"  # It was left or killed with steps left, and its CLI does not say which. The human is told.
     UNBEGUN = "unbegun"  # The agent CLI failed before its session began.
     STOPPED = "stopped"  # The human ran `stop`.
     UNDONE = "undone"  # The human ran `undo`.
@@ -32,6 +33,7 @@ class Facts(NamedTuple):
     death: Death | None = None  # The error that its hook, transcript or output ends in.
     by_hand: bool = False  # The human ended it with `/exit` or Ctrl-C.
     closed: bool = False  # Its session or its terminal was closed, and nothing says by whom.
+    maybe_killed: bool = False  # We only take it for closed: a kill would look the same.
     in_turn: bool = False
     exit_code: int | None = None
     at_terminal: bool = False
@@ -64,6 +66,8 @@ def ending_of(facts: Facts) -> Ending:
 
 
 def _of_attended(facts: Facts) -> Ending:
+    if facts.maybe_killed and facts.steps_left and not facts.in_turn:
+        return Ending(How.VANISHED)
     if facts.on_trial or (facts.closed and not facts.in_turn) or (facts.exit_code == 0 and not facts.closed):
         return Ending(How.LEFT)
     if facts.in_turn or facts.steps_left:

@@ -26,6 +26,7 @@ _WAITING = "waiting for the human since "
 _PHRASES = {
     How.BY_HAND: "by hand",
     How.LEFT: "left by the human",
+    How.VANISHED: "ended without a word",
     How.UNBEGUN: "its session never began",
     How.STOPPED: "stopped by the human",
     How.UNDONE: "undone by the human",

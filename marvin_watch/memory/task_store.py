@@ -225,7 +225,7 @@ def _after_release(task: Task, lease: Lease, in_fleet: bool, now: int) -> Task:
         return task
     if ending.how is How.STOPPED:
         return task.parked_by(Parked.STOPPED, now)
-    if ending.how is How.LEFT:
+    if ending.how in (How.LEFT, How.VANISHED):
         return task.left(now)
     # The watcher judges how its run ended, and a question is still to be sent.
     if task.turn in (Turn.ON_RUN, Turn.ASKED):

@@ -10,7 +10,7 @@ from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import beat_interval
 from marvin_watch.memory.notes import Note
 from marvin_watch.memory.situation import Holder
-from marvin_watch.memory.tasks import Origin, TaskState, Turn
+from marvin_watch.memory.tasks import Origin, Parked, TaskState, Turn
 from marvin_watch.policy import incidents
 from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.policy.incidents import MOMENT, is_told_elsewhere, obstacle_key
@@ -120,6 +120,10 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     is_new = is_handed(plan.evidence) or (plan.tasks.open is not None and plan.evidence.tasks.open is None)
     routine = decision.coming and (is_new or not (plan.settings.launch.delay or is_by_hand(holder)))
     task = plan.tasks.current
+    if holder.lease.ended(How.VANISHED) and task and task.state is TaskState.PARKED and task.parked is Parked.LEFT:
+        headline, at = f"{plan.who} ended with steps left", holder.released + watch.quiet_after
+        once(plan, Kind.RELEASED, holder.silence, headline, plan.reason, decision.words, at)
+        return
     is_over = holder.trusted and any(map(holder.lease.ended, (How.DONE, How.UNDONE, How.LEFT, How.UNBEGUN)))
     if not plan.evidence.has_fleet and ((task and task.state is TaskState.PARKED) or (not task and holder.lease.death)):
         is_over = True  # The human has parked or dropped it.

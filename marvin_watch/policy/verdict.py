@@ -106,6 +106,7 @@ _ENDED = {
     How.STOPPED: "was stopped by you",
     How.UNDONE: "undid the last runs",
     How.LEFT: "was closed",
+    How.VANISHED: "was closed or killed",
     How.UNBEGUN: "failed before its session began,",
 }
 

@@ -9,8 +9,8 @@ def session(site):
     """`session("codex", VARIABLE="value")` starts an agent in the project."""
     started = []
 
-    def start(cli="claude", **env):
-        started.append(Session(site, cli, env))
+    def start(cli="claude", *flags, **env):
+        started.append(Session(site, cli, env, flags=flags))
         return started[-1]
 
     yield start

@@ -38,11 +38,11 @@ HOOK = shlex.join([*MARVIN_WATCH, "hook"])
 
 
 class Session:
-    def __init__(self, site, cli, env, wrapper=()):
+    def __init__(self, site, cli, env, wrapper=(), flags=()):
         self.site, self.cli, self.id = site, cli, str(uuid4())
         program = _FORKING_PROGRAM if warm.may_fork(site.env | env) else _PROGRAM
         self.process = subprocess.Popen(
-            [*wrapper, sys.executable, "-c", program, cli],
+            [*wrapper, sys.executable, "-c", program, cli, *flags],
             cwd=site.root,
             env=site.env | env,
             stdin=subprocess.PIPE,

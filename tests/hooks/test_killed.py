@@ -59,6 +59,37 @@ def test_a_cli_that_does_not_wait_for_its_last_hook_has_not_crashed_between_turn
     assert lease(site).released and lease(site).ended(How.BY_HAND) == by_hand
 
 
+def gemini_with_steps_left(session):
+    agent = session("gemini", "--prompt-interactive")
+    agent.hook("UserPromptSubmit", prompt="Port it")
+    agent.run("marvin-watch brief --next Test")
+    agent.hook("Stop", prompt_response="Half done.")
+    return agent
+
+
+def test_with_steps_left_the_human_is_told_of_what_may_have_been_a_kill(site, session, watch):
+    gemini_with_steps_left(session).kill()
+    follow(site)
+    site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": 1})
+    watcher = watch(site)
+
+    alert = watcher.wait("alert", kind="released")
+
+    assert "ended with steps left" in alert["title"] and "Task 1 is parked" in alert["body"]
+    assert "marvin-watch hand-over" in alert["body"] and not watcher.events("launch")
+
+
+def test_a_last_hook_that_comes_after_the_exit_shows_that_the_human_left(site, session):
+    agent = gemini_with_steps_left(session)
+    agent.kill()
+    follow(site)
+    assert lease(site).ended(How.VANISHED)
+
+    site.run("hook", stdin=agent.payload("SessionEnd"))
+
+    assert lease(site).ended(How.LEFT) and site.json("queue")["tasks"][0]["state"] == "parked"
+
+
 def test_a_script_between_the_cli_and_the_hook_is_not_taken_for_the_holder(site, session):
     (script := site.root / "my_hooks.py").write_text(f"import subprocess; subprocess.run({HOOK!r}, shell=True)")
     agent = session()

@@ -120,6 +120,7 @@ def test_the_old_terminal_is_told_once_what_its_successor_did(holder, site, watc
     chain = [{"name": "night", "command": ["sh", "-c", f"cat > /dev/null; marvin-watch beat; {work}"]}]
     site.configure(chain, watch=AT_ONCE | {"grace": 20})
     watcher = watch(site)
+    watcher.wait("ready")
     site.run("hand-over")
     watcher.wait("ended")
 

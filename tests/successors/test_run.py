@@ -151,6 +151,20 @@ def test_a_closed_terminal_is_a_death_only_in_mid_turn(site, events, expected):
     assert note(site) == expected
 
 
+def test_a_kill_between_turns_with_steps_left_is_a_death_whatever_the_cli_announces(site, tmp_path):
+    for event in ("SessionStart", "BeforeAgent", "AfterAgent"):
+        payload = json.loads(sample(f"gemini/hook-{event}.json")) | {"session_id": "one", "cwd": str(site.root)}
+        (site.root / event).write_text(json.dumps(payload))
+    program = tmp_path / "gemini"
+    steps = ("hook <SessionStart", "hook <BeforeAgent", "brief --next Test", "hook <AfterAgent")
+    program.write_text("#!/bin/sh\n" + "".join(f"marvin-watch {step} >/dev/null\n" for step in steps) + "kill -9 $$\n")
+    program.chmod(0o755)
+    process, terminal = on_new_terminal(site, program)
+    Screen(process, terminal)
+    assert process.wait(PATIENCE) == 137
+    assert note(site) == "released: crashed (gemini)"
+
+
 @pytest.mark.parametrize(("keys", "next_step"), [(b"/exit\n", "Review"), (b"\x03", "Review"), (b"/exit\n", "")])
 def test_leaving_by_hand_is_a_release_and_warns_of_a_successor_that_will_come(site, watch, keys, next_step):
     site.configure([successor("works")], watch=AT_ONCE | {"grace": "10m"})
