@@ -32,9 +32,8 @@ if TYPE_CHECKING:
     from marvin_watch.report.history import Timeline
     from marvin_watch.report.status import Reporter
     from marvin_watch.report.status import Status as Look
-    from marvin_watch.results import History, Log, Report, Status
+    from marvin_watch.results import HandedOver, History, Log, Queue, Report, Status
     from marvin_watch.setup.doctor.rehearsal import Rehearsal
-    from marvin_watch.steering.queue import HandedOver, Queue
     from marvin_watch.steering.stop import Stopped
     from marvin_watch.steering.tell import Said, Told
     from marvin_watch.steering.undo import Changed, Undo
@@ -116,15 +115,14 @@ class Marvin:
         from marvin_watch.setup.wishes import Wishes
         from marvin_watch.system.files import real_path
 
-        if any(isinstance(each, str) for each in (notify, successors, pass_env, check)):
-            raise UsageError("notify, successors, pass_env and check: give a list, not one text.")
+        _refuse_text(notify=notify, successors=successors, pass_env=pass_env, check=check)
         plan = Plan(
             root_for(os.fspath(folder) if folder else None),
             agent and _checked("agent", agent_name, agent),
             real_path(os.fspath(channel)) if channel else None,
             Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks, service, tuple(check), watch),
         )
-        return (*plan.carry_out().done, *plan.install_service())
+        return (*plan.carry_out(), *plan.install_service())
 
     @staticmethod
     def init_user(
@@ -139,8 +137,7 @@ class Marvin:
         from marvin_watch.setup.init import UserPlan
         from marvin_watch.setup.wishes import Wishes
 
-        if any(isinstance(each, str) for each in (notify, successors, pass_env)):
-            raise UsageError("notify, successors and pass_env: give a list, not one text.")
+        _refuse_text(notify=notify, successors=successors, pass_env=pass_env)
         return UserPlan(Wishes(tuple(notify), tuple(successors), access, tuple(pass_env), hooks)).carry_out()
 
     def start_watcher(self) -> "Watching":
@@ -270,24 +267,22 @@ class Marvin:
         from marvin_watch.results import Log
         from marvin_watch.successors.logs import ENTRIES_SHOWN, open_log
 
-        if last is not None and (not isinstance(last, int) or last < 1):
-            raise UsageError("last: a whole number, 1 or more.")
-        name, log = open_log(self._find().home, run and _checked("run", _text, run))
-        return Log(run=name, file=log.file, running=log.running, entries=tuple(log.read(last or ENTRIES_SHOWN)))
+        most = ENTRIES_SHOWN if last is None else _checked("last", _count, last)
+        name, log = open_log(self._find().home, _run_name(run))
+        return Log(run=name, file=log.file, running=log.running, entries=tuple(log.read(most)))
 
     def log_page(
         self, run: str | None = None, most: int = 500, start: int | None = None, before: int | None = None
     ) -> "LogPage":
         from marvin_watch.successors.logs import open_log
 
-        if not isinstance(most, int) or most < 1:
-            raise UsageError("most: a whole number, 1 or more.")
-        return open_log(self._find().home, run and _checked("run", _text, run))[1].page(most, start, before)
+        most = _checked("most", _count, most)
+        return open_log(self._find().home, _run_name(run))[1].page(most, start, before)
 
     def follow_logs(self, run: str | None = None) -> "Iterator[Entry]":
         from marvin_watch.successors.logs import open_log
 
-        return open_log(self._find().home, run and _checked("run", _text, run))[1].follow()
+        return open_log(self._find().home, _run_name(run))[1].follow()
 
     def pause(self, duration: Duration = "8h") -> Paused:
         from marvin_watch.state import controls
@@ -309,15 +304,14 @@ class Marvin:
         """Runs on this process's terminal, from its main thread. Returns the command's exit code."""
         from marvin_watch.steering.stop import take_back
 
-        if isinstance(command, str):
-            raise UsageError("command: give a list of words, not one text.")
+        _refuse_text(command=command)
         return take_back(*self._signing(), command, force=force)
 
     def diff(self, run: str | None = None, stat: bool = False) -> str:
         """A patch. Bytes that are not UTF-8 come as they do in a file's name, so that none is lost."""
         from marvin_watch.steering import undo
 
-        patch = undo.diff(self._signing()[0], run and _checked("run", _text, run), stat=stat)
+        patch = undo.diff(self._signing()[0], _run_name(run), stat=stat)
         return patch.decode(errors="surrogateescape")
 
     def changes(self, *runs: str) -> "Changed":
@@ -330,13 +324,13 @@ class Marvin:
         """`confirm` is first shown what would change."""
         from marvin_watch.steering import undo
 
-        return undo.undo(*self._signing(), run and _checked("run", _text, run), confirm)
+        return undo.undo(*self._signing(), _run_name(run), confirm)
 
     def tell(self, text: str, wait: Duration = 0) -> "Told":
         from marvin_watch.steering import tell
 
         text, patience = _checked("text", _text, text), _nanoseconds("wait", wait)
-        told = tell.tell(*self._signing(), text, patience, by_holder=bool(self._token))
+        told = tell.tell(*self._as_the_human("tell"), text, patience)
         self._revive_watcher()
         return told
 
@@ -347,25 +341,30 @@ class Marvin:
 
     def queue(self, text: str | None = None, drop: int | None = None) -> "Queue":
         """Adds a task or drops one, if asked to. Returns all of them."""
+        from marvin_watch.report.morning import task_as_json
+        from marvin_watch.results import Queue
         from marvin_watch.steering import queue
 
         if text is not None and drop is not None:
             raise UsageError("Either add a task or drop one, not both at once.")
         added = None
         if text is not None:
-            added = queue.add(self._signing()[0], _checked("text", _text, text), by_holder=bool(self._token))
+            added = queue.add(self._as_the_human("queue")[0], _checked("text", _text, text))
             self._revive_watcher()
         if drop is not None:
-            queue.drop(self._signing()[0], drop, by_holder=bool(self._token))
+            queue.drop(self._as_the_human("queue")[0], drop)
         look = self._look()
-        return queue.Queue(queue.all_listed(look.evidence.tasks), look.queue_waits_for, added)
+        tasks = [task_as_json(task) for task in look.evidence.tasks.all]
+        return Queue.model_validate({"tasks": tasks, "waits_for": look.queue_waits_for, "added": added})
 
     def hand_over(self) -> "HandedOver":
+        from marvin_watch.report.morning import task_as_json
+        from marvin_watch.results import HandedOver
         from marvin_watch.steering import queue
 
-        task = queue.hand_over(*self._signing(), by_holder=bool(self._token))
+        task = queue.hand_over(*self._as_the_human("hand-over"))
         self._revive_watcher()
-        return queue.HandedOver(task, self._look().next_step)
+        return HandedOver.model_validate({"task": task_as_json(task), "message": self._look().next_step})
 
     def listen(self) -> str:
         """For the holder: what the human has said that no holder has heard, ready for a prompt."""
@@ -461,6 +460,17 @@ class Marvin:
         project = self._find()
         return project, self._agent or project.agent
 
+    def _as_the_human(self, command: str) -> tuple[Project, str]:
+        from marvin_watch.memory.callers import sign_of_an_agent
+
+        signing = self._signing()
+        if sign := sign_of_an_agent() or (self._token and "it is the agent in charge"):
+            raise MarvinError(
+                f"`{command}` speaks as the human, and this is taken for an agent: {sign}.\n",
+                "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
+            )
+        return signing
+
     def _writing(self) -> AbstractContextManager[Writer]:
         return writing(*self._signing(), self._token)
 
@@ -498,6 +508,22 @@ def _checked(name: str, read: Callable[[object], T], value: object) -> T:
 
 def _nanoseconds(name: str, duration: Duration, read: Callable[[object], int] = parse_duration) -> int:
     return _checked(name, read, duration.total_seconds() if isinstance(duration, timedelta) else duration)
+
+
+def _refuse_text(**lists: Sequence[str]) -> None:
+    for name, value in lists.items():
+        if isinstance(value, str):
+            raise UsageError(f"{name}: give a list, not one text.")
+
+
+def _run_name(run: str | None) -> str | None:
+    return _checked("run", _text, run) if run else None
+
+
+def _count(number: object) -> int:
+    if not isinstance(number, int) or number < 1:
+        raise ValueError("a whole number, 1 or more")
+    return number
 
 
 def _text(text: object) -> str:

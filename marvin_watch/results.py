@@ -1,4 +1,4 @@
-"""What the API's readers return: the JSON of the commands, as frozen values with datetimes."""
+"""What the API returns: the JSON of the commands, as frozen values with datetimes."""
 
 from datetime import datetime
 
@@ -159,6 +159,17 @@ class Task(_Result, frozen=True):
     summary: str | None
     check: str
     runs: tuple[str, ...]
+
+
+class Queue(_Result, frozen=True):
+    tasks: tuple[Task, ...]
+    waits_for: str | None  # A sentence, if any task is queued.
+    added: int | None
+
+
+class HandedOver(_Result, frozen=True):
+    task: Task
+    message: str  # What happens next.
 
 
 class Report(_Result, frozen=True):

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -27,14 +27,15 @@ def print_columns(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def print_steps(steps: Iterable[str]) -> None:
+    """Each as soon as it is done."""
+    for step in steps:
+        print(plain(step), flush=True)
+
+
 def warn(*warnings: str) -> None:
     for warning in warnings:
         print(f"marvin-watch: {plain(warning)}", file=sys.stderr)
-
-
-def warn_if_local(why: str | None) -> None:
-    if why:
-        warn(f"This applies on this machine, but other machines will not hear of it: {why}")
 
 
 def pass_on_messages(marvin: "Marvin") -> None:

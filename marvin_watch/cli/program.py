@@ -99,10 +99,10 @@ def _run(args: "Namespace | SimpleNamespace") -> int:
 
 def _refuse_a_successor(args: "Namespace | SimpleNamespace") -> None:
     """Below `full`, a command is closed unless it is listed as open."""
-    forces = getattr(args, "force", False)
-    if ACCESS_VARIABLE in os.environ and (forces or args.command not in (*HOLDER_COMMANDS, "hook")):
+    force = " --force" if getattr(args, "force", False) else ""
+    if ACCESS_VARIABLE in os.environ and (force or args.command not in (*HOLDER_COMMANDS, "hook")):
         raise MarvinError(
-            f"`{args.command}{' --force' * forces}` is for the human, and {ACCESS_VARIABLE} marks this as a successor."
+            f"`{args.command}{force}` is for the human, and {ACCESS_VARIABLE} marks this as a successor."
             '\nTo ask for it, run: marvin-watch brief --waiting-on-human "what you need, and why"'
         )
 

@@ -11,12 +11,11 @@ from marvin_watch.base.text import count, one_line, plain
 from marvin_watch.base.usage import Spent, sum_of
 from marvin_watch.ferryman.timestamps import render
 from marvin_watch.memory.ending import How
-from marvin_watch.memory.tasks import TaskState
+from marvin_watch.memory.tasks import Task, TaskState
 from marvin_watch.policy.verdict import State, summary_of
 from marvin_watch.report.history import Timeline
 from marvin_watch.report.status import Status, rfc_3339
 from marvin_watch.snapshots.store import Store
-from marvin_watch.steering.queue import all_listed
 from marvin_watch.successors.logs import LogReader
 from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.successors.work import is_mild, tree_work, warnings_of, work_of
@@ -56,7 +55,7 @@ def report(status: Status, past: Timeline) -> Json:
         "summary": summary and _words(summary),
         "objective": _words(brief.objective) if brief else None,
         "next": _words(brief.next) if brief else None,
-        "tasks": [task._asdict() for task in all_listed(status.evidence.tasks)],
+        "tasks": [task_as_json(task) for task in status.evidence.tasks.all],
         "waiting": now["waiting"],
         "needs_you": needs,
         "warnings": warnings,
@@ -68,6 +67,17 @@ def report(status: Status, past: Timeline) -> Json:
         "recorded_since": rfc_3339(past.first_record and max(past.first_record, past.since)),
         **{name: value for name, value in past.as_json(status.name).items() if name != "events"},
         "status": now,
+    }
+
+
+def task_as_json(task: Task) -> Json:
+    return {
+        "id": task.id,
+        "text": plain(task.text),
+        "state": task.state.value,
+        "summary": plain(task.summary) or None,
+        "check": task.check,
+        "runs": task.runs,
     }
 
 
@@ -126,9 +136,13 @@ def _needs(status: Status) -> Iterator[tuple[str, str]]:
         yield "watcher", "No watcher is running, so nobody would notice a death. Start one with `marvin-watch watch`."
 
 
-def _is_undone(status: Status) -> bool:
+def _ended_in_undo(status: Status) -> bool:
     holder = status.evidence.situation.holder
-    if not (holder and holder.trusted and holder.lease.ended(How.UNDONE)):
+    return bool(holder and holder.trusted and holder.lease.ended(How.UNDONE))
+
+
+def _is_undone(status: Status) -> bool:
+    if not _ended_in_undo(status):
         return False
     with suppress(MarvinError):
         return _snapshots(status).last_undo() != 0  # It may have been taken back.
@@ -157,6 +171,7 @@ def _outcome(status: Status, finished: bool, undone: bool, needs: set[str]) -> t
         (status.paused_until, "attention", "The work is paused."),
         (state is State.GONE, "trouble", "The work has stopped."),
         (status.verdict.owed, "attention", "The work is not finished, and nobody is on it."),
+        (_ended_in_undo(status), fine, "You took the undo back."),
         (state is State.VACANT, "quiet", "Nothing has happened yet."),
     )
     otherwise = ("attention" if needs else "quiet", "Nobody is at work, and no work is waiting.")

@@ -170,7 +170,7 @@ class Status:
         return rows
 
     def watchers(self) -> list[WatcherStatus]:
-        own = [WatcherStatus(self.project.agent, self.now, "this machine", True)] * self.watcher_running
+        own = [WatcherStatus(self.project.agent, self.now, "this machine", True)] if self.watcher_running else []
         return sorted(own + self.peers())
 
     def peers(self) -> list[WatcherStatus]:
@@ -255,7 +255,7 @@ class Broken:
         return {"project": self.name, "state": self.state, "reason": self.reason}
 
 
-Report = Status | Broken
+AnyStatus = Status | Broken
 
 
 class Reporter:
@@ -266,22 +266,21 @@ class Reporter:
         self._observer: Observer | None = None
         self._subject: object = None
 
-    def look(self, progress: Progress | None = None) -> Report:
+    def look(self, progress: Progress | None = None) -> AnyStatus:
         try:
             project, settings, _ = config_to_report(self._find())
             now = time.time_ns()
             subject = (project.root, project.channel, project.agent, project.rules)
             if self._observer is None or subject != self._subject:
                 self._observer, self._subject = Observer(project, now), subject
-            return read_status(project, settings, self._observer, now, progress)
+            return _read_status(project, settings, self._observer, now, progress)
         except (MarvinError, OSError) as error:
             return Broken(self._name, describe(error))
 
 
-def read_status(
-    project: Project, settings: Settings, observer: Observer, now: int, progress: Progress | None = None
+def _read_status(
+    project: Project, settings: Settings, observer: Observer, now: int, progress: Progress | None
 ) -> Status:
-    """Pass the same observer again to read only what changed."""
     observer.sweep(now, progress)
     save_fleet(project, observer.surveyor.fleet)
     budgets = BudgetStore(project.home, settings)

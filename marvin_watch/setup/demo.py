@@ -113,7 +113,7 @@ class Narrator:
 
     def _give_time(self) -> None:
         """Only the telling waits for the reader, and only on a terminal."""
-        self._read_by = time.monotonic() + _SECONDS_TO_READ * self._console.is_terminal
+        self._read_by = time.monotonic() + (_SECONDS_TO_READ if self._console.is_terminal else 0)
 
 
 # The demo's folder, its processes and its stand-in for a phone, and all that they say.

@@ -14,7 +14,7 @@ from marvin_watch.project.config import Layer, content_of, refuse_blank
 from marvin_watch.project.config_text import example, with_secrets_apart
 from marvin_watch.project.home import Home, user_config_file, user_state_for
 from marvin_watch.project.in_force import config_to_report
-from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_main_root, starting_folder
+from marvin_watch.project.locate import PROJECT_VARIABLE, find_main_root, starting_folder
 from marvin_watch.project.presence import is_wanted
 from marvin_watch.project.repository import main_checkout, top_of
 from marvin_watch.project.settings import Settings, load_settings, settings_from
@@ -24,11 +24,6 @@ from marvin_watch.setup.service import service_for
 from marvin_watch.setup.service_forms import FORMS, MANAGERS, NATIVE
 from marvin_watch.setup.wishes import Wishes, edited, installed_clis, refuse_unknown
 from marvin_watch.system.files import make_folder, rewrite, signals_deferred, write_atomic
-
-
-class Outcome(NamedTuple):
-    project: Project
-    done: tuple[str, ...]
 
 
 class _Edit(NamedTuple):
@@ -70,7 +65,7 @@ class Plan:
         if self.wishes.service:
             yield "Install the watcher as a service of your user, and start it"
 
-    def carry_out(self) -> Outcome:
+    def carry_out(self) -> tuple[str, ...]:
         """Each file is read afresh, since the user may have edited it while the plan was on the screen."""
         with signals_deferred():
             project, made = set_up(*self._given)
@@ -84,7 +79,8 @@ class Plan:
                     done.append("From now on `run` and the hooks start the watcher whenever it is missing.")
         if changes:
             config_to_report(project)  # Makes it the last good one, or waits for a running watcher to take it up.
-        return Outcome(project, tuple(done))
+        self.project = project
+        return tuple(done)
 
     def install_service(self) -> Iterator[str]:
         """Apart from the rest: it waits on the service manager, and says what is left to do if that fails."""

@@ -282,13 +282,6 @@ def task_scheduler_manager(name: str) -> Manager:
     )
 
 
-# An image for a container engine. It serves any project, which is mounted into it.
-
-
-def container_file(service: Service) -> str:
-    return _CONTAINERFILE
-
-
 # The forms that a service can take, and which one is this system's.
 
 
@@ -296,7 +289,7 @@ FORMS: dict[str, Callable[[Service], str]] = {
     "systemd": systemd_file,
     "launchd": launchd_file,
     "windows": task_scheduler_file,
-    "container": container_file,
+    "container": lambda _: _CONTAINERFILE,  # It serves any project, which is mounted into it.
 }
 MANAGERS: dict[str, Callable[[str], Manager]] = {
     "systemd": systemd_manager,

@@ -1,58 +1,21 @@
-"""`queue` and `hand-over`: the human's own changes to the tasks, and what the queue waits for."""
+"""`queue` and `hand-over`: the human's own changes to the tasks."""
 
 import time
-from typing import NamedTuple
 
 from marvin_watch.base.errors import Refused, UsageError
-from marvin_watch.base.secrets import masked
-from marvin_watch.base.text import one_line, plain
+from marvin_watch.base.text import one_line
 from marvin_watch.hooks.lease_view import read_lease_view
 from marvin_watch.memory.task_store import changing_tasks
-from marvin_watch.memory.tasks import MAX_TASK_BYTES, MOST_QUEUED, Task, Tasks, TaskState, Turn
+from marvin_watch.memory.tasks import MAX_TASK_BYTES, MOST_QUEUED, Task, TaskState, Turn
 from marvin_watch.memory.terms import load_terms
 from marvin_watch.project.locate import Project
 from marvin_watch.state import controls
 from marvin_watch.steering import stop
-from marvin_watch.steering.tell import refuse_agents
+from marvin_watch.steering.tell import fit_to_keep
 
 
-class Listed(NamedTuple):
-    id: int
-    text: str
-    state: str
-    summary: str | None
-    check: str
-    runs: tuple[str, ...]
-
-
-class Queue(NamedTuple):
-    tasks: tuple[Listed, ...]
-    waits_for: str | None  # A sentence, if any task is queued.
-    added: int | None = None
-
-
-class HandedOver(NamedTuple):
-    task: Listed
-    message: str  # What happens next.
-
-
-def listed(task: Task) -> Listed:
-    return Listed(task.id, plain(task.text), task.state.value, plain(task.summary) or None, task.check, task.runs)
-
-
-def all_listed(tasks: Tasks) -> tuple[Listed, ...]:
-    return tuple(map(listed, tasks.all))
-
-
-def add(project: Project, text: str, *, by_holder: bool) -> int:
-    refuse_agents("queue", by_holder=by_holder)
-    if len(text[: MAX_TASK_BYTES + 1].encode()) > MAX_TASK_BYTES:
-        raise UsageError(
-            f"A task has at most {MAX_TASK_BYTES:,} bytes, so this one was not queued.",
-            "Put the detail in a file, and name the file.",
-        )
-    if not (kept := masked(plain(text)).strip()):
-        raise UsageError("The task is blank.", 'Say what to do: marvin-watch queue "Add a CSV export"')
+def add(project: Project, text: str) -> int:
+    kept = fit_to_keep(text, "task", MAX_TASK_BYTES, 'queue "Add a CSV export"')
     now = time.time_ns()
     with changing_tasks(project, now) as change:
         if len(change.tasks.in_state(TaskState.QUEUED)) >= MOST_QUEUED:
@@ -64,9 +27,8 @@ def add(project: Project, text: str, *, by_holder: bool) -> int:
     return change.tasks.last_id
 
 
-def drop(project: Project, id: int, *, by_holder: bool) -> None:
+def drop(project: Project, id: int) -> None:
     """A successor that works on the task is ended with it."""
-    refuse_agents("queue", by_holder=by_holder)
     with changing_tasks(project, time.time_ns()) as change:
         if not (task := change.tasks.by_id(id)):
             raise UsageError(f"There is no task {id}.", "`marvin-watch queue` lists them.")
@@ -75,9 +37,8 @@ def drop(project: Project, id: int, *, by_holder: bool) -> None:
         stop.end_successors(project)
 
 
-def hand_over(project: Project, agent: str, *, by_holder: bool) -> Listed:
+def hand_over(project: Project, agent: str) -> Task:
     """The watcher does the rest: it frees the lease, and launches."""
-    refuse_agents("hand-over", by_holder=by_holder)
     now = time.time_ns()
     with changing_tasks(project, now) as change:
         if not (task := change.tasks.next_for_hand_over()):
@@ -89,7 +50,7 @@ def hand_over(project: Project, agent: str, *, by_holder: bool) -> Listed:
         task = task.handed(now)._replace(planning=False)
         change.tasks = change.tasks.with_current(task, now)
     controls.end_stop(project, agent, now)
-    return listed(task)
+    return task
 
 
 def _refuse_a_second_agent(project: Project, task: Task, now: int) -> None:

@@ -1,10 +1,10 @@
-"""`tell`: who may, what may be said, and what has become of it."""
+"""`tell`: what may be said, and what has become of it."""
 
 import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from marvin_watch.base.errors import MarvinError, UsageError
+from marvin_watch.base.errors import UsageError
 from marvin_watch.base.secrets import MASK, masked
 from marvin_watch.base.text import plain
 from marvin_watch.base.times import SECOND
@@ -12,7 +12,6 @@ from marvin_watch.ferryman.signatures import Keyring
 from marvin_watch.hooks.lease_view import holder_of, read_lease_view
 from marvin_watch.hooks.witness import with_transcript
 from marvin_watch.memory import messages
-from marvin_watch.memory.callers import sign_of_an_agent
 from marvin_watch.memory.messages import MAX_MESSAGE_BYTES
 from marvin_watch.memory.task_store import has_fleet, keep_tasks, load_tasks
 from marvin_watch.memory.tasks import Task, TaskState
@@ -37,28 +36,17 @@ class Said(NamedTuple):
     delivered: bool
 
 
-def refuse_agents(command: str, *, by_holder: bool) -> None:
-    sign = sign_of_an_agent()
-    if by_holder and not sign:
-        sign = "it is the agent in charge"
-    if sign:
-        raise MarvinError(
-            f"`{command}` speaks as the human, and this is taken for an agent: {sign}.\n",
-            "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
-        )
-
-
-def tell(project: Project, agent: str, text: str, wait: int, *, by_holder: bool) -> Told:
-    refuse_agents("tell", by_holder=by_holder)
-    kept = _fit_to_keep(text)
+def tell(project: Project, agent: str, text: str, wait: int) -> Told:
+    kept = fit_to_keep(text, "message", MAX_MESSAGE_BYTES, 'tell "Leave the schema alone"')
     keyring, give_up = read_membership(project).keyring, time.monotonic() + wait / SECOND
     with project.home.lock():
         message = messages.say(project, agent, keyring, kept, time.time_ns())
         task = _told_task(project, keyring, message.at)
     unheard = _why_unheard(project, task)
     holder = holder_of(project, time.time_ns())
-    while not (delivered := message.id in messages.heard(project, keyring)) and holder and not unheard:
-        if time.monotonic() >= give_up:
+    while True:
+        delivered = message.id in messages.heard(project, keyring)
+        if delivered or unheard or not holder or time.monotonic() >= give_up:
             break
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     if delivered:
@@ -110,14 +98,14 @@ def said(project: Project) -> list[Said]:
     ]
 
 
-def _fit_to_keep(text: str) -> str:
-    """It goes into the shared folder, and into the holder's log."""
-    kept = text if len(text) > MAX_MESSAGE_BYTES else masked(plain(text)).strip()
-    if len(kept[: MAX_MESSAGE_BYTES + 1].encode()) > MAX_MESSAGE_BYTES:
+def fit_to_keep(text: str, noun: str, most_bytes: int, example: str) -> str:
+    """The human's words go into prompts and logs, and a message also into the shared folder."""
+    kept = text if len(text) > most_bytes else masked(plain(text)).strip()
+    if len(kept[: most_bytes + 1].encode()) > most_bytes:
         raise UsageError(
-            f"A message has at most {MAX_MESSAGE_BYTES:,} bytes, so this one was not sent.",
+            f"A {noun} has at most {most_bytes:,} bytes, so this one was not taken.",
             "Put the detail in a file, and name the file.",
         )
     if not kept:
-        raise UsageError("The message is blank.", 'Say something: marvin-watch tell "Leave the schema alone"')
+        raise UsageError(f"The {noun} is blank.", f"Try: marvin-watch {example}")
     return kept

@@ -213,7 +213,7 @@ def test_a_live_run_is_followed_steered_and_stopped(site, watch, browser):
         wait_for(marvin.told)
         browser.driver.refresh()
         browser.js("document.querySelector('.tell button').click() || (text.value += ' And the schema')")
-        browser.sees("Sent. The agent hears it", "#answer")
+        browser.sees("Sent. Not delivered yet: the agent in charge gets it", "#answer")
         assert [said.text for said in marvin.told()] == ["Leave billing alone"]
         assert browser.js("text.value") == "And the schema"
 

@@ -159,6 +159,7 @@ def test_each_task_whose_work_is_undone_is_parked_until_the_undo_is_taken_back(t
     assert states() == ["finished", "finished", "parked", "finished"]
     tree.marvin.undo()
     assert tree.marvin.report().tasks == morning and not tree.marvin.report().undone
+    assert agent_in_charge or tree.marvin.report().outcome == "You took the undo back."
     tree.marvin.undo(morning[1].runs[0])
     assert states() == ["finished", "parked", "parked", "finished"]
     assert [(task.summary, task.check) for task in tree.marvin.report().tasks[1:3]] == [(None, "none")] * 2

@@ -213,7 +213,7 @@ def test_what_a_refused_form_held_is_given_back_and_every_message_can_be_read(si
         long = HOSTILE * 200
         assert long in html.unescape(web.ask("/p/shop/tell", {"text": long, "once": "1"}, Accept="text/html").text)
         for number in (1, 2, 2, 3, 4, 5):
-            assert "`" not in web.ask("/p/shop/tell", {"text": f"Word {number}", "once": "1"}).text
+            assert "Not delivered yet" in web.ask("/p/shop/tell", {"text": f"Word {number}", "once": "1"}).text
         assert re.findall(r"Word (\d)", web.ask("/").text.partition("Tell the agent")[2]) == list("54321")
 
 

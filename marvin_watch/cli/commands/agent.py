@@ -50,7 +50,8 @@ def run_brief(args: Namespace) -> None:
     if not given and args.append:
         raise UsageError('--append needs a section to add to, such as --decided "...".')
     if not given:
-        return _show(args)
+        _show(args)
+        return
     if sum(values.count("-") for values in given.values()) > 1:
         raise UsageError("Only one section can come from standard input. Give the others as text.")
     marvin = options.marvin(args)
@@ -72,7 +73,6 @@ def run_brief(args: Namespace) -> None:
     warn(*held.warnings)
     print(f"Brief saved ({', '.join(changes)}). {held.message}")
     pass_on_messages(marvin)
-    return None
 
 
 def _standard_input() -> str:
@@ -124,15 +124,13 @@ def run_beat(args: Namespace) -> None:
     With hooks, its tool calls beat for it. If nobody is in charge, this puts you
     in charge. If another agent is, it exits 3.
     """
-    held = (marvin := options.marvin(args)).beat(args.busy_for)
+    marvin = options.marvin(args)
+    held = marvin.beat(args.busy_for)
     warn(*held.warnings)
     excuse = format_duration(round(held.excused_for.total_seconds() * SECOND))
-    capped = (
-        ", the longest that stale_after in the config allows"
-        if args.busy_for and held.excused_for < args.busy_for
-        else ""
-    )
-    print(held.message + (f" You may be silent for {excuse}{capped}." if held.excused_for else ""))
+    if args.busy_for and held.excused_for < args.busy_for:
+        excuse += ", the longest that stale_after in the config allows"
+    print(held.message + (f" You may be silent for {excuse}." if held.excused_for else ""))
     pass_on_messages(marvin)
 
 

@@ -5,9 +5,8 @@ import shutil
 import sys
 import textwrap
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from marvin_watch import agents
@@ -17,7 +16,7 @@ from marvin_watch.base.access import Access
 from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import plain
 from marvin_watch.cli import options
-from marvin_watch.cli.output import warn
+from marvin_watch.cli.output import print_steps, warn
 from marvin_watch.cli.views.screen import Cell, print_line
 from marvin_watch.memory.task_store import has_fleet
 from marvin_watch.project.home import user_config_file
@@ -53,6 +52,8 @@ from marvin_watch.successors.command import unfindable
 from marvin_watch.system.files import real_path
 
 T = TypeVar("T")
+AnyPlan = TypeVar("AnyPlan", Plan, UserPlan)
+Test = Topic | bool  # Whether to send a test alert, or the new topic that the user first has to subscribe to.
 
 _WHAT_NTFY_LEARNS = (
     "ntfy is a free phone app that needs no account. Its server would see your IP address and each alert: the names "
@@ -109,73 +110,48 @@ def run_init(args: Namespace) -> int:
     root, channel = root_for(args.folder), real_path(args.channel) if args.channel else None
     if doubt := doubt_about(root):
         warn(doubt)
-    if on_terminal and not args.yes and not _is_answered(root, args.agent, channel):
-        return _guided(root, args.agent, channel, wishes)
-    project = _carry_out(Plan(root, args.agent, channel, wishes))
-    code = _try_out(project, alert=bool(wishes.notify) or args.yes) if on_terminal else 0
-    _say_what_is_next(project, tried=on_terminal)
+    plan_for, foundation = partial(Plan, root, args.agent, channel), foundation_of(root, args.agent, channel)
+    # `init --user` has the answers. A config that came with a clone is still shown before it counts.
+    is_answered = user_config_file().exists() and not foundation.finds_a_config
+    if on_terminal and not args.yes and not is_answered:
+        plan, test = _agree_on(plan_for, foundation.project, load_settings(foundation.project.home), wishes)
+    else:
+        plan, test = plan_for(wishes), bool(wishes.notify) or args.yes
+    _carry_out(plan)
+    code = _try_out(plan.project, test) if on_terminal else 0
+    _say_what_is_next(plan.project, tried=on_terminal)
     return code
-
-
-def _is_answered(root: Path, agent: str | None, channel: Path | None) -> bool:
-    """By `init --user`. A config that came with a clone is still shown before it counts."""
-    return user_config_file().exists() and not foundation_of(root, agent, channel).finds_a_config
 
 
 def _for_the_user(wishes: Wishes, *, asks: bool, tries: bool) -> int:
-    from marvin_watch.cli.commands import setup
-
-    topic, alert = None, tries
-    if asks:
-        settings = user_settings()
-        with _until_confirmed():
-            wishes, topic = interview(None, settings, wishes)
-            plan = UserPlan(wishes)
-            alert = _confirm_changes(list(plan.changes()), alert=bool(wishes.notify or settings.alerts.urls))
-        print()
-    else:
-        plan = UserPlan(wishes)
-    for step in plan.carry_out():
-        print(plain(step), flush=True)
+    plan, test = _agree_on(UserPlan, None, user_settings(), wishes) if asks else (UserPlan(wishes), tries)
+    print_steps(plan.carry_out())
     _name_the_hookless()
-    settings, delivered = user_settings(), True
-    if (_has_subscribed(topic) if topic else alert) and settings.alerts.urls:
-        heading("Test alert")
-        delivered = setup.send_test(user_project(), settings)
+    is_well = _test_alert(user_project(), user_settings(), test)
     print("\nNext, in each repository:\n  marvin-watch init")
-    return 0 if delivered else 1
+    return 0 if is_well else 1
 
 
-def _guided(root: Path, agent: str | None, channel: Path | None, wishes: Wishes) -> int:
-
-    with _until_confirmed():
-        project = foundation_of(root, agent, channel).project
-        settings = load_settings(project.home)
-        wishes, topic = interview(project, settings, wishes)
-        plan = Plan(root, agent, channel, wishes)
-        alert = _confirm_changes(list(plan.changes()), alert=bool(wishes.notify or settings.alerts.urls))
-    print()
-    project = _carry_out(plan)
-    code = _try_out(project, alert=_has_subscribed(topic) if topic else alert)
-    _say_what_is_next(project, tried=True)
-    return code
-
-
-@contextmanager
-def _until_confirmed() -> Iterator[None]:
+def _agree_on(
+    plan_for: Callable[[Wishes], AnyPlan], project: Project | None, settings: Settings, wishes: Wishes
+) -> tuple[AnyPlan, Test]:
+    """Raises unless the user says yes to the plan."""
     try:
-        yield
+        wishes, topic = interview(project, settings, wishes)
+        plan = plan_for(wishes)
+        alert = _confirm_changes(list(plan.changes()), alert=bool(wishes.notify or settings.alerts.urls))
     except EOFError:
         print()
         raise MarvinError("The input ended, and nothing was changed.", "With --yes it asks nothing.") from None
     except KeyboardInterrupt:
         print("\nNothing was changed.")
         raise
+    print()
+    return plan, topic or alert
 
 
 def _confirm_changes(changes: list[str], *, alert: bool) -> bool:
     """Raises if the answer is no. Returns whether to send a test alert."""
-
     if not changes:
         heading("Nothing needs to change.")
         return alert and confirm("Send a test alert?", False)
@@ -188,7 +164,6 @@ def _confirm_changes(changes: list[str], *, alert: bool) -> bool:
 
 
 def _has_subscribed(topic: Topic) -> bool:
-
     show_topic(topic)
     try:
         return confirm("Once you have subscribed: send the test alert?", True)
@@ -197,12 +172,10 @@ def _has_subscribed(topic: Topic) -> bool:
         return False
 
 
-def _carry_out(plan: Plan) -> Project:
-    project, done = plan.carry_out()
-    for step in done:
-        print(plain(step), flush=True)
-    for step in plan.install_service():
-        print(plain(step), flush=True)
+def _carry_out(plan: Plan) -> None:
+    print_steps(plan.carry_out())
+    print_steps(plan.install_service())
+    project = plan.project
     if plan.wishes.hooks and not hooked_clis(plan.wishes.successors):
         print("No agent CLI is on the PATH, so no hooks were added. Install one, and run this again.")
     _name_the_hookless()
@@ -215,7 +188,6 @@ def _carry_out(plan: Plan) -> Project:
         print(f"Commands sign as {usual} unless you pass --agent {project.agent} or set `agent` in the config.")
     if others := sorted(read_membership(project).keyring.trusted - {project.agent}):
         print(f"Also trusted: {', '.join(others)}. `marvin-watch trust` shows their fingerprints.")
-    return project
 
 
 def _name_the_hookless() -> None:
@@ -225,15 +197,23 @@ def _name_the_hookless() -> None:
             print(f"{cli.title} takes no hooks, so it is watched only if you start it with `{run}`.")
 
 
-def _try_out(project: Project, *, alert: bool) -> int:
-    from marvin_watch.cli.commands import setup
+def _try_out(project: Project, test: Test) -> int:
+    from marvin_watch.cli.commands.setup import run_doctor
 
-    settings, delivered = load_settings(project.home), True
-    if alert and settings.alerts.urls:
-        heading("Test alert")
-        delivered = setup.send_test(project, settings)
+    is_well = _test_alert(project, load_settings(project.home), test)
     heading("marvin-watch doctor")
-    return setup.run_doctor(Namespace(folder=str(project.root), json=False, rehearse=False)) or int(not delivered)
+    return run_doctor(Namespace(folder=str(project.root), json=False, rehearse=False)) or int(not is_well)
+
+
+def _test_alert(project: Project, settings: Settings, test: Test) -> bool:
+    """False if one was sent, and failed."""
+    from marvin_watch.cli.commands.setup import send_test
+
+    sends = _has_subscribed(test) if isinstance(test, Topic) else test
+    if not sends or not settings.alerts.urls:
+        return True
+    heading("Test alert")
+    return send_test(project, settings)
 
 
 def _say_what_is_next(project: Project, *, tried: bool) -> None:

@@ -17,9 +17,8 @@ from marvin_watch.cli.output import print_json, scan_progress, warn
 from marvin_watch.cli.views import status
 from marvin_watch.cli.views.history import show_history
 from marvin_watch.cli.views.screen import Cell, is_colourful, print_line
-from marvin_watch.cli.views.status import news, print_plain
 from marvin_watch.project.locate import find_project
-from marvin_watch.report.status import Broken, Health, Report, Reporter
+from marvin_watch.report.status import AnyStatus, Broken, Health, Reporter
 
 _SECONDS_BETWEEN_LOOKS = 1
 # Following a large channel takes at most this share of the time.
@@ -73,8 +72,8 @@ def run_status(args: Namespace) -> int:
             print(json.dumps(_as_json(reports, args), indent=None if args.follow else 2), flush=True)
         else:
             if args.follow:
-                print("\n" * bool(number) + time.strftime("%b %d %H:%M:%S"))
-            print_plain(reports, as_table=bool(args.folders))
+                print(time.strftime("\n%b %d %H:%M:%S" if number else "%b %d %H:%M:%S"))
+            status.print_plain(reports, as_table=bool(args.folders))
     return code
 
 
@@ -106,12 +105,12 @@ def _name(folder: str | None) -> str:
     return Path(folder or ".").absolute().name
 
 
-def _first_look(reporters: list[Reporter]) -> list[Report]:
+def _first_look(reporters: list[Reporter]) -> list[AnyStatus]:
     with scan_progress() as progress:
         return [reporter.look(progress) for reporter in reporters]
 
 
-def _looks(reports: list[Report], reporters: list[Reporter]) -> Iterator[list[Report]]:
+def _looks(reports: list[AnyStatus], reporters: list[Reporter]) -> Iterator[list[AnyStatus]]:
     cost = 0.0
     while True:
         yield reports
@@ -121,14 +120,16 @@ def _looks(reports: list[Report], reporters: list[Reporter]) -> Iterator[list[Re
         cost = time.process_time() - began
 
 
-def _changes(looks: Iterator[list[Report]]) -> Iterator[list[Report]]:
+def _changes(looks: Iterator[list[AnyStatus]]) -> Iterator[list[AnyStatus]]:
     before = None
     for reports in looks:
-        if before != (before := [news(report) for report in reports]):
+        latest = [status.news(report) for report in reports]
+        if latest != before:
             yield reports
+        before = latest
 
 
-def _as_json(reports: list[Report], args: Namespace) -> object:
+def _as_json(reports: list[AnyStatus], args: Namespace) -> object:
     return [report.as_json() for report in reports] if args.folders else reports[0].as_json()
 
 
@@ -143,34 +144,26 @@ def run_report(args: Namespace) -> int:
     reply and cost of each successor.
     """
     gc.disable()  # A year makes a great many objects, and no cycles.
-    if args.all:
-        return _report_all(args)
-    marvin = options.marvin(args)
-    if args.json:
-        # Indenting a year takes as long as reading it.
-        print(json.dumps(marvin._report(args.since), indent=2 if sys.stdout.isatty() else None, check_circular=False))
-    else:
-        from marvin_watch.cli.views.report import show_report
-
-        show_report(marvin.report(args.since))
-    return 0
-
-
-def _report_all(args: Namespace) -> int:
-    """A project that cannot be read is named, and the others are told all the same."""
     reports, broken = [], []
-    for folder in options.all_folders(args):
-        try:
-            reports.append(Marvin.open(folder)._report(args.since))
-        except (MarvinError, OSError) as error:
-            broken.append({"project": Path(folder).name, "error": describe(error)})
-    if args.json:
-        print(json.dumps([*reports, *broken], indent=2 if sys.stdout.isatty() else None, check_circular=False))
+    if args.all:
+        for folder in options.all_folders(args):
+            try:
+                reports.append(Marvin.open(folder)._report(args.since))
+            except (MarvinError, OSError) as error:  # It is named, and the others are told all the same.
+                broken.append({"project": Path(folder).name, "error": describe(error)})
     else:
-        from marvin_watch.cli.views.report import show_reports
+        reports.append(options.marvin(args)._report(args.since))
+    if args.json:
+        indent = 2 if sys.stdout.isatty() else None  # Indenting a year takes as long as reading it.
+        print(json.dumps([*reports, *broken] if args.all else reports[0], indent=indent, check_circular=False))
+    else:
+        from marvin_watch.cli.views.report import show_report, show_reports
         from marvin_watch.results import Report
 
-        show_reports([Report.model_validate(report) for report in reports], broken)
+        if args.all:
+            show_reports([Report.model_validate(report) for report in reports], broken)
+        else:
+            show_report(Report.model_validate(reports[0]))
     return 1 if broken else 0
 
 

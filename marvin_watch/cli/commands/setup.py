@@ -17,9 +17,9 @@ from marvin_watch.alerts import courier
 from marvin_watch.alerts.outbox import Destination, destinations
 from marvin_watch.alerts.wording import Notification, compose
 from marvin_watch.base.errors import MarvinError, UsageError
-from marvin_watch.base.text import count, plain
+from marvin_watch.base.text import count
 from marvin_watch.cli import options
-from marvin_watch.cli.output import print_columns, print_json, scan_progress, warn
+from marvin_watch.cli.output import print_columns, print_json, print_steps, scan_progress, warn
 from marvin_watch.cli.program import build_parser
 from marvin_watch.cli.views.screen import Cell, Row, print_line, print_rows
 from marvin_watch.hooks import install
@@ -46,10 +46,7 @@ _LABELS = {
 }
 
 
-# What `doctor` found.
-
-
-def show_findings(findings: Sequence[tuple[str, Finding]]) -> None:
+def _show_findings(findings: Sequence[tuple[str, Finding]]) -> None:
     rows: list[Row] = []
     for check, (level, text, remedy) in findings:
         rows.append((_LABELS[level], Cell(check, "bold"), Cell(text)))
@@ -85,7 +82,7 @@ def run_doctor(args: Namespace) -> int:
         rows = [{"check": check, **finding._asdict()} for check, finding in findings]
         print_json({"ok": healthy, "findings": rows, **more})
     else:
-        show_findings(findings)
+        _show_findings(findings)
     return 0 if healthy else 1
 
 
@@ -112,9 +109,8 @@ def test_alert_arguments(parser: ArgumentParser) -> None:
 def run_test_alert(args: Namespace) -> int:
     project, settings, _ = config_to_report(find_project(args.folder))
     unwatched = "No watcher is running, so no real alert is sent from here. Start one: marvin-watch service install"
-    for doubt in (project.config_warning, other_variables(project.home) if is_watched(project.home) else unwatched):
-        if doubt:
-            print(plain(doubt), flush=True)
+    doubts = (project.config_warning, other_variables(project.home) if is_watched(project.home) else unwatched)
+    print_steps(filter(None, doubts))
     return 0 if send_test(project, settings) and not project.config_fault else 1
 
 
@@ -175,8 +171,7 @@ def _install_service(args: Namespace) -> None:
         print(text, end="")
         return
     installation.want_watcher(project.home.main)
-    for step in installation.install(MANAGERS[NATIVE](service.name), text):
-        print(plain(step), flush=True)
+    print_steps(installation.install(MANAGERS[NATIVE](service.name), text))
 
 
 def _uninstall_service(args: Namespace) -> None:
@@ -185,8 +180,7 @@ def _uninstall_service(args: Namespace) -> None:
     root = (folder.is_dir() and find_main_root(folder)) or folder
     with suppress(MarvinError, OSError):
         remove_file(Home(root / HOME).wanted_watcher)
-    for step in installation.uninstall(MANAGERS[NATIVE](service_name(root))):
-        print(plain(step), flush=True)
+    print_steps(installation.uninstall(MANAGERS[NATIVE](service_name(root))))
 
 
 def hooks_arguments(parser: ArgumentParser) -> None:

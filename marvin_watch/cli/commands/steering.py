@@ -1,5 +1,6 @@
 """The commands with which the human steers."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
@@ -11,16 +12,17 @@ from marvin_watch.base.text import count, one_line
 from marvin_watch.base.times import format_time
 from marvin_watch.cli import options
 from marvin_watch.cli.launch_warning import advise_on, warn_of_launch
-from marvin_watch.cli.output import print_columns, print_json, warn_if_local
+from marvin_watch.cli.output import print_columns, print_json, warn
 from marvin_watch.state import controls
 
 if TYPE_CHECKING:
     from marvin_watch.steering.undo import Undo
 
 
-_PATHS_SHOWN = 40
+_PATHS_SHOWN, _FINISHED_SHOWN = 40, 5
+_SOONER = "`marvin-watch unpause` ends that sooner."
 
-_FINISHED_SHOWN = 5
+stop_arguments = unpause_arguments = ack_arguments = hand_over_arguments = options.add_agent
 
 
 def tell_arguments(parser: ArgumentParser) -> None:
@@ -43,7 +45,7 @@ def run_tell(args: Namespace) -> None:
     marvin = options.marvin(args)
     if args.words:
         told = marvin.tell(" ".join(args.words), args.wait)
-        print_json(told._asdict()) if args.json else print(told.message)
+        print(json.dumps(told._asdict(), indent=2) if args.json else told.message)
     elif args.json:
         print_json({"messages": [each._asdict() | {"at": each.at.isoformat()} for each in marvin.told()]})
     elif said := marvin.told():
@@ -57,23 +59,13 @@ def run_tell(args: Namespace) -> None:
         print('Nothing has been said since the work began. Try: marvin-watch tell "Leave the schema alone"')
 
 
-def stop_arguments(parser: ArgumentParser) -> None:
-    options.add_agent(parser)
-
-
 def run_stop(args: Namespace) -> None:
     """It parks the task, until `marvin-watch hand-over` or `marvin-watch unpause`, and
     pauses for 8 hours. An agent that you started yourself is left alone.
     """
     done = options.marvin(args).stop()
-    warn_if_local(done.unshared)
-    print(f"Stopped {', '.join(done.successors)}." if done.successors else "No successor runs on this machine.")
-    if done.elsewhere:
-        print(
-            f"{done.elsewhere} is still in charge. If that is a successor, its watcher ends it once the folder has "
-            "synced; a session that a person started is left alone. `marvin-watch status` shows when it has stopped."
-        )
-    print(phrases.paused(phrases.date_and_time(done.paused_until)))
+    warn(*phrases.only_here(done.unshared))
+    print(phrases.stopped(done), _SOONER)
 
 
 def take_back_arguments(parser: ArgumentParser) -> None:
@@ -168,21 +160,13 @@ def run_pause(args: Namespace) -> None:
     carries on; `marvin-watch stop` ends that too.
     """
     done = options.marvin(args).pause(args.duration)
-    warn_if_local(done.unshared)
-    print(phrases.paused(phrases.date_and_time(done.paused_until) if done.paused_until else "now"))
-
-
-def unpause_arguments(parser: ArgumentParser) -> None:
-    options.add_agent(parser)
+    warn(*phrases.only_here(done.unshared))
+    print(f"{phrases.paused(done.paused_until)} {_SOONER}" if done.paused_until else phrases.paused(None))
 
 
 def run_unpause(args: Namespace) -> None:
-    warn_if_local(options.marvin(args).unpause().unshared)
-    print("The pause is over: deaths are reported again, and successors may be launched.")
-
-
-def ack_arguments(parser: ArgumentParser) -> None:
-    options.add_agent(parser)
+    warn(*phrases.only_here(options.marvin(args).unpause().unshared))
+    print(phrases.paused(None))
 
 
 def run_ack(args: Namespace) -> None:
@@ -190,11 +174,8 @@ def run_ack(args: Namespace) -> None:
     still started, and you still get the all-clear.
     """
     done = options.marvin(args).ack()
-    warn_if_local(done.unshared)
-    if done.incidents:
-        print("Acknowledged: you get no more reminders of this trouble. Launches and the all-clear still come.")
-    else:
-        print("No alert is waiting to be acknowledged.")
+    warn(*phrases.only_here(done.unshared))
+    print(phrases.acknowledged(done.incidents))
 
 
 def wake_arguments(parser: ArgumentParser) -> None:
@@ -205,11 +186,7 @@ def run_wake(args: Namespace) -> None:
     """After a usage limit or a failure, a successor rests: it is not started again
     for some time. Use this when the limit was lifted, or you mended the fault.
     """
-    woken = options.marvin(args).wake(args.name)
-    if woken:
-        print(f"No longer resting: {', '.join(woken)}. The watcher may launch any of these again.")
-    else:
-        print(f"{args.name} was not resting." if args.name else "No successor was resting.")
+    print(phrases.woken(options.marvin(args).wake(args.name), args.name))
 
 
 def queue_arguments(parser: ArgumentParser) -> None:
@@ -224,30 +201,22 @@ def run_queue(args: Namespace) -> None:
     """
     queue = options.marvin(args).queue(" ".join(args.words) if args.words else None, drop=args.drop)
     if args.json:
-        print_json(queue._asdict() | {"tasks": [task._asdict() for task in queue.tasks]})
-        return
-    if queue.added:
-        print(f"Queued as task {queue.added}.")
-    elif args.drop is not None:
-        print(f"Dropped task {args.drop}.")
+        print_json(queue.model_dump())
+    elif args.words or args.drop is not None:
+        print(phrases.queue_changed(queue, args.drop))
     elif queue.tasks:
         older = [task for task in queue.tasks if task.state == "finished"][:-_FINISHED_SHOWN]
         print_columns(
             [(str(task.id), task.state, one_line(task.text, 66)) for task in queue.tasks if task not in older]
         )
+        if queue.waits_for:
+            print(queue.waits_for)
     else:
         print('There are no tasks. Try: marvin-watch queue "Add a CSV export"')
-    if queue.waits_for:
-        print(queue.waits_for)
-
-
-def hand_over_arguments(parser: ArgumentParser) -> None:
-    options.add_agent(parser)
 
 
 def run_hand_over(args: Namespace) -> None:
     """It takes the open task, or else the last that was parked, or else the first in
     the queue. It also ends a pause that came from `stop`.
     """
-    task, message = options.marvin(args).hand_over()
-    print(f"Handed over task {task.id}: {one_line(task.text, 200)}\n{message}")
+    print(phrases.handed_over(options.marvin(args).hand_over()))

@@ -102,9 +102,8 @@ def show_history(project: str, past: Timeline) -> None:
         return
     start, blocks = max(past.since, past.first_record), is_colourful()
     dates = f"{local(start, '%a %d %b %H:%M')} to {local(past.until, '%a %d %b %H:%M %Z')}"
-    print_line(
-        Cell(project, "bold"), Cell(f": {dates}"), Cell(" (all that is on record)" * (start > past.since), "dim")
-    )
+    shortened = " (all that is on record)" if start > past.since else ""
+    print_line(Cell(project, "bold"), Cell(f": {dates}"), Cell(shortened, "dim"))
     print_line()
     width = min(shutil.get_terminal_size().columns, _WIDEST) if blocks else _PLAIN_WIDTH
     for lane in bar(past, start, width, blocks=blocks):
@@ -140,8 +139,10 @@ def _events(events: list[HistoryEvent]) -> Iterator[tuple[str, Row]]:
         kind, text, log = event["event"], event.get("summary") or event["text"], event.get("log")
         label = Cell(kind, _STYLES.get(kind, "dim"))
         if kind == "state":
-            if event["state"] == State.LATE or told == (told := (event["state"], event["holder"], event.get("who"))):
+            news = (event["state"], event["holder"], event.get("who"))
+            if event["state"] == State.LATE or news == told:
                 continue
+            told = news
             label = Cell(event["state"].upper(), f"bold {COLOURS[event['state']]}")
         elif kind == "ready":
             told, text = None, "The watcher started."

@@ -1,7 +1,6 @@
 """The morning report in a terminal."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from marvin_watch import phrases
 from marvin_watch.base.text import count, one_line
@@ -66,7 +65,7 @@ def _outcome(report: Report) -> Iterator[Row]:
     yield from _labelled("Objective", [one_line(report.objective or "")])
     yield from _labelled("Its plan", [one_line(report.next or "")])
     yield from _labelled("Tasks", list(_tasks(report)))
-    yield from _labelled("Deaths", list(_deaths(report, report.until)))
+    yield from _labelled("Deaths", list(_deaths(report)))
 
 
 def _tasks(report: Report) -> Iterator[str]:
@@ -80,19 +79,20 @@ def _tasks(report: Report) -> Iterator[str]:
         yield f"{task.id} ({task.state}{check}): {one_line(task.text, 80)}"
 
 
-def _deaths(report: Report, now: datetime) -> Iterator[str]:
+def _deaths(report: Report) -> Iterator[str]:
     for death in report.deaths[-_DEATHS_SHOWN:]:
         after = "nobody has taken over"
         if death.recovered_at:
             after = f"{death.recovered_by} was at work {phrases.lasted(death.gone_at, death.recovered_at)} later"
-        yield f"{phrases.clock(death.gone_at, now)} {death.who} {phrases.died(death.cause)}; {after}"
+        yield f"{phrases.clock(death.gone_at, report.until)} {death.who} {phrases.died(death.cause)}; {after}"
 
 
 def _totals(report: Report) -> str:
     if report.recorded_since is None and not report.runs:
         return "No history yet. `marvin-watch watch` records it."
     since = (report.recorded_since or report.since).astimezone().strftime("%a %d %b %H:%M %Z")
-    since += " (all that is on record)" * (report.recorded_since != report.since)
+    if report.recorded_since != report.since:
+        since += " (all that is on record)"
     if not report.runs:
         return f"No successor has run since {since}."
     parts = filter(None, (phrases.cost(report), phrases.unpriced(report)))
@@ -102,13 +102,13 @@ def _totals(report: Report) -> str:
 def _run(run: RunReport) -> Iterator[Row]:
     commits, files = run.commits or (), run.files_changed or ()
     more = (run.file_count or 0) - len(files[:_FILES_SHOWN])
-    yield from _labelled("Ended", [run.text] * (not run.running and (run.progress is None or bool(run.cause))))
+    yield from _labelled("Ended", [phrases.how_it_ended(run)])
     yield from _labelled("Work", [", ".join([*phrases.work(run), phrases.cost(run)])])
     listed = [f"{commit.id} {commit.subject}" for commit in commits[-_COMMITS_SHOWN:]]
     if earlier := len(commits[:-_COMMITS_SHOWN]):
         listed.insert(0, f"{earlier:,} earlier ones, which --json has, and then:")
     yield from _labelled("Commits", listed)
-    yield from _labelled("Files", [", ".join(files[:_FILES_SHOWN]) + f" and {more:,} more" * bool(more)])
+    yield from _labelled("Files", [", ".join(files[:_FILES_SHOWN]) + (f" and {more:,} more" if more else "")])
     yield from _labelled("Denied", list(run.denied or ()), "red")
     yield from _labelled("Last reply", (run.last_reply or "").splitlines(), "italic")
     yield from _labelled("Log", [f"marvin-watch logs {run.run}"], "dim")

@@ -1,7 +1,7 @@
 """A status for people, and the one line of a Nagios plugin."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from marvin_watch.base.secrets import masked
 from marvin_watch.base.text import count, one_line
@@ -9,7 +9,7 @@ from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, print_line, print_rows
 from marvin_watch.ferryman.names import shown
 from marvin_watch.policy import spending
-from marvin_watch.report.status import Broken, Health, Report, Status, SuccessorStatus
+from marvin_watch.report.status import AnyStatus, Broken, Health, Status, SuccessorStatus
 
 _PROBLEMS_SHOWN = 5
 _HEADINGS = ("PROJECT", "STATE", "IN CHARGE", "WATCHER", "WHY")
@@ -22,7 +22,7 @@ _MOST_CHARS = 1_000
 # A status in words: the lines of one project's panel, and the rows of the table of several.
 
 
-def print_plain(reports: Sequence[Report], *, as_table: bool) -> None:
+def print_plain(reports: Sequence[AnyStatus], *, as_table: bool) -> None:
     if as_table:
         print_rows(table(reports))
     else:
@@ -33,31 +33,26 @@ def print_plain(reports: Sequence[Report], *, as_table: bool) -> None:
     sys.stdout.flush()
 
 
-def state(report: Report) -> Cell:
+def state(report: AnyStatus) -> Cell:
     return Cell(report.state, f"bold {colour(report)}")
 
 
-def colour(report: Report) -> str:
+def colour(report: AnyStatus) -> str:
     return COLOURS.get(report.state, "red")
 
 
-def news(report: Report) -> object:
+def news(report: AnyStatus) -> object:
     """What counts as a change: all but the passing of time."""
     if isinstance(report, Broken):
         return report
     watchers = [(watcher.name, watcher.state) for watcher in report.watchers()]
-    return report.as_json() | {
-        "reason": None,
-        "next_step": None,
-        "queue_waits_for": None,
-        "next_change": None,
-        "watchers": watchers,
-    }
+    timed = ("reason", "next_step", "queue_waits_for", "next_change")
+    return report.as_json() | dict.fromkeys(timed) | {"watchers": watchers}
 
 
 def facts(status: Status) -> list[Row]:
-    groups = {
-        "Next": iter([Cell(status.next_step)]),
+    groups: dict[str, Iterable[Cell]] = {
+        "Next": [Cell(status.next_step)],
         "In charge": _holder(status),
         "Waiting": _waiting(status),
         "Changes": _changes(status),
@@ -76,7 +71,7 @@ def facts(status: Status) -> list[Row]:
     ]
 
 
-def table(reports: Sequence[Report]) -> list[Row]:
+def table(reports: Sequence[AnyStatus]) -> list[Row]:
     rows: list[Row] = [[Cell(heading, "dim") for heading in _HEADINGS]]
     for report in reports:
         holder, watcher, why = Cell("-"), Cell("-"), report.reason
@@ -117,8 +112,8 @@ def _brief(status: Status) -> Iterator[Cell]:
             yield Cell("none yet", "dim")
         return
     age = "" if written is None else f", {format_duration(status.now - written)} old"
-    stale = status.brief_is_stale
-    yield Cell(f"by {shown(page.agent)}{age}{': stale' * stale}", "yellow" * stale)
+    words = f"by {shown(page.agent)}{age}"
+    yield Cell(f"{words}: stale", "yellow") if status.brief_is_stale else Cell(words)
     if page.withheld:
         yield Cell(f"withheld: {page.withheld}", "red")
     elif page.brief and page.brief.objective.strip():
@@ -140,8 +135,10 @@ def _watchers(status: Status) -> Iterator[Cell]:
     for watcher in status.peers():
         ago = f"{format_duration(status.now - watcher.heard)} ago"
         words = f"silent, last heard {ago}" if watcher.state == "silent" else f"{watcher.state} {ago}"
-        doubtful = watcher.state == "silent" or not watcher.trusted
-        yield Cell(f"{watcher.name}: {words}{', not trusted' * (not watcher.trusted)}", "yellow" * doubtful)
+        if watcher.trusted:
+            yield Cell(f"{watcher.name}: {words}", "yellow" if watcher.state == "silent" else "")
+        else:
+            yield Cell(f"{watcher.name}: {words}, not trusted", "yellow")
 
 
 def _successors(status: Status) -> Iterator[Cell]:
@@ -191,26 +188,27 @@ def _ahead(instant: int, now: int) -> str:
 # `status --check`: the one line and the exit code of a Nagios plugin.
 
 
-def worst(reports: Sequence[Report]) -> Health:
+def worst(reports: Sequence[AnyStatus]) -> Health:
     return max((report.health() for report in reports), key=_BEST_FIRST.index)
 
 
-def line(reports: Sequence[Report]) -> str:
+def line(reports: Sequence[AnyStatus]) -> str:
     summary, figures = _of_one(reports[0]) if len(reports) == 1 else (_of_several(reports), "")
     # A bar starts the performance data.
     return f"MARVIN {worst(reports).name} - {one_line(summary, _MOST_CHARS).replace('|', '/')}{figures}"
 
 
-def _of_one(report: Report) -> tuple[str, str]:
+def _of_one(report: AnyStatus) -> tuple[str, str]:
     summary = f"{report.name}: {report.state}. {report.reason}"
     if not isinstance(report, Status):
         return summary, ""
     holder = report.evidence.situation.holder
     figures = f" | silence={max(report.now - holder.heard, 0) // SECOND}s" if holder else ""
-    return " ".join([summary, *report.remarks(), *["No watcher runs here."] * (not report.watcher_running)]), figures
+    unwatched = [] if report.watcher_running else ["No watcher runs here."]
+    return " ".join([summary, *report.remarks(), *unwatched]), figures
 
 
-def _of_several(reports: Sequence[Report]) -> str:
+def _of_several(reports: Sequence[AnyStatus]) -> str:
     worst_first = sorted(reports, key=lambda report: -_BEST_FIRST.index(report.health()))
     unwell = [
         " ".join([f"{report.name}: {report.state}.", *report.remarks()])

@@ -10,12 +10,12 @@ from rich.panel import Panel
 from marvin_watch.cli.views.drawing import console, grid, text
 from marvin_watch.cli.views.screen import Cell
 from marvin_watch.cli.views.status import colour, facts, state, table
-from marvin_watch.report.status import Report, Status
+from marvin_watch.report.status import AnyStatus, Status
 
 _WIDEST = 100
 
 
-def show(looks: Iterator[list[Report]], *, as_table: bool, live: bool) -> None:
+def show(looks: Iterator[list[AnyStatus]], *, as_table: bool, live: bool) -> None:
     if not live:
         console().print(_drawn(next(looks), as_table))
         return
@@ -25,11 +25,11 @@ def show(looks: Iterator[list[Report]], *, as_table: bool, live: bool) -> None:
             screen.update(Group(_drawn(reports, as_table), footer), refresh=True)
 
 
-def _drawn(reports: Sequence[Report], as_table: bool) -> RenderableType:
+def _drawn(reports: Sequence[AnyStatus], as_table: bool) -> RenderableType:
     return grid(table(reports)) if as_table else _panel(reports[0])
 
 
-def _panel(report: Report) -> Panel:
+def _panel(report: AnyStatus) -> Panel:
     parts: list[RenderableType] = [text(Cell(report.reason))]
     if isinstance(report, Status) and (rows := facts(report)):
         parts += ["", grid(rows)]

@@ -27,23 +27,16 @@ from marvin_watch.successors.run_folder import RunFolder
 from marvin_watch.system import native
 
 SIGNING_REMEDY = "Give git a signing key that needs no passphrase, or set commit.gpgsign to false in this repository."
+_GIVES_ORDERS = "may read, give orders, and run the agent's `marvin-watch` commands."
+_WORKS = "may edit, run commands and commit."
 # By level, and whether a sandbox holds it.
 _MAY = {
-    (
-        Access.ORCHESTRATE,
-        False,
-    ): "may read, give orders, and run the agent's `marvin-watch` commands. Its CLI refuses the rest.",
+    (Access.ORCHESTRATE, False): f"{_GIVES_ORDERS} Its CLI refuses the rest.",
     (Access.ORCHESTRATE, True): (
-        "may read, give orders, and run the agent's `marvin-watch` commands. Its sandbox lets any command run, "
-        "but write only in the shared folder and .marvin-watch."
+        f"{_GIVES_ORDERS} Its sandbox lets any command run, but write only in the shared folder and .marvin-watch."
     ),
-    (Access.WORK, True): (
-        "may edit, run commands and commit. Its sandbox confines writing, but not reading or the network."
-    ),
-    (
-        Access.WORK,
-        False,
-    ): "may edit, run commands and commit. No sandbox confines it: its commands can do all that you can.",
+    (Access.WORK, True): f"{_WORKS} Its sandbox confines writing, but not reading or the network.",
+    (Access.WORK, False): f"{_WORKS} No sandbox confines it: its commands can do all that you can.",
     (Access.FULL, False): "may do anything that you can. Nothing confines it.",
 }
 
@@ -86,8 +79,7 @@ def check_work(successor: Successor, command: Command) -> Iterator[Finding]:
 
 
 def check_someone_can_edit(project: Project, settings: Settings) -> Iterator[Finding]:
-    only_orders = all(each.preset and Access(each.access) is Access.ORCHESTRATE for each in settings.successor)
-    if settings.successor and only_orders and not has_fleet(project):
+    if settings.successor and not any(each.may_edit for each in settings.successor) and not has_fleet(project):
         yield warning(
             "No successor can edit, and there is no fleet to give orders to, so the work would stand.",
             'Run `marvin-watch init --access work`, or add access = "work" to one [[successor]].',

@@ -94,7 +94,7 @@ def check_records(survey: Survey) -> Iterator[Finding]:
 
 
 def _refused(problems: list[Problem]) -> Finding:
-    examples = "; ".join(map(str, problems[:_PROBLEMS_SHOWN])) + "; ..." * (len(problems) > _PROBLEMS_SHOWN)
+    examples = "; ".join(map(str, problems[:_PROBLEMS_SHOWN])) + ("; ..." if problems[_PROBLEMS_SHOWN:] else "")
     return warning(
         f"{count(len(problems), 'record')} refused: {examples}.",
         "Let the folder sync. If they stay, find out who wrote them, and restore or delete them.",

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from marvin_watch.agents.accounts import keys_in_shell
-from marvin_watch.base.access import Access
 from marvin_watch.base.death import LASTING, Cause
 from marvin_watch.base.errors import MarvinError, UsageError, as_ours
 from marvin_watch.base.run_ids import run_id
@@ -171,7 +170,8 @@ class _Seen(NamedTuple):
 def rehearse(project: Project, name: str | None = None, begin: Callable[[str], object] = str) -> Iterator[Rehearsal]:
     """That successor, or each in turn. `begin` is told a name as its turn comes."""
     settings = config_to_report(project, keep=False).settings
-    if name not in (None, *(names := [each.name for each in settings.successor])):
+    names = [each.name for each in settings.successor]
+    if name is not None and name not in names:
         raise UsageError(f"No successor is named {name!r}. The config has: {', '.join(names) or 'none'}.")
     for successor in settings.successor:
         if name in (None, successor.name):
@@ -189,10 +189,6 @@ def _rehearse(project: Project, settings: Settings, successor: Successor) -> Reh
     return _judge(successor, seen)
 
 
-def _may_edit(successor: Successor) -> bool:
-    return not successor.preset or Access(successor.access) is not Access.ORCHESTRATE
-
-
 def _play(scratch: Project, settings: Settings, successor: Successor, signals: list[int]) -> _Seen:
     runs, now, limit = Runs(scratch.home), time.time_ns(), min(LONGEST, successor.max_runtime or LONGEST)
     run = Run(successor.name, scratch.agent, now, run_id(now, "rehearsal"), new_token())
@@ -200,7 +196,7 @@ def _play(scratch: Project, settings: Settings, successor: Successor, signals: l
     with writing(scratch, run.agent, run.token) as writer:
         writer.take_for_run(limit)
     command = command_for(scratch, settings, successor, run.agent, run.token, folder)
-    steps = (_CONFIRM, *_WORK * _may_edit(successor), _FINISH)
+    steps = (_CONFIRM, *_WORK, _FINISH) if successor.may_edit else (_CONFIRM, _FINISH)
     prompt = opening(
         run.agent, scratch.name, limit, (), successor.access if successor.preset else None, push=successor.push
     )
@@ -249,15 +245,19 @@ def _overspent(process: Process) -> str:
 
 
 def _judge(successor: Successor, seen: _Seen) -> Rehearsal:
-    cause, may_edit = seen.ending.death and seen.ending.death.cause, _may_edit(successor)
+    cause, may_edit = seen.ending.death and seen.ending.death.cause, successor.may_edit
     known = seen.answered or seen.confirmed or cause in (Cause.USAGE_LIMIT, Cause.THROTTLED)
     signed_in = False if cause is Cause.AUTH else known or None
     steps = [(seen.confirmed, "confirmed", "confirm")]
-    steps += [(seen.edited, "edited", "edit"), (seen.committed, "committed", "commit")] * may_edit
+    if may_edit:
+        steps += [(seen.edited, "edited", "edit"), (seen.committed, "committed", "commit")]
     did, missed = [word for done, word, _ in steps if done], [word for done, _, word in steps if not done]
     words = {True: ["signed in"], False: ["not signed in"], None: []}[signed_in] + did
-    words += [f"did not {' or '.join(missed)}"] * bool(missed and signed_in is not False)
-    sentences = [f"{', '.join(words)}."] + ["At `orchestrate` it may not edit or commit."] * (not may_edit)
+    if missed and signed_in is not False:
+        words.append(f"did not {' or '.join(missed)}")
+    sentences = [f"{', '.join(words)}."]
+    if not may_edit:
+        sentences.append("At `orchestrate` it may not edit or commit.")
     if amounts := [format_amount(measure, amount) for measure, amount in seen.spent._asdict().items() if amount]:
         sentences.append(f"It spent {' and '.join(amounts)}.")
     failed = bool(missed) or signed_in is False
