@@ -27,9 +27,6 @@ CLOUD_SETTINGS = (
 )
 
 
-# Which account and model a CLI uses, from how it is started.
-
-
 def account_of(cli: AgentCli, env: Mapping[str, str], argv: Sequence[str]) -> Account:
     """The same on every machine that is set up alike, so that a limit can travel."""
     model = _model(cli, env, argv)

@@ -46,6 +46,7 @@ from marvin_watch.agents.records import (
     amount_at,
     count_at,
     field,
+    first_text,
     list_at,
     merged,
     settings_in,
@@ -292,18 +293,16 @@ class _Claude(AgentCli):
         folder = self.config_folder(env)
         saved: Record = {}
         for file in (folder / "settings.json", folder / ".claude.json", folder.with_name(".claude.json")):
-            with suppress(MarvinError):
-                saved |= _read_settings(str(file), folder)
-        env = {**env, **saved["env"]} if isinstance(saved.get("env"), dict) else env
+            saved |= settings_in(file)
+        env = {**env, **table_at(saved, "env")}
         in_a_cloud = any(env.get(f"CLAUDE_CODE_USE_{cloud}") for cloud in ("BEDROCK", "VERTEX", "FOUNDRY"))
-        return (
-            in_a_cloud or bool(saved.get("apiKeyHelper") or saved.get("primaryApiKey")) or super().is_billed_by_key(env)
-        )
+        has_key = bool(saved.get("apiKeyHelper") or saved.get("primaryApiKey"))
+        return in_a_cloud or has_key or super().is_billed_by_key(env)
 
     def capped(self, argv: Sequence[str], dollars: float | None) -> tuple[list[str], float | None]:
         """Only the last such flag counts. A fork's count starts at zero, though its total does not."""
         words = with_value_apart(argv, _BUDGET)
-        for at in [at for at, word in enumerate(words[:-1], 1) if word == _BUDGET][-1:]:
+        if at := max((at for at, word in enumerate(words[:-1], 1) if word == _BUDGET), default=None):
             with suppress(ValueError):  # It has better words for that.
                 if dollars is not None and dollars < float(words[at]):
                     words[at] = f"{dollars:f}".rstrip("0").rstrip(".")
@@ -320,16 +319,17 @@ class _Claude(AgentCli):
                 yield Total(spent, text_at(record, "session_id"), record.get("is_error") is True)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
                 windows = limit.get("unifiedWindows")
-                for name, each in (
-                    windows if isinstance(windows, dict) else {text_at(limit, "rateLimitType"): limit}
-                ).items():
+                if not isinstance(windows, dict):
+                    windows = {text_at(limit, "rateLimitType"): limit}
+                for name, each in windows.items():
                     share = amount_at(each, "utilization")
                     yield from window(name, share and 100 * share, field(each, "resetsAt"))
 
     def output_events(self, record: Record) -> Iterator[Event]:
         match record:
             case {"parent_tool_use_id": str()}:  # A subagent's words and trouble are its own, but its work counts.
-                yield from [Event(Kind.TOOL_RESULT)] * (record.get("type") in ("assistant", "user"))
+                if record.get("type") in ("assistant", "user"):
+                    yield Event(Kind.TOOL_RESULT)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", **limit}}:
                 if not limit.get("isUsingOverage"):
                     words = f"{text_at(limit, 'rateLimitType').replace('_', ' ') or 'usage'} limit reached"
@@ -450,7 +450,7 @@ def _write_work_settings(launch: LaunchSpec, users: Record) -> dict[str, str]:
     """Returns the variables that go with them."""
     from marvin_watch.agents import claude_sandbox
 
-    paths = (literal_pattern(path.as_posix()) + "/**" * path.is_dir() for path in launch.guarded)
+    paths = (literal_pattern(path.as_posix()) + ("/**" if path.is_dir() else "") for path in launch.guarded)
     settings: Record = {"permissions": {"deny": [f"Edit(/{path})" for path in paths]}}
     if launch.sandbox:
         settings["sandbox"] = claude_sandbox.settings(launch, users)
@@ -497,7 +497,7 @@ def _error(record: Record) -> CliError:
     texts = [text_at(part, "text") for part in list_at(record, "message", "content")]
     return CliError(
         text_at(record, "result") or " ".join(map(str, list_at(record, "errors") or texts)),
-        text_at(record, "api_error") or text_at(record, "apiError") or text_at(record, "error"),
+        first_text(record, "api_error", "apiError", "error"),
         record.get("api_error_status") or record.get("apiErrorStatus") or record.get("error_status"),
         field(limit, "resetsAt") if field(limit, "status") == "rejected" else None,
     )

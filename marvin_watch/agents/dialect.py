@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.agents.events import Event, Gauge, Kind, answers, todo_list
-from marvin_watch.agents.records import Record, field, list_at, record_in, text_at
+from marvin_watch.agents.records import Record, field, first_text, list_at, record_in, text_at
 
 _LONGEST_SESSION, _LONGEST_PATH = 200, 4096
 _FILE_KEYS = ("file_path", "filePath", "notebook_path")
@@ -142,7 +142,7 @@ class HookDialect:
             _path(record, "transcript_path"),
             _path(record, "cwd"),
             subagent=bool(record.get("agent_id")),
-            why=next(filter(None, (text_at(record, key) for key in ("source", "reason", "trigger", "error"))), ""),
+            why=first_text(record, "source", "reason", "trigger", "error"),
             tool=text_at(record, "tool_name"),
             command=text_at(record, "tool_input", "command"),
             output=_tool_output(record),
@@ -160,7 +160,7 @@ class HookDialect:
             return " ".join(map(_question, list_at(record, "tool_input", "questions"))) or "It has a question."
         if payload.moment is not HookEvent.ASK:
             return ""
-        subject = text_at(record, "tool_input", "file_path") or text_at(record, "tool_input", "url")
+        subject = first_text(record.get("tool_input"), "file_path", "url")
         return permission_for(payload.tool, ", ".join(payload.files) or payload.command or subject)
 
     def is_dismissal(self, row: Record) -> bool:
@@ -239,19 +239,20 @@ def transcript_name(record: Record) -> str:
 
 
 def permission_for(tool: str, subject: str) -> str:
-    return f"Allow {tool or 'this'}{subject and ': '}{subject}?"
+    what = tool or "this"
+    return f"Allow {what}: {subject}?" if subject else f"Allow {what}?"
 
 
 def _question(asked: object) -> str:
     options = " / ".join(text_at(option, "label") for option in list_at(asked, "options"))
-    return text_at(asked, "question") + (options and f" ({options})")
+    return text_at(asked, "question") + (f" ({options})" if options else "")
 
 
 def _files(record: Record) -> tuple[str, ...]:
     """An edit that names none is taken to be in the working folder."""
-    if named := [path for key in _FILE_KEYS if (path := text_at(record, "tool_input", key))]:
-        return (named[0],)
-    patch = text_at(record, "tool_input", "command") or text_at(record, "tool_input", "patchText")
+    if named := first_text(record.get("tool_input"), *_FILE_KEYS):
+        return (named,)
+    patch = first_text(record.get("tool_input"), "command", "patchText")
     return tuple(re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+?)\r?$", patch)[:100]) or (".",)
 
 

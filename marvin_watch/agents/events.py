@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from marvin_watch.agents.errors.cli_error import CliError
-from marvin_watch.agents.records import amount_at, field, list_at, strings_at, text_at
+from marvin_watch.agents.records import amount_at, field, first_text, list_at, strings_at, text_at
 from marvin_watch.base.git_config import NO_PUSH
 from marvin_watch.base.times import SECOND
 from marvin_watch.base.usage import Spent, Window
@@ -104,7 +104,7 @@ def todo_list(items: object) -> list[Event]:
     todos = (
         (
             str(number),
-            next(filter(None, (text_at(item, key) for key in ("content", "step", "description", "text"))), ""),
+            first_text(item, "content", "step", "description", "text"),
             text_at(item, "status") or ("completed" if field(item, "completed") else "pending"),
         )
         for number, item in enumerate(items)

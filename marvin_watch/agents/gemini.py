@@ -36,6 +36,7 @@ from marvin_watch.agents.records import (
     Record,
     count_at,
     field,
+    first_text,
     list_at,
     merged,
     record_in,
@@ -57,8 +58,6 @@ _SESSION_FLAGS = ("--session-id", "--resume", "-r", "--session-file")
 _ADDED = r"(?s)<hook_context>.*?(?:</hook_context>|\Z)|--- Content from referenced files ---.*"
 _PLAN_FILE = r"[/\\]\.gemini[/\\](?:.*[/\\])?plans[/\\]"
 _NOT_TYPED = ("<session_context>", "I ran the following shell command:", "System: ", "Please continue.", "[System")
-
-
 _PLAN_TOOLS = ("enter_plan_mode", "exit_plan_mode")
 
 
@@ -92,8 +91,7 @@ class _Hooks(HookDialect):
         details = record.get("details")
         if record.get("notification_type") != "ToolPermission" or field(details, "type") == self.question_tool:
             return ""  # Only the tool call before it has the question.
-        subjects = (text_at(details, key) for key in ("command", "filePath", "toolName", "title"))
-        return permission_for(text_at(details, "type"), next(filter(None, subjects), ""))
+        return permission_for(text_at(details, "type"), first_text(details, "command", "filePath", "toolName", "title"))
 
     def is_dismissal(self, row: Record) -> bool:
         return row.get("type") == "info" and row.get("content") == "Request cancelled."
@@ -214,10 +212,8 @@ class _Gemini(AgentCli):
         words = [part for word in command[1:] for part in (word.split("=", 1) if word[:1] == "-" else [word])]
         named = [value for flag, value in pairwise([*words, ""]) if flag in _SESSION_FLAGS]
         session = named[0] if named else str(uuid.uuid4())
-        if not re.fullmatch(
-            r"\w[\w-]{7,}", session
-        ):  # "latest", a number or a file: which session is not ours to guess.
-            return None
+        if not re.fullmatch(r"\w[\w-]{7,}", session):
+            return None  # "latest", a number or a file: which session is not ours to guess.
         argv = list(command) if named else [command[0], f"--session-id={session}", *command[1:]]
         chats = Path(glob.escape(str(self.config_folder(env))), "tmp", "*", "chats")
         return Followed(argv, {}, session, str(chats / f"session-*-{session[:8]}.jsonl"))

@@ -97,7 +97,8 @@ class _Opencode(AgentCli):
         config = json.dumps({"agent": {"marvin-watch": agent}, "plugin": plugins})
         argv = ["opencode", "run", "--agent", "marvin-watch", "--dir", str(launch.cwd), "--format", "json"]
         argv += ["--print-logs", "--log-level", "ERROR"]  # Otherwise it waits out a limit without a word.
-        argv += ["--auto"] * (launch.access is Access.FULL)
+        if launch.access is Access.FULL:
+            argv.append("--auto")
         # The file is better: the project's opencode.json is read after it, and can allow more.
         if not launch.env.get("OPENCODE_CONFIG"):
             path = launch.folder / "opencode.json"
@@ -171,7 +172,8 @@ class _Opencode(AgentCli):
                 yield Event(Kind.REPLY, text_at(record, "part", "text"))
             case {"type": "tool_use"}:  # Printed only once the call has ended.
                 part = record.get("part")
-                yield (call := tool_call(text_at(part, "callID"), text_at(part, "tool"), field(part, "state", "input")))
+                call = tool_call(text_at(part, "callID"), text_at(part, "tool"), field(part, "state", "input"))
+                yield call
                 refused = text_at(part, "state", "error").startswith(_REFUSALS)
                 refused = refused or shows_refusal(text_at(part, "state", "output"))
                 has_failed = text_at(part, "state", "status") == "error" or field(part, "state", "metadata", "exit")

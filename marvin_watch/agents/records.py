@@ -44,6 +44,11 @@ def text_at(record: object, *path: str) -> str:
     return value if isinstance(value, str) else ""
 
 
+def first_text(record: object, *keys: str) -> str:
+    """That of the first of these fields that has any."""
+    return next(filter(None, (text_at(record, key) for key in keys)), "")
+
+
 def amount_at(record: object, *path: str) -> float | None:
     """A number that can be spent: not negative, infinite or absurd."""
     value = field(record, *path)

@@ -123,14 +123,17 @@ class Known(NamedTuple):
     def held_until(self) -> int:
         """Before this, another machine's holder may be at work."""
         claim = self.claim
-        return self.seen + claim.good_for_ns + STOPPING * claim.successor if claim.held and self.is_anothers else 0
+        if not (claim.held and self.is_anothers):
+            return 0
+        return self.seen + claim.good_for_ns + (STOPPING if claim.successor else 0)
 
     @property
     def successors_until(self) -> int:
         """Before this, a successor may be at work on another machine."""
-        earlier = self.claim.earlier_for_ns and self.seen + self.claim.earlier_for_ns
+        holder = self.held_until if self.claim.successor else 0
+        earlier = self.seen + self.claim.earlier_for_ns if self.claim.earlier_for_ns else 0
         promised = (promise.until for promise in self.promises)
-        return max(self.held_until * self.claim.successor, earlier, self.doubt_until, *promised)
+        return max(holder, earlier, self.doubt_until, *promised)
 
 
 class Pace(NamedTuple):
@@ -200,7 +203,7 @@ def after_restart(known: Known, uptime: int, pace: Pace) -> Known:
         seen=uptime,
         term_seen=uptime,
         permit=Permit(),
-        doubt_until=known.doubt_until and latest * bool(known.doubted),
+        doubt_until=latest if known.doubt_until and known.doubted else 0,
         learned=0,
         failed=0,
         plea=None,

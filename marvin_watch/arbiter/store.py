@@ -28,9 +28,6 @@ NO_ROUTE = ("cannot be reached", "Check this machine's network, the server, and 
 PREFIX = "arbiter."
 
 
-# What we need of an arbiter: one small value, and a swap that only one of two racers can win.
-
-
 class ArbiterError(MarvinError):
     """No answer, or none that settles anything. Its words never hold the address.
 
@@ -47,7 +44,10 @@ class Stored(NamedTuple):
 
 
 class Store(Protocol):
-    """Both calls block, end within the time limit, and raise ArbiterError. One thread at a time may call."""
+    """One small value, and a swap that only one of two racers can win.
+
+    Both calls block, end within the time limit, and raise ArbiterError. One thread at a time may call.
+    """
 
     def read(self) -> Stored | None:
         """What is there now, never a cached answer. None if nothing is."""
@@ -99,8 +99,7 @@ class Exchange:
 
     def read(self) -> Reading:
         asked, stored = native.elapsed(), self._store.read()
-        claim = self._believed(stored.content) if stored else None
-        stranger = self._stranger(stored.content) if stored and not claim else ""
+        claim, stranger = self._judged(stored.content) if stored else (None, "")
         return Reading(stored.version if stored else EMPTY, claim, asked, native.elapsed(), stranger)
 
     def swap(self, expected: str, claim: Claim, signer: Signer) -> tuple[Reading, bool]:
@@ -116,21 +115,18 @@ class Exchange:
             raise failure
         return reading, reading.claim == claim
 
-    def _stranger(self, content: bytes) -> str:
+    def _judged(self, content: bytes) -> tuple[Claim | None, str]:
+        """The claim, if it is to be believed. Or else its signer, if that is a stranger."""
         with suppress(ValueError):
             claim, keyring = codec.decode(Claim, content), read_membership(self._project).keyring
-            if claim.name == self._name and keyring.verify(claim) is Signature.UNKNOWN_SIGNER:
-                return shown(claim.signed_by or "")
-        return ""
-
-    def _believed(self, content: bytes) -> Claim | None:
-        with suppress(ValueError):
-            claim, keyring = codec.decode(Claim, content), read_membership(self._project).keyring
+            signature = keyring.verify(claim)
+            if claim.name == self._name and signature is Signature.UNKNOWN_SIGNER:
+                return None, shown(claim.signed_by or "")
             trusted = keyring.trusts(claim.signed_by) or claim.signed_by in local_keys(self._project)
             fits = (claim.version, claim.name) == (VERSION, self._name) and claim.standing in tuple(Standing)
-            if trusted and fits and claim.number and keyring.verify(claim) is Signature.VALID:
-                return claim
-        return None
+            if trusted and fits and claim.number and signature is Signature.VALID:
+                return claim, ""
+        return None, ""
 
 
 # Telling whether two machines use one arbiter, with no word of its address.

@@ -9,10 +9,9 @@ _SPELLING = r"([a-z][a-z0-9_-]{0,31})(?:, account ([0-9a-f]{8}))?(?:, model ([a-
 THIS_MODEL = "this"  # The limit is a model's, and only the run knows which.
 
 
-# Whose allowance a run spends.
-
-
 class Account(NamedTuple):
+    """Whose allowance a run spends."""
+
     vendor: str  # The agent CLI.
     digest: str = ""  # Of its config folder and credentials. Empty for the usual folder and its own sign-in.
     model: str | None = None
@@ -37,9 +36,6 @@ def account_in(text: str) -> Account | None:
     return Account(found[1], found[2] or "", found[3]) if found else None
 
 
-# A known death. It travels in the note of an ordinary release.
-
-
 class Cause(StrEnum):
     USAGE_LIMIT = "usage-limit"
     THROTTLED = "throttled"
@@ -54,6 +50,8 @@ LASTING = (Cause.USAGE_LIMIT, Cause.AUTH, Cause.CONTEXT)  # The next turn would 
 
 
 class Death(NamedTuple):
+    """It travels in the note of an ordinary release."""
+
     cause: Cause
     until: int | None = None  # When a usage limit resets.
     vendor: str | None = None  # The preset whose allowance it was.

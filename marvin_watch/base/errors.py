@@ -9,7 +9,8 @@ class MarvinError(Exception):
 
     def __init__(self, cause: str = "", remedy: str = "") -> None:
         """A cause that ends in a line break puts the remedy on a line of its own."""
-        super().__init__(cause + " " * bool(remedy and not cause.endswith("\n")) + remedy)
+        space = " " if remedy and not cause.endswith("\n") else ""
+        super().__init__(cause + space + remedy)
         self.cause, self.remedy = cause.rstrip("\n"), remedy
 
 

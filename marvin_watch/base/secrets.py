@@ -128,6 +128,7 @@ _NO_SECRET_KEYS = (
     "partition primary foreign sort cache idempotency object s3 row hash range public pub publishable unique "
     "routing dedup dedupe shard lookup project issue message index file storage kms host site group"
 )
+_DOUBTFUL_NAMES = "pass authorization auth credential credentials creds sig signature sessionid pat pin salt"
 _NO_SECRET_TOKENS = "page next continuation max pad eos bos unk sep cls mask start end stop design cancellation per"
 _NO_PASSWORDS = "first second third last single multi one two render low high must should tests test all"
 _TELLING_WORDS = frozenset(f"{_SECRET_KEYS} {_NO_SECRET_KEYS} {_NO_PASSWORDS}".split())
@@ -270,22 +271,7 @@ def _kind_of(name: str) -> _Name | None:
         return _Name.KEY
     if last == "key":
         return None if before in _NO_SECRET_KEYS.split() else _Name.DOUBTFUL
-    if last in (
-        "pass",
-        "authorization",
-        "auth",
-        "credential",
-        "credentials",
-        "creds",
-        "sig",
-        "signature",
-        "sessionid",
-        "pat",
-        "pin",
-        "salt",
-    ):
-        return _Name.DOUBTFUL
-    return None
+    return _Name.DOUBTFUL if last in _DOUBTFUL_NAMES.split() else None
 
 
 def _bare_end(text: str, start: int, limit: int, in_query: bool) -> int:

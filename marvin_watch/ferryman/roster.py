@@ -17,9 +17,6 @@ from marvin_watch.system.files import read_regular, real_path
 BRIDGE = Path(".ferryman", "bridge.toml")
 
 
-# Where Ferryman keeps a project's channel, hand-ins and machine-wide roster.
-
-
 class Bridge(NamedTuple):
     project: str
     channel: Path
@@ -79,9 +76,6 @@ def _roots(channel: Path) -> list[Path]:
     return roots
 
 
-# The one record of the fleet that every heartbeat reads.
-
-
 class Member(NamedTuple):
     """A roster entry. Unsigned: anyone who can write to the folder can add one."""
 
@@ -96,9 +90,6 @@ class Member(NamedTuple):
 
     def path(self) -> str:
         return f"agents/{self.name}.json"
-
-
-# The roster, and the keys that Ferryman has pinned beside the channel.
 
 
 def read_roster(agents: Path) -> tuple[dict[str, Member], list[Problem]]:

@@ -26,17 +26,17 @@ T = TypeVar("T")
 
 # File name prefix: the record, and the field that dates it.
 TASK_FILES: dict[str, tuple[Any, str]] = {
-    "order": (fleet_records.Order, "created_at"),
-    "claim": (fleet_records.Claim, "claimed_at"),
-    "heartbeat": (fleet_records.Heartbeat, "at"),
-    "release": (fleet_records.Release, "at"),
-    "result": (fleet_records.Result, "submitted_at"),
-    "review": (fleet_records.Review, "reviewed_at"),
+    "order": (Order, "created_at"),
+    "claim": (Claim, "claimed_at"),
+    "heartbeat": (Heartbeat, "at"),
+    "release": (Release, "at"),
+    "result": (Result, "submitted_at"),
+    "review": (Review, "reviewed_at"),
     "recommendation": (fleet_records.Recommendation, "recommended_at"),
-    "interrupt": (fleet_records.Interrupt, "created_at"),
-    "offer": (fleet_records.Offer, "at"),
+    "interrupt": (Interrupt, "created_at"),
+    "offer": (Offer, "at"),
 }
-_DELEGABLE = (fleet_records.Order, fleet_records.Review, fleet_records.Answer)
+_DELEGABLE = (Order, Review, fleet_records.Answer)
 _OFFER_MAY_LEAD_BY = 10 * MINUTE
 
 
@@ -230,7 +230,7 @@ def read_ahead(sources: list[Source], keyring: Keyring) -> dict[str, Source]:
 
 def summarise_task(sources: list[Source], context: Context, now: int) -> Summary:
     reading = _Reading(context)
-    loaded = reading.best(fleet_records.Order, (source for source in sources if source.path.endswith("/order.json")))
+    loaded = reading.best(Order, (source for source in sources if source.path.endswith("/order.json")))
     if not loaded or not (order := loaded.parsed) or order.path() not in (source.path for source in sources):
         return reading.summary()
 
@@ -241,9 +241,9 @@ def summarise_task(sources: list[Source], context: Context, now: int) -> Summary
     for source in sources:
         prefix = _prefix(source)
         kind, dated_by = TASK_FILES[prefix]
-        if kind is fleet_records.Order or not (other := reading.load(kind, source)) or not (record := other.record):
+        if kind is Order or not (other := reading.load(kind, source)) or not (record := other.record):
             continue
-        if kind is fleet_records.Offer:
+        if kind is Offer:
             if fold(record.offered_by) not in (fold(order.issued_by), context.master):
                 reading.problems.append(Problem.at(source.path, "only the issuer or the master may offer a task"))
                 continue
@@ -251,10 +251,10 @@ def summarise_task(sources: list[Source], context: Context, now: int) -> Summary
                 offers_due.append(record.at - _OFFER_MAY_LEAD_BY)
                 continue
         records.append(record)
-        if kind is fleet_records.Result and order.requires_review and order.requires_approval:
+        if kind is Result and order.requires_review and order.requires_approval:
             prefix = "result for approval"  # No movement in itself: the orchestrator may have no say.
         # Anyone can make up an order and a claim for it, and that must not look like a fleet at work.
-        if kind is not fleet_records.Heartbeat and (verified or kind is not fleet_records.Claim):
+        if kind is not Heartbeat and (verified or kind is not Claim):
             reading.did(prefix, record, getattr(record, dated_by))
 
     stands = standing(order, records)

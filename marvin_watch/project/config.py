@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from marvin_watch import __version__
 from marvin_watch.base.errors import MarvinError, as_ours
+from marvin_watch.base.shapes import as_document, rebuilt
 from marvin_watch.base.times import HOUR, MINUTE, SECOND, parse_duration
 from marvin_watch.ferryman.names import NAME_RULE, canonical, is_safe
 from marvin_watch.project import home
@@ -99,6 +100,11 @@ def content_of(file: Path) -> bytes:
         return b""
 
 
+def text_of(content: bytes) -> str:
+    """With no byte order mark, and one kind of line end."""
+    return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_in_force(where: Home, read: Callable[[Layers], T]) -> tuple[T, MarvinError | None]:
     """What `read` makes of it, and what is wrong with the saved config if the last good one has to stand in."""
     fault = None
@@ -137,8 +143,10 @@ def refuse_blank(where: Home) -> None:
 
 def remember(where: Home, layers: Layers) -> None:
     """Make it the last good config. Only for what has passed every check."""
+    if not where.owner:
+        return
     with suppress(OSError):  # The older copy is still good.
-        for copy, layer in zip(last_good_layers(where), layers, strict=True) if where.owner else ():
+        for copy, layer in zip(last_good_layers(where), layers, strict=True):
             if copy.content != layer.content:
                 write_atomic(copy.file, layer.content, 0o600)
 
@@ -168,17 +176,13 @@ def _resolved(where: Home, layers: Layers, variables: dict[str, str]) -> Basics:
         known[key] = settings_from(layers, variables).basics
         if where.owner:
             with suppress(OSError):
-                home.save(where.resolved_config, {"basics": dict(list(known.items())[-_RESOLVED_KEPT:])})
+                latest = list(known)[-_RESOLVED_KEPT:]
+                home.save(where.resolved_config, {"basics": {each: as_document(known[each]) for each in latest}})
     return known[key]
 
 
 def _resolved_from(document: dict[str, Any]) -> dict[str, Basics]:
-    known = {}
-    for key, (agent, channel, rules, handoff, arbiter, lease_name) in document["basics"].items():
-        quiet_after, stale_after, sync_delay, signs = rules
-        rules = LeaseRules(int(quiet_after), int(stale_after), int(sync_delay), tuple(signs))
-        known[key] = Basics(agent, channel, rules, HandoffRules(*handoff), arbiter, lease_name)
-    return known
+    return {key: rebuilt(Basics, basics) for key, basics in document["basics"].items()}
 
 
 def our_variables() -> dict[str, str]:

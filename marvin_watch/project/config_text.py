@@ -1,6 +1,5 @@
 """Writing a config's text: the commented example, which is made from the model, and edits that keep a user's layout."""
 
-import re
 import tomllib
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from marvin_watch.agents.interface import toml
 from marvin_watch.base.times import format_duration
+from marvin_watch.project.config import text_of
 from marvin_watch.project.settings import Settings, header, table_of
 from marvin_watch.system.files import line_end_of
 
@@ -57,10 +57,6 @@ def example(**given: str) -> str:
         setting = f"{key.name} = {toml(given[key.name])}" if chosen else f"# {key.name} = {key.example}"
         lines += ["", f"## {key.meaning}", setting]
     return "\n".join(lines) + "\n"
-
-
-def text_of(content: bytes) -> str:
-    return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
 
 
 def saved_like(content: bytes, text: str) -> bytes:

@@ -232,7 +232,11 @@ class Home:
     @property
     def config_counts(self) -> bool:
         """Only where `init` was run."""
-        return self.main.is_being_set_up or self.is_old or (self.owner is not None and self.owner.set_up)
+        return self.main.is_being_set_up or self.is_set_up
+
+    @property
+    def is_set_up(self) -> bool:
+        return self.is_old or (self.owner is not None and self.owner.set_up)
 
     def exists(self) -> bool:
         return self.folder.is_dir()

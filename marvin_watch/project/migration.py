@@ -18,7 +18,6 @@ from typing import Any
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.run_ids import is_run_id
 from marvin_watch.ferryman import timestamps
-from marvin_watch.project import home
 from marvin_watch.project.config import content_of
 from marvin_watch.project.config_text import with_secrets_apart
 from marvin_watch.project.home import STATE_VARIABLE, TABLE, Home, Owner, load, owner_at, save
@@ -35,12 +34,10 @@ _NOT_WORTH_COPYING = ("passes", "scratch")
 _OF_THE_DATABASE = ("watcher.db-journal", "watcher.new")
 
 
-# A step of the migration: the sessions and successors that releases 0.1.0 and 0.2.0 noted become terms.
-
-
 def gather_terms(where: Home) -> None:
-    """It does not wait for an older watcher to end, or the hooks would lose their session meanwhile.
+    """The sessions and successors that those releases noted become terms.
 
+    This does not wait for an older watcher to end, or the hooks would lose their session meanwhile.
     That watcher goes on noting its successors, so this is repeated. The sessions' file is deleted at once, as the
     watcher must not act on one that nobody keeps up.
     """
@@ -52,14 +49,14 @@ def gather_terms(where: Home) -> None:
         for successor in _load(where.folder / SUCCESSORS, "runs"):
             terms = _with_successor(terms, successor)
     if terms != before:
-        home.save(where.terms, {"terms": terms})
+        save(where.terms, {"terms": terms})
     remove_file(where.folder / SESSIONS)
     remove_file(where.folder / RUNNER)  # It only woke the watcher a moment sooner.
 
 
 def _load(file: Path, key: str) -> list[Document]:
     with suppress(MarvinError):
-        return home.load(file, lambda document: list(document[key]), remedy="") or []
+        return load(file, lambda document: list(document[key]), remedy="") or []
     return []
 
 

@@ -75,11 +75,8 @@ def _git_folder(top: Path) -> Path | None:
 
 def _pointed_at(file: Path) -> Path | None:
     """The path in one of git's one-line files."""
-    path = _text(file).removeprefix("gitdir: ").rstrip("\r\n")
+    try:
+        path = os.fsdecode(read_regular(file, _MOST_BYTES)).removeprefix("gitdir: ").rstrip("\r\n")
+    except (OSError, ValueError):
+        return None
     return real_path(file.parent / path) if path and "\0" not in path else None
-
-
-def _text(file: Path) -> str:
-    with suppress(OSError, ValueError):
-        return os.fsdecode(read_regular(file, _MOST_BYTES))
-    return ""

@@ -39,13 +39,6 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _switch(value: object) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise ValueError("must be true or false")
-    return word in ("true", "yes", "on", "1")
-
-
 def _lease_name(value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError("must be text, in quotes, and not blank")
@@ -92,7 +85,6 @@ Interval = Annotated[int, BeforeValidator(config.positive_duration), "duration"]
 Name = Annotated[str, BeforeValidator(config.agent_name)]
 Folder = Annotated[str, BeforeValidator(folder_path)]
 Signs = Annotated[tuple[str, ...], BeforeValidator(_signs_of_life)]
-Switch = Annotated[bool, BeforeValidator(_switch)]
 Trigger = Annotated[Literal["gone", "released", "idle"], BeforeValidator(_lower)]
 Preset = Annotated[str, BeforeValidator(_preset)]
 Level = Annotated[Literal["orchestrate", "work", "full"], BeforeValidator(_lower)]
@@ -109,6 +101,7 @@ _REMEDIES = {
     "string_type": "must be text, in quotes",
     "string_pattern_mismatch": "must not hold a NUL character",
     "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
 }
 
 
@@ -294,15 +287,15 @@ class Lease(_Table):
 class Handoff(_Table):
     """What a successor is told, besides what the last agent wrote down."""
 
-    session: Switch = Field(
+    session: bool = Field(
         default=_HANDOFF.session,
         description="Add the session notes: your prompts, the to-do list, the last reply and the last summary.",
     )
-    git: Switch = Field(
+    git: bool = Field(
         default=_HANDOFF.git,
         description="Add the state of the working tree: the branch, the commits made here, and the changed paths.",
     )
-    share: Switch = Field(
+    share: bool = Field(
         default=_HANDOFF.share,
         description="Also put both, and the unpushed commits and changed files, in the shared folder for successors on "
         "other machines. All who share it can then read them.",
@@ -433,7 +426,7 @@ class Settings(_Table):
 
     @property
     def basics(self) -> Basics:
-        handoff = HandoffRules(*(getattr(self.handoff, name) for name in HandoffRules._fields))
+        handoff = HandoffRules(**self.handoff.model_dump())
         arbiter = self.lease.arbiter.get_secret_value() if self.lease.arbiter else None
         return Basics(self.agent, self.channel, self.rules, handoff, arbiter, self.lease.name)
 
@@ -551,7 +544,7 @@ def _parsed(layer: Layer) -> dict[str, Any]:
     if len(content) > MAX_CONFIG_BYTES:
         raise MarvinError(f"{file} is larger than {MAX_CONFIG_BYTES:,} bytes.", "Is it the right file?")
     try:
-        document = tomllib.loads("\n".join(_lines(layer)))
+        document = tomllib.loads(config.text_of(content))
     except UnicodeError:
         raise MarvinError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
@@ -564,10 +557,6 @@ def _parsed(layer: Layer) -> dict[str, Any]:
     if document.get("version", 1) != 1:
         raise MarvinError(f"{file}: version: this marvin-watch reads version 1.", "Upgrade it, or remove the line.")
     return document
-
-
-def _lines(layer: Layer) -> list[str]:
-    return layer.content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _set_by(variable: str, text: str) -> dict[str, Any]:
@@ -594,7 +583,7 @@ def _holds(document: Any, place: Sequence[str | int]) -> bool:
 
 def _see_line(layer: Layer, place: Sequence[str | int]) -> str:
     """A sentence that says where a key is set. tomllib keeps no positions, so we look for the fewest lines with it."""
-    lines = _lines(layer)[:_LINES_SEARCHED]
+    lines = config.text_of(layer.content).split("\n")[:_LINES_SEARCHED]
     first = 1  # A value can run over several lines.
     for last in range(1, len(lines) + 1):
         with suppress(ValueError):

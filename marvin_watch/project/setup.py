@@ -25,8 +25,7 @@ class Foundation(NamedTuple):
 
     @property
     def was_set_up(self) -> bool:
-        home = self.project.home
-        return home.is_old or (home.owner is not None and home.owner.set_up)
+        return self.project.home.is_set_up
 
     @property
     def finds_a_config(self) -> bool:
@@ -51,7 +50,8 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
         raise MarvinError(
             f"This project already uses the shared folder {present}.\nTo change it, set `channel` in {home.config}."
         )
-    if not agent and project.ferryman_id and project.agent not in (local := trust.local_keys(project)) and local:
+    local = trust.local_keys(project)
+    if not agent and project.ferryman_id and local and project.agent not in local:
         raise MarvinError(f"Several keys are here: {', '.join(sorted(local))}. Choose one with --agent NAME.")
     membership = trust.read_membership(project)
     if is_copy and not agent and project.channel == home.channel:
@@ -59,7 +59,7 @@ def foundation_of(root: Path, agent: str | None = None, channel: Path | None = N
     project = project._replace(agent=agent or project.agent)
     agent = project.agent
 
-    has_key = agent in trust.local_keys(project)
+    has_key = agent in local
     if not has_key and _is_known(project, membership):
         raise MarvinError(
             f"The name {agent} is taken in the shared folder, and its key is not here. A new key would not verify.\n"

@@ -16,10 +16,6 @@ from marvin_watch.project import home
 from marvin_watch.project.locate import Project, key_names
 from marvin_watch.system.files import make_folder, write_atomic
 
-# Whose key is whose, and whose text may reach a prompt.
-#
-# The roster is unsigned. So a key is pinned on first sight, and only the names present at set-up are trusted unasked.
-
 
 class Pin(NamedTuple):
     key: str

@@ -12,7 +12,7 @@ from pathlib import Path
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.times import DAY
 from marvin_watch.project.home import HOME, MAIN, Found, Home, load, save
-from marvin_watch.project.repository import Linked, linked_at, linked_to, top_of
+from marvin_watch.project.repository import Linked, linked_at, linked_to, main_checkout, top_of
 from marvin_watch.system.files import entries, make_folder, remove_file, write_atomic
 
 _KEPT_AFTER_REMOVAL = 30 * DAY  # As long as a snapshot, which may be the only copy of what was in it.
@@ -62,15 +62,10 @@ class Worktree(Home):
 def counterpart(root: Path, folder: Path) -> Path | None:
     """The project's folder, as it is in the working tree that `folder` is in. None in a tree of another repository."""
     top, own = top_of(folder), top_of(root)
-    if not top or not own or _main_top(top) != _main_top(own):
+    if not top or not own or (main_checkout(top) or top) != (main_checkout(own) or own):
         return None
     there = top / root.relative_to(own)
     return there if there.is_dir() else None
-
-
-def _main_top(top: Path) -> Path:
-    linked = linked_at(top)
-    return linked.main if linked else top
 
 
 def worktrees_in_use(main: Home) -> list[Worktree]:

@@ -20,7 +20,8 @@ from marvin_watch.base.errors import MarvinError, UsageError
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import format_duration
 from marvin_watch.base.usage import format_amount
-from marvin_watch.project.config_text import saved_like, text_of
+from marvin_watch.project.config import text_of
+from marvin_watch.project.config_text import saved_like
 from marvin_watch.project.settings import Check, Settings, Successor, header
 from marvin_watch.system import native
 from marvin_watch.system.files import read_regular

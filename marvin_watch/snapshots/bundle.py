@@ -6,7 +6,6 @@ It is packed in a scratch repository that borrows the objects, so the user's gai
 import os
 import re
 import shutil
-import stat
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -17,10 +16,10 @@ from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.secrets import holds_key
-from marvin_watch.snapshots.changes import repository_of
+from marvin_watch.snapshots.changes import imported_file, quoted, repository_of
 from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Snapshot, looks_like_a_secret, read_file, take
 from marvin_watch.snapshots.work import holding_keys, listed
-from marvin_watch.system.git import Git, GitFailed
+from marvin_watch.system.git import Git, GitFailed, revisions
 
 LARGEST_BUNDLE = 50 * 10**6
 REF = "work"
@@ -49,8 +48,8 @@ def pack(top: Path, snapshot: Snapshot) -> Packed:
     if not repository or not repository.head:
         raise MarvinError("the repository has no commit yet")
     own = Git.careful(top, time.monotonic() + 2 * SECONDS_TO_TAKE)
-    pushed = "".join(f"^{id}\n" for id in set(repository.remotes.values()))
-    _check_commits(own, f"{repository.head}\n{pushed}".encode())
+    pushed = set(repository.remotes.values())
+    _check_commits(own, revisions([repository.head], pushed))
     changes = dict(_changes(own, snapshot))
     with tempfile.TemporaryDirectory() as scratch:
         git, git_folder = Git.careful(Path(scratch), own.deadline), (top / repository.git_folder).resolve()
@@ -60,7 +59,7 @@ def pack(top: Path, snapshot: Snapshot) -> Packed:
         with suppress(FileNotFoundError):
             shutil.copyfile(git_folder / "shallow", Path(scratch, "shallow"))
         git.output("fast-import", "--quiet", given=_commit(repository.head, changes))
-        content = git.output("bundle", "create", "--quiet", "-", REF, "--stdin", given=pushed.encode())
+        content = git.output("bundle", "create", "--quiet", "-", REF, "--stdin", given=revisions([], pushed))
     if len(content) > LARGEST_BUNDLE:
         raise MarvinError(f"it is larger than {LARGEST_BUNDLE // 10**6} MB")
     return Packed(content, repository.branch or "", len(changes), sorted(snapshot.uncommitted - changes.keys()))
@@ -86,11 +85,11 @@ def unpack(top: Path, content: bytes, branch: str, sender: str) -> tuple[Path, s
     return folder, branch
 
 
-def _check_commits(git: Git, revisions: bytes) -> None:
+def _check_commits(git: Git, unpushed: bytes) -> None:
     """A commit cannot travel without one of its files."""
-    if int(git.text("rev-list", "--objects", "--disk-usage", "--stdin", given=revisions)) > LARGEST_BUNDLE:
+    if int(git.text("rev-list", "--objects", "--disk-usage", "--stdin", given=unpushed)) > LARGEST_BUNDLE:
         raise MarvinError(f"its unpushed commits are larger than {LARGEST_BUNDLE // 10**6} MB")
-    objects = git.output("rev-list", "--objects", "--stdin", given=revisions)
+    objects = git.output("rev-list", "--objects", "--stdin", given=unpushed)
     rows = git.text("cat-file", "--batch-check=%(objecttype) %(objectname) %(rest)", given=objects)
     paths = dict(re.findall(r"(?m)^blob (\w+) (.*)$", rows))
     keys = holding_keys(git, set(paths))
@@ -114,26 +113,13 @@ def _changes(git: Git, snapshot: Snapshot) -> Iterator[tuple[str, tuple[int, byt
 
 
 def _commit(parent: str, changes: dict[str, tuple[int, bytes] | None]) -> bytes:
-    """For `git fast-import`, which takes the bytes as they are."""
+    """For `git fast-import`."""
     message = "What was uncommitted\n"
     committer = f"committer marvin-watch <marvin-watch@localhost> {int(time.time())} +0000"
     parts = [f"commit refs/heads/{REF}\n{committer}\ndata {len(message)}\n{message}from {parent}\n".encode()]
-    parts += [b"D %s\n" % _quoted(path) for path, change in changes.items() if change is None]
-    for path, change in changes.items():
-        if change:
-            mode, content = change
-            parts.append(b"M %s inline %s\ndata %d\n%s\n" % (_git_mode(mode), _quoted(path), len(content), content))
+    parts += [f"D {quoted(path)}\n".encode() for path, change in changes.items() if change is None]
+    parts += [imported_file(path, *change) for path, change in changes.items() if change]
     return b"".join(parts)
-
-
-def _git_mode(mode: int) -> bytes:
-    if stat.S_ISLNK(mode):
-        return b"120000"
-    return b"100755" if mode & stat.S_IXUSR else b"100644"
-
-
-def _quoted(path: str) -> bytes:
-    return b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(path))
 
 
 def _fetch(git: Git) -> None:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import chain, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +22,8 @@ from marvin_watch.snapshots.snapshot import (
     looks_like_a_secret,
     read_file,
 )
-from marvin_watch.snapshots.store import Store
-from marvin_watch.system.git import Git
+from marvin_watch.snapshots.store import Step, Store
+from marvin_watch.system.git import Git, revisions
 
 HEAD, ON_BRANCH = "HEAD", "on "
 _PATHS_NAMED = 200  # Past this, listing a whole commit is quicker than naming paths, and fits any command line.
@@ -95,10 +97,13 @@ def ref_in_words(ref: Ref) -> str:
 
 
 @contextmanager
-def reading(store: Store, top: Path, snapshots: Sequence[Snapshot], seconds: float) -> Iterator["Reader"]:
-    """Its scratch files lie beside the store, since they may hold what it holds."""
+def reading(store: Store, steps: Sequence[Step], seconds: float) -> Iterator[tuple["Reader", Changes]]:
+    """For steps in one tree, with all that they changed. One that has not ended counts up to now."""
+    pairs = [(step.before, step.after or step.look()) for step in steps]
+    # Beside the store, since the scratch files may hold what it holds.
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=store.file.parent, ignore_cleanup_errors=True) as scratch:
-        yield Reader(store, top, snapshots, Path(scratch), time.monotonic() + seconds)
+        reader = Reader(store, steps[0].top, [*chain(*pairs)], Path(scratch), time.monotonic() + seconds)
+        yield reader, reduce(Changes.then, starmap(reader.changes, pairs))
 
 
 class Reader:
@@ -153,8 +158,8 @@ class Reader:
         return [each.repositories[folder] for each in self.snapshots if folder in each.repositories]
 
     def missing_packs(self, git: Git, states: Sequence[Repository]) -> set[str]:
-        wanted = "".join(f"{id}\n" for state in states for id in state.objects)
-        answers = git.text("cat-file", "--batch-check", given=wanted.encode()).splitlines()
+        wanted = revisions(id for state in states for id in state.objects)
+        answers = git.text("cat-file", "--batch-check", given=wanted).splitlines()
         missing = {answer.split()[0] for answer in answers if answer.endswith(" missing")}
         return {pack for state in states if state.objects & missing for pack in state.packs}
 
@@ -197,13 +202,10 @@ class Reader:
                 changes.unknown.add(path)
         changes.unknown |= made
         old_refs, new_refs = refs_of(before), refs_of(after)
+        known = before.repositories.keys() - lost
         for ref in old_refs.keys() | new_refs.keys():
             is_ours = all(ref.name not in each.elsewhere for each in self.states_of(ref.repository))
-            if (
-                is_ours
-                and ref.repository in before.repositories.keys() - lost
-                and old_refs.get(ref) != new_refs.get(ref)
-            ):
+            if is_ours and ref.repository in known and old_refs.get(ref) != new_refs.get(ref):
                 changes.refs[ref] = (old_refs.get(ref), new_refs.get(ref))
         return changes
 
@@ -251,8 +253,9 @@ class Reader:
                 if path in snapshot.left_out or path.startswith(tuple(snapshot.without)):
                     continue
                 if file := snapshot.files.get(path):
-                    is_as_committed = entry and path not in snapshot.uncommitted
-                    versions[path] = Version(entry if entry and is_as_committed else _entry_of(file), file, folder)
+                    if not entry or path in snapshot.uncommitted:
+                        entry = f"{git_mode(file.mode)} {file.id}"
+                    versions[path] = Version(entry, file, folder)
                 elif path in snapshot.files:
                     versions[path] = None
                 elif entry:
@@ -309,5 +312,10 @@ def git_mode(mode: int) -> str:
     return "100755" if mode & stat.S_IXUSR else "100644"
 
 
-def _entry_of(file: File) -> str:
-    return f"{git_mode(file.mode)} {file.id}"
+def imported_file(path: str, mode: int, content: bytes) -> bytes:
+    """As a part of a commit for `git fast-import`, which takes the bytes as they are."""
+    return f"M {git_mode(mode)} inline {quoted(path)}\ndata {len(content)}\n".encode() + content + b"\n"
+
+
+def quoted(path: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'

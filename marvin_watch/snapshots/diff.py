@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from marvin_watch.snapshots.changes import Changes, Reader, Version, git_mode, reading
+from marvin_watch.snapshots.changes import Reader, Version, imported_file, reading
 from marvin_watch.snapshots.store import Step, Store
 from marvin_watch.system.git import Git
 
@@ -49,12 +49,7 @@ def changed_files(store: Store, steps: Sequence[Step]) -> list[ChangedFile]:
 
 
 def _diff_tree(store: Store, steps: Sequence[Step], form: Sequence[str], *settings: str) -> bytes:
-    """Of steps in one tree. One that has not ended counts up to now."""
-    pairs = [(step.before, step.after or step.look()) for step in steps]
-    with reading(store, steps[0].top, [each for pair in pairs for each in pair], _SECONDS_TO_DIFF) as reader:
-        changes = Changes()
-        for before, after in pairs:
-            changes = changes.then(reader.changes(before, after))
+    with reading(store, steps, _SECONDS_TO_DIFF) as (reader, changes):
         git = Git.careful(reader.new_folder(), reader.deadline)
         git = git.with_variables(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
         git.output("init", "--quiet", "--bare", "--template=")
@@ -67,8 +62,5 @@ def _diff_tree(store: Store, steps: Sequence[Step], form: Sequence[str], *settin
 
 def _commit(reader: Reader, branch: str, versions: Mapping[str, Version]) -> bytes:
     """For fast-import."""
-    parts = [f"commit refs/heads/{branch}\ncommitter - <-> 0 +0000\ndata 0\n".encode()]
-    for path, mode, content in reader.contents(versions):
-        quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
-        parts += [f'M {git_mode(mode)} inline "{quoted}"\ndata {len(content)}\n'.encode(), content, b"\n"]
-    return b"".join(parts)
+    head = f"commit refs/heads/{branch}\ncommitter - <-> 0 +0000\ndata 0\n".encode()
+    return head + b"".join(imported_file(*each) for each in reader.contents(versions))

@@ -63,12 +63,8 @@ class Restore:
 @contextmanager
 def planned(store: Store, steps: Sequence[Step]) -> Iterator[Restore]:
     """For steps in one tree. It changes nothing."""
-    pairs = [(step.before, step.after or step.look()) for step in steps]
-    first, last, top = pairs[0][0], pairs[-1][1], steps[0].top
-    with reading(store, top, [each for pair in pairs for each in pair], _SECONDS_TO_RESTORE) as reader:
-        changes = Changes()
-        for before, after in pairs:
-            changes = changes.then(reader.changes(before, after))
+    with reading(store, steps, _SECONDS_TO_RESTORE) as (reader, changes):
+        first, last = reader.snapshots[0], reader.snapshots[-1]
         paths = {*changes.files, *changes.ignored}
         restore = Restore(reader, first, steps[0].look(paths), paths)
         restore.conflicts |= changes.interrupted

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.system.files import read_regular
-from marvin_watch.system.git import Git, GitFailed, GitHung, open_operation
+from marvin_watch.system.git import Git, GitFailed, GitHung, open_operation, revisions
 from marvin_watch.system.threads import meanwhile
 
 SECONDS_TO_TAKE = 20
@@ -289,9 +289,8 @@ class _Taker:
             sizes = re.findall(r"(?m)^size(?:-pack)?: (\d+)", git.text("count-objects", "-v"))
             if sum(map(int, sizes)) * 1024 > LARGEST_HISTORY:
                 raise too_large
-        revisions = "".join(f"{line}\n" for line in (*wanted, *(f"^{id}" for id in known)))
         quickly = ("--quiet", "--window=0", "--compression=1", "--delta-base-offset")
-        pack = git.output("pack-objects", "--revs", "--stdout", *quickly, given=revisions.encode())
+        pack = git.output("pack-objects", "--revs", "--stdout", *quickly, given=revisions(wanted, known))
         if len(pack) > LARGEST_HISTORY:
             raise too_large
         return [self._kept(pack, hash)]

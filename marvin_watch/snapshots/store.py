@@ -164,10 +164,10 @@ class Store:
         columns = "name, night, undoes, folder, before, after"
         query = f"SELECT {columns} FROM steps WHERE {condition} AND name != ? ORDER BY number"
         steps = []
-        for *names, folder, before, after in self._rows(query, name, _UNNAMED):
+        for step, night, undoes, folder, before, after in self._rows(query, name, _UNNAMED):
             absolute, relative = json.loads(folder)
             top = (self._root / relative).resolve() if self._root else Path(absolute)
-            steps.append(Step(names[0], names[1], names[2], top, _loaded(before), after and _loaded(after)))
+            steps.append(Step(step, night, undoes, top, _loaded(before), after and _loaded(after)))
         return steps
 
     def _rows(self, query: str, *values: str) -> list[Any]:

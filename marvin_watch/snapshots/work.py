@@ -12,21 +12,15 @@ from marvin_watch.ferryman.timestamps import render
 from marvin_watch.snapshots.changes import HEAD, Changes, Reader, Version, reading, ref_in_words, repository_of
 from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapshot, looks_like_a_secret, matches
 from marvin_watch.snapshots.store import Step, Store
-from marvin_watch.system.git import Git, GitFailed
+from marvin_watch.system.git import Git, GitFailed, revisions
 
 _COMMITS_READ, _FILES_KEPT, _NAMES_SHOWN = 1000, 100, 5
 _FILES_SEARCHED, _LARGEST_SEARCHED = 200, 2**20
 _DATABASES = ("*.db", "*.sqlite", "*.sqlite3")
 _TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "specs", "testdata", "e2e"}
 _TEST_NAMES = (
-    "test.*",
-    "tests.*",
-    "test[-_]*",
-    "conftest.py",
-    "*[-_.]test.*",
-    "*[-_.]tests.*",
-    "*[_.]spec.*",
-    "*.snap",
+    *("test.*", "tests.*", "test[-_]*", "conftest.py"),
+    *("*[-_.]test.*", "*[-_.]tests.*", "*[_.]spec.*", "*.snap"),
 )
 
 
@@ -44,9 +38,8 @@ class _Commit(NamedTuple):
 
 def work_in(store: Store, step: Step) -> dict[str, Any]:
     """As the fields of an `ended` event. Raises MarvinError."""
-    before, after = step.before, step.after or step.look()
-    with reading(store, step.top, [before, after], SECONDS_TO_TAKE) as reader:
-        changes = reader.changes(before, after)
+    with reading(store, [step], SECONDS_TO_TAKE) as (reader, changes):
+        before, after = reader.snapshots
         commits: list[_Commit] = []
         warnings = [*_of_earlier_work(reader, before, after, changes), *_of_what_is_not_kept(before, changes)]
         for folder, new in after.repositories.items():
@@ -54,7 +47,8 @@ def work_in(store: Store, step: Step) -> dict[str, Any]:
             if old and old != new:
                 git = reader.git(folder)
                 pushed = _pushed(git, old, new)
-                commits += (own := _commits(git, old, new, pushed, before.at))
+                own = _commits(git, old, new, pushed, before.at)
+                commits += own
                 warnings += _of_repository(git, folder, old, new, pushed)
                 warnings += _of_secrets(git, folder, own)
         warnings += _of_branches(reader, after, changes)
@@ -82,16 +76,15 @@ def listed(names: Collection[str]) -> str:
 
 def _commits(git: Git, old: Repository, new: Repository, pushed: list[str], since: int) -> list[_Commit]:
     """The oldest first. What was fetched, and other worktrees' branches, are not the run's."""
-    tips = {new.head, *(id for name, id in new.branches.items() if name not in old.elsewhere)} - {None}
+    tips = set(filter(None, (new.head, *(id for name, id in new.branches.items() if name not in old.elsewhere))))
     known = {*old.commits, *old.remotes.values(), *(id for ref, id in new.remotes.items() if ref not in pushed)}
     if not tips - known:
         return []
-    revisions = "".join(f"{line}\n" for line in (*tips, *(f"^{id}" for id in known)))
     log = git.text(
         *("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--encoding=UTF-8", "--root"),
         *(f"--max-count={_COMMITS_READ}", f"--max-age={since // SECOND - 1}", "--format=/%H %ct %s"),
         *("--ignore-missing", "--stdin"),
-        given=revisions.encode(),
+        given=revisions(tips, known),
     )
     commits, words = [], iter(log.split("\0"))
     for word in (word.removeprefix("\n") for word in words):
@@ -184,8 +177,7 @@ def _of_branches(reader: Reader, after: Snapshot, changes: Changes) -> Iterator[
         if ref.repository in after.repositories and ref.name != HEAD and old:
             # A branch that is deleted loses nothing if another holds its commits.
             heirs = [new] if new else after.repositories[ref.repository].commits
-            revisions = "".join(f"{line}\n" for line in (old, *(f"^{id}" for id in heirs)))
-            if reader.git(ref.repository).text("rev-list", "--max-count=1", "--stdin", given=revisions.encode()):
+            if reader.git(ref.repository).text("rev-list", "--max-count=1", "--stdin", given=revisions([old], heirs)):
                 words = one_line(ref_in_words(ref))
                 how = f"moved {words} backwards or rewrote it" if new else f"deleted {words}"
                 yield Warning("moved-back", f"{how} (it was at {old[:7]})")
@@ -220,9 +212,9 @@ def _of_secrets(git: Git, folder: str, commits: list[_Commit]) -> Iterator[Warni
 def holding_keys(git: Git, blobs: set[str]) -> set[str]:
     if not blobs:
         return set()
-    sizes = git.text("cat-file", "--batch-check", given="".join(f"{id}\n" for id in blobs).encode())
+    sizes = git.text("cat-file", "--batch-check", given=revisions(blobs))
     small = [(id, int(size)) for id, size in re.findall(r"(\w+) blob (\d+)", sizes) if int(size) <= _LARGEST_SEARCHED]
-    batch = git.output("cat-file", "--batch", given="".join(f"{id}\n" for id, _ in small).encode())
+    batch = git.output("cat-file", "--batch", given=revisions(id for id, _ in small))
     found, start = set(), 0
     for id, size in small:
         start = batch.index(b"\n", start) + 1

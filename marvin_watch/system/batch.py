@@ -46,7 +46,7 @@ def cmd_arguments(file: Path, text: str, args: Sequence[str]) -> str:
     """For any other file. An error does not show `args`, which may hold a secret."""
     line = " ".join([f'"{file}"', *map(_quoted, args)])
     # Quotes hide none of these. The last two matter only to a file that reads its line twice.
-    unsafe = "\r\n%" + "!^" * bool(re.search(r"(?i)delayedexpansion|\bcall\b", text))
+    unsafe = "\r\n%!^" if re.search(r"(?i)delayedexpansion|\bcall\b", text) else "\r\n%"
     remedy = "Name the program that it starts in its place, or give the text in a file."
     if sign := next((each for each in unsafe if each in line), None):
         what = "a line break" if sign.isspace() else f"the sign {sign}"

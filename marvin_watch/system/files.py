@@ -20,9 +20,6 @@ _LONGEST_WRITE = 1  # Seconds. A lock that is busy for longer is looked into.
 _LONGEST_READ, _LONGEST_RENAME = 5, 0.1  # Seconds for which Windows may refuse a file that another process uses.
 
 
-# Careful reading, durable writing and locking.
-
-
 class LockBusy(MarvinError):
     pass
 
@@ -191,11 +188,12 @@ def line_end_of(content: bytes) -> bytes:
 def rewrite(file: Path, content: bytes) -> None:
     """It keeps its mode, and a link into someone's dotfiles stays a link."""
     target = file.resolve()
-    if not target.exists():
-        return write_atomic(target, content)
-    mode = stat.S_IMODE(target.stat().st_mode)
-    write_atomic(target, content, mode)
-    return target.chmod(mode)  # Whatever the umask.
+    if target.exists():
+        mode = stat.S_IMODE(target.stat().st_mode)
+        write_atomic(target, content, mode)
+        target.chmod(mode)  # Whatever the umask.
+    else:
+        write_atomic(target, content)
 
 
 @contextmanager

@@ -116,6 +116,11 @@ class Git(NamedTuple):
             raise GitFailed(f"git could not be run ({describe(error)})") from None
 
 
+def revisions(wanted: Iterable[str], but_not: Iterable[str] = ()) -> bytes:
+    """As git takes a list of objects on its standard input."""
+    return "".join([*(f"{id}\n" for id in wanted), *(f"^{id}\n" for id in but_not)]).encode()
+
+
 def open_operation(git: Git, git_folder: Path) -> str | None:
     """A merge or the like that is not finished."""
     if found := next((name for file, name in _OPERATIONS.items() if (git_folder / file).exists()), None):

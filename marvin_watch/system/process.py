@@ -97,7 +97,7 @@ def process_space() -> str:
 
 def is_our_space(space: str) -> bool:
     """A machine is known by its name after a restart, and by its boot after a network has given it another name."""
-    host, namespace, boot, *_ = f"{space}  ".split(" ")
+    host, namespace, boot, *_ = [*space.split(" "), "", ""]  # An earlier release noted fewer parts.
     our_host, our_namespace, our_boot, *_ = process_space().split(" ")
     same_machine = host == our_host or (boot != "" and boot == our_boot)
     return space != "" and same_machine and namespace == our_namespace

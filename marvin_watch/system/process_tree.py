@@ -158,10 +158,8 @@ def agents_in(folder: Path, programs: Collection[str], since: float) -> list[tup
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            names = {
-                program_name(process),
-                *(Path(word).stem for word in process.cmdline()[1:2] if os.path.isabs(word)),
-            }
+            script = [Path(word).stem for word in process.cmdline()[1:2] if os.path.isabs(word)]
+            names = (program_name(process), *script)
             name = next((name for name in programs if name in names), None)
             is_there = name and process.create_time() > since and Path(process.cwd()).is_relative_to(folder)
             if name and is_there and (info := look_up(process.pid)):

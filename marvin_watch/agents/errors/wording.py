@@ -177,9 +177,6 @@ _LIMIT_WORD = r"(?: [\w.-]{1,30}){0,2} (?:limit|quota|cap|allowance)"
 _MODEL = rf"\b({_FAMILY}|[a-z]+-\d+[.-][\w.-]{{0,30}}\w)"  # Or a name and a version, such as "name-2.5-pro".
 
 
-# Text that was meant for a terminal, without its dressing.
-
-
 def strip_ansi(text: str) -> str:
     """The text without colours, links or box borders."""
     return _BORDER.sub(" ", _ESCAPE.sub("", text))
