@@ -82,7 +82,7 @@ class _Hooks(HookDialect):
     allows_at = HookEvent.ASK
     headless_words = ("exec", "e", "review")
     question_tool = "request_user_input"
-    edit_tools = ("apply_patch",)
+    edit_tools = ("apply_patch", "file_change")  # The second is what its output calls the first.
 
     def timeout(self, event: str) -> int:
         return 3 if event in ("SessionEnd", "Interrupt") else super().timeout(event)  # The most that it allows.

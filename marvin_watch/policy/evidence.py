@@ -23,7 +23,7 @@ class Outcome:
     last_reply: str = ""
     denied: tuple[str, ...] = ()  # Tool calls that it was not allowed.
     error: str = ""
-    changed: bool = False  # It made a commit, or left the working tree other than it found it.
+    changed: bool = False  # It made a commit or changed the working tree; with no snapshot, it edited a file.
     printed: int | None = None  # When its output last grew, perhaps long before a watcher read it.
     overran: bool = False  # It was stopped at its `max_runtime`.
     left_uncommitted: bool = False  # Some of its own changes.
@@ -70,7 +70,7 @@ class Peer:
     incidents: tuple[str, ...] = ()
     sending: tuple[str, ...] = ()
     alerted: tuple[str, ...] = ()
-    launched: str = ""  # The term of its last successor.
+    launched: str = ""  # The term that it last took for a successor.
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import signal
 from collections import deque
 
 from marvin_watch import agents
+from marvin_watch.agents.dialect import dialect_of
 from marvin_watch.agents.errors.diagnosis import diagnose
 from marvin_watch.agents.events import Event, Kind
 from marvin_watch.agents.feed import Feed
@@ -42,6 +43,8 @@ class RunOutput:
         self.open_calls: dict[str, str] = {}  # What was called, by id.
         self._recorded_calls: dict[str, str] = {}  # The same, as the transcript has them.
         self.denied: list[str] = []
+        self.edited = False  # A call of one of its CLI's editing tools has succeeded.
+        self._edit_tools = dialect_of(launched.cli).edit_tools
         self._in_reply = False
         self._key_lines = KeyLines()
 
@@ -96,7 +99,8 @@ class RunOutput:
             case Kind.TOOL_CALL:
                 self.open_calls = dict([*self.open_calls.items(), (event.id, _call(event))][-_OPEN_CALLS_KEPT:])
             case Kind.TOOL_RESULT:
-                self.open_calls.pop(event.id, None)
+                tool = self.open_calls.pop(event.id, event.text).partition(" ")[0]
+                self.edited |= tool in self._edit_tools and not event.has_failed
             case Kind.DENIAL:
                 self._deny(self.open_calls.pop(event.id, "") or _call(event))
         if event.kind is Kind.ERROR:
@@ -151,6 +155,7 @@ def outcome_of(folder: RunFolder, how: Exit, output: RunOutput, now: int) -> Out
         last_reply=output.last_reply or ("" if failed else output.last_lines),
         denied=tuple(output.denied),
         error=output.last_error or (output.last_lines if failed else ""),
+        changed=output.edited,
         printed=output.printed_at or None,
         overran=how.overran,
     )

@@ -214,8 +214,9 @@ class Runs:
         return replace(process, usage=output.meter.usage(), changed_at=0 if ending else self._changed_at(run, now))
 
     def _with_progress(self, run: str, ending: Outcome) -> Outcome:
+        """The snapshots know better than the run's output, which stands only where there are none."""
         work = self._tree_work(run)
-        changed = bool(work.get("commit_count") or work.get("file_count"))
+        changed = bool(work["commit_count"] or work["file_count"]) if "file_count" in work else ending.changed
         return replace(ending, changed=changed, left_uncommitted=self._left_uncommitted(run))
 
     def _left_uncommitted(self, run: str) -> bool:

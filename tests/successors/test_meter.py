@@ -42,6 +42,35 @@ def reply(id, tokens):
     return {"type": "assistant", "message": {"id": id, "usage": {"input_tokens": tokens}}}
 
 
+def has_edited(tmp_path, cli, *lines, name):
+    (output := RunOutput(run_of(tmp_path, cli, *lines, name=name))).catch_up()
+    return output.edited
+
+
+@pytest.mark.parametrize(
+    ("sample", "edit"),
+    [
+        ("codex/stream-work.jsonl", '"file_change"'),
+        ("gemini/stream-denials.jsonl", "write_file__write_file_1798268800535_0"),
+        ("opencode/stream-denial-ends-run.jsonl", '"tool":"write","callID"'),
+    ],
+)
+def test_an_edit_shows_in_the_output_and_no_other_call_passes_for_one(sample, edit, tmp_path):
+    cli, lines = sample.partition("/")[0], (SAMPLES / sample).read_text().splitlines()
+    assert has_edited(tmp_path, cli, *lines, name="1-run")
+    assert not has_edited(tmp_path, cli, *(line for line in lines if edit not in line), name="2-run")
+
+
+@pytest.mark.parametrize("failed", [False, True])
+def test_an_edit_counts_only_if_it_succeeded(failed, tmp_path):
+    call = {"type": "tool_use", "id": "1", "name": "Edit", "input": {"file_path": "app.py"}}
+    outcome = {"type": "tool_result", "tool_use_id": "1", "is_error": failed}
+    lines = [
+        {"type": role, "message": {"content": [block]}} for role, block in (("assistant", call), ("user", outcome))
+    ]
+    assert has_edited(tmp_path, "claude", *lines, name="1-run") is not failed
+
+
 @pytest.mark.parametrize("known", [True, False])
 @pytest.mark.parametrize(
     ("sample", "spent"),

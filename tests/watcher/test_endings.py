@@ -1,12 +1,15 @@
 """The table of endings, with real processes in a real repository."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago
 
+AN_EDIT = Path(__file__).parents[1] / "data/agent-samples/continuity/codex/stream-work.jsonl"
 COMMIT = "git add {0} && git -c user.name=x -c user.email=x@example.org commit -qm {0}"
 
 
@@ -60,6 +63,17 @@ def test_words_alone_end_the_chain_and_prose_about_a_limit_is_no_death(site, wat
     assert (status["state"], status["cause"], status["successors"][0]["resting_until"]) == ("released", None, None)
     assert len(watcher.events("launch")) == 1
     assert "Review the work." in site.record("marvin/brief.alpha.json")["next"], "confirming erased the plan"
+
+
+@pytest.mark.parametrize("snapshot", [True, False])
+def test_an_edit_in_the_output_is_progress_only_where_no_snapshot_knows_better(site, watch, tmp_path, snapshot):
+    if not snapshot:
+        shutil.rmtree(site.root / ".git")
+    died_long_ago(site)
+    (codex := tmp_path / "codex").write_text(f"#!/bin/sh\ncat > /dev/null; marvin-watch beat; cat '{AN_EDIT}'\n")
+    codex.chmod(0o700)
+    site.configure([{"name": "editor", "command": [str(codex)]}], watch=AT_ONCE, launch={"max_per_hour": 1})
+    assert watch(site).wait("ended")["progress"] is not snapshot
 
 
 def test_max_runtime_is_a_cap_and_the_work_goes_on(site, watch):
