@@ -90,6 +90,14 @@ class Outbox:
                 ]
             self._keep([item for item in items if now - item.notification.at < GIVE_UP_AFTER])
 
+    def restore(self, earlier: Contents) -> None:
+        """Put what an earlier watcher left before what is here."""
+        with self._lock:
+            items, delivered = self.contents.items, self.contents.delivered
+            known = {*delivered, *(item.notification.key for item in items)}
+            left = (item for item in earlier.items if item.notification.key not in known)
+            self.contents = Contents((*left, *items), (*earlier.delivered, *delivered))
+
     def pending(self, destination: Destination) -> list[Notification]:
         return [item.notification for item in self.contents.items if destination in self._awaiting(item)]
 

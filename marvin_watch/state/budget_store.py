@@ -50,20 +50,21 @@ class BudgetStore:
     """One place's way to the budget. What it cannot save it keeps, and adds to what it reads until it can."""
 
     def __init__(self, where: Home, settings: Settings) -> None:
-        self._home, self.place = where, Place(where.state.name, where.worktree)
+        self._home, self._settings, self.place = where, settings, Place(where.state.name, where.worktree)
         self._cannot_read: str | None = None
         self._cannot_save: str | None = None
         self._document = _Document()
-        self._unsaved = self._former = _former_budget(where, self.place, settings)
+        self._unsaved: Budget | None = None
+        self.needs_database = False  # What an earlier release kept in `watcher.db` is nowhere else yet.
+        self.take_over_former()
 
     @property
     def fault(self) -> str | None:
         return self._cannot_read or self._cannot_save
 
-    @property
-    def needs_database(self) -> bool:
-        """What an earlier release kept in `watcher.db` is nowhere else yet."""
-        return self._former is not None
+    def take_over_former(self) -> None:
+        if former := _former_budget(self._home, self.place, self._settings):
+            self._unsaved, self.needs_database = former.with_news(self._unsaved or Budget(), self.place), True
 
     def added_to(self, evidence: Evidence) -> Evidence:
         return replace(evidence, budget=self.read(), place=self.place)
@@ -102,14 +103,10 @@ class BudgetStore:
             document = replace(self._document, budget=budget.pruned(now), saved_at=now)
             try:
                 home.save(self._home.budget, _DOCUMENT.dump_python(document, mode="json"))
-                self._unsaved = self._former = None
+                self._unsaved, self.needs_database = None, False
             except OSError as error:
                 self._cannot_save = describe(error)
         return not self.fault
-
-    def save_or_keep(self, budget: Budget, now: int) -> None:
-        if not self.save(budget, now):
-            self.keep(budget)
 
     def keep(self, budget: Budget) -> None:
         self._unsaved = budget
@@ -125,7 +122,8 @@ class BudgetStore:
         with self.locked() as budget:
             if abs(now - uptime - self._document.booted) > SECOND:
                 self._document = replace(self._document, booted=now - uptime)
-                self.save_or_keep(budget.shifted(step), now)
+                if not self.save(budget.shifted(step), now):
+                    self.keep(budget.shifted(step))
 
     def saved_at(self) -> int:
         self.read()

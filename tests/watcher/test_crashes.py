@@ -1,8 +1,10 @@
 import json
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
@@ -95,6 +97,21 @@ def test_with_a_damaged_state_it_says_so_and_alerts_but_does_not_launch(site, ph
 
     database.unlink()
     watcher.wait("confirmed")
+
+
+def test_a_state_that_is_locked_at_the_start_is_taken_up_later_with_its_run(site, watch):
+    died_long_ago(site)
+    site.configure([successor("works")], watch=AT_ONCE)
+    first = watch(site)
+    first.wait("confirmed")
+    first.stop()
+    with closing(sqlite3.connect(Home(site.home).database)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        second = watch(site)
+        assert "locked" in second.wait("alert", kind="fault")["body"]
+    (site.root / "exit-with").write_text("9")
+    assert second.wait("ended", cause="crashed")["exit_code"] == 9
+    wait_for(lambda: any(event["event"] == "ended" for event in site.json("history")["events"]))
 
 
 def test_deleting_the_state_resets_no_budget_and_starts_no_twin(site, watch):

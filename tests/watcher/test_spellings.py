@@ -83,12 +83,35 @@ def test_every_released_key_is_read_and_written(form, stored, loaded):
     assert includes(json.loads(form.dump_json(loaded, by_alias=True)), kept)
 
 
-def test_the_budget_takes_over_all_that_the_releases_kept_of_it(site):
+def test_a_state_that_is_read_late_keeps_the_alerts_and_incidents_of_both_times(site):
+    home = site.project.home
+    database.save(home.database, database.Saved(0, LOADED_LEDGER, LOADED_OUTBOX), [])
+    whole = home.database.read_bytes()
+    home.database.write_bytes(b"damaged")
+    state = SavedState(home, [], BudgetStore(home, Settings()), 40)
+    state.policy_state = PolicyState(incidents={"blind": Incident("b", 41)}, told=("b",))
+    state.outbox.contents = Contents((new := Item(Notification("blind", "b", 41, "t", "b")),))
+    state.save(42)
+    assert state.fault and home.database.read_bytes() == b"damaged"
+
+    home.database.write_bytes(whole)
+    state.save(43)
+    _, saved, outbox = database.load(home.database)
+    assert (state.fault, saved.run, saved.told) == (None, LOADED_LEDGER.run, ("t", "b"))
+    assert set(saved.incidents) == {"gone", "blind"}
+    assert outbox.items == (*LOADED_OUTBOX.items, new)
+
+
+@pytest.mark.parametrize("read_late", [False, True])
+def test_the_budget_takes_over_all_that_the_releases_kept_of_it(site, read_late):
     home = site.project.home
     database.save(home.database, database.Saved(0, PolicyState(), Contents()), [])
     with closing(sqlite3.connect(home.database)) as connection, connection:
         ledger = json.loads(STORED_LEDGER) | json.loads(STORED_BUDGET)
         connection.execute("UPDATE state SET ledger = ?", (json.dumps(ledger),))
+    stored = home.database.read_bytes()
+    if read_late:
+        home.database.write_bytes(b"damaged")
     budgets = BudgetStore(home, Settings())
     here = budgets.place
     whole = Budget(
@@ -105,9 +128,11 @@ def test_the_budget_takes_over_all_that_the_releases_kept_of_it(site):
         ),
         (here.project,),
     )
-    assert budgets.read() == whole
+    assert budgets.read() == (Budget() if read_late else whole)
 
-    SavedState(home, [], budgets, 40).save(40, always=True)
+    state = SavedState(home, [], budgets, 40)
+    home.database.write_bytes(stored)
+    state.save(40, always=True)
     assert "launches" not in database.stored_policy_state(home.database)
     assert BudgetStore(home, Settings()).read() == whole
 
@@ -117,7 +142,7 @@ def test_every_stored_field_has_its_key_listed():
     assert stored - {each.__name__ for each in (*KEYS, Audience, Cause, Kind, Priority, State, Stop)} == set()
     for each, keys in KEYS.items():
         assert is_dataclass(each)
-        assert len(fields(each)) == len(keys.split()), f"list the new field of {each.__name__} in state/spellings.py"
+        assert len(fields(each)) == len(keys.split()), f"list the new field of {each.__name__} in state/database.py"
 
 
 @pytest.mark.parametrize(
