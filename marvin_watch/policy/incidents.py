@@ -68,9 +68,11 @@ def _was_called_off(plan: Plan) -> bool:
 
 
 def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    incident = plan.policy_state.incidents.get(Kind.GONE)
-    if incident and not incident.recovered and plan.evidence.situation.predecessor:
-        return  # Whether its word began a new silence shows when it goes quiet.
+    incident, predecessor = plan.policy_state.incidents.get(Kind.GONE), plan.evidence.situation.predecessor
+    # A launch that the last holder's word called off is no death. Whether that one has died shows when it goes quiet.
+    if predecessor and (not holder.heard_by or (incident and not incident.recovered)):
+        plan.wake(predecessor.quiet_at)
+        return
     if incident and incident.silence != holder.silence and _spoke_during(incident, holder):
         # It came back and died again, unseen. An all-clear would be false by now.
         if _is_flapping(plan, Kind.GONE):
@@ -86,17 +88,18 @@ def _follow_death(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
 
 def _key_for(plan: Plan, holder: Holder) -> str:
     peers = [peer for peer in plan.peers if peer.trusted]
+
+    def is_used(key: str) -> bool:
+        return key in plan.policy_state.told or any(f"{key}:all-clear" in peer.alerted for peer in peers)
+
     # A peer's successor that failed belongs to the incident that the peer has open.
-    shared = (
-        key.partition("#")[0]
-        for peer in peers
-        if peer.launched == holder.lease.term and not holder.heard_by
-        for key in peer.incidents
-        if key.startswith("gone:")
-    )
-    key = next(shared, f"gone:{holder.silence}")
+    launchers = [peer for peer in peers if peer.launched == holder.lease.term and not holder.heard_by]
+    theirs = (key.partition("#")[0] for peer in launchers for key in peer.incidents if key.startswith("gone:"))
+    # The name of its silence depends on which came first here, the launch or the word that called it off.
+    own = holder.silence if holder.heard_by else f"{holder.lease.term}:{holder.lease.holding.touched_at}"
+    key = next((key for key in theirs if not is_used(key)), f"gone:{own}")
     # One silence can be an incident twice, and the second must not pass for sent or acknowledged.
-    while key in plan.policy_state.told or any(f"{key}:all-clear" in peer.alerted for peer in peers):
+    while is_used(key):
         key += "+"
     return key
 

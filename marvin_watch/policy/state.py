@@ -221,6 +221,13 @@ class PolicyState:
         noted = (pair[1] for pair in (self.wanted, self.last_run) if pair)
         return max(self.since, self.doubted, *noted, *alerted)
 
+    @property
+    def last_taken(self) -> str:
+        """The latest term that was taken for a run, even one that was called off before it started."""
+        if self.night:
+            return self.night.term
+        return self.last_run[0] if self.last_run else ""  # The releases before 0.3.0 kept no night.
+
     def last_ran(self, term: str) -> bool:
         return self.last_run is not None and self.last_run[0] == term
 

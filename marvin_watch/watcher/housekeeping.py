@@ -57,7 +57,7 @@ class BeaconWriter:
             incidents=tuple(incident.ack_key for incident in policy_state.incidents.values()),
             sending=outbox.sending(),
             alerted=outbox.contents.delivered,
-            launched=policy_state.last_run[0] if policy_state.last_run else "",
+            launched=policy_state.last_taken,
         )
         if not before or before._replace(at=beacon.at) != beacon or not self.due_at - every <= now < self.due_at:
             self._last, self.due_at = (beacon, keyring), now + every
