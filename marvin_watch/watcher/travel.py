@@ -23,7 +23,7 @@ from marvin_watch.handoff.fit import as_data
 from marvin_watch.handoff.keeping import without_finished
 from marvin_watch.handoff.worktree import checkout_used
 from marvin_watch.memory.lease import Lease
-from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_record
+from marvin_watch.memory.own_records import FOLDER, is_diverted, read_records, write_if_changed
 from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import load_terms
@@ -154,8 +154,7 @@ class Sender:
             parcels=json.dumps([parcel._asdict() for parcel in parcels]),
             problem=problem,
         )
-        if not before or before._replace(at=record.at, signed_by=None, signature=None) != record:
-            write_record(record, project, survey.membership.keyring)
+        write_if_changed(record, before, project, survey.membership.keyring)
         _remove_own_files(project, but={_file(project, project.agent, parcel) for parcel in parcels}, suffix=".bundle")
         if problem:
             raise MarvinError(problem)
