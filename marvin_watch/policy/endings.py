@@ -61,6 +61,8 @@ def _why_stopped(run: Run, lease: Lease | None) -> Stop | None:
     released = lease is not None and lease.released
     if run.stopping in (Stop.SPENT, Stop.ALLOWANCE, Stop.LAPSED) and lease and released and not lease.death:
         return Stop.LET_GO  # It stepped down before we could stop it, and its own last word stands.
+    if run.stopping in (Stop.SILENT, Stop.STALLED) and lease and (lease.ended(How.DONE) or lease.ended(How.GAVE_UP)):
+        return Stop.LET_GO  # It was only slow, and another run would do finished work again.
     if run.stopping:
         return run.stopping
     if run.let_go or released:
