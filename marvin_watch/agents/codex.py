@@ -43,6 +43,7 @@ from marvin_watch.agents.records import (
     amount_at,
     count_at,
     field,
+    first_text,
     list_at,
     record_in,
     strings_at,
@@ -290,7 +291,7 @@ class _Codex(AgentCli):
                 parts = [output] if isinstance(output, str) else [text_at(part, "text") for part in list_at(output)]
                 yield Event(Kind.DENIAL if any(map(_is_refusal, parts)) else Kind.TOOL_RESULT, "a tool call", call)
             case {"payload": {"call_id": str(call), "name": str(tool), **given}}:
-                yield Event(Kind.TOOL_CALL, _called(tool, text_at(given, "input") or text_at(given, "arguments")), call)
+                yield Event(Kind.TOOL_CALL, _called(tool, first_text(given, "input", "arguments")), call)
 
     def own_lines(self, lines: Sequence[str]) -> Sequence[str]:
         """In text mode it prints prose and tool output under headings, and its own errors after "ERROR"."""
@@ -317,8 +318,6 @@ def _config(folder: Path) -> Record:
 
 def _bring(rollout: Path, sessions: Path) -> None:
     """Copy a session from another account, with those it was forked from: a fork only points to its parent."""
-    import shutil
-
     theirs, seen = rollout.parents[3], set()
     file: Path | None = rollout
     while file and file not in seen and theirs.resolve() != sessions.resolve():

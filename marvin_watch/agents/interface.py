@@ -252,10 +252,9 @@ def format_version(version: Version) -> str:
     return ".".join(map(str, version))
 
 
-# Any other command. It may be a script around one of the CLIs, so its output is read as any of theirs.
-
-
 class _Other(AgentCli):
+    """Any other command. It may be a script around one of the CLIs, so its output is read as any of theirs."""
+
     def output_events(self, record: Record) -> Iterable[Event]:
         return next(filter(None, (list(cli.output_events(record)) for cli in built_in())), ())
 

@@ -29,11 +29,16 @@ def hide_from_hatchling(root: Path) -> None:
     So we make that one, and have git ignore it. Where we cannot, as in a sandbox, the next caller tries again.
     """
     with suppress(OSError, ValueError):
-        if _hatchling_packs(root) and not _hgignore_for(root) and (exclude := exclude_file(root)):
+        if needs_hgignore(root) and (exclude := exclude_file(root)):
             excluded = read_regular(exclude, _MOST_BYTES) if os.path.lexists(exclude) else b""
             if b".hgignore" not in excluded.splitlines():
                 write_atomic(exclude, excluded + b"\n# Made by marvin-watch.\n.hgignore\n")
             write_atomic(root / ".hgignore", _HGIGNORE)
+
+
+def needs_hgignore(root: Path) -> bool:
+    """And can have ours, which must neither show in git nor stand in front of one of the user's."""
+    return _hatchling_packs(root) and not _hgignore_for(root) and exclude_file(root) is not None
 
 
 def exposures(root: Path) -> Iterator[tuple[str, str]]:

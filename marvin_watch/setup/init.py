@@ -15,6 +15,7 @@ from marvin_watch.project.config_text import example, with_secrets_apart
 from marvin_watch.project.home import Home, user_config_file, user_state_for
 from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.locate import PROJECT_VARIABLE, find_main_root, starting_folder
+from marvin_watch.project.packing import needs_hgignore
 from marvin_watch.project.presence import is_wanted
 from marvin_watch.project.repository import main_checkout, top_of
 from marvin_watch.project.settings import Settings, load_settings, settings_from
@@ -56,6 +57,8 @@ class Plan:
         if self._foundation.is_incomplete:
             yield f"Set up {home.folder}, with a config. Git ignores it"
             yield f"Keep a signing key for {self.project.agent}, and all else that is private, in {home.state}"
+        if needs_hgignore(home.root):
+            yield f"Add {home.root / '.hgignore'}, which keeps our folder out of hatchling's sdist. Git ignores it"
         if self._foundation.finds_a_config:
             yield f"Use {home.config}, which is there already. It can name commands to run, so read it first"
         yield from self._config_changes

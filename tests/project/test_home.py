@@ -10,6 +10,8 @@ import pytest
 
 from marvin_watch.hooks import fast
 from marvin_watch.project.home import TABLE, Home
+from marvin_watch.setup.init import Plan
+from marvin_watch.setup.wishes import Wishes
 from tests.support.repository import Repository
 from tests.support.site import MARVIN_WATCH, Site, wait_for
 from tests.support.watcher import AT_ONCE, successor
@@ -85,6 +87,13 @@ def test_nothing_private_reaches_an_sdist_or_a_stash(site, repository, secrets, 
     repository.git("stash", "--all")
     stashed = repository.git("show", "--text", "stash^3")
     assert "Go on" in stashed and not [text for text in secrets if text in stashed]
+
+
+def test_init_announces_the_file_that_it_adds_for_hatchling(site, repository):
+    plan = Plan(site.root, None, None, Wishes())
+    assert ".hgignore" in " ".join(plan.changes()) and not (site.root / ".hgignore").exists()
+    plan.carry_out()
+    assert (site.root / ".hgignore").exists() and ".hgignore" not in " ".join(plan.changes())
 
 
 def test_an_sdist_stays_clean_in_a_worktree_and_after_a_clean(site, repository, tmp_path):
