@@ -39,7 +39,9 @@ def bind(site, name, **fields):
 
 
 @pytest.mark.parametrize("name", CAPTURED)
-def test_every_captured_payload(name, site):
+def test_every_captured_payload(name, site, monkeypatch):
+    # Or the process above ours would count as the agent, and pytest's own `-p` would make it a headless one.
+    monkeypatch.setattr("marvin_watch.hooks.binding.is_attended", lambda hook_input: True)
     record = json.loads(sample(name))
     record["transcript_path"] = str(site.root / os.path.basename(record["transcript_path"]))
     payload = read_payload(sample(name).encode())
