@@ -353,6 +353,7 @@ class Marvin:
             self._revive_watcher()
         if drop is not None:
             queue.drop(self._as_the_human("queue")[0], drop)
+            self._revive_watcher()
         look = self._look()
         tasks = [task_as_json(task) for task in look.evidence.tasks.all]
         return Queue.model_validate({"tasks": tasks, "waits_for": look.queue_waits_for, "added": added})
@@ -462,14 +463,15 @@ class Marvin:
 
     def _as_the_human(self, command: str) -> tuple[Project, str]:
         from marvin_watch.memory.callers import sign_of_an_agent
+        from marvin_watch.setup.installation import retire_older_watcher
 
-        signing = self._signing()
+        project, agent = self._signing()
         if sign := sign_of_an_agent() or (self._token and "it is the agent in charge"):
             raise MarvinError(
                 f"`{command}` speaks as the human, and this is taken for an agent: {sign}.\n",
                 "A person runs it in a terminal of their own. An agent writes `marvin-watch brief --append --decided`.",
             )
-        return signing
+        return retire_older_watcher(project), agent
 
     def _writing(self) -> AbstractContextManager[Writer]:
         return writing(*self._signing(), self._token)

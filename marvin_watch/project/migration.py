@@ -133,7 +133,10 @@ def _convert(home: Home) -> None:
         )
     gather_terms(home)
     new = Home(home.folder, home.state)
-    shutil.rmtree(new.state, ignore_errors=True)  # What an earlier try copied may be out of date.
+    # What an earlier try copied may be out of date. The rest, such as the tasks, was written here from the start.
+    copied = [row.path_in(new) for row in TABLE if row.was]
+    for path in (new.owner_file, new.secrets, new.last_good_secrets, _journal(new.database), *copied):
+        _remove(path)
     new.make_state_folder()
     # Before the copying: a run that ends meanwhile is then fetched again.
     left = tuple(entry.name for entry in entries(home.runs) if is_run_id(entry.name) and _is_kept(new, entry.name))

@@ -72,6 +72,8 @@ def has_pulse(where: Home) -> bool:
 
 
 def flaw_of_watcher(where: Home) -> str | None:
+    if where.is_old and is_locked(where.watcher_lock):
+        return "it is of an earlier release, which sees neither your sessions nor the tasks"
     if not (watcher := running(where)):
         return None
     return watcher.flaw() or (None if has_pulse(where) else "it has stood still for minutes")

@@ -26,6 +26,7 @@ from marvin_watch.policy.verdict import State, Verdict
 from marvin_watch.project.cache import save_fleet
 from marvin_watch.project.in_force import config_to_report
 from marvin_watch.project.locate import Project
+from marvin_watch.project.presence import flaw_of_watcher
 from marvin_watch.project.settings import Settings
 from marvin_watch.state import database
 from marvin_watch.state.budget_store import BudgetStore, payers
@@ -104,6 +105,8 @@ class Status:
     @property
     def next_step(self) -> str:
         """What happens next, as an alert words it."""
+        if self.watcher_running and self.project.home.is_old:
+            return f"Restart the watcher: {flaw_of_watcher(self.project.home.main)}."
         if self.watcher_running or self.verdict.state in (State.VACANT, State.BLIND, State.CONTESTED):
             return what_next(self.plan())
         if any(peer.state == "heard" for peer in self.peers()):

@@ -5,15 +5,18 @@ import shlex
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import one_line
+from marvin_watch.memory.terms import is_supervised
 from marvin_watch.project.home import Home, save
-from marvin_watch.project.locate import Project
+from marvin_watch.project.locate import Project, open_project
 from marvin_watch.project.settings import Settings
 from marvin_watch.setup.service import left_behind, service_name, variables_for
 from marvin_watch.setup.service_forms import MANAGERS, NATIVE, Command, Manager
 from marvin_watch.system.files import write_atomic
+from marvin_watch.watcher.background import stop_watcher
 
 _SECONDS_TO_ANSWER = 120  # Longer than systemd waits for a service to be ready.
 _SECONDS_TO_UNLOAD = 60  # launchd kills after 20 at most.
@@ -24,6 +27,19 @@ def want_watcher(home: Home) -> None:
     home.create()
     if home.owner:
         save(home.wanted_watcher, {"env": variables_for(home, os.environ)})
+
+
+def retire_older_watcher(project: Project) -> Project:
+    """One of an earlier release sees neither our sessions nor the tasks, so it is ended, and one of ours is asked for.
+
+    Returns the project, whose files have then moved. A service comes back by itself, as this release.
+    """
+    if project.home.is_old and not is_supervised():
+        with suppress(MarvinError):  # It is out of reach, and `status` says that it has to be restarted.
+            if stop_watcher(project):
+                project = open_project(project.root)
+                want_watcher(project.home.main)
+    return project
 
 
 def is_installed(home: Home) -> bool:

@@ -17,7 +17,6 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.text import one_line
 from marvin_watch.hooks.gate import RUN_VARIABLE
 from marvin_watch.hooks.lease_view import read_lease_view
-from marvin_watch.hooks.respond import project_of
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, is_supervised, load_terms
 from marvin_watch.project import presence
 from marvin_watch.project.home import Home, load
@@ -66,11 +65,9 @@ def start_watcher(project: Project) -> Watching:
     )
 
 
-def revive_watcher(payload: Payload, folder: str | None) -> None:
+def revive_watcher(payload: Payload, project: Project) -> None:
     """For a hook, which cannot wait. A watcher that does not come up is tried again a minute later."""
     with suppress(MarvinError, OSError):
-        if not (project := project_of(payload, folder)):
-            return
         home = project.home.main
         if not presence.needs_watcher(home) or _would_race(payload, project):
             return

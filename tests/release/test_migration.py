@@ -25,7 +25,7 @@ from tests.hooks.sessions import Session, lease
 from tests.support import release
 from tests.support.repository import Repository
 from tests.support.site import Site, wait_for
-from tests.support.watcher import AT_ONCE, is_running, starts, successor
+from tests.support.watcher import AT_ONCE, end_runs, is_running, starts, successor
 
 URL = "json://127.0.0.1:8099/phone"
 OPEN = {row.name.partition("/")[0] for row in TABLE if row.open}
@@ -144,12 +144,14 @@ def test_it_waits_for_the_older_watcher_and_takes_over_its_successor_and_its_ale
     older.wait("confirmed")  # The successor's own `brief` is today's too.
     wait_for(lambda: site.json("status")["undelivered_alerts"])
     assert "already running" in site.run("watch", code=1).stderr
+    site.run("queue", "Write the docs")
     assert Home(site.home).is_old and (site.home / "keys/alpha.key").exists()
 
     older.stop()
     phone.status = 200
     watcher = watch(site)
     phone.wait("is gone")
+    assert "Write the docs" in site.run("queue").stdout
     (start,) = starts(site)
     assert is_running(start["pid"]) and not (site.home / "keys").exists()
     site.run("beat", MARVIN_WATCH_TERM=start["env"]["MARVIN_WATCH_TERM"])
@@ -163,6 +165,30 @@ def test_it_waits_for_the_older_watcher_and_takes_over_its_successor_and_its_ale
     assert_nothing_private_is_left(site, phone.url)
     repository.write(".gitignore", "*\n!*/\n!.gitignore\n")
     repository.git("add", "-A")
+
+
+@pytest.mark.parametrize("way", ["hook", "run", "queue"])
+def test_the_older_watcher_in_the_background_is_replaced_once_there_is_work(way, tmp_path):
+    program = release.unpack(tmp_path / "release", release.COMMITS["0.2.0"]) or pytest.skip("It is not in this clone.")
+    site = Site(tmp_path / "shop", init=False)
+    subprocess.run([program, "init", "--agent", "alpha"], cwd=site.root, env=site.env, check=True)
+    site.configure([successor("finishes")], watch=AT_ONCE)
+    subprocess.run([program, "run", "--watch", "--", "true"], cwd=site.root, env=site.env, check=True)
+    try:
+        assert site.json("status")["next_step"].startswith("Restart the watcher")
+        if way == "hook":
+            agent = Session(site, "claude", {})
+            agent.hook("UserPromptSubmit", prompt="Ship the export")
+            agent.kill()
+        elif way == "run":
+            site.run("run", "--", "sh", "-c", "marvin-watch brief --next 'Ship the export'; exit 7", code=7)
+        else:
+            site.run("queue", "Ship the export")
+        assert "Ship the export" in wait_for(lambda: starts(site))[0]["handoff"]
+        assert not Home(site.home).is_old
+    finally:
+        site.run("watch", "--stop")
+        end_runs(site)
 
 
 def test_files_of_the_old_layout_count_for_nothing_afterwards(site):

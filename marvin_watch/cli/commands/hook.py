@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from marvin_watch.agents.dialect import Payload, read_payload
@@ -10,7 +11,7 @@ from marvin_watch.base.errors import MarvinError
 from marvin_watch.hooks.fast import call_name, record_of
 from marvin_watch.hooks.gate import MAX_PAYLOAD_BYTES
 from marvin_watch.hooks.issuing import issue_pass
-from marvin_watch.hooks.respond import respond
+from marvin_watch.hooks.respond import project_of, respond
 from marvin_watch.project.locate import Project
 from marvin_watch.watcher.background import revive_watcher
 
@@ -48,4 +49,10 @@ def run_hook(args: "Namespace") -> None:
         print(json.dumps(answer), flush=True)
     if args.payload:  # Else the next call would not look for a pass either.
         issue_pass(payload, content, args.cli)
-    revive_watcher(payload, args.folder)
+    with suppress(MarvinError, OSError):
+        if project := project_of(payload, args.folder):
+            if project.home.is_old:
+                from marvin_watch.setup.installation import retire_older_watcher  # Slow to import.
+
+                project = retire_older_watcher(project)
+            revive_watcher(payload, project)

@@ -10,7 +10,7 @@ from marvin_watch.cli import options
 from marvin_watch.cli.launch_warning import advise_on, end_stop, warn_of_launch
 from marvin_watch.cli.output import warn
 from marvin_watch.project.locate import Project, find_project
-from marvin_watch.project.presence import needs_watcher
+from marvin_watch.project.presence import flaw_of_watcher, needs_watcher
 from marvin_watch.state.lock import is_watched
 from marvin_watch.successors.terminal import (
     Opening,
@@ -37,6 +37,12 @@ def run_run(args: Namespace) -> int:
     if not command:
         raise UsageError("Name the agent to run, for example: marvin-watch run -- claude")
     project = find_project(args.folder)
+    if project.home.is_old:
+        from marvin_watch.setup.installation import retire_older_watcher  # Slow to import.
+
+        project = retire_older_watcher(project)
+        if flaw := flaw_of_watcher(project.home.main):
+            warn(f"Restart the watcher: {flaw}.")
     advise_on(command)
     agent = args.agent or project.agent
     opening = _Return(project, agent, watch=args.watch)
