@@ -187,16 +187,12 @@ def _grant(document: Any, wishes: Wishes) -> Iterator[str]:
             yield from _give_rights(table, wishes)
         else:
             rights = wishes.answers.get(name, wishes)
-            if not rights.access and not wishes.has_fleet:
-                raise UsageError(
-                    f"Say what {name} may do. Nothing was changed.\n",
-                    f"With `--access work` it may {MAY[Access.WORK]}, as it must to finish your agent's work. "
-                    "`--access orchestrate` is enough only where other agents do the editing.",
-                )
             table = {"preset": name, "access": rights.access or Access.ORCHESTRATE.value}
             keys = list(_give_rights(table, rights))
             _append(document, "successor", table)
             yield f"Start {name} as a successor when the agent is gone. It may {MAY[Access(table['access'])]}"
+            if not rights.access and not wishes.has_fleet:
+                yield f"Leave {name} unable to finish your agent's work, until you run this again with `--access work`"
             yield from keys
     if not wishes.successors and (wishes.access or wishes.pass_env):
         if not (presets := [table for table in document.get("successor", ()) if "preset" in table]):

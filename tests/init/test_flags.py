@@ -46,12 +46,11 @@ def test_it_says_what_keeps_a_successor_from_working(bare):
     assert "gemini is not on the PATH" in said and "init --access work" in said
 
 
-def test_only_in_a_fleet_a_new_successor_needs_no_access_level(bare):
-    assert "--access work" in bare.run("init", "--user", "--successor", "codex", code=2).stderr
-    bare.run("init")
+def test_a_successor_gets_no_rights_that_nobody_asked_for_and_init_says_what_it_lacks(bare):
+    assert "--access work" in bare.run("init", "--successor", "claude").stdout
     (bare.channel / "tasks/t-1").mkdir(parents=True)
-    bare.run("init", "--successor", "codex")
-    assert [each.access for each in load_settings(Home(bare.home)).successor] == ["orchestrate"]
+    assert "--access work" not in bare.run("init", "--successor", "codex").stdout
+    assert [each.access for each in load_settings(Home(bare.home)).successor] == ["orchestrate"] * 2
 
 
 def test_a_cli_that_would_not_be_watched_is_named(bare, tmp_path):
@@ -76,7 +75,6 @@ def test_the_service_is_written_even_where_no_manager_answers(bare, tmp_path):
         ({"notify": ["hush"]}, {}, "Apprise does not accept"),
         ({"notify": ["json://127.0.0.1/hush\x1b"]}, {}, "control character"),
         ({"successors": ["cladue"]}, {}, "Choose from: claude"),
-        ({"successors": ["codex"]}, {}, "With `--access work` it may edit"),
         ({"successors": "codex"}, {}, "give a list"),
         ({"access": "work"}, {}, "Name one with --successor"),
         ({"successors": ["codex"], "access": "root"}, {}, "one of orchestrate"),

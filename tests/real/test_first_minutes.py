@@ -165,7 +165,7 @@ def test_a_rehearsal_tells_who_can_work_and_who_is_signed_out(site, agent):
     for name, it in clis.items():
         site.env |= it.env | {"TMPDIR": site.short}
         it.model.script = list(map(Run, work[:1] if name == "opencode" else work))
-    site.run("init", "--successor", "opencode", "--access", "orchestrate")
+    site.run("init", "--successor", "opencode")
     site.run("init", "--successor", "claude", "--successor", "codex", "--successor", "gemini", "--access", "work")
     site.run("take")
     before = snapshot(site.home / "channel"), snapshot(site.root / ".git")

@@ -82,8 +82,8 @@ def init_arguments(parser: ArgumentParser) -> None:
         metavar="LEVEL",
         type=str.lower,
         choices=[level.value for level in Access],
-        help="what those successors, or else all, may do: orchestrate (read and give orders), "
-        "work (also edit, test and commit) or full; a new successor needs it, except in a fleet",
+        help="what those successors, or else all, may do: orchestrate (read and give orders; "
+        "the default if no question is asked), work (also edit, test and commit) or full",
     )
     add("--pass-env", metavar="NAME", action="append", default=[], help="let them use the API key in this variable")
     meaning = "the command that must pass before work counts as finished; '' proposes none"
