@@ -8,7 +8,7 @@ from marvin_watch.base.times import SECOND, format_duration, format_time
 from marvin_watch.base.usage import format_amount
 
 if TYPE_CHECKING:
-    from marvin_watch.results import HandedOver, Queue, Report, RunReport
+    from marvin_watch.results import HandedOver, Queue, Report, RunReport, Warning
     from marvin_watch.steering.stop import Stopped
     from marvin_watch.steering.undo import Undo
 
@@ -143,6 +143,13 @@ def queue_changed(queue: "Queue", dropped: int | None = None) -> str:
 
 def handed_over(done: "HandedOver") -> str:
     return f"Task {done.task.id} is handed over: {one_line(done.task.text, 200)}\n{done.message}"
+
+
+def warning(warning: "Warning") -> str:
+    if not warning.undone:
+        return warning.text
+    but = ", but a push stays" if warning.kind == "pushed" else ""
+    return f"{warning.text} You have undone that run{but}."
 
 
 def undone(undo: "Undo") -> str:

@@ -120,6 +120,7 @@ class Warning(_Result, frozen=True):
     kind: str
     text: str
     run: str
+    undone: bool
 
 
 class RunReport(_Result, frozen=True):

@@ -42,7 +42,7 @@ def report(status: Status, past: Timeline) -> Json:
     needs = [{"kind": kind, "text": _words(text)} for kind, text in _needs(status)]
     undone = _is_undone(status)
     mood, outcome = _outcome(status, summary is not None, undone, {need["kind"] for need in needs})
-    warnings = warnings_of(runs)
+    warnings = _warnings(status, runs)
     if mood in ("well", "quiet") and not all(map(is_mild, warnings)) and not undone:
         mood = "attention"
     return {
@@ -147,6 +147,13 @@ def _is_undone(status: Status) -> bool:
     with suppress(MarvinError):
         return _snapshots(status).last_undo() != 0  # It may have been taken back.
     return True
+
+
+def _warnings(status: Status, runs: list[Json]) -> list[Json]:
+    warnings, undone = warnings_of(runs), set[str]()
+    with suppress(MarvinError):
+        undone = _snapshots(status).undone_runs()
+    return [each | {"undone": each["run"] in undone} for each in warnings]
 
 
 def _snapshots(status: Status) -> Store:

@@ -91,6 +91,7 @@ class Snapshot:
     uncommitted: set[str] = field(default_factory=set)
     ignored: set[str] = field(default_factory=set)  # A folder ends in "/".
     left_out: dict[str, LeftOut] = field(default_factory=dict)
+    to_finish: set[str] = field(default_factory=set)  # Uncommitted, and the handoff calls it the work in progress.
 
     def blobs(self) -> set[str]:
         kept = {file.id for file in self.files.values() if file}

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,6 +78,13 @@ class Store:
             snapshot = snapshot or take(top, without)
             raise SnapshotFailed(str(error), uncommitted=bool(snapshot.uncommitted)) from None
 
+    def note_to_finish(self, paths: set[str]) -> None:
+        """Of the step that was prepared."""
+        with self._writing() as database:
+            for (text,) in database.execute("SELECT before FROM steps WHERE name = ?", (_UNNAMED,)).fetchall():
+                noted = _dumped(replace(_loaded(text), to_finish=paths))
+                database.execute("UPDATE steps SET before = ? WHERE name = ?", (noted, _UNNAMED))
+
     def begin(self, name: str, night: str, undoes: str | None = None) -> None:
         """Name the step that was prepared."""
         with self._writing() as database:
@@ -117,6 +124,9 @@ class Store:
         for name, undoes, at in self._rows(query):
             stands[name] = 0 if stands.get(undoes) else at
         return next(reversed(stands.values()), None)
+
+    def undone_runs(self) -> set[str]:
+        return undone_by(self._rows("SELECT name, undoes FROM steps WHERE name != ? ORDER BY number", _UNNAMED))
 
     def work(self, name: str) -> dict[str, Any] | None:
         rows = self._rows("SELECT work FROM steps WHERE name = ? AND work IS NOT NULL", name)
@@ -205,6 +215,16 @@ class Store:
             raise MarvinError(f"{self.file} is damaged.", "Move it aside, and a new one is begun.") from None
 
 
+def undone_by(history: list[tuple[str, str | None]]) -> set[str]:
+    """The runs whose work is gone after these steps. Each has its name and, if it is an undo, where it goes back to."""
+    in_place: set[str] = set()
+    in_place_before: dict[str, set[str]] = {}
+    for name, undoes in history:
+        in_place_before[name] = in_place
+        in_place = in_place_before.get(undoes, set()) if undoes else in_place | {name}
+    return {name for name, undoes in history if not undoes} - in_place
+
+
 def _place(top: Path, root: Path | None) -> str:
     """Its path, whole and from `root`. As JSON, since a path need not be UTF-8."""
     with suppress(ValueError):  # It is on another drive.
@@ -227,4 +247,5 @@ def _loaded(text: str) -> Snapshot:
         uncommitted=set(saved["uncommitted"]),
         ignored=set(saved["ignored"]),
         left_out={path: LeftOut(*each) for path, each in saved["left_out"].items()},
+        to_finish=set(saved.get("to_finish", ())),
     )

@@ -133,7 +133,7 @@ def _of_earlier_work(reader: Reader, before: Snapshot, after: Snapshot, changes:
             discarded.add(path)  # Put back as it was committed, and then edited afresh.
     committed = {
         path
-        for path in paths - discarded
+        for path in paths - discarded - before.to_finish
         if at_head.get(path) != at_new_head.get(path) and repository_of(before, path) in after.repositories
     }
     if discarded:

@@ -20,7 +20,7 @@ from marvin_watch.snapshots.changes import HEAD, ON_BRANCH, Ref, ref_in_words, r
 from marvin_watch.snapshots.diff import ChangedFile, changed_files
 from marvin_watch.snapshots.diff import diff as diff_of
 from marvin_watch.snapshots.restore import KEPT_REFS, Restore
-from marvin_watch.snapshots.store import Step, Store
+from marvin_watch.snapshots.store import Step, Store, undone_by
 from marvin_watch.snapshots.work import listed
 from marvin_watch.state import controls
 from marvin_watch.steering import stop
@@ -216,7 +216,7 @@ def _settle_tasks(project: Project, store: Store, first: str, night: str) -> Non
     """A task whose work goes is parked. One whose work comes back is again what it was."""
     earlier = [step for step in store.steps_from(next(iter(store.nights()))) if step.night != night]
     history = [(step.name, step.undoes) for step in earlier]
-    before, after = _undone_runs(history), _undone_runs([*history, (night, first)])
+    before, after = undone_by(history), undone_by([*history, (night, first)])
     with project.home.lock():
         now, tasks = time.time_ns(), load_tasks(project.home)
         with suppress(MarvinError, OSError):  # The files must not wait for a shared folder.
@@ -229,16 +229,6 @@ def _settle_tasks(project: Project, store: Store, first: str, night: str) -> Non
             elif before - after and after.isdisjoint(task.runs[-1:]):
                 tasks = tasks.with_changed(task.redone(now))
         keep_tasks(project.home, tasks)
-
-
-def _undone_runs(history: list[tuple[str, str | None]]) -> set[str]:
-    """The runs whose work is gone after these steps. Each has its name and, if it is an undo, where it goes back to."""
-    in_place: set[str] = set()
-    in_place_before: dict[str, set[str]] = {}
-    for name, undoes in history:
-        in_place_before[name] = in_place
-        in_place = in_place_before.get(undoes, set()) if undoes else in_place | {name}
-    return {name for name, undoes in history if not undoes} - in_place
 
 
 def _carry_out(store: Store, step: Step, plan: Restore, night: str, undoes: str) -> None:

@@ -79,5 +79,5 @@ def warnings_of(works: Iterable[dict[str, Any]]) -> list[dict[str, str]]:
 
 
 def is_mild(warning: dict[str, str]) -> bool:
-    """Ordinary nights earn these: a successor is meant to commit what its predecessor left half done."""
+    """Ordinary nights earn these: a task may well be about the human's changes, or about the tests."""
     return warning["kind"] in ("committed", "tests-changed", "left-out", "no-undo")

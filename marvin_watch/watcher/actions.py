@@ -11,6 +11,7 @@ from marvin_watch.handoff.findings import gather, tasks_of
 from marvin_watch.handoff.fit import DEFAULT_CHARS
 from marvin_watch.handoff.keeping import begin_look_at, keep_notes
 from marvin_watch.handoff.markdown import handoff
+from marvin_watch.handoff.worktree import DURING
 from marvin_watch.memory.ending import Ending
 from marvin_watch.memory.session_notes import Source
 from marvin_watch.memory.survey import Survey
@@ -21,7 +22,9 @@ from marvin_watch.memory.writer import Writer, writing
 from marvin_watch.policy.plan import HAND_ON_TOKEN, Beat, HandOn, Release, Spawn, TakeLease
 from marvin_watch.policy.state import Run
 from marvin_watch.project.locate import Project
+from marvin_watch.project.repository import top_of
 from marvin_watch.project.settings import Settings, Successor
+from marvin_watch.snapshots.store import Store
 from marvin_watch.successors import start
 from marvin_watch.successors.check import in_the_opening, pin
 from marvin_watch.successors.command import cli_of, command_for, tidy_after_killed_runs, working_folder
@@ -37,12 +40,20 @@ _DECISION_KEEPS = 5 * SECOND
 
 def prepare(successor: Successor, survey: Survey, settings: Settings, runs: Runs) -> None:
     """Take the snapshot. Meanwhile git works on the handoff's questions."""
-    project = survey.project
+    project, looking = survey.project, None
+    cwd = working_folder(project, successor)
     with suppress(MarvinError, OSError):
         tidy_after_killed_runs(project, settings)  # Before their leavings pass for work.
         if holder := survey.situation.holder:
-            begin_look_at(project, holder.lease, tasks_of(survey))
-    runs.take_snapshot(project, working_folder(project, successor), survey.now)
+            looking = begin_look_at(project, holder.lease, tasks_of(survey))
+    runs.take_snapshot(project, cwd, survey.now)
+    tree = looking() if looking and not runs.no_snapshot else None
+    if tree and tree.start_seen and Path(tree.folder) == top_of(cwd.resolve()):
+        # The successor is told to finish these, so committing them is nothing to warn of.
+        paths = {change.path for change in tree.changes if change.when == DURING}
+        with suppress(MarvinError):
+            if paths:
+                Store(project.home.snapshots, project.root).note_to_finish(paths)
 
 
 def take_lease(action: TakeLease, survey: Survey) -> None:

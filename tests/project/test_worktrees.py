@@ -86,6 +86,8 @@ def test_one_watcher_starts_each_successor_in_its_own_tree_with_its_own_undo(sit
         (start,) = starts(tree)
         assert f"Task-{tree.root.name}" in start["handoff"]
         assert tree.run("diff", "--stat").stdout.count("create mode") == 1
+    assert "shop/after: The work is finished" in site.run("report").stdout
+    assert "shop/after" not in before.run("report").stdout
     before.run("undo", "--yes")
     assert (len(starts(before)), len(starts(after)), len(starts(site))) == (0, 1, 0)
     assert "already running" in after.run("watch", code=1).stderr

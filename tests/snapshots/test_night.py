@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.hooks.sessions import Session
 from tests.support.site import wait_for
 from tests.support.watcher import AT_ONCE, died_long_ago
 
@@ -35,6 +36,22 @@ def test_a_night_is_warned_of_and_undone_and_nothing_follows(tree, night):
     assert tree.site.json("report")["outcome"] == "You undid the last runs."
     assert "undid the last runs" in tree.site.json("status")["reason"]
     assert len(watcher.events("launch")) == 3
+    said = tree.site.run("report").stdout
+    assert "You have undone that run" in said and "takes them back" not in said
+    assert "This takes back your undo" in tree.site.run("undo", "--yes").stdout
+    assert "takes them back" in tree.site.run("report").stdout
+
+
+def test_committing_the_tasks_half_done_work_is_no_warning_and_committing_the_humans_is(tree, watch):
+    successor = {"name": "night", "command": ["sh", "-c", "cat >/dev/null; git add .; git commit -qm All"]}
+    tree.site.configure([successor], watch=AT_ONCE)
+    tree.sh("echo mine >> a; echo mine >> b")
+    agent = Session(tree.site, "claude", {})
+    agent.hook("UserPromptSubmit", prompt="Add an export")
+    tree.sh("echo half > export; echo half >> b")
+    agent.kill()
+    (warning,) = watch(tree.site).wait("ended")["warnings"]
+    assert warning["text"] == "committed changes that were there before it: a, b"
 
 
 def test_the_last_snapshot_needs_no_watcher(tree, night):

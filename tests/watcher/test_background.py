@@ -66,6 +66,12 @@ def test_two_at_once_start_one_and_it_holds_none_of_the_callers_pipes(site):
     assert len(watchers(site)) == 1
 
 
+def test_nobody_is_told_to_start_a_watcher_that_comes_by_itself(site, phone):
+    site.run("init", "--watch", "--notify", phone.url)
+    assert "starts with your agent" in site.run("test-alert").stdout
+    assert "starts with your next agent" in site.run("status").stdout
+
+
 def test_the_agent_is_not_started_unwatched(site):
     site.configure(launch={"max_per_hour": "many"})
     said = site.run("run", "--watch", "--", "touch", "ran", code=1).stderr

@@ -17,7 +17,7 @@ from marvin_watch.cli.output import print_json, scan_progress, warn
 from marvin_watch.cli.views import status
 from marvin_watch.cli.views.history import show_history
 from marvin_watch.cli.views.screen import Cell, is_colourful, print_line
-from marvin_watch.project.locate import find_project
+from marvin_watch.project.locate import find_project, with_worktrees
 from marvin_watch.report.status import AnyStatus, Broken, Health, Reporter
 
 _SECONDS_BETWEEN_LOOKS = 1
@@ -146,13 +146,15 @@ def run_report(args: Namespace) -> int:
     gc.disable()  # A year makes a great many objects, and no cycles.
     reports, broken = [], []
     if args.all:
-        for folder in options.all_folders(args):
-            try:
-                reports.append(Marvin.open(folder)._report(args.since))
-            except (MarvinError, OSError) as error:  # It is named, and the others are told all the same.
-                broken.append({"project": Path(folder).name, "error": describe(error)})
+        folders = options.all_folders(args)
     else:
         reports.append(options.marvin(args)._report(args.since))
+        folders = [] if args.json else _worktrees(args)
+    for folder in folders:
+        try:
+            reports.append(Marvin.open(folder)._report(args.since))
+        except (MarvinError, OSError) as error:  # It is named, and the others are told all the same.
+            broken.append({"project": Path(folder).name, "error": describe(error)})
     if args.json:
         indent = 2 if sys.stdout.isatty() else None  # Indenting a year takes as long as reading it.
         print(json.dumps([*reports, *broken] if args.all else reports[0], indent=indent, check_circular=False))
@@ -160,11 +162,18 @@ def run_report(args: Namespace) -> int:
         from marvin_watch.cli.views.report import show_report, show_reports
         from marvin_watch.results import Report
 
-        if args.all:
+        if folders:
             show_reports([Report.model_validate(report) for report in reports], broken)
         else:
             show_report(Report.model_validate(reports[0]))
     return 1 if broken else 0
+
+
+def _worktrees(args: Namespace) -> list[str]:
+    """In the main checkout, the linked ones: the night may have been spent there."""
+    root = find_project(args.folder).root
+    main, *linked = with_worktrees(root)
+    return [str(each) for each in linked] if root == main else []
 
 
 def logs_arguments(parser: ArgumentParser) -> None:

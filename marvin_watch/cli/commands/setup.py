@@ -28,6 +28,7 @@ from marvin_watch.policy.state import Alert, Kind
 from marvin_watch.project.home import HOME, Home
 from marvin_watch.project.in_force import config_to_report, other_variables
 from marvin_watch.project.locate import PROJECT_VARIABLE, Project, find_main_root, find_project
+from marvin_watch.project.presence import is_wanted
 from marvin_watch.project.settings import Settings, load_settings
 from marvin_watch.project.trust import fingerprint, read_membership, trust
 from marvin_watch.setup import installation
@@ -109,6 +110,8 @@ def test_alert_arguments(parser: ArgumentParser) -> None:
 def run_test_alert(args: Namespace) -> int:
     project, settings, _ = config_to_report(find_project(args.folder))
     unwatched = "No watcher is running, so no real alert is sent from here. Start one: marvin-watch service install"
+    if is_wanted(project.home.main):
+        unwatched = "No watcher is running yet. One starts with your agent, and sends the real alerts."
     doubts = (project.config_warning, other_variables(project.home) if is_watched(project.home) else unwatched)
     print_steps(filter(None, doubts))
     return 0 if send_test(project, settings) and not project.config_fault else 1

@@ -102,7 +102,7 @@ def run_undo(args: Namespace) -> int:
 
     def confirm(undo: "Undo") -> bool:
         _show(undo)
-        return bool(args.yes) or _ask()
+        return bool(args.yes) or _ask("Take the undo back?" if undo.takes_back_an_undo else "Undo it?")
 
     undo = options.marvin(args).undo(args.run, confirm=confirm)
     if undo.name:
@@ -120,7 +120,8 @@ def run_undo(args: Namespace) -> int:
 def _show(undo: "Undo") -> None:
     first = undo.runs[0]
     later = f", and takes back {count(len(undo.runs) - 1, 'later run')} too" if undo.runs[1:] else ""
-    print(f"This goes back to before the {successor_of(first)} run of {format_time(launch_of(first))}{later}. It will:")
+    what = "takes back your undo" if undo.takes_back_an_undo else f"goes back to before the {successor_of(first)} run"
+    print(f"This {what} of {format_time(launch_of(first))}{later}. It will:")
     for verb, paths in (("restore", undo.restored), ("delete", undo.deleted)):
         for path in paths[:_PATHS_SHOWN]:
             print(f"  {verb} {one_line(path)}")
@@ -132,13 +133,13 @@ def _show(undo: "Undo") -> None:
         print(remark)
 
 
-def _ask() -> bool:
+def _ask(question: str) -> bool:
     from marvin_watch.cli.commands.init import confirm
 
     if not sys.stdin.isatty():
         raise UsageError("Nothing was changed, because there is no terminal to ask on.", "Add --yes.")
     try:
-        return confirm("Undo it?", False)
+        return confirm(question, False)
     except EOFError:
         return False
 

@@ -30,8 +30,8 @@ def show_report(report: Report) -> None:
     if report.warnings:
         print_line(Cell("Warnings", "bold"))
         for warning in report.warnings:
-            print_line(Cell("  - "), Cell(warning.text, "red"))
-        if any(warning.kind != "no-undo" for warning in report.warnings):
+            print_line(Cell("  - "), Cell(phrases.warning(warning), "dim" if warning.undone else "red"))
+        if any(warning.kind != "no-undo" and not warning.undone for warning in report.warnings):
             print_line(Cell("  `marvin-watch diff` shows the changes, and `marvin-watch undo` takes them back.", "dim"))
         print_line()
     if report.needs_you:

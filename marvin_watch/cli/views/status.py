@@ -9,6 +9,7 @@ from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.cli.views.screen import COLOURS, Cell, Row, clock, print_line, print_rows
 from marvin_watch.ferryman.names import shown
 from marvin_watch.policy import spending
+from marvin_watch.project.presence import is_wanted
 from marvin_watch.report.status import AnyStatus, Broken, Health, Status, SuccessorStatus
 
 _PROBLEMS_SHOWN = 5
@@ -130,6 +131,8 @@ def _watchers(status: Status) -> Iterator[Cell]:
         yield Cell(
             f"{status.project.agent}: running here" + (f", process {status.watcher_pid}" if status.watcher_pid else "")
         )
+    elif is_wanted(status.project.home.main):
+        yield Cell("not running here; it starts with your next agent, or with `marvin-watch watch`", "yellow")
     elif status.project.home.exists():
         yield Cell("not running here; start it with `marvin-watch watch`", "yellow")
     for watcher in status.peers():
