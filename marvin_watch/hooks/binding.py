@@ -106,7 +106,7 @@ def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput:
     """The input with this session bound to the current term, if it has a claim to it."""
     if _holds(hook_input, lease_view):
         return hook_input
-    payload, terms, lease = hook_input.payload, hook_input.terms, lease_view.lease
+    terms, lease = hook_input.terms, lease_view.lease
     ending = None
     if _is_first_under_token(hook_input, lease_view):
         if terms.bound and terms.bound.id == lease.term and lease.released:
@@ -114,26 +114,11 @@ def bound(hook_input: HookInput, lease_view: LeaseView) -> HookInput:
     elif not _has_taken_over(hook_input, lease_view):
         return hook_input
 
-    token, known = lease_view.local.token or "", hook_input.term
+    token = lease_view.local.token or ""
     started = terms.unhooked(token)
     same_run = next((term for term in terms if token and term.token == token), None)
-    agent = same_run.agent if same_run else Agent(folder=payload.cwd)
-    agent = _in_process(agent, hook_input)._replace(
-        cli=payload.vendor,
-        session=payload.session,
-        transcript=payload.transcript,
-        started_by=_started_by(hook_input, token),
-    )
-    term = Term(
-        lease.term,
-        lease.agent,
-        lease.start,
-        agent,
-        token,
-        ending,
-        launch=started.launch if started else None,
-        hooked=True,
-        earlier=known.moved_to(payload.session).earlier if known else (),
+    term = _new_term(hook_input, token, like=same_run)._replace(
+        id=lease.term, signer=lease.agent, began=lease.start, ending=ending, launch=started.launch if started else None
     )
     return hook_input._replace(terms=terms.with_first(term, instead_of=started), activity=Activity())
 
@@ -164,18 +149,23 @@ def taken_by_prompt(hook_input: HookInput) -> Terms:
 
     An attended session that gives way was not replaced: it becomes a stranger, whose next prompt may take the lease.
     """
-    payload, terms, known = hook_input.payload, hook_input.terms, hook_input.term
+    terms, known = hook_input.terms, hook_input.term
     if terms.bound and terms.bound != known and terms.bound.agent.attended:
         terms = terms.with_changed(terms.bound, terms.bound._replace(hooked=False))
-    agent = _in_process(known.agent if known else Agent(folder=payload.cwd), hook_input)._replace(
-        cli=payload.vendor,
-        session=payload.session,
-        transcript=payload.transcript,
-        started_by=_started_by(hook_input, hook_input.token),
+    return terms.with_first(_new_term(hook_input, hook_input.token, like=known))
+
+
+def _new_term(hook_input: HookInput, token: str, like: Term | None) -> Term:
+    """For this session. What no hook shows of its agent is as in the term `like`."""
+    payload, known = hook_input.payload, hook_input.term
+    started_by = StartedBy.HUMAN
+    if token:
+        started_by = StartedBy.WATCHER if hook_input.supervised else StartedBy.RUN
+    agent = _in_process(like.agent if like else Agent(folder=payload.cwd), hook_input)._replace(
+        cli=payload.vendor, session=payload.session, transcript=payload.transcript, started_by=started_by
     )
     earlier = known.moved_to(payload.session).earlier if known else ()
-    term = Term("", hook_input.signer, hook_input.now, agent, hook_input.token, hooked=True, earlier=earlier)
-    return terms.with_first(term)
+    return Term("", hook_input.signer, hook_input.now, agent, token, hooked=True, earlier=earlier)
 
 
 def holding_calls(hook_input: HookInput, lease_view: LeaseView) -> list[Call]:
@@ -209,12 +199,6 @@ def _in_process(agent: Agent, hook_input: HookInput) -> Agent:
         attended=is_attended(hook_input),
         restarts=found.restarts,
     )
-
-
-def _started_by(hook_input: HookInput, token: str) -> StartedBy:
-    if not token:
-        return StartedBy.HUMAN
-    return StartedBy.WATCHER if hook_input.supervised else StartedBy.RUN
 
 
 def _made_way(term: Term, hook_input: HookInput) -> bool:

@@ -11,6 +11,7 @@ import time
 from binascii import crc32
 
 from marvin_watch import __version__
+from marvin_watch.hooks.gate import named_projects, upwards
 
 TYPE_CHECKING = False  # As in `typing`, which is slow to import.
 if TYPE_CHECKING:
@@ -136,21 +137,12 @@ def _unpacked(content: bytes) -> "dict[str, Any]":
 
 def _likely_roots(record: "dict[str, Any]") -> "Iterator[str]":
     """Only a guess at the project. A pass holds wherever it is found, for its stamp covers the search for the root."""
-    yield from _upwards(record.get("cwd") or ".")
-    for name in os.environ:
-        if name.endswith(("_PROJECT", "_PROJECT_DIR")):
-            yield from _upwards(os.environ[name])
-    yield from _upwards(".")
-    for folder in _upwards(record.get("cwd") or "."):
+    yield from upwards(record.get("cwd") or ".")
+    for start in (*named_projects(), "."):
+        yield from upwards(start)
+    for folder in upwards(record.get("cwd") or "."):
         if os.path.isfile(marker := os.path.join(folder, ".git")):  # A linked worktree names its repository.
-            yield from _upwards(os.path.join(folder, os.fsdecode(_read(marker)).removeprefix("gitdir: ").strip()))
-
-
-def _upwards(start: str) -> "Iterator[str]":
-    folder, below = os.path.abspath(start), None
-    while folder != below:
-        yield folder
-        folder, below = os.path.dirname(folder), folder
+            yield from upwards(os.path.join(folder, os.fsdecode(_read(marker)).removeprefix("gitdir: ").strip()))
 
 
 def _read(path: str, size: int = 2**18) -> bytes:

@@ -19,8 +19,7 @@ USER, PROJECT, RUN = "user", "project", "run"  # What `hook --from` takes.
 def is_outside_any_project(payload: bytes) -> bool:
     """As `project/locate.py` would find, which is too slow to import here."""
     try:
-        named = [os.environ[name] for name in os.environ if name.endswith(("_PROJECT", "_PROJECT_DIR"))]
-        starts = {os.path.realpath(start) for start in (".", *named, *_working_folders(payload))}
+        starts = {os.path.realpath(start) for start in (".", *named_projects(), *_working_folders(payload))}
         indexes = [folder for state in _user_states() if os.path.isdir(folder := os.path.join(state, "paths"))]
         folders = {folder for start in starts for folder in _candidates(start)}
         return not any(_may_be_a_project(folder, indexes) for folder in folders)
@@ -68,17 +67,22 @@ def _working_folders(payload: bytes) -> "Iterator[str]":
 
 
 def _candidates(start: str) -> "Iterator[str]":
-    for folder in _upwards(start):
+    for folder in upwards(start):
         yield folder
         if os.path.isfile(marker := os.path.join(folder, ".git")):  # A linked worktree names its repository.
             with open(marker, "rb") as file:
                 own = os.fsdecode(file.read(2**13)).removeprefix("gitdir: ").strip()
             main = os.path.realpath(os.path.join(folder, own, "..", "..", ".."))
-            yield from _upwards(os.path.normpath(os.path.join(main, os.path.relpath(start, folder))))
+            yield from upwards(os.path.join(main, os.path.relpath(start, folder)))
 
 
-def _upwards(folder: str) -> "Iterator[str]":
-    below = None
+def named_projects() -> list[str]:
+    """By our own variable, or by an agent CLI's."""
+    return [os.environ[name] for name in os.environ if name.endswith(("_PROJECT", "_PROJECT_DIR"))]
+
+
+def upwards(start: str) -> "Iterator[str]":
+    folder, below = os.path.abspath(start), None
     while folder != below:
         yield folder
         folder, below = os.path.dirname(folder), folder

@@ -1,23 +1,16 @@
 """What hooks know of the holder: the lease, where a session stands with it, and what the bound one has been doing."""
 
-from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.hooks.fast import warned_after
 from marvin_watch.memory.lease import Lease, beat_interval, current_lease, page_of_term
 from marvin_watch.memory.pages import read_memory
 from marvin_watch.memory.task_store import load_tasks, tasks_in
 from marvin_watch.memory.tasks import Tasks
-from marvin_watch.memory.terms import (
-    LocalTerm,
-    Term,
-    Terms,
-    load_local_term,
-    needed_permit,
-)
+from marvin_watch.memory.terms import LocalTerm, Term, Terms, load_local_term, needed_permit
 from marvin_watch.project import home
 from marvin_watch.project.config import LeaseRules
 from marvin_watch.project.home import Home
@@ -137,9 +130,7 @@ class Activity(NamedTuple):
 
 
 def load_activity(where: Home) -> Activity:
-    with suppress(MarvinError):  # Nothing in it is worth an error.
-        return home.load(where.activity, lambda document: rebuilt(Activity, document), remedy="") or Activity()
-    return Activity()
+    return home.recall(where.activity, partial(rebuilt, Activity)) or Activity()
 
 
 def save_activity(where: Home, activity: Activity) -> None:

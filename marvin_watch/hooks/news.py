@@ -24,13 +24,7 @@ from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import Lease
 from marvin_watch.memory.messages import Message
 from marvin_watch.memory.own_records import messages_changed
-from marvin_watch.memory.terms import (
-    Agent,
-    LaunchRecord,
-    Term,
-    load_local_term,
-    load_terms,
-)
+from marvin_watch.memory.terms import Agent, LaunchRecord, Term, load_local_term, load_terms
 from marvin_watch.project.home import Home
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership

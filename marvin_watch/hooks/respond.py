@@ -187,20 +187,21 @@ def look(payload: Payload, project: Project, now: int) -> HookInput:
         from marvin_watch.hooks.news import meanwhile
 
         hook_input = hook_input._replace(meanwhile=meanwhile(hook_input, lease_view, term, project.home))
-    if payload.moment is HookEvent.AFTER_TOOL and not payload.subagent and terms.bound_to(payload.session):
-        hook_input = hook_input._replace(percent_used=percent_used(payload.transcript, payload.gauges, now))
     if needs_processes(hook_input):
         return hook_input._replace(processes=_look_at_processes(payload, terms.bound), has_fleet=has_fleet(project))
     return hook_input
 
 
 def _with_its_record(hook_input: HookInput, term: Term, project: Project) -> HookInput:
-    """What no payload says, at the end of the bound session or of its turn."""
-    if hook_input.payload.moment is HookEvent.END:
+    """What no payload says of the bound session."""
+    payload = hook_input.payload
+    if payload.moment is HookEvent.AFTER_TOOL:
+        return hook_input._replace(percent_used=percent_used(payload.transcript, payload.gauges, hook_input.now))
+    if payload.moment is HookEvent.END:
         from marvin_watch.hooks.witness import with_transcript
 
         return hook_input._replace(tasks=with_transcript(hook_input.tasks, term))
-    if hook_input.payload.moment is not HookEvent.STOP or not term.agent.attended:
+    if payload.moment is not HookEvent.STOP or not term.agent.attended:
         return hook_input
     from marvin_watch.memory.session_notes import load_notes
 
@@ -310,8 +311,9 @@ def _answer(payload: Payload, reply: Reply, project: Project, now: int) -> dict[
     said = dialect.render(payload, reply)
     if reply.notice:
         said = {"systemMessage": reply.notice} | (said or {})
-    doubt = project.config_warning and _trouble(payload, plain(project.config_warning))
-    return doubt | (said or {}) if doubt else said
+    if project.config_warning and (doubt := _trouble(payload, plain(project.config_warning))):
+        said = doubt | (said or {})
+    return said
 
 
 def _trouble(payload: Payload, message: str) -> dict[str, Any] | None:

@@ -55,10 +55,10 @@ def decide(hook_input: HookInput) -> HookDecision:
     term = decision.terms.bound_to(payload.session)
     if term and (tasks := _tasks_after(hook_input, decision, term)) != hook_input.tasks:
         decision = decision._replace(tasks=tasks)
-    if decision.reply.allow:
+    if not term or not (term.prompts or payload.question):
         return decision
-    # Nobody sits at a successor's screen, and a call that we refuse asks nothing.
-    if not term or not (term.prompts or payload.question) or term.agent.is_successor or decision.reply.refuse:
+    # Nobody sits at a successor's screen, and a call that we allow or refuse asks nothing.
+    if term.agent.is_successor or decision.reply.allow or decision.reply.refuse:
         return decision
     if payload.moment in (HookEvent.START, HookEvent.END) and binding.is_a_copy(term, hook_input):
         return decision
@@ -71,7 +71,7 @@ def _tasks_after(hook_input: HookInput, decision: HookDecision, term: Term) -> T
     if payload.subagent or term.agent.is_successor:
         return hook_input.tasks
     role = lease_view.role_of(term._replace(ending=None), decision.terms) if lease_view else None
-    if isinstance(decision.write, Retake | Release) or (lease_view and role is SessionRole.HOLDING):
+    if isinstance(decision.write, Retake | Release) or role is SessionRole.HOLDING:
         return turns.while_holding(hook_input, term, held_back=bool(decision.reply.refuse))
     return turns.after_death(hook_input, term)
 
@@ -120,7 +120,7 @@ def _taken_by_prompt(hook_input: HookInput) -> HookDecision | None:
     if not binding.is_free_for_a_prompt(hook_input):
         return None
     activity = Activity(live_until=hook_input.now + hook_input.rules.quiet_after)
-    reply = Reply(hook_input.meanwhile.news and f"marvin-watch: {hook_input.meanwhile.news}")
+    reply = Reply(f"marvin-watch: {hook_input.meanwhile.news}" if hook_input.meanwhile.news else "")
     return HookDecision(binding.taken_by_prompt(hook_input), activity, reply, Retake(by_prompt=True))
 
 
@@ -176,13 +176,12 @@ def _holder(hook_input: HookInput, lease_view: LeaseView, term: Term) -> HookDec
         return _forgetful(hook_input, term)
     if payload.moment is HookEvent.INTERRUPT:
         return _keep(hook_input)
-    allows_at = dialect_of(payload.vendor).allows_at
+    decision, allows_at = _heard(hook_input, lease_view, term), dialect_of(payload.vendor).allows_at
     if payload.moment is allows_at and term.agent.attended and is_plain_brief(payload.command):
-        return _heard(hook_input, lease_view, term)._replace(reply=Reply(allow=True))
+        return decision._replace(reply=Reply(allow=True))
     if payload.moment in (HookEvent.ASK, HookEvent.ANSWER):
-        return _heard(hook_input, lease_view, term)
+        return decision
 
-    decision = _heard(hook_input, lease_view, term)
     activity, reply = decision.activity.since(lease_view.briefed), Reply()
     if payload.moment is HookEvent.AFTER_TOOL:
         activity = activity.working(now, rules)

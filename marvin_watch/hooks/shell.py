@@ -61,7 +61,9 @@ class Call(NamedTuple):
     @property
     def verb(self) -> str:
         """What it does to Marvin, through either program."""
-        path = self.path if self.program == "marvin-watch" else self.path[1:] if self.path[:1] == ("marvin",) else ()
+        path = self.path
+        if self.program == "ferry":
+            path = path[1:] if path[:1] == ("marvin",) else ()
         return path[0] if path and not self._asks_for_help else ""
 
     @property

@@ -1,6 +1,6 @@
 """What a session's hook means for its task. Pure."""
 
-from marvin_watch.agents.dialect import HookEvent, Payload
+from marvin_watch.agents.dialect import HookEvent
 from marvin_watch.base.text import one_line
 from marvin_watch.hooks.binding import HookInput
 from marvin_watch.memory.tasks import Origin, Task, Tasks, TaskState, Turn, question_in, title_of
@@ -33,7 +33,7 @@ def while_holding(hook_input: HookInput, term: Term, *, held_back: bool) -> Task
     elif payload.moment is HookEvent.FAILURE:
         task = task._replace(error=error_in(payload.output or payload.why))
     elif payload.moment is HookEvent.STOP and not held_back and task.turn is not Turn.INTERRUPTED:
-        task = _turn_ended(task.working(now), payload, hook_input)
+        task = _turn_ended(task.working(now), hook_input)
     return tasks.with_changed(task)
 
 
@@ -61,7 +61,8 @@ def _at_work(tasks: Tasks, sessions: tuple[str, ...], now: int) -> Tasks:
     return tasks.with_changed(task._replace(session=sessions[0], term=tasks.seen.term))
 
 
-def _turn_ended(task: Task, payload: Payload, hook_input: HookInput) -> Task:
+def _turn_ended(task: Task, hook_input: HookInput) -> Task:
+    payload = hook_input.payload
     if not task.attended:  # Nobody would answer, and its exit says the rest.
         return task.turn_ended(hook_input.now, question="", todos=0, background=False)
     question = question_in(payload.reply or hook_input.last_reply)

@@ -112,7 +112,8 @@ def with_transcript(tasks: Tasks, term: Term | None) -> Tasks:
     task = tasks.open
     if not term or not task or task.term != term.id or task.turn is not Turn.WORKING or not term.agent.transcript:
         return tasks
-    dialect, cli = dialect_of(term.agent.cli), agents.find(term.agent.cli) if term.agent.cli else None
+    dialect = dialect_of(term.agent.cli)
+    cli = agents.find(term.agent.cli) if term.agent.cli else None
     interrupted = 0
     for row in recent_records(term.agent.transcript):
         planning, at = dialect.is_planning(row), written_at(row) or 0

@@ -3,12 +3,10 @@
 import os
 from binascii import crc32
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from marvin_watch import agents
 from marvin_watch.base.access import ACCESS_VARIABLE
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.memory.terms import SUPERVISED_VARIABLE, TOKEN_VARIABLE, Agent
 from marvin_watch.project import home
@@ -117,9 +115,7 @@ def load_caller(where: Home, term: str) -> Caller | None:
         caller = rebuilt(Caller, document, agent=agent)
         return caller if document["term"] == term and agent.cli in agents.BUILT_IN else None
 
-    with suppress(MarvinError):  # The next write mends it.
-        return home.load(where.caller, build, remedy="")
-    return None
+    return home.recall(where.caller, build)
 
 
 def save_caller(where: Home, term: str, caller: Caller) -> None:

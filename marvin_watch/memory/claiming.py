@@ -72,7 +72,7 @@ def claim_for(known: Known, request: Request, rules: LeaseRules, uptime: int, no
         term = term_name(request.agent, written)
     claim = opening(known, uptime, now, good_for, request.agent, written)
     # Our own successor's keeper stops it when it sees this claim.
-    stopping = STOPPING * (known.is_ours and known.claim.held and known.claim.successor)
+    stopping = STOPPING if known.is_ours and known.claim.held and known.claim.successor else 0
     return claim._replace(term=term, successor=request.successor, earlier_for_ns=max(claim.earlier_for_ns, stopping))
 
 
@@ -103,7 +103,7 @@ def _refuse_if_held(known: Known, request: Request, uptime: int, now: int) -> No
     if request.successor:
         left = max(left, known.successors_until - uptime)
     elif not request.watched:  # It may be a week old, and only its date can show that.
-        left = min(left, claim.at + claim.good_for_ns + STOPPING * claim.successor - now)
+        left = min(left, claim.at + claim.good_for_ns + (STOPPING if claim.successor else 0) - now)
     if left > 0:
         who, wait = shown(claim.agent), format_duration(left)
         raise Refused(f"The arbiter shows that {who} is in charge for up to {wait} more.", remedy)

@@ -1,10 +1,10 @@
 """How the last term that began on this machine came about. A take overwrites the holding that said so."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import Lease
@@ -26,11 +26,10 @@ class Handover(NamedTuple):
 
 
 def handover_of(where: Home, lease: Lease | None) -> Handover:
-    with suppress(MarvinError):  # The handoff can do without it.
-        saved = home.load(where.handover, lambda document: rebuilt(Handover, document), remedy="")
-        if saved and lease and saved.term == lease.term:
-            return saved
-    return Handover(lease.term, lease.start) if lease else Handover()
+    if lease is None:
+        return Handover()
+    saved = home.recall(where.handover, partial(rebuilt, Handover))
+    return saved if saved and saved.term == lease.term else Handover(lease.term, lease.start)
 
 
 def record_handover(where: Home, previous: Lease | None, term: str, start: int, *, to_successor: bool) -> None:
@@ -54,8 +53,8 @@ def next_handover(where: Home, previous: Lease, term: str, start: int, *, to_suc
 
 def note_forced(where: Home) -> None:
     """Of the term that has just begun."""
-    with suppress(MarvinError, OSError):
-        if saved := home.load(where.handover, lambda document: rebuilt(Handover, document), remedy=""):
+    with suppress(OSError):
+        if saved := home.recall(where.handover, partial(rebuilt, Handover)):
             home.save(where.handover, saved._replace(forced=True)._asdict())
 
 

@@ -153,12 +153,8 @@ def _said_here(project: Project) -> list[Message]:
     def build(document: dict[str, Any]) -> list[Message]:
         return [Message(int(at), str(agent), str(text)) for at, agent, text in document["said"]]
 
-    with suppress(MarvinError):  # The next message mends it.
-        return home.load(project.home.said, build, remedy="") or []
-    return []
+    return home.recall(project.home.said, build) or []
 
 
 def _heard_here(project: Project) -> list[str]:
-    with suppress(MarvinError):
-        return home.load(project.home.heard, lambda document: list(map(str, document["heard"])), "") or []
-    return []
+    return home.recall(project.home.heard, lambda document: list(map(str, document["heard"]))) or []

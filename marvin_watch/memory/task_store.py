@@ -175,9 +175,8 @@ def _with_brief(tasks: Tasks, brief: Brief, lease: Lease, now: int) -> Tasks:
         task = task._replace(steps=steps)
         if task.term != lease.term or (task.state is TaskState.FINISHED and task.has_steps):
             task = task.to(TaskState.OPEN, now)._replace(term=lease.term)
-        if (
-            task.turn_at < lease.start and task.turn is not Turn.ON_RUN
-        ):  # Its writer is not the agent whose turn we saw.
+        # Its writer is not the agent whose turn we saw.
+        if task.turn_at < lease.start and task.turn is not Turn.ON_RUN:
             task = task.at_turn(Turn.UNSEEN, now)._replace(todos=0)
         if task.origin is Origin.UNKNOWN and task.turn is not Turn.ON_RUN:
             task = task._replace(origin=Origin.BRIEF)

@@ -11,7 +11,6 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from marvin_watch.base.death import Account, account_in
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import as_document, rebuilt
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
@@ -158,9 +157,7 @@ def load_terms(where: Home) -> Terms:
             rebuilt(Term, term, ending=notes.read(term.get("ending", "")).ending) for term in document["terms"]
         )
 
-    with suppress(MarvinError):  # A damaged file is written anew when the holder next calls marvin-watch.
-        return home.load(where.terms, build, remedy="") or Terms()
-    return Terms()
+    return home.recall(where.terms, build) or Terms()
 
 
 def save_terms(where: Home, terms: Terms) -> None:

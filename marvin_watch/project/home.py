@@ -366,6 +366,14 @@ def load(file: Path, build: Callable[[dict[str, Any]], T], remedy: str) -> T | N
         raise MarvinError(f"{file} is damaged.", remedy) from None
 
 
+def recall(file: Path, build: Callable[[dict[str, Any]], T]) -> T | None:
+    """As `load`, of a file that we can do without: None too if it is damaged."""
+    try:
+        return load(file, build, remedy="")
+    except MarvinError:
+        return None
+
+
 def save(file: Path, document: dict[str, Any]) -> None:
     write_atomic(file, json.dumps({"version": FORMAT_VERSION, **document}).encode(), 0o600)
 

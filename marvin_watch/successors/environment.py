@@ -26,8 +26,9 @@ def without_agent_run(env: Mapping[str, str], own: AgentCli | None = None) -> di
     """The environment without what an enclosing agent run put there. `own` is the CLI that it is for."""
     patterns: list[str] = []
     for cli in _clis(own):
-        nested = bool(env.keys() & cli.session_variables[:1])
-        patterns += cli.session_variables + cli.borrowed_variables * nested
+        patterns += cli.session_variables
+        if env.keys() & cli.session_variables[:1]:  # It runs inside a session of this CLI.
+            patterns += cli.borrowed_variables
     return {name: value for name, value in env.items() if not among(name, patterns)}
 
 

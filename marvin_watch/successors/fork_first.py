@@ -110,9 +110,8 @@ def _try_fork(request: Request, argv: list[str]) -> int | None:
     cause = death and death.cause
     if output.worked:  # Later on, the whole handoff would be out of date.
         return None if early and cause is Cause.CONTEXT else code
-    return (
-        code if cause in (Cause.USAGE_LIMIT, Cause.THROTTLED, Cause.CAP) else None
-    )  # A fresh start would meet it too.
+    would_recur = cause in (Cause.USAGE_LIMIT, Cause.THROTTLED, Cause.CAP)
+    return code if would_recur else None
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
         from marvin_watch.system import process_tree
         from marvin_watch.system.process import ref_to
 
-        family = process_tree.Family(spec["mark"], child.pid, os.getpid(), spec.get("spare", ()))
+        family = process_tree.Family(spec["mark"], child.pid, os.getpid(), spec["spare"])
         with suppress(OSError):
             home.save(run.process, {**ref_to(child.pid)._asdict(), "spare": family.spare})
         logging = threading.Thread(target=_write_log, args=(child.stdout, run), daemon=True)
@@ -74,7 +74,7 @@ def _keep(run: RunFolder, spec: dict[str, Any]) -> Exit:
             if cli := run.launched().cli:
                 agents.named(cli).tidy(Path(spec["cwd"]), spec["env"])
         with suppress(MarvinError):  # Now, before the human edits anything. The watcher tries again, and reports.
-            Store(Path(spec.get("snapshots", ""))).end(spec["run"])
+            Store(Path(spec["snapshots"])).end(spec["run"])
         return Exit(child.wait(), read_input=handoff.tell() > 0, overran=overran)
 
 
@@ -82,7 +82,7 @@ def _must_stop(run: RunFolder, spec: dict[str, Any]) -> bool:
     """With an arbiter, another machine may take over once the permit has run out, whether or not our watcher lives."""
     if run.stop.exists():
         return True
-    permit = load_permit(_HOME, spec.get("last_read")) if spec.get("permit") else None
+    permit = load_permit(_HOME, spec.get("last_read")) if spec["permit"] else None
     spec["last_read"] = permit  # A read that fails once, as on Windows during a write, must not end the run.
     if permit is None or (permit.token == spec["permit"] and permit.stands(native.elapsed())):
         return False

@@ -7,7 +7,6 @@ from typing import Any
 
 import psutil
 
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.base.shapes import rebuilt
 from marvin_watch.memory.terms import TOKEN_VARIABLE
 from marvin_watch.project import home
@@ -73,9 +72,7 @@ class KeeperGuard:
             lives = leader.is_running() if leader.space else _lives_as_older_keeper_noted(leader)
             return process_tree.Family(leader=leader.pid if lives else None, spare=document.get("spare", ()))
 
-        with suppress(MarvinError):
-            return home.load(self._folder.process, build, remedy="") or process_tree.Family()
-        return process_tree.Family()
+        return home.recall(self._folder.process, build) or process_tree.Family()
 
 
 def is_keeper(process: psutil.Process) -> bool:

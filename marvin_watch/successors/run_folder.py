@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from marvin_watch.base.errors import MarvinError
 from marvin_watch.project import home
 from marvin_watch.project.home import Home
 
@@ -55,9 +54,7 @@ class RunFolder:
         )
 
     def launched(self) -> Launched:
-        with suppress(MarvinError):
-            return home.load(self._launched, lambda document: Launched(**document), "") or Launched()
-        return Launched()
+        return home.recall(self._launched, lambda document: Launched(**document)) or Launched()
 
     def record_launch(self, what: Launched) -> None:
         # Not synced to the disk, which would delay the start: without it the output is read as any command's.
@@ -69,7 +66,7 @@ class RunFolder:
             times.write(json.dumps(stamp) + "\n")
 
     def exit(self) -> Exit | None:
-        return home.load(self.ended, lambda document: Exit(**document), "Delete it.")
+        return home.recall(self.ended, lambda document: Exit(**document))
 
     def record(self, how: Exit) -> None:
         home.save(self.ended, how._asdict())

@@ -186,7 +186,7 @@ class Runs:
         self.stop(run)
 
     def has_ended(self, run: str) -> bool:
-        return _recorded_exit(self.folder(run)) is not None
+        return self.folder(run).exit() is not None
 
     def inspect(self, run: Run, now: int) -> Process:
         process, folder = self._inspect(run, now), self.folder(run.id)
@@ -197,12 +197,12 @@ class Runs:
             return Process(started=True, ending=failed)
         folder, keeper = self.folder(run.id), self._keepers.get(run.id)
         gave_up = keeper is not None and keeper.poll() is not None
-        how = _recorded_exit(folder)
+        how = folder.exit()
         if how is None:
             self._guard_keeper(run.id)
         if how is None and (folder.started.exists() or folder.stop.exists() or gave_up):
             with suppress(LockBusy), locked(folder.lock, patience=0):
-                how = _recorded_exit(folder) or self._without_keeper(run)
+                how = folder.exit() or self._without_keeper(run)
         started = folder.started.exists() or (gave_up and not folder.stop.exists())
         if not (how or started):
             return Process()
@@ -314,10 +314,3 @@ class Runs:
             with suppress(OSError):
                 folder.record(how)
         return how
-
-
-def _recorded_exit(folder: RunFolder) -> Exit | None:
-    try:
-        return folder.exit()
-    except MarvinError:
-        return None
