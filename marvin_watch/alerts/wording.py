@@ -67,6 +67,8 @@ def compose(alert: Alert, project: str, objective: str = "", waiting: str = "", 
     }
     body = "\n".join(label + text for label, text in lines.items() if text)
     title = f"{_clip(project, 40)}: {_clip(alert.headline, 100)}"
+    if warnings and alert.kind is Kind.FINISHED:
+        title += ", with warnings"  # A lock screen may show no more than this.
     return Notification(
         alert.kind, alert.key, alert.at, title, body, alert.audience, alert.priority, alert.occasion, alert.answers
     )

@@ -146,7 +146,8 @@ def test_the_human_is_told_of_an_edit_that_did_not_count(site, watch):
     site.configure(successors, watch=AT_ONCE, check={"command": ["false"]})
     watcher.wait("reloaded")
     (site.root / "go").touch()
-    assert "sh went by the [check] as it was before an edit" in watcher.wait("alert", kind="finished")["body"]
+    alert = watcher.wait("alert", kind="finished", title="shop: finished, with warnings")
+    assert "sh went by the [check] as it was before an edit" in alert["body"]
     watcher.wait("ended")
     wait_for(lambda: [warning["kind"] for warning in site.json("report")["warnings"]] == ["check-changed"])
 
