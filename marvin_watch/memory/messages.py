@@ -94,7 +94,10 @@ def say(project: Project, agent: str, keyring: Keyring, text: str, now: int) -> 
 def with_messages(
     tasks: Tasks, project: Project, keyring: Keyring, lease: Lease | None, now: int, *, session_lives: bool
 ) -> Tasks:
-    """Each message belongs to the task that it finds. One that finds none, and is unheard, begins a task."""
+    """Each message belongs to the task that it finds. An unheard one that finds none answers the last that got stuck.
+
+    With none stuck, it begins a task.
+    """
     new = [each for each in said(project, keyring, lease) if each.id not in tasks.seen.messages]
     if not new and not (tasks.current and tasks.current.told):
         return tasks
@@ -105,8 +108,11 @@ def with_messages(
         if not task or task.is_done or (task.state is TaskState.FINISHED and not session_lives):
             if message.id in known:
                 continue
-            tasks = tasks.with_opened(message.text, Origin.TELL, now, began=min(message.at, now))
-            task = tasks.all[-1]
+            if task := max(tasks.in_state(TaskState.STUCK), key=lambda stuck: stuck.since, default=None):
+                tasks = tasks.with_current(task, now)
+            else:
+                tasks = tasks.with_opened(message.text, Origin.TELL, now, began=min(message.at, now))
+                task = tasks.all[-1]
         tasks = tasks.with_changed(task._replace(messages=with_id(task.messages, message.id), told=now))
     if (task := tasks.current) and known.issuperset(task.messages[-1:]):
         tasks = tasks.with_changed(task._replace(told=0))

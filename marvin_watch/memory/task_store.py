@@ -97,7 +97,10 @@ def tasks_in(
         if lease.ending and lease.ending.how is How.GAVE_UP:
             stuck = tasks.current.to(TaskState.STUCK, now)._replace(summary=lease.ending.text, is_done=False)
             return tasks.with_changed(stuck._replace(left_uncommitted=not checked or checked.left_uncommitted))
-        return tasks.with_changed(_after_release(tasks.current, lease, has_fleet(project), now))
+        task = _after_release(tasks.current, lease, has_fleet(project), now)
+        if checked and local.term and lease.ended(How.DONE):  # Its own page may have opened a stuck task anew.
+            task = task._replace(check=checked.result, term=lease.term)
+        return tasks.with_changed(task)
     return tasks
 
 

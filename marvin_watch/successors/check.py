@@ -14,6 +14,7 @@ from marvin_watch.base.errors import MarvinError, describe
 from marvin_watch.base.text import plain
 from marvin_watch.base.times import SECOND, format_duration
 from marvin_watch.handoff.worktree import begin_look, checkout_used
+from marvin_watch.hooks.news import deliver
 from marvin_watch.memory.ending import Ending, How
 from marvin_watch.memory.task_store import Checked, note_checked
 from marvin_watch.memory.tasks import FAILED, NO_CHECK, PASSED
@@ -110,10 +111,19 @@ def finish(project: Project, agent: str, token: str | None, summary: str, say: C
             raise MarvinError(f"Not done: the check `{check}` {failure}.\n{output}".strip() + "\n", remedy)
         say("The check passed.")
         result = PASSED
+    _refuse_if_told(project, agent, token)
     with writing(project, agent, token) as writer:
         writer.refuse_to_finish_for_another()
         note_checked(project.home, Checked(result, writer.now))
         writer.finish(Ending(How.DONE, summary))
+
+
+def _refuse_if_told(project: Project, agent: str, token: str | None) -> None:
+    """Messages end with the work, so one that came during the check would never be heard."""
+    with writing(project, agent, token) as writer:
+        is_told = writer.holds and writer.tasks.open and writer.tasks.open.told
+    if is_told and (words := deliver(project, writer.term)):
+        raise MarvinError(f"Not done yet.\n{words}\n", "Act on that, and run `marvin-watch done` again.")
 
 
 def give_up(project: Project, agent: str, token: str | None, summary: str) -> None:

@@ -92,6 +92,18 @@ def test_the_queue_has_limits_and_says_what_it_waits_for(site):
     assert site.json("report")["tasks"][0].items() >= {"id": 1, "state": "open", "check": "none"}.items()
 
 
+def test_a_tell_answers_a_stuck_task_after_the_queue_has_gone_on(site):
+    for text, ending in (("First", ["--failing", "--summary", "Which database?"]), ("Second", [])):
+        site.run("queue", text)
+        site.run("hand-over")
+        site.run("done", *ending)
+    assert "task 1" in site.run("tell", "Postgres").stdout
+    assert states(site) == [("First", "stuck"), ("Second", "finished")]
+    site.run("hand-over")
+    handoff = site.run("resume").stdout
+    assert "> First" in handoff and "> Postgres" in handoff and "Second" not in handoff
+
+
 def test_damaged_tasks_are_set_aside_and_named(site):
     marvin = Marvin.open(site.root)
     with pytest.raises(MarvinError, match="nothing to hand over"):

@@ -39,6 +39,26 @@ def test_done_is_refused_until_the_check_passes(site):
     assert task(site) == ("finished", "passed")
 
 
+def test_a_message_that_comes_during_the_check_is_heard_before_the_work_ends(site):
+    working(site, "touch begun; until test -e told; do sleep 0.05; done")
+    with subprocess.Popen([*MARVIN_WATCH, "done"], cwd=site.root, env=site.env, stderr=subprocess.PIPE) as done:
+        try:
+            wait_for((site.root / "begun").exists)
+            site.run("tell", "--wait", "0", "Keep the old API")
+        finally:
+            (site.root / "told").touch()
+        assert b"> Keep the old API" in done.stderr.read()
+    assert (done.returncode, task(site)[0]) == (1, "open")
+    site.run("done")
+
+
+def test_a_stuck_task_that_the_human_mends_has_passed(site):
+    working(site, "true")
+    site.run("done", "--failing", "--summary", "No idea")
+    site.run("done")
+    assert (task(site), site.json("report")["check"]) == (("finished", "passed"), "The check passed.")
+
+
 def test_the_next_task_inherits_no_result(site):
     working(site, "true")
     site.run("done")
