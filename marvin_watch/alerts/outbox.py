@@ -84,10 +84,8 @@ class Outbox:
         with self._lock:
             items = list(self.contents.items)
             for notification in notifications:
-                items = [
-                    *(item for item in items if not _outdates(notification, item.notification)),
-                    Item(notification),
-                ]
+                items = [item for item in items if not _outdates(notification, item.notification)]
+                items.append(Item(notification))
             self._keep([item for item in items if now - item.notification.at < GIVE_UP_AFTER])
 
     def restore(self, earlier: Contents) -> None:
@@ -103,9 +101,8 @@ class Outbox:
 
     def reached(self, notification: Notification, destination: Destination) -> tuple[str, ...]:
         """Those of the destination's targets that have it."""
-        return next(
-            (_targets(item, destination) for item in self.contents.items if item.notification == notification), ()
-        )
+        item = next((item for item in self.contents.items if item.notification == notification), None)
+        return _targets(item, destination) if item else ()
 
     def mark_sent(self, notification: Notification, destination: Destination) -> None:
         with self._lock:

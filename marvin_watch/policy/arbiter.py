@@ -3,8 +3,6 @@
 Times here are the machine's uptime.
 """
 
-from typing import NamedTuple
-
 from marvin_watch.arbiter.claims import (
     EMPTY,
     STOPPING,
@@ -27,7 +25,8 @@ from marvin_watch.ferryman.names import shown
 from marvin_watch.memory.claiming import is_let_go
 from marvin_watch.memory.situation import Holder
 from marvin_watch.policy.evidence import Arbitration
-from marvin_watch.policy.plan import FORGET_PEER_AFTER, Note, Plan, ReadArbiter, Swap
+from marvin_watch.policy.launching import LaunchDecision
+from marvin_watch.policy.plan import FORGET_PEER_AFTER, KeepKnown, Plan, ReadArbiter, Swap
 from marvin_watch.policy.state import Kind, Run
 from marvin_watch.policy.verdict import State, summary_of
 
@@ -39,11 +38,6 @@ SHARE_IT = (
     "An arbiter does not replace the shared folder. Sync one, and name it with `marvin-watch init --channel` on each "
     "machine. If that is another project, give it a [lease] name of its own."
 )
-
-
-class HoldUp(NamedTuple):
-    words: str
-    obstacle: str | None = None  # None if it is a short wait, and no news.
 
 
 class Arbiter:
@@ -88,22 +82,20 @@ class Arbiter:
         claim = self.known.claim
         return claim.written >= holder.lease.start or (claim.held and not claim.term)
 
-    def hold_up(self, holder: Holder, wanted: int) -> HoldUp | None:
-        """What keeps this machine from bidding. It has wanted to since the date `wanted`."""
+    def hold_up(self, holder: Holder, wanted: int) -> LaunchDecision | None:
+        """What keeps this machine from bidding. It has wanted to since `wanted`. A short wait is no obstacle."""
         known, claim, pace = self.known, self.known.claim, self.pace
         if self.is_lost:
             why = f"no agent can take charge without the arbiter. {self.evidence.failure}"
-            return HoldUp(f"No successor is launched, because {why}", "lost")
+            return LaunchDecision(f"No successor is launched, because {why}", "lost")
         let_go = holder.trusted and is_let_go(claim, holder.lease)
-        free_at = max(known.held_until * (not let_go), known.successors_until)
+        free_at = max(0 if let_go else known.held_until, known.successors_until)
         whose, behind = shown(claim.agent), holder.lease.written_at < claim.written
         why = f"the arbiter shows {whose} still in charge. If it is at work, the shared folder is not syncing"
         if known.is_anothers and not claim.held and behind:
             if claim.standing == Standing.FINISHED:
-                why = (
-                    f"the arbiter shows that {whose} finished the work, and the shared folder does not. Is it syncing?"
-                )
-                return HoldUp(f"No successor is launched: {why}", "finished elsewhere")
+                why = f"the arbiter shows that {whose} finished the work, and the shared folder does not."
+                return LaunchDecision(f"No successor is launched: {why} Is it syncing?", "finished elsewhere")
             free_at = max(free_at, known.seen + self.plan.settings.watch.quiet_after)
             why = f"the arbiter shows that {whose} has stopped, and the shared folder does not. It may not be syncing"
         elif free_at == known.doubt_until:
@@ -120,8 +112,9 @@ class Arbiter:
         last_words = self.uptime - waited + self.plan.time_for_last_words if holder.released is not None else 0
         is_renewed = free_at == known.held_until and known.seen > self.uptime - waited + lag
         if (free_at - self.uptime <= lag and not is_renewed) or not self.due(max(known.term_seen, last_words) + lag):
-            return HoldUp(f"A successor is launched once the arbiter shows that no other is at work, within {left}.")
-        return HoldUp(f"No successor is launched for up to {left}: {why}.", "held elsewhere")
+            words = f"A successor is launched once the arbiter shows that no other is at work, within {left}."
+            return LaunchDecision(words, coming=True, my_turn=False)
+        return LaunchDecision(f"No successor is launched for up to {left}: {why}.", "held elsewhere")
 
     def has_won(self, holder: Holder, agent: str) -> bool:
         """Bids, unless this machine holds a term that no run has used."""
@@ -138,7 +131,7 @@ class Arbiter:
         evidence, reading, actions = self.evidence, self.evidence.reading, self.plan.actions
         claim = None if self.plan.evidence.dry_run else self._bid or self._about_our_term()
         if self.known != evidence.known:
-            actions.insert(0, Note(evidence.known, self.known))
+            actions.insert(0, KeepKnown(evidence.known, self.known))
         if evidence.busy or not reading:  # One that does not answer is read again and again in any case.
             return
         if claim and self.known.follows(reading):
@@ -149,7 +142,7 @@ class Arbiter:
             actions.append(ReadArbiter())
 
     def _has_missed_a_term(self) -> bool:
-        holder = self.plan.evidence.situation.holder
+        holder = self.plan.holder
         unread = holder and self.uptime - self.evidence.tried > self.plan.now - holder.began + _QUICKEST_LOOK
         return bool(holder and unread and not self.knows(holder))
 
@@ -160,10 +153,9 @@ class Arbiter:
         if plan.evidence.blind:
             return None
         if not claim.number and holder and holder.is_live(plan.now):  # The arbiter is new, and the term is not.
-            first = opening(
-                known, self.uptime, plan.now, self.pace.longest, holder.lease.agent, holder.lease.written_at
-            )
-            return first._replace(term=holder.lease.term, successor=bool(run and run.token == situation.local.token))
+            lease = holder.lease
+            first = opening(known, self.uptime, plan.now, self.pace.longest, lease.agent, lease.written_at)
+            return first._replace(term=lease.term, successor=bool(run and run.token == situation.local.token))
         if not (known.is_ours and claim.held):
             return None
         holder = holder if holder and holder.lease.term in (known.permit.term, claim.term) else None

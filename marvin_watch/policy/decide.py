@@ -11,7 +11,7 @@ from marvin_watch.policy.arbiter import Arbiter
 from marvin_watch.policy.evidence import Evidence, Peer
 from marvin_watch.policy.plan import FORGET_PEER_AFTER, Event, Plan
 from marvin_watch.policy.state import PolicyState
-from marvin_watch.policy.verdict import Known, State, Verdict, at_prompt, is_handed, judge, summary_of
+from marvin_watch.policy.verdict import State, Verdict, Watched, at_prompt, is_handed, judge, summary_of
 from marvin_watch.project.settings import Settings, Watch
 
 # How long another watcher may be "sending" an alert before we send it ourselves.
@@ -52,7 +52,7 @@ def release_alerts(plan: Plan) -> None:
     patience = min(_SENDING_PATIENCE, plan.settings.watch.quiet_after * 2)
     waiting = []
     for due, alert in plan.policy_state.waiting:
-        send_at = due + patience * any(alert.is_among(peer.sending) for peer in peers)
+        send_at = due + patience if any(alert.is_among(peer.sending) for peer in peers) else due
         if sender := next((peer for peer in peers if alert.is_among(peer.alerted)), None):
             plan.log("skipped", f"The watcher {sender.name} has sent this alert: {alert.headline}", kind=alert.kind)
         elif alert.at > plan.now or plan.due(send_at):
@@ -127,7 +127,8 @@ def verdict_for(policy_state: PolicyState, evidence: Evidence, settings: Setting
     ours, confirm_by = policy_state.run, None
     if ours and ours.token == evidence.situation.local.token:
         confirm_by = (ours.spawned or max(ours.start_at, now)) + settings.launch.confirm_within
-    return judge(evidence, settings.watch, now, Known(policy_state.settled_at, confirm_by, policy_state.awake_since))
+    watched = Watched(policy_state.settled_at, confirm_by, policy_state.awake_since)
+    return judge(evidence, settings.watch, now, watched)
 
 
 def _follow_pause(plan: Plan) -> None:
@@ -144,7 +145,7 @@ def _follow_pause(plan: Plan) -> None:
 
 
 def _follow_state(plan: Plan) -> None:
-    policy_state, verdict, holder = plan.policy_state, plan.verdict, plan.evidence.situation.holder
+    policy_state, verdict, holder = plan.policy_state, plan.verdict, plan.holder
     agent = holder.lease.agent if holder else None
     if (verdict.state, agent) != (policy_state.state, policy_state.holder):
         policy_state.state, policy_state.holder, policy_state.since = verdict.state, agent, plan.now
@@ -155,7 +156,7 @@ def _follow_state(plan: Plan) -> None:
 
 
 def state_event(plan: Plan) -> Event:
-    verdict, holder = plan.verdict, plan.evidence.situation.holder
+    verdict, holder = plan.verdict, plan.holder
     fields = {
         "state": verdict.state,
         "holder": plan.policy_state.holder,

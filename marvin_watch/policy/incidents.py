@@ -19,7 +19,7 @@ BLIND_NEXT = "No successor is launched until the shared folder can be read again
 
 def follow(plan: Plan, decision: LaunchDecision) -> None:
     _follow_sight(plan)
-    if plan.verdict.state is not State.BLIND and (holder := plan.evidence.situation.holder):
+    if plan.verdict.state is not State.BLIND and (holder := plan.holder):
         _follow_holder(plan, holder, decision)
 
 
@@ -105,14 +105,10 @@ def _key_for(plan: Plan, holder: Holder) -> str:
 
 
 def _good_news(plan: Plan, holder: Holder, incident: Incident, decision: LaunchDecision) -> str | None:
-    state, agent = plan.verdict.state, plan.who
+    state, agent, rival = plan.verdict.state, plan.who, plan.evidence.situation.rival
     if holder.heard_by and holder.is_live(plan.now):
         return f"{agent} is at work"
-    if (
-        (rival := plan.evidence.situation.rival)
-        and (rival.at_work or 0) > incident.raised
-        and not plan.policy_state.run
-    ):
+    if rival and (rival.at_work or 0) > incident.raised and not plan.policy_state.run:
         return f"{rival.agent} is at work"
     if plan.just_confirmed or (state is State.RELEASED and _spoke_during(incident, holder)):
         return f"{agent} has been at work"
@@ -126,7 +122,7 @@ def _spoke_during(incident: Incident, holder: Holder) -> bool:
 
 def _with_last_failure(plan: Plan) -> tuple[str, str]:
     """The verdict's reason or, if it was our own successor that failed, the particulars and its error."""
-    holder, failures = plan.evidence.situation.holder, plan.policy_state.failures
+    holder, failures = plan.holder, plan.policy_state.failures
     if failures and holder and holder.lease.death and plan.policy_state.last_ran(holder.lease.term):
         return f"Successor {failures[-1]}.", failures[-1].error
     task = plan.evidence.tasks.open
@@ -135,7 +131,7 @@ def _with_last_failure(plan: Plan) -> tuple[str, str]:
 
 def obstacle_key(plan: Plan, decision: LaunchDecision) -> str:
     """The human hears of each obstacle once in an incident, and once more if it returns after an `ack`."""
-    incident, holder = plan.policy_state.incidents.get(Kind.GONE), plan.evidence.situation.holder
+    incident, holder = plan.policy_state.incidents.get(Kind.GONE), plan.holder
     if incident is None or incident.recovered:
         return f"{decision.obstacle}:{holder and holder.silence}"
     return f"{decision.obstacle}:{incident.key}" + (":again" if incident.tried_after_ack else "")
@@ -158,13 +154,11 @@ def _raise(plan: Plan, kind: Kind, key: str, headline: str, reason: str, next_st
         _update(plan, kind, replace(incident, recovered=None, relapses=incident.relapses + 1, raised=plan.now))
         return False
     window = max(plan.settings.alerts.remind_every, 6 * plan.settings.watch.quiet_after)
-    policy_state.recent = policy_state.recent | {
-        kind: (*(at for at in policy_state.recent.get(kind, ()) if at > plan.now - window), plan.now)
-    }
+    lately = [at for at in policy_state.recent.get(kind, ()) if at > plan.now - window]
+    policy_state.recent = policy_state.recent | {kind: (*lately, plan.now)}
     if _is_flapping(plan, kind):
-        next_step += (
-            f" This keeps happening, so the all-clear will wait for {format_duration(_calm(plan))} without trouble."
-        )
+        calm = format_duration(_calm(plan))
+        next_step += f" This keeps happening, so the all-clear will wait for {calm} without trouble."
     _update(plan, kind, Incident(key, plan.now, raised=plan.now))
     plan.remember(key)
     plan.tell(kind, key, headline, reason, next_step, quote=quote)
@@ -238,7 +232,7 @@ def _recover(plan: Plan, kind: Kind, news: str) -> None:
 
 
 def _told_of_silence(plan: Plan) -> bool:
-    holder = plan.evidence.situation.holder
+    holder = plan.holder
     keys = tuple(f"{kind}:{holder.silence}" for kind in (Kind.RELEASED, Kind.IDLE, Kind.FINISHED)) if holder else ()
     return any(key.startswith(keys) for key in plan.policy_state.told)
 
@@ -256,9 +250,7 @@ def _audience(incident: Incident) -> Audience:
 
 
 def _close(plan: Plan, kind: Kind) -> None:
-    plan.policy_state.incidents = {
-        other: open_ for other, open_ in plan.policy_state.incidents.items() if other != kind
-    }
+    plan.policy_state.incidents = {other: each for other, each in plan.policy_state.incidents.items() if other != kind}
 
 
 def _update(plan: Plan, kind: Kind, incident: Incident) -> None:

@@ -1,6 +1,5 @@
 """Whether to launch a successor, which one and when. Every answer comes with its reason."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from marvin_watch.base.death import Cause
@@ -13,8 +12,8 @@ from marvin_watch.policy import spending
 from marvin_watch.policy.budget import Rest
 from marvin_watch.policy.plan import Plan, StopRun, TakeLease
 from marvin_watch.policy.run import stop
-from marvin_watch.policy.state import Run, Stop
-from marvin_watch.policy.verdict import State, has_next, is_handed
+from marvin_watch.policy.state import Kind, Run, Stop
+from marvin_watch.policy.verdict import State, ended_as, has_next, is_handed
 from marvin_watch.project.settings import Successor
 
 _RETRY_SNAPSHOT_AFTER = MINUTE
@@ -32,7 +31,7 @@ class LaunchDecision(NamedTuple):
 
 
 def consider(plan: Plan) -> LaunchDecision:
-    policy_state, holder = plan.policy_state, plan.evidence.situation.holder
+    policy_state, holder = plan.policy_state, plan.holder
     spending.follow(plan)
     if holder and holder.heard_by and holder.is_live(plan.now) and not policy_state.last_ran(holder.lease.term):
         policy_state.failures = ()  # Someone else has taken over.
@@ -53,7 +52,7 @@ def consider(plan: Plan) -> LaunchDecision:
     ready, blocked = plan.due(ready_at), _obstacle(plan, holder)
     hold_up = plan.arbiter.hold_up(holder, policy_state.wanted[1]) if plan.arbiter and not blocked else None
     if hold_up and hold_up.obstacle:
-        blocked = LaunchDecision(*hold_up)
+        blocked = hold_up
     plan.wake(ready_at, blocked and blocked.until)
     if blocked:
         return blocked._replace(my_turn=ready)
@@ -75,19 +74,18 @@ def consider(plan: Plan) -> LaunchDecision:
         _make_way(plan)
         return LaunchDecision("Stopping the last successor, then launching the next.", coming=True)
     if hold_up:
-        return LaunchDecision(hold_up.words, coming=True, my_turn=False)
+        return hold_up
     _launch(plan, successor, holder)
     no_undo = f" There is no undo: {fault.why}." if fault and not fault.uncommitted else ""
     return LaunchDecision(f"Launching {successor.name}.{no_undo}", coming=True)
 
 
 def _by_hand(plan: Plan) -> str:
-    by_hand = "Start an agent yourself, and have it run `marvin-watch resume` to learn where the work stands."
     if plan.peers and not plan.policy_state.alone:
-        by_hand = "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
-    elif plan.evidence.tasks.open and plan.evidence.tasks.open.session and not plan.evidence.has_fleet:
-        by_hand = "Carry on in its session, or in a new one with `marvin-watch take-back -- COMMAND`."
-    return by_hand
+        return "Another machine's watcher may launch one. Check `marvin-watch status` before you start one yourself."
+    if plan.evidence.tasks.open and plan.evidence.tasks.open.session and not plan.evidence.has_fleet:
+        return "Carry on in its session, or in a new one with `marvin-watch take-back -- COMMAND`."
+    return "Start an agent yourself, and have it run `marvin-watch resume` to learn where the work stands."
 
 
 def why_none_can_start(plan: Plan) -> str | None:
@@ -108,17 +106,17 @@ def _why_not_this_task(plan: Plan, holder: Holder) -> str | None:
     task, hand_over = plan.evidence.tasks.current, "`marvin-watch hand-over`"
     if is_handed(plan.evidence):
         return None
-    if holder.trusted and holder.lease.ended(How.UNDONE):
+    if ended_as(holder, How.UNDONE):
         return "You undid the last runs, so nothing is launched until an agent has been in charge again."
-    gave_up, owed = holder.trusted and holder.lease.ended(How.GAVE_UP), plan.verdict.owed
-    if gave_up and not plan.evidence.tasks.open and (not owed or owed.only_next):
+    has_new_work = plan.verdict.owed and not plan.verdict.owed.only_next
+    if ended_as(holder, How.GAVE_UP) and not plan.evidence.tasks.open and not has_new_work:
         return "The task waits for you. `marvin-watch tell` and `marvin-watch hand-over` give it to another successor."
     if not task:
         return None
     is_its_own = task.term == holder.lease.term or holder.lease.ended(How.UNBEGUN)
     if task.state is TaskState.PARKED and is_its_own and not (plan.evidence.has_fleet and task.parked is Parked.LEFT):
         return f"Task {task.id} is parked, so nothing is launched. {hand_over} gives it to a successor."
-    if task.state is TaskState.STUCK and not plan.evidence.has_fleet and (not owed or owed.only_next):
+    if task.state is TaskState.STUCK and not plan.evidence.has_fleet and not has_new_work:
         return (
             "The last successor left this work as it was, so no other is launched. "
             f'Answer with `marvin-watch tell "..."`, or try again with {hand_over}. {_by_hand(plan)}'
@@ -129,12 +127,12 @@ def _why_not_this_task(plan: Plan, holder: Holder) -> str | None:
 
 
 def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
-    state, task, by_hand = plan.verdict.state, plan.evidence.tasks.open, _by_hand(plan)
+    state, task = plan.verdict.state, plan.evidence.tasks.open
     if words := _why_not_this_task(plan, holder):
         return words
     if state is State.IDLE and task and task.attended and task.turn is Turn.ENDED and plan.verdict.next_change:
         if not (plan.settings.successor and State.GONE in plan.settings.launch.on):
-            return by_hand
+            return _by_hand(plan)
         wait = format_duration(plan.verdict.next_change - plan.now)
         return f"A successor starts in {wait}, unless you carry on in its terminal or run `marvin-watch stop`."
     if words := why_none_can_start(plan):
@@ -145,14 +143,18 @@ def _why_unwanted(plan: Plan, holder: Holder) -> str | None:
         return "The task is being handed to a successor." if state is State.IDLE else None
     if state is State.IDLE and not has_next(plan.evidence):
         return "The brief names no next step, so nothing is launched."
-    if state is State.RELEASED and plan.policy_state.run and plan.policy_state.run.let_go:
+    return _why_not_after_release(plan, holder) if state is State.RELEASED else None
+
+
+def _why_not_after_release(plan: Plan, holder: Holder) -> str | None:
+    if plan.policy_state.run and plan.policy_state.run.let_go:
         return "Waiting for the last successor to end." if plan.verdict.owed else "Nothing is launched."
-    if state is State.RELEASED and _carries_on(plan, holder):
+    if _carries_on(plan, holder):
         return None
-    if state is State.RELEASED and not plan.verdict.owed:
+    if not plan.verdict.owed:
         return "A successor is launched once there is work for it."
-    if state is State.RELEASED and not _worth_another_run(plan, holder):
-        return f"The last successor left this work as it was, so no other is launched. {by_hand}"
+    if not _worth_another_run(plan, holder):
+        return f"The last successor left this work as it was, so no other is launched. {_by_hand(plan)}"
     return None
 
 
@@ -186,10 +188,9 @@ def is_by_hand(holder: Holder) -> bool:
 
 def _carries_on(plan: Plan, holder: Holder) -> bool:
     """Our last run made progress or was stopped by the human, and left more to do."""
-    end, evidence = plan.policy_state.clean_end, plan.evidence
-    stopped = holder.trusted and holder.lease.ended(How.STOPPED)
-    more = plan.verdict.owed or has_next(evidence)
-    return bool(more and (stopped or (end and end.term == holder.lease.term and end.progress)))
+    end = plan.clean_end
+    more = plan.verdict.owed or has_next(plan.evidence)
+    return bool(more and (ended_as(holder, How.STOPPED) or (end and end.progress)))
 
 
 def _worth_another_run(plan: Plan, holder: Holder) -> bool:
@@ -205,19 +206,19 @@ def _worth_another_run(plan: Plan, holder: Holder) -> bool:
 
 def _ready_at(plan: Plan, holder: Holder, wanted: int) -> int:
     watch = plan.settings.watch
-    incident = plan.policy_state.incidents.get(State.GONE)
+    incident = plan.policy_state.incidents.get(Kind.GONE)
     alerted = incident.raised if incident and not incident.recovered else wanted
-    delay, task = 0 if is_handed(plan.evidence) else plan.settings.launch.delay, plan.evidence.tasks.open
-    ready_at = max(wanted, alerted + delay, plan.policy_state.doubted + max(watch.settle, SECOND))
+    ready_at = max(wanted, alerted, plan.policy_state.doubted + max(watch.settle, SECOND))
     if holder.released is not None and not (holder.lease.note.ending or holder.lease.note.hints_at_release):
         # It is known by its dates alone, and the holding that disproves it may be on its way.
         ready_at = max(ready_at, wanted + min(watch.sync_delay, watch.grace))
-    if is_by_hand(holder) and not is_handed(plan.evidence):
-        ready_at = max(ready_at, wanted + watch.grace)
-    death = holder.lease.death
-    still_stands = death and task and task.attended and (task.error or death.cause is not Cause.CRASHED)
-    if task and still_stands and not is_handed(plan.evidence):  # The human may be at its terminal.
-        ready_at = max(ready_at, min(task.spoke, wanted) + watch.grace)
+    if not is_handed(plan.evidence):  # The human has not asked for it, and gets time to say no.
+        death, task = holder.lease.death, plan.evidence.tasks.open
+        ready_at = max(ready_at, alerted + plan.settings.launch.delay)
+        if is_by_hand(holder):
+            ready_at = max(ready_at, wanted + watch.grace)
+        if death and task and task.attended and (task.error or death.cause is not Cause.CRASHED):
+            ready_at = max(ready_at, min(task.spoke, wanted) + watch.grace)  # Its terminal is still open.
     if predecessor := plan.evidence.situation.predecessor:
         ready_at = max(ready_at, predecessor.quiet_at)
     return ready_at if plan.arbiter else ready_at + plan.wait_for_turn()
@@ -229,9 +230,8 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         words = f"No successor is launched, because the last agent's brief is withheld: {page.withheld}."
         return LaunchDecision(words, "withheld")
     if evidence.fault:
-        return LaunchDecision(
-            f"No successor is launched, because launches cannot be counted: {evidence.fault}", "fault"
-        )
+        words = f"No successor is launched, because launches cannot be counted: {evidence.fault}"
+        return LaunchDecision(words, "fault")
     if plan.policy_state.alone and not launch.when_alone and not (plan.arbiter and plan.arbiter.knows(holder)):
         silent = ", ".join(peer.name for peer in plan.peers)
         words = (
@@ -250,9 +250,8 @@ def _obstacle(plan: Plan, holder: Holder) -> LaunchDecision | None:
         return None if _affordable(plan) else _set_aside(plan, first)
     next_try = f"Next try at {format_time(at)}, in {format_duration(at - plan.now)}."
     if plan.due(allowed_at):
-        return LaunchDecision(
-            f"{next_try} Successors are launched only in the hours {launch.hours}.", "hours", until=at
-        )
+        words = f"{next_try} Successors are launched only in the hours {launch.hours}."
+        return LaunchDecision(words, "hours", until=at)
     if paid[first] == allowed_at:
         caps = spending.caps_reached(plan, first)
         spent, keys = spending.amounts_in_words(plan, caps), spending.keys_in_words(caps)
@@ -314,10 +313,9 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
         return
     if plan.arbiter and not plan.arbiter.has_won(holder, agent):
         return
-    run = Run(successor.name, agent, plan.now, id=run_id(plan.now, successor.name), token=plan.fresh_token)
-    night = plan.policy_state.night
-    is_same_night = night is not None and night.term == holder.lease.term
-    plan.policy_state.run = run = replace(run, night=night.name if night and is_same_night else run.id)
+    name, before = run_id(plan.now, successor.name), plan.policy_state.night
+    night = before.name if before and before.term == holder.lease.term else name
+    plan.policy_state.run = run = Run(successor.name, agent, plan.now, name, plan.fresh_token, night=night)
     spending.reserve(plan, run)
     # Its start waits for the lease to travel, and its confirmation has to travel too.
     travel = 4 * plan.settings.watch.sync_delay if plan.peers else 0

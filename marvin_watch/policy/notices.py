@@ -8,16 +8,15 @@ from marvin_watch.base.times import format_duration
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import How
 from marvin_watch.memory.lease import beat_interval
-from marvin_watch.memory.notes import Note
 from marvin_watch.memory.situation import Holder
-from marvin_watch.memory.tasks import Origin, Parked, TaskState, Turn
+from marvin_watch.memory.tasks import Origin, Parked, Task, TaskState, Turn
 from marvin_watch.policy import incidents
 from marvin_watch.policy.evidence import Evidence, Wait
 from marvin_watch.policy.incidents import MOMENT, is_told_elsewhere, obstacle_key
 from marvin_watch.policy.launching import LaunchDecision, is_by_hand, why_none_can_start
 from marvin_watch.policy.plan import BeatForHolder, Plan
 from marvin_watch.policy.state import Asked, Kind, PolicyState, Priority
-from marvin_watch.policy.verdict import State, at_prompt, busy_since, has_next, is_attended, is_handed
+from marvin_watch.policy.verdict import State, at_prompt, busy_since, ended_as, has_next, is_attended, is_handed
 
 # Of one kind within `remind_every`. A further one waits, and is given then if it still holds.
 _MOST_OF_A_KIND = 3
@@ -32,7 +31,7 @@ _NO_QUESTION = ("", "none", "nothing", "no", "n/a")
 
 
 def give(plan: Plan, decision: LaunchDecision) -> None:
-    evidence, state, holder = plan.evidence, plan.verdict.state, plan.evidence.situation.holder
+    evidence, state, holder = plan.evidence, plan.verdict.state, plan.holder
     if evidence.fault:
         next_step = "Alerts still go out, but no successor is launched until you mend that."
         once(plan, Kind.FAULT, evidence.fault, "the watcher cannot keep its state", evidence.fault, next_step)
@@ -48,6 +47,7 @@ def give(plan: Plan, decision: LaunchDecision) -> None:
         return
     _of_approvals(plan)
     if holder:
+        _of_long_call(plan, holder)
         _of_silence(plan, holder, decision)
         _of_launches(plan, decision)
     elif not plan.tasks.open:
@@ -60,11 +60,9 @@ def contested_next(plan: Plan, rival: str) -> str:
 
 
 def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
-    verdict, agent = plan.verdict, plan.who
-    task = plan.tasks.open
-    _of_long_call(plan)
+    verdict, agent, task = plan.verdict, plan.who, plan.tasks.open
     if task and task.turn in (Turn.ASKED, Turn.INTERRUPTED) and task.attended and verdict.state is not State.GONE:
-        _of_question(plan, decision)
+        _of_question(plan, task, decision)
     elif verdict.state is State.IDLE:
         is_on_its_way = task and task.turn is Turn.HANDED and not why_none_can_start(plan)
         if not is_on_its_way and (task or not is_attended(plan.evidence)):
@@ -83,20 +81,16 @@ def _of_silence(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         once(plan, Kind.STALE, key, "the brief is stale", reason, next_step, holder.stale_at)
 
 
-def _of_question(plan: Plan, decision: LaunchDecision) -> None:
+def _of_question(plan: Plan, task: Task, decision: LaunchDecision) -> None:
     """A session that waits for the human, who has had a quiet window to notice."""
-    task = plan.tasks.open
-    assert task
     if plan.verdict.state in (State.IDLE, State.RELEASED):
         key, at = f"task {task.id}:{task.turn_at}", task.turn_at + plan.settings.watch.quiet_after
-        headline = f"{plan.who} is waiting for you"
-        once(plan, Kind.QUESTION, key, headline, plan.reason, decision.words, at, quote=task.question)
+        once(plan, Kind.QUESTION, key, _headline(plan), plan.reason, decision.words, at, quote=task.question)
 
 
-def _of_long_call(plan: Plan) -> None:
+def _of_long_call(plan: Plan, holder: Holder) -> None:
     since, verdict, screen = busy_since(plan.evidence), plan.verdict, plan.evidence.screen
-    holder = plan.evidence.situation.holder
-    if since and screen and holder and verdict.state is State.ALIVE and verdict.vouched_until:
+    if since and screen and verdict.state is State.ALIVE and verdict.vouched_until:
         wait = format_duration(verdict.vouched_until - plan.now)
         then = f"It is still running, so it is not replaced for another {wait}."
         at = max(max(since, screen.stirred) + plan.settings.watch.quiet_after, holder.excused_until)
@@ -114,26 +108,24 @@ def _of_approvals(plan: Plan) -> None:
 def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     policy_state, verdict, watch = plan.policy_state, plan.verdict, plan.settings.watch
     assert holder.released is not None
-    # A launch that follows a release is routine, unless the human is given time to stop it.
-    if holder.trusted and holder.lease.ended(How.GAVE_UP):
+    if ended_as(holder, How.GAVE_UP):
         return  # That has its own alert.
     is_new = is_handed(plan.evidence) or (plan.tasks.open is not None and plan.evidence.tasks.open is None)
+    # A launch that follows a release is routine, unless the human is given time to stop it.
     routine = decision.coming and (is_new or not (plan.settings.launch.delay or is_by_hand(holder)))
     task = plan.tasks.current
     if holder.lease.ended(How.VANISHED) and task and task.state is TaskState.PARKED and task.parked is Parked.LEFT:
         headline, at = f"{plan.who} ended with steps left", holder.released + watch.quiet_after
         once(plan, Kind.RELEASED, holder.silence, headline, plan.reason, decision.words, at)
         return
-    is_over = holder.trusted and any(map(holder.lease.ended, (How.DONE, How.UNDONE, How.LEFT, How.UNBEGUN)))
+    is_over = ended_as(holder, How.DONE, How.UNDONE, How.LEFT, How.UNBEGUN)
     if not plan.evidence.has_fleet and ((task and task.state is TaskState.PARKED) or (not task and holder.lease.death)):
         is_over = True  # The human has parked or dropped it.
-    end = policy_state.clean_end
+    end, quiet_key = plan.clean_end, f"{Kind.RELEASED}:{holder.silence}:quiet"
     before = next((each for each in plan.tasks.all if each.term == holder.lease.term and not each.is_open), None)
-    is_untold = f"{Kind.RELEASED}:{holder.silence}:quiet" not in policy_state.told
     # With a queue, the next launch is no reason to keep quiet about how this task ended.
-    if is_new and before and end and end.term == before.term and is_untold and not is_over:
-        headline = f"task {before.id} is {before.state}"
-        _tell_end(plan, Kind.RELEASED, f"{Kind.RELEASED}:{holder.silence}:quiet", headline, decision.words, end.quote)
+    if is_new and before and end and quiet_key not in policy_state.told and not is_over:
+        _tell_end(plan, Kind.RELEASED, quiet_key, f"task {before.id} is {before.state}", decision.words, end.quote)
     if routine or (policy_state.run and not decision.coming) or (is_over and not verdict.owed):
         return
     key = f"{holder.silence}:{'owed' if verdict.owed else 'quiet'}"
@@ -143,7 +135,7 @@ def _of_release(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
         at = max(at, holder.released + watch.grace + (len(plan.peers) + 2) * watch.sync_delay)
     # A run that has set the fleet to work may well end, and is followed when the results come.
     delegated = end and end.progress and plan.evidence.workload.unfinished
-    if not end or end.term != holder.lease.term or decision.coming or delegated:
+    if not end or decision.coming or delegated:
         once(plan, Kind.RELEASED, key, f"{plan.who} has stepped down", plan.reason, decision.words, at)
     elif (key := f"{Kind.RELEASED}:{key}") not in policy_state.told:  # The budget limits these.
         how = "no progress" if not end.progress else "more to do" if has_next(plan.evidence) else "no next step"
@@ -230,14 +222,10 @@ def _of_intruders(plan: Plan, holder: Holder) -> None:
 def _of_problems(plan: Plan) -> None:
     """A problem has to last: a page can arrive before its author's key does."""
     policy_state, watch = plan.policy_state, plan.settings.watch
-    policy_state.problems = {
-        problem: policy_state.problems.get(problem, plan.now) for problem in plan.evidence.problems
-    }
+    policy_state.problems = {each: policy_state.problems.get(each, plan.now) for each in plan.evidence.problems}
     lasts = max(min(watch.sync_delay, watch.settle), MOMENT)
     room_at = _room_at(plan, Kind.TAMPERED)
-    untold = {
-        problem: max(since + lasts, room_at) for problem, since in policy_state.problems.items() if since is not None
-    }
+    untold = {each: max(since + lasts, room_at) for each, since in policy_state.problems.items() if since is not None}
     plan.wake(*untold.values())
     if ripe := [problem for problem, at in untold.items() if plan.due(at)]:
         policy_state.problems = policy_state.problems | dict.fromkeys(ripe)
@@ -276,7 +264,7 @@ def _tell(plan: Plan, kind: Kind, key: str, headline: str, reason: str, then: st
 
 
 def follow_waiting(plan: Plan) -> None:
-    if plan.verdict.state is State.BLIND or not (holder := plan.evidence.situation.holder):
+    if plan.verdict.state is State.BLIND or not (holder := plan.holder):
         return
     _beat(plan, holder)
     _follow_prompt(plan, holder)
@@ -301,8 +289,8 @@ def _beat(plan: Plan, holder: Holder) -> None:
     if plan.peers and screen.lives and holder.live_until < plan.verdict.vouched_until and not plan.settling:
         plan.wake(beat_at := holder.heard + watch.quiet_after // 2)
         if plan.due(beat_at):
-            plan.actions.append(BeatForHolder(Note()))
-    note = notes.waiting(screen.prompt.since) if screen.prompt else Note()
+            plan.actions.append(BeatForHolder(notes.Note()))
+    note = notes.waiting(screen.prompt.since) if screen.prompt else notes.Note()
     is_news = holder.lease.note.waiting_since != note.waiting_since
     # After a sleep, the term of a successor may be on its way here.
     if not (screen.prompt or is_news) or not (holder.is_live(plan.now) or (screen.prompt and not plan.settling)):

@@ -7,10 +7,11 @@ from marvin_watch.arbiter.claims import Claim, Known
 from marvin_watch.base.times import DAY, SECOND
 from marvin_watch.memory import notes
 from marvin_watch.memory.ending import Ending
+from marvin_watch.memory.situation import Holder
 from marvin_watch.memory.tasks import Tasks
 from marvin_watch.policy.budget import Budget
 from marvin_watch.policy.evidence import Evidence, Peer
-from marvin_watch.policy.state import Alert, Kind, PolicyState, Run, Scope
+from marvin_watch.policy.state import Alert, CleanEnd, Kind, PolicyState, Run, Scope
 from marvin_watch.policy.verdict import Verdict
 from marvin_watch.project.settings import Settings
 
@@ -64,7 +65,7 @@ class HandOn(NamedTuple):
     term: str
 
 
-class Note(NamedTuple):
+class KeepKnown(NamedTuple):
     """Keep what is known of the arbiter. It comes first, and a swap is not sent without it."""
 
     before: Known
@@ -82,7 +83,7 @@ class ReadArbiter(NamedTuple):
     """Read the arbiter now, ahead of the routine."""
 
 
-Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | HandOn | Note | Swap | ReadArbiter
+Action = TakeLease | Spawn | StopRun | Release | Beat | BeatForHolder | HandOn | KeepKnown | Swap | ReadArbiter
 
 
 class Event(NamedTuple):
@@ -111,6 +112,16 @@ class Plan:
     def __post_init__(self) -> None:
         self.tasks = self.evidence.tasks
         self.budget = self.evidence.budget
+
+    @property
+    def holder(self) -> Holder | None:
+        return self.evidence.situation.holder
+
+    @property
+    def clean_end(self) -> CleanEnd | None:
+        """If the latest term was that of a run of ours which came to one."""
+        end = self.policy_state.clean_end
+        return end if end and self.holder and end.term == self.holder.lease.term else None
 
     @property
     def settling(self) -> bool:
@@ -172,8 +183,10 @@ def holder_in_words(evidence: Evidence, run: Run | None) -> str:
     """The holder as a person would name it, or else by the name that it signs with."""
     if not (holder := evidence.situation.holder):
         return ""
-    agent, is_ours = holder.lease.agent, run and run.term == holder.lease.term
-    if not (title := (run and is_ours and evidence.titles.get(run.successor)) or evidence.holder_title):
+    agent, title = holder.lease.agent, evidence.holder_title
+    if run and run.term == holder.lease.term:
+        title = evidence.titles.get(run.successor) or title
+    if not title:
         return agent
     is_machine = agent in (evidence.me, *(peer.name for peer in evidence.peers))
     return f"{title} on {agent}" if is_machine else f"{title} ({agent})"

@@ -25,7 +25,7 @@ _FAILURES_TOLD = 5
 
 
 def beat_for(plan: Plan, run: Run) -> Run:
-    holder, process, watch = plan.evidence.situation.holder, plan.evidence.process, plan.settings.watch
+    holder, process, watch = plan.holder, plan.evidence.process, plan.settings.watch
     if holder is None or holder.released is not None or plan.verdict.state in (State.GONE, State.IDLE):
         return run
     # Work that a watcher finds long after it was done says nothing of now.
@@ -139,12 +139,8 @@ def _catch_up(plan: Plan, run: Run) -> Run:
         wait = 2 * plan.settings.watch.sync_delay if plan.peers and not plan.arbiter else 0
         run = replace(run, term=lease.term, start_at=plan.now + wait)
         policy_state.night = Night(run.night or run.id, lease.term)
-    if (
-        lease
-        and plan.evidence.process.started
-        and not run.confirmed
-        and (_has_spoken(plan, lease) or _has_worked(plan, run))
-    ):
+    is_starting = plan.evidence.process.started and not run.confirmed
+    if lease and is_starting and (_has_spoken(plan, lease) or _has_worked(plan, run)):
         run, ending = replace(run, confirmed=True, is_deaf=not _has_spoken(plan, lease)), plan.evidence.process.ending
         # Work that shows only as the command fails is no cause for an all-clear.
         plan.just_confirmed = not (run.is_deaf and ending and ending.code != 0)
@@ -197,9 +193,8 @@ def _must_stop(plan: Plan, run: Run, why: Stop) -> bool:
         case Stop.LET_GO:
             return not lease or (lease.released and plan.due(_last_words_until(plan, run)))
         case Stop.CALLED_OFF:
-            if spending.caps_taken(plan, run.successor, run) or not plan.due(
-                next_within(plan.settings.launch.hours, plan.now)
-            ):
+            is_within_hours = plan.due(next_within(plan.settings.launch.hours, plan.now))
+            if spending.caps_taken(plan, run.successor, run) or not is_within_hours:
                 return True
             return bool(policy_state.paused or situation.predecessor or (situation.page and situation.page.withheld))
         case Stop.HALTED:  # A `stop` counts only while its own pause stands, so an old one does nothing.

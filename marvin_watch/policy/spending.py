@@ -233,7 +233,7 @@ def rest_of(plan: Plan, successor: str) -> Rest | None:
 
 def follow(plan: Plan) -> None:
     """Take up the limit in the holder's release, and end each rest that work on its account has overtaken."""
-    policy_state, evidence, holder = plan.policy_state, plan.evidence, plan.evidence.situation.holder
+    policy_state, evidence, holder = plan.policy_state, plan.evidence, plan.holder
     policy_state.vendors = evidence.vendors
     # Our own run's limit was noted with its end, when more was known.
     death = holder.lease.death if holder and holder.trusted and not policy_state.last_ran(holder.lease.term) else None
@@ -302,7 +302,7 @@ def mark_told(plan: Plan) -> None:
 
 
 def _limit_met(plan: Plan) -> Rest | None:
-    holder = plan.evidence.situation.holder
+    holder = plan.holder
     death = holder.lease.death if holder and holder.trusted else None
     if not death or death.cause is not Cause.USAGE_LIMIT or not death.spent:
         return None

@@ -7,7 +7,11 @@ from typing import Self
 from marvin_watch.policy.evidence import Pause
 from marvin_watch.policy.verdict import State
 
-# Every kind of alert. The values are stored, printed as JSON and part of the keys that watchers share.
+
+class Priority(StrEnum):
+    URGENT = "urgent"
+    NORMAL = "normal"
+    QUIET = "quiet"
 
 
 class Scope(Enum):
@@ -17,24 +21,26 @@ class Scope(Enum):
 
 
 class Kind(StrEnum):
+    """Every kind of alert. The values are stored, printed as JSON and part of the keys that watchers share."""
+
     GONE = "gone", "failure", Scope.SHARED
-    BLIND = "blind", "failure", Scope.LOCAL
+    BLIND = "blind", "failure", Scope.LOCAL, Priority.URGENT
     REMINDER = "reminder", "failure", Scope.INCIDENT
-    ESCALATION = "escalation", "failure", Scope.INCIDENT
-    ALL_CLEAR = "all-clear", "success", Scope.INCIDENT
-    FINISHED = "finished", "success", Scope.SHARED
+    ESCALATION = "escalation", "failure", Scope.INCIDENT, Priority.URGENT
+    ALL_CLEAR = "all-clear", "success", Scope.INCIDENT, Priority.QUIET
+    FINISHED = "finished", "success", Scope.SHARED, Priority.QUIET
     IDLE = "idle", "warning", Scope.SHARED
     RELEASED = "released", "warning", Scope.SHARED
     VACANT = "vacant", "warning", Scope.SHARED
     STALE = "stale", "warning", Scope.SHARED
-    APPROVAL = "approval", "warning", Scope.SHARED
-    WAITING = "waiting", "warning", Scope.SHARED
+    APPROVAL = "approval", "warning", Scope.SHARED, Priority.URGENT
+    WAITING = "waiting", "warning", Scope.SHARED, Priority.URGENT
     QUESTION = "question", "warning", Scope.SHARED
     CONTESTED = "contested", "failure", Scope.SHARED
     EXHAUSTED = "exhausted", "failure", Scope.LOCAL
     LAUNCH_FAILED = "launch-failed", "failure", Scope.LOCAL
     STOPPED = "stopped", "failure", Scope.LOCAL
-    LONG_CALL = "long-call", "warning", Scope.LOCAL
+    LONG_CALL = "long-call", "warning", Scope.LOCAL, Priority.QUIET
     UNTRUSTED = "untrusted", "failure", Scope.LOCAL
     TAMPERED = "tampered", "failure", Scope.LOCAL
     FAULT = "fault", "failure", Scope.LOCAL
@@ -45,10 +51,13 @@ class Kind(StrEnum):
 
     tone: str  # One of Apprise's types.
     scope: Scope
+    priority: Priority  # Unless `ranking.py` knows better from how things stand.
 
-    def __new__(cls, value: str, tone: str = "", scope: Scope = Scope.LOCAL) -> Self:
+    def __new__(
+        cls, value: str, tone: str = "", scope: Scope = Scope.LOCAL, priority: Priority = Priority.NORMAL
+    ) -> Self:
         kind = str.__new__(cls, value)
-        kind._value_, kind.tone, kind.scope = value, tone, scope
+        kind._value_, kind.tone, kind.scope, kind.priority = value, tone, scope, priority
         return kind
 
 
@@ -56,12 +65,6 @@ class Audience(StrEnum):
     USUAL = "usual"
     ESCALATION = "escalation"
     BOTH = "both"
-
-
-class Priority(StrEnum):
-    URGENT = "urgent"
-    NORMAL = "normal"
-    QUIET = "quiet"
 
 
 @dataclass(frozen=True)

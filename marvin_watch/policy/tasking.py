@@ -36,7 +36,7 @@ def queue_waits_for(plan: Plan) -> str | None:
 
 
 def _obstacle_to_queue(plan: Plan) -> str | None:
-    holder = plan.evidence.situation.holder
+    holder = plan.holder
     if task := plan.tasks.in_the_way():
         drop = f"`marvin-watch queue --drop {task.id}`"
         if task.state is TaskState.PARKED:
@@ -83,7 +83,7 @@ def _follow_run(plan: Plan) -> None:
 
 def _follow_message(plan: Plan) -> None:
     """A message that no agent is there to hear."""
-    task, holder = plan.tasks.current, plan.evidence.situation.holder
+    task, holder = plan.tasks.current, plan.holder
     if not task or not task.told or task.state is TaskState.PARKED or plan.evidence.has_fleet:
         return
     if plan.policy_state.run or plan.verdict.state in (State.GONE, State.STARTING, State.CONTESTED):

@@ -52,7 +52,7 @@ class Verdict(NamedTuple):
         return f"{who} {self.words}" if self.holder else self.words
 
 
-class Known(NamedTuple):
+class Watched(NamedTuple):
     """What only a running watcher knows."""
 
     settled_at: int = 0
@@ -60,20 +60,20 @@ class Known(NamedTuple):
     awake_since: int = 0
 
 
-def judge(evidence: Evidence, watch: Watch, now: int, known: Known) -> Verdict:
+def judge(evidence: Evidence, watch: Watch, now: int, watched: Watched) -> Verdict:
     """The first row of `CASES` that has a verdict."""
     if evidence.blind:
         return Verdict(State.BLIND, evidence.blind)
     if (holder := evidence.situation.holder) is None:
         return Verdict(State.VACANT, "No agent has been in charge of this project yet.")
-    verdict = next(filter(None, (rule(evidence, holder, watch, now, known) for _, rule, _ in CASES)))
-    if now < known.settled_at and verdict.state in (State.GONE, State.IDLE):
+    verdict = next(filter(None, (rule(evidence, holder, watch, now, watched) for _, rule, _ in CASES)))
+    if now < watched.settled_at and verdict.state in (State.GONE, State.IDLE):
         wait = "The watcher has not been watching for long, so it waits for late records before it acts."
-        return Verdict(State.LATE, f"{verdict.words} {wait}", known.settled_at, holder=verdict.holder)
+        return Verdict(State.LATE, f"{verdict.words} {wait}", watched.settled_at, holder=verdict.holder)
     return verdict
 
 
-def _in_contest(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Known) -> Verdict | None:
+def _in_contest(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Watched) -> Verdict | None:
     if not (rival := evidence.situation.rival) or not (rival.at_work or holder.is_live(now)):
         return None
     ago = format_duration(now - rival.heard)
@@ -82,7 +82,7 @@ def _in_contest(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: K
     return Verdict(State.CONTESTED, reason, quiet_at if rival.at_work else min(quiet_at, holder.live_until))
 
 
-def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Known) -> Verdict | None:
+def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Watched) -> Verdict | None:
     if holder.released is None:
         return None
     agent, ago = holder.lease.agent, format_duration(now - holder.released)
@@ -90,7 +90,7 @@ def _after_release(evidence: Evidence, holder: Holder, watch: Watch, now: int, _
     if death and death.cause is not Cause.CAP and (task or evidence.has_fleet):
         return _after_death(task, holder, death, watch, now)
     owed = _owed(evidence, now)
-    if owed and owed.only_next and holder.trusted and holder.lease.ended(How.UNDONE) and not is_handed(evidence):
+    if owed and owed.only_next and ended_as(holder, How.UNDONE) and not is_handed(evidence):
         owed = None  # The plan was that of the runs which the human took back.
     owed_from = attention[0] if (attention := evidence.workload.attention) and not owed else None
     how = f"stopped {ago} ago: {in_words(death)}" if death else f"stepped down {ago} ago"
@@ -130,10 +130,10 @@ def _what_waits(evidence: Evidence, owed: Owed | None) -> str:
     return "It has asked you a question." if task and task.is_open and task.question else "No work is waiting."
 
 
-def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, known: Known) -> Verdict | None:
+def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, watched: Watched) -> Verdict | None:
     if not holder.lease.starting:
         return None
-    agent, confirm_by = holder.lease.agent, known.confirm_by
+    agent, confirm_by = holder.lease.agent, watched.confirm_by
     if confirm_by is None and now >= holder.excused_until:
         ago = format_duration(now - holder.began)
         reason = f"A successor was launched as {agent} {ago} ago and never confirmed that it is at work."
@@ -142,12 +142,12 @@ def _while_starting(evidence: Evidence, holder: Holder, _: Watch, now: int, know
     return Verdict(State.STARTING, reason, confirm_by or holder.excused_until)
 
 
-def _by_session(evidence: Evidence, holder: Holder, watch: Watch, now: int, known: Known) -> Verdict | None:
+def _by_session(evidence: Evidence, holder: Holder, watch: Watch, now: int, watched: Watched) -> Verdict | None:
     """The hooks of a session on this machine say more than its silence does."""
     screen, task, agent = evidence.screen, evidence.tasks.open, holder.lease.agent
     if not screen or screen.prompt or not task or task.term != holder.lease.term:
         return None
-    awake = known.awake_since if screen.lives else 0
+    awake = watched.awake_since if screen.lives else 0
     if task.attended and task.is_at_rest:
         verdict = _between_turns(task, max(task.turn_at, awake), watch, now)
         is_excused = verdict.state is State.GONE and holder.is_live(now)
@@ -167,11 +167,8 @@ def _by_session(evidence: Evidence, holder: Holder, watch: Watch, now: int, know
 
 
 def _between_turns(task: Task, since: int, watch: Watch, now: int) -> Verdict:
-    ago, told_at, gone_at = (
-        format_duration(now - task.turn_at),
-        since + watch.quiet_after,
-        since + 2 * watch.quiet_after,
-    )
+    ago = format_duration(now - task.turn_at)
+    told_at, gone_at = since + watch.quiet_after, since + 2 * watch.quiet_after
     if task.turn is Turn.ENDED:
         words, vouched_until = f"ended its turn {ago} ago, with steps left.", gone_at
         if now >= gone_at:
@@ -184,7 +181,7 @@ def _between_turns(task: Task, since: int, watch: Watch, now: int) -> Verdict:
     return Verdict(State.IDLE, words, gone_at if task.turn is Turn.ENDED else None, vouched_until=vouched_until)
 
 
-def _while_live(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Known) -> Verdict | None:
+def _while_live(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Watched) -> Verdict | None:
     agent = holder.lease.agent
     if wait := at_prompt(evidence, now):
         words = f"has been waiting for you at a prompt for {format_duration(now - wait.since)}."
@@ -201,9 +198,9 @@ def _while_live(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: K
     return Verdict(State.ALIVE, f"{heard}{busy}.", late_at, holder=agent)
 
 
-def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Known) -> Verdict:
+def _in_silence(evidence: Evidence, holder: Holder, watch: Watch, now: int, _: Watched) -> Verdict:
     agent, silent = holder.lease.agent, f"has been silent for {format_duration(now - holder.heard)}"
-    owed, (_tasks, unfinished, attention) = _owed(evidence, now), evidence.workload
+    owed, unfinished, attention = _owed(evidence, now), evidence.workload.unfinished, evidence.workload.attention
     if owed is None:
         left = f" {count(unfinished, 'task')} unfinished, and no worker is moving." if unfinished else ""
         words = f"{silent}, and no work is waiting for it.{left}"
@@ -294,6 +291,11 @@ def has_next(evidence: Evidence) -> bool:
         return False
     is_over = task is not None and task.state in (TaskState.PARKED, TaskState.FINISHED)
     return not is_over or page.verified.updated_at != evidence.tasks.seen.brief
+
+
+def ended_as(holder: Holder, *hows: How) -> bool:
+    """Only a trusted holder's word counts."""
+    return holder.trusted and any(map(holder.lease.ended, hows))
 
 
 def summary_of(holder: Holder) -> str | None:

@@ -95,9 +95,8 @@ def end_stop(project: Project, agent: str, now: int) -> int:
 
 
 def _latest_pause(project: Project) -> Pause:
-    return max(
-        in_force(project, _keyring(project))[0], saved_policy_state(project).pause, key=lambda pause: pause.set_at
-    )
+    written, _ = in_force(project, _keyring(project))
+    return max(written, saved_policy_state(project).pause, key=lambda pause: pause.set_at)
 
 
 def _pause(project: Project, agent: str, before: Pause, duration: int, now: int, *, stops: bool) -> str | None:

@@ -18,6 +18,7 @@ from marvin_watch.policy.state import Alert, Asked, CleanEnd, FailedRun, Inciden
 from marvin_watch.system import native
 from marvin_watch.system.files import replace_file, write_atomic
 
+# The keys under which each class's fields are stored, in their order. Rename a field, but never a key.
 KEYS: dict[type, str] = {
     PolicyState: """state holder since settled_at pause paused unsighted alone doubted incidents told recent problems
         waiting wanted run last_run failures rival_since vendors clean_end
@@ -47,9 +48,6 @@ _SCHEMA = f"""
 HistoryEvent = tuple[int, dict[str, Any]]
 
 
-# The keys under which `watcher.db` stores each class's fields, in their order. Rename a field, but never a key.
-
-
 def _spell(stored: type, keys: str) -> None:
     spelling = {field.name: key for field, key in zip(fields(stored), keys.split(), strict=False)}
     with_config(ConfigDict(alias_generator=lambda name: spelling.get(name, name)))(stored)
@@ -59,9 +57,6 @@ for _each in KEYS.items():
     _spell(*_each)
 # Dump with `by_alias`.
 POLICY_STATE, OUTBOX = TypeAdapter(PolicyState), TypeAdapter(Contents)
-
-
-# `watcher.db`: the policy state, the outbox and the history, saved in one transaction.
 
 
 class Saved(NamedTuple):
@@ -97,10 +92,8 @@ def save(file: Path, saved: Saved, events: Sequence[HistoryEvent]) -> None:
     if not file.exists():
         _create(file)
     with _opened(file) as database, database:
-        policy_state, outbox = (
-            POLICY_STATE.dump_json(saved.policy_state, by_alias=True),
-            OUTBOX.dump_json(saved.outbox, by_alias=True),
-        )
+        policy_state = POLICY_STATE.dump_json(saved.policy_state, by_alias=True)
+        outbox = OUTBOX.dump_json(saved.outbox, by_alias=True)
         database.execute("REPLACE INTO state VALUES (1, ?, ?, ?)", (saved.at, policy_state.decode(), outbox.decode()))
         rows = [(at, json.dumps(event)) for at, event in events]
         database.executemany("INSERT INTO history (at, event) VALUES (?, ?)", rows)

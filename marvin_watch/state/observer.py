@@ -50,11 +50,10 @@ class Observer:
     def evidence(self, now: int) -> Evidence:
         project, self.survey = self.surveyor.project, None
         try:
-            evidence = self._with_sight(now)
+            return self._with_sight(now)
         except (MarvinError, OSError) as error:
             pause, acked = self._controls(None)
-            evidence = Evidence(project.agent, blind=" ".join(describe(error).split()), pause=pause, acked=acked)
-        return evidence
+            return Evidence(project.agent, blind=" ".join(describe(error).split()), pause=pause, acked=acked)
 
     def _with_sight(self, now: int) -> Evidence:
         project, survey = self.surveyor.project, self.surveyor.survey(now)
@@ -75,9 +74,8 @@ class Observer:
         tasks = _tasks_now(survey, term, stop, pause, screen)
         is_queue_next = tasks.in_state(TaskState.QUEUED) and not tasks.in_the_way()
         if not survey.has_fleet:
-            survey = survey._replace(
-                situation=survey.situation._replace(page=page_of_task(survey.situation.page, tasks))
-            )
+            page = page_of_task(survey.situation.page, tasks)
+            survey = survey._replace(situation=survey.situation._replace(page=page))
         survey = survey._replace(tasks=tasks)
         evidence = Evidence(
             me=project.agent,

@@ -12,13 +12,12 @@ from marvin_watch.ferryman.names import fold
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.evidence import Arbitration
-from marvin_watch.policy.plan import Note, ReadArbiter, Swap
+from marvin_watch.policy.plan import KeepKnown, ReadArbiter, Swap
 from marvin_watch.project.locate import Project
 from marvin_watch.project.trust import read_membership, signer_for
 from marvin_watch.state import records
 from marvin_watch.state.records import Hearing
 from marvin_watch.system import native
-from marvin_watch.system.files import is_locked
 
 
 class ArbiterLink:
@@ -48,10 +47,7 @@ class ArbiterLink:
         hears = {name: _pleas(record.hears) for name, record in others.items()}
         return replace(state, uptime=native.elapsed(), known=known, pleas=tuple(pleas), hears=hears)
 
-    def is_a_command_waiting(self) -> bool:
-        return is_locked(self.project.home.asking_lock)
-
-    def note(self, action: Note) -> bool:
+    def keep_known(self, action: KeepKnown) -> bool:
         """False if a command has learned something meanwhile."""
         if self._rehearsed:
             self._rehearsed = action.after
@@ -135,10 +131,8 @@ class ArbiterLink:
             signer = signer_for(project, project.agent, read_membership(project).keyring)
             return self._exchange.swap(request.expected, request.claim, signer)[0], ""
         except Exception as error:  # Whatever a client raises, the watcher must live to say so.
-            if not isinstance(error, MarvinError | OSError):
-                error = MarvinError(
-                    f"The arbiter's client failed with {type(error).__name__}."
-                )  # Its words may hold secrets.
+            if not isinstance(error, MarvinError | OSError):  # Its words may hold secrets.
+                error = MarvinError(f"The arbiter's client failed with {type(error).__name__}.")
             return self.state.reading if isinstance(request, Swap) else None, " ".join(describe(error).split())
 
 

@@ -3,8 +3,8 @@
 import os
 import signal
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -64,7 +64,7 @@ class Daemon:
             with anyio.move_on_after(_SECONDS_TO_CLOSE):
                 async with anyio.create_task_group() as last_steps:
                     for loop in self._loops:
-                        last_steps.start_soon(_in_thread, loop.engine.close)
+                        last_steps.start_soon(partial(to_thread.run_sync, loop.engine.close, abandon_on_cancel=True))
 
     def _open_projects(self) -> list[Engine]:
         """A broken project is reported and tried again later, unless there is no other."""
@@ -218,7 +218,3 @@ def _worktrees_of(main: Engine, lock: WatcherLock | None) -> dict[str, Worktree]
         if not main.project.is_shared and (lock is None or lock.is_held):
             return {home.worktree: home for home in worktrees_in_use(main.project.home)}
     return {}
-
-
-async def _in_thread(work: Callable[[], None]) -> None:
-    await to_thread.run_sync(work, abandon_on_cancel=True)

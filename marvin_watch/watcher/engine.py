@@ -24,7 +24,7 @@ from marvin_watch.policy.plan import (
     Beat,
     BeatForHolder,
     HandOn,
-    Note,
+    KeepKnown,
     Plan,
     ReadArbiter,
     Release,
@@ -33,7 +33,6 @@ from marvin_watch.policy.plan import (
     Swap,
     TakeLease,
 )
-from marvin_watch.policy.ranking import of_kind
 from marvin_watch.policy.state import Alert, Kind
 from marvin_watch.project.locate import Project
 from marvin_watch.project.settings import Settings
@@ -46,7 +45,7 @@ from marvin_watch.successors.command import titles
 from marvin_watch.successors.runs import Runs
 from marvin_watch.successors.work import warnings_of
 from marvin_watch.system import native
-from marvin_watch.system.files import LockBusy
+from marvin_watch.system.files import LockBusy, is_locked
 from marvin_watch.watcher import actions, travel
 from marvin_watch.watcher.housekeeping import Housekeeping
 from marvin_watch.watcher.journal import Journal, introduction
@@ -57,7 +56,7 @@ if TYPE_CHECKING:
     from marvin_watch.watcher.arbiter_link import ArbiterLink
 
 # A tick follows its own actions this far; a launch takes three steps.
-_MOST_STEPS = 8
+_MOST_STEPS = 9
 # The longest wait with no event and no deadline: a lost event costs no more than this.
 _GLANCE, _GLANCE_IN_TROUBLE = 30 * SECOND, 5 * SECOND
 _OF_AN_END = (Kind.FINISHED, Kind.RELEASED, Kind.IDLE, Kind.GONE, Kind.EXHAUSTED, Kind.LAUNCH_FAILED, Kind.REMINDER)
@@ -110,9 +109,7 @@ class Engine:
         self._shift_budget(min(clock.read().now - saved_at, 0))  # The clock was set back while no watcher ran.
         self.state = SavedState(project.home, self._destinations(), self.budgets, now)
         if self.dry_run:  # A run that the real watcher looks after is not ours to end.
-            self.state.policy_state = replace(
-                self.state.policy_state, run=None, incidents={}, told=(), waiting=(), problems={}
-            )
+            self._amend(run=None, incidents={}, told=(), waiting=(), problems={})
         self.plan: Plan | None = None
         self.progress = 0  # Rises while it works.
         self.show_progress: Progress = _unseen
@@ -139,11 +136,10 @@ class Engine:
                     self._settle()
             else:
                 self._catch_up(hints)
-            plan, finished = self._step()
             for _ in range(_MOST_STEPS):
+                plan, finished = self._step()
                 if finished:
                     break
-                plan, finished = self._step()
             # Last, so that their writes delay no launch.
             if not self.dry_run and self.observer.survey:
                 self.housekeeping.after_tick(self.observer, plan, self.state.outbox)
@@ -193,7 +189,7 @@ class Engine:
     def tell(self, kind: Kind, headline: str, reason: str, next_step: str = "") -> None:
         """For trouble that no policy can know of, such as the ticks themselves failing."""
         now = self._clock.read().now
-        self.post(Alert(kind, f"{Kind.FAULT}:{now}:{kind}", now, headline, reason, next_step, priority=of_kind(kind)))
+        self.post(Alert(kind, f"{Kind.FAULT}:{now}:{kind}", now, headline, reason, next_step, priority=kind.priority))
 
     def post(self, alert: Alert) -> None:
         self._post([alert], None, alert.at)
@@ -219,18 +215,16 @@ class Engine:
 
     def _tell_of_result(self, survey: Survey) -> None:
         """Once: what this machine sent is then withdrawn."""
-        if news := travel.news_of_result(survey):
-            alert = Alert(Kind.TRAVELLED, f"{Kind.TRAVELLED}:{news.term}", survey.now, *news[1:])
+        if alert := travel.news_of_result(survey):
             if alert.key not in self.state.policy_state.told:
-                told = (*self.state.policy_state.told, alert.key)
-                self.state.policy_state = replace(self.state.policy_state, told=told)
+                self._amend(told=(*self.state.policy_state.told, alert.key))
                 self.post(alert)
                 self.state.save(survey.now)
             self.housekeeping.attempt("withdraw the work that was sent", partial(travel.withdraw, self.project))
 
     def _would_wait(self) -> bool:
         """A command holds the home's lock while it waits for the arbiter. What needs the lock is left for later."""
-        return self.link is not None and self.link.is_a_command_waiting()
+        return self.link is not None and is_locked(self.project.home.asking_lock)
 
     def _stop_if_closing(self) -> None:
         if self._closing:
@@ -295,9 +289,10 @@ class Engine:
     def _settle(self) -> None:
         if self.link:
             self.link.ask(ReadArbiter())
-        self.state.policy_state = replace(
-            self.state.policy_state, settled_at=self._clock.read().now + self.settings.watch.settle
-        )
+        self._amend(settled_at=self._clock.read().now + self.settings.watch.settle)
+
+    def _amend(self, **changes: Any) -> None:
+        self.state.policy_state = replace(self.state.policy_state, **changes)
 
     def _now(self) -> int:
         """The time, after making up for a sleep or for the wall clock being set."""
@@ -308,7 +303,7 @@ class Engine:
             self.observer.surveyor.arrivals.shift(step)
             self._shift_budget(step)
         if self.plan is None or not self._reading.follows(before):
-            self.state.policy_state = replace(self.state.policy_state, awake_since=self._reading.now)
+            self._amend(awake_since=self._reading.now)
         if self._reading.follows(before) or self.plan is None:
             return self._reading.now
         if step:
@@ -409,9 +404,8 @@ class Engine:
         self.plan, self.state.policy_state = plan, plan.policy_state
         if first:
             words = introduction(self.project, self.settings, self.dry_run)
-            self.log(
-                "ready", words, dry_run=self.dry_run, last_watched=self._last_watched and render(self._last_watched)
-            )
+            last_watched = self._last_watched and render(self._last_watched)
+            self.log("ready", words, dry_run=self.dry_run, last_watched=last_watched)
             events = [state_event(plan), *(event for event in events if event.name != "state")]
         for name, text, fields in events:
             where = {"log": str(self.runs.folder(fields["run"]).log)} if "run" in fields else {}
@@ -434,15 +428,9 @@ class Engine:
         ]
         self.state.outbox.add(notifications, now)
         for alert, notification in zip(alerts, notifications, strict=True):
-            text = f"Would send: {notification.title}" if self.dry_run else notification.title
-            self.log(
-                "alert",
-                text,
-                kind=notification.kind,
-                title=notification.title,
-                body=notification.body,
-                summary=alert.headline,
-            )
+            title, body = notification.title, notification.body
+            text = f"Would send: {title}" if self.dry_run else title
+            self.log("alert", text, kind=alert.kind, title=title, body=body, summary=alert.headline)
 
     def _warnings(self, alert: Alert, survey: Survey | None) -> list[str]:
         """Any alert about a run's end may be the night's last, so each has the warnings so far."""
@@ -467,40 +455,34 @@ class Engine:
 
     def _act(self, action: Action) -> bool:
         """Whether there is something new to decide on at once."""
-        survey = self.observer.survey
+        survey, project, attempt = self.observer.survey, self.project, self.housekeeping.attempt
         try:
             match action:
                 case TakeLease() | Release() | Beat() | BeatForHolder() | HandOn() if self._would_wait():
-                    return False
+                    pass
                 case TakeLease() if survey and not self._fault:
                     actions.take_lease(action, survey)
-                    self.housekeeping.attempt("remove old runs", self.runs.tidy)
+                    attempt("remove old runs", self.runs.tidy)
+                    return True
+                case Release():
+                    actions.release(action, project)
+                    return True
+                case HandOn():
+                    return bool(attempt("free the lease", lambda: actions.hand_on(action, project)))
+                case KeepKnown() if self.link:
+                    return not self.link.keep_known(action) and not self.link.fault
                 case Spawn() if survey and not self.runs.is_starting(action.run):
                     actions.spawn(action, survey, self.settings, self.runs)
-                    return False
-                case Release():
-                    actions.release(action, self.project)
                 case Beat():
-                    self.housekeeping.attempt("beat for the successor", lambda: actions.beat(action, self.project))
-                    return False
+                    attempt("beat for the successor", lambda: actions.beat(action, project))
                 case BeatForHolder(note):
-                    beat = partial(beat_for_holder, self.project, note, self._clock.read().now)
-                    self.housekeeping.attempt("beat for the agent that waits at its prompt", beat)
-                    return False
-                case HandOn():
-                    return bool(
-                        self.housekeeping.attempt("free the lease", partial(actions.hand_on, action, self.project))
-                    )
+                    now = self._clock.read().now
+                    attempt("beat for the agent that waits at its prompt", lambda: beat_for_holder(project, note, now))
                 case StopRun():
-                    self.housekeeping.attempt("stop the successor", lambda: self.runs.stop(action.id))
-                    return False
-                case Note() if self.link:
-                    return not self.link.note(action) and not self.link.fault
+                    attempt("stop the successor", lambda: self.runs.stop(action.id))
                 case Swap() | ReadArbiter() if self.link:
                     self.link.ask(action)
-                    return False
-                case _:
-                    return False
+            return False
         except LockBusy:
             raise  # No fault of the successor's. The tick fails, which names the process, and is tried again.
         except (MarvinError, OSError) as error:
@@ -509,7 +491,7 @@ class Engine:
             elif isinstance(action, Release):
                 self._unreleased = action.run.id
                 self.log("warning", f"Could not record the successor's end: {describe(error)}")
-        return True
+            return True
 
     def _next_tick(self, plan: Plan, hints: Hints) -> int:
         watch = self.settings.watch

@@ -13,7 +13,6 @@ from marvin_watch.hooks.witness import agent_under_run, follow_holder, followed_
 from marvin_watch.memory.lease import beat_interval
 from marvin_watch.memory.own_records import write_record
 from marvin_watch.memory.pages import keep_last_good
-from marvin_watch.memory.session_notes import Source
 from marvin_watch.memory.situation import save_arrivals
 from marvin_watch.memory.survey import Survey
 from marvin_watch.policy.decide import beacon_interval
@@ -74,7 +73,7 @@ class Housekeeping:
         self._warn = warn
         self._failing: dict[str, str] = {}
         self._beacon = BeaconWriter()
-        self._note_taker = NoteTaker()
+        self._noted: object = None
         self._sender = travel.Sender()
 
     @property
@@ -91,7 +90,7 @@ class Housekeeping:
         self.attempt("keep the last good copies", lambda: keep_last_good(project, survey.memory))
         project.home.keep_copies()
         self.attempt("finish the migration", lambda: _fetch_left_runs(project, plan))
-        self.attempt("keep the session notes", lambda: self._note_taker.after_tick(survey, plan))
+        self.attempt("keep the session notes", lambda: self._keep_notes(survey, plan))
         self.attempt("send the work to other machines", lambda: self._sender.after_tick(survey, plan))
         self.attempt("save arrival times", lambda: save_arrivals(project.home, observer.surveyor.arrivals))
         self.attempt("note the time", project.home.watcher_lock.touch)
@@ -133,6 +132,21 @@ class Housekeeping:
         self._failing.pop(what, None)
         return result
 
+    def _keep_notes(self, survey: Survey, plan: Plan) -> None:
+        """Follow what no hook reports, and share it: at each change of hands, and as often as a holder beats."""
+        if not survey.situation.holder:
+            return
+        project, keyring, lease = survey.project, survey.membership.keyring, survey.situation.holder.lease
+        run, source = plan.policy_state.run, None
+        if run and run.token == survey.situation.local.token and not lease.released:
+            successor = plan.settings.successor_named(run.successor)
+            source = output_of(project, run, successor, lease.start) if successor else None
+        state = (lease.term, lease.released, source, survey.now // beat_interval(project.rules))
+        if state != self._noted:
+            self._noted = state
+            notes = keep_notes(project, keyring, lease, survey.now, source)
+            share(project, keyring, lease, notes, survey.now)
+
 
 def _has_open_work(plan: Plan) -> bool:
     """A standby has to be awake too, for as long as it may have to take over."""
@@ -154,30 +168,3 @@ def _fetch_left_runs(project: Project, plan: Plan) -> None:
 def _pin(project: Project) -> None:
     with project.home.lock():
         pin_new_names(project)
-
-
-class NoteTaker:
-    """The watcher's part in the session notes: it follows what no hook reports, and shares it."""
-
-    def __init__(self) -> None:
-        self._last: object = None
-
-    def after_tick(self, survey: Survey, plan: Plan) -> None:
-        """At each change of hands, and in between as often as a holder beats."""
-        if not survey.situation.holder:
-            return
-        project, keyring, lease = survey.project, survey.membership.keyring, survey.situation.holder.lease
-        source = None if lease.released else _successors_output(survey, plan, lease.start)
-        state = (lease.term, lease.released, source, survey.now // beat_interval(project.rules))
-        if state != self._last:
-            self._last = state
-            notes = keep_notes(project, keyring, lease, survey.now, source)
-            share(project, keyring, lease, notes, survey.now)
-
-
-def _successors_output(survey: Survey, plan: Plan, start: int) -> Source | None:
-    run = plan.policy_state.run
-    successor = next((each for each in plan.settings.successor if run and each.name == run.successor), None)
-    if not run or not successor or run.token != survey.situation.local.token:
-        return None
-    return output_of(survey.project, run, successor, start)

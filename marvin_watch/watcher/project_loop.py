@@ -299,11 +299,8 @@ class ProjectLoop:
 
     def _recover(self) -> None:
         if self._alarm_stands:
-            self.engine.tell(
-                Kind.ALL_CLEAR,
-                "all clear, the watcher works again",
-                "It can read the shared folder, and will notice a death.",
-            )
+            reason = "It can read the shared folder, and will notice a death."
+            self.engine.tell(Kind.ALL_CLEAR, "all clear, the watcher works again", reason)
         self.failing = self._alarm_stands = False
 
     def _report_delivery(self, notification: Notification, destination: Destination, failure: str | None) -> None:

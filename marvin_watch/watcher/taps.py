@@ -75,22 +75,19 @@ class Listener:
     def _obey(self, tap: Tap, now: int) -> tuple[str, str, str]:
         """The headline, reason and next step of the answer."""
         project, refused = self._engine.project, f"{tap.answer} refused"
-        occasion = {digest(each): each for each in standing(self._engine.state.policy_state, tap.answer)}.get(
-            tap.occasion
-        )
+        occasions = standing(self._engine.state.policy_state, tap.answer)
+        occasion = next((each for each in occasions if digest(each) == tap.occasion), None)
         if now >= tap.expires:
             return refused, f"That button has expired: one lasts {format_duration(LASTS)}.", _NOTHING_DONE
         if occasion is None:
             return refused, "That button belongs to an alert whose trouble is over.", _NOTHING_DONE
         if tap.answer == "ack":
-            # Other watchers may know the same death by other keys.
-            others = [key for key in controls.open_incidents(project) if key[:5] == occasion[:5] == "gone:"]
-            unshared = controls.acknowledge(project, project.agent, [occasion, *others], now)
-            return (
-                "acknowledged",
-                f"You get no more reminders of this trouble.{_only_here(unshared)}",
-                "Successors are still launched.",
-            )
+            keys = [occasion]
+            if occasion.startswith("gone:"):  # Other watchers may know the same death by other keys.
+                keys += [key for key in controls.open_incidents(project) if key.startswith("gone:")]
+            unshared = controls.acknowledge(project, project.agent, keys, now)
+            reason = f"You get no more reminders of this trouble.{_only_here(unshared)}"
+            return "acknowledged", reason, "Successors are still launched."
         if tap.answer == "pause":
             until = max(now + parse_duration(controls.DEFAULT_PAUSE), self._engine.state.policy_state.pause.until)
             unshared = controls.pause(project, project.agent, until - now, now)

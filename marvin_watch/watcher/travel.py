@@ -28,6 +28,7 @@ from marvin_watch.memory.session_notes import load_notes
 from marvin_watch.memory.survey import Survey
 from marvin_watch.memory.terms import load_terms
 from marvin_watch.policy.plan import Plan
+from marvin_watch.policy.state import Alert, Kind
 from marvin_watch.policy.verdict import summary_of
 from marvin_watch.project.locate import Project
 from marvin_watch.project.repository import top_of
@@ -81,13 +82,6 @@ class _Record(NamedTuple):
 class Arrival(NamedTuple):
     folder: Path | None = None  # The project's, in the new worktree.
     words: str = ""  # For the handoff.
-
-
-class News(NamedTuple):
-    term: str
-    headline: str
-    reason: str
-    next_step: str
 
 
 class Sender:
@@ -173,8 +167,8 @@ def receive(survey: Survey) -> Arrival:
     return arrival._replace(words="\n".join(filter(None, [arrival.words, *refusals])))
 
 
-def news_of_result(survey: Survey) -> News | None:
-    """For an alert, once another machine is through with the work that we sent."""
+def news_of_result(survey: Survey) -> Alert | None:
+    """Once another machine is through with the work that we sent."""
     project, holder = survey.project, survey.situation.holder
     if not project.handoff.share or not holder or holder.released is None or survey.situation.local.term:
         return None
@@ -183,11 +177,11 @@ def news_of_result(survey: Survey) -> News | None:
     record = next((each for each in _others(survey) if each.term == holder.lease.term and each.ended), None)
     if not record or not (own := _own(survey)) or own.began >= record.began:
         return None
-    name, parcels = shown(record.agent), _parcels(record)
+    name, parcels, key = shown(record.agent), _parcels(record), f"{Kind.TRAVELLED}:{record.term}"
     reason = f"{name} carried on the work from {project.agent}, whose working tree is as it was."
     if record.problem or not parcels:
         then = f"Fetch it from there, because {one_line(record.problem, 400)}."
-        return News(record.term, f"the work on {name} did not come back", reason, then)
+        return Alert(Kind.TRAVELLED, key, survey.now, f"the work on {name} did not come back", reason, then)
     try:
         _verified(project, record.agent, parcels[0])
     except MarvinError:
@@ -196,7 +190,7 @@ def news_of_result(survey: Survey) -> News | None:
     then = f"For its commits, run `git fetch {file} {bundle.REF} && git branch from-{name} FETCH_HEAD^`."
     if parcels[0].changes:
         then += " What it left uncommitted is then the commit FETCH_HEAD."
-    return News(record.term, f"the work has come back from {name}", reason, then)
+    return Alert(Kind.TRAVELLED, key, survey.now, f"the work has come back from {name}", reason, then)
 
 
 def withdraw(project: Project) -> None:
