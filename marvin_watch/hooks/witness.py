@@ -46,11 +46,10 @@ def follow_holder(project: Project, now: int) -> tuple[int, ...]:
 
 
 def agent_under_run(project: Project) -> tuple[int, ...]:
-    """Its process. `run` releases just after that ends, which a file event would tell the watcher later."""
+    """Its process, and that of `run`, which releases between their ends. A file event would tell the watcher later."""
     with suppress(OSError):
-        term = load_terms(project.home).bound
-        if term and term.agent.runner.pid and term.agent.process.is_running():
-            return (term.agent.process.pid,)
+        if agent := next((term.agent for term in load_terms(project.home) if term.agent.runner.pid), None):
+            return tuple(process.pid for process in (agent.process, agent.runner) if process.is_running())
     return ()
 
 
