@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -192,10 +193,19 @@ def test_a_process_that_keeps_the_lock_is_named_and_costs_no_launch(site, phone,
     assert not watcher.events("ended") and "mount" not in watcher.log
 
 
+def keepers_of(watcher):
+    found = []
+    for child in watcher.children():
+        with suppress(psutil.NoSuchProcess):  # Others end at any moment, such as an inhibitor that is refused.
+            if is_keeper(child):
+                found.append(child)
+    return found
+
+
 def test_a_keeper_stands_ready_for_a_launch_that_is_near_and_goes_if_it_is_called_off(site, watch):
     site.configure([successor("works")], watch=AT_ONCE | {"quiet_after": "63m"})  # It died an hour ago.
     watcher = psutil.Process(watch(site, **BY_EVENTS_ALONE).process.pid)
-    (keeper,) = wait_for(lambda: list(filter(is_keeper, watcher.children())))
+    (keeper,) = wait_for(lambda: keepers_of(watcher))
     site.run("beat")
     wait_for(lambda: not is_running(keeper.pid))
     assert not starts(site)
