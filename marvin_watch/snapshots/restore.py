@@ -178,8 +178,11 @@ def carry_out(restore: Restore, name: str) -> None:
     wanted = {path: version for path, version in restore.files.items() if version}
     for path in restore.files.keys() - wanted.keys():
         _delete(top, path)
-    for path, mode, content in restore.reader.contents(wanted, filters=True):
-        _write(top / path, _mode_for(wanted[path], mode, restore.now, path), content)
+    # These go back first, since their line ends and filters decide what git gives back, even for themselves.
+    attributes = {path: version for path, version in wanted.items() if path.endswith(".gitattributes")}
+    for versions in (attributes, wanted):
+        for path, mode, content in restore.reader.contents(versions, filters=True):
+            _write(top / path, _mode_for(wanted[path], mode, restore.now, path), content)
     for folder, operation in restore.to_quit.items():
         _quit(gits[folder], operation)
     # Deletions first, since the branch a/b is in the way of the branch a.
