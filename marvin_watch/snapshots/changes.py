@@ -27,6 +27,8 @@ from marvin_watch.system.git import Git, revisions
 
 HEAD, ON_BRANCH = "HEAD", "on "
 _PATHS_NAMED = 200  # Past this, listing a whole commit is quicker than naming paths, and fits any command line.
+# How a reflog's entry begins if the branch moved where it was checked out.
+_MOVES_OF_HEAD = ("commit", "merge", "pull", "rebase", "reset", "cherry-pick", "revert", "am:")
 
 
 class Version(NamedTuple):
@@ -204,10 +206,29 @@ class Reader:
         old_refs, new_refs = refs_of(before), refs_of(after)
         known = before.repositories.keys() - lost
         for ref in old_refs.keys() | new_refs.keys():
-            is_ours = all(ref.name not in each.elsewhere for each in self.states_of(ref.repository))
-            if is_ours and ref.repository in known and old_refs.get(ref) != new_refs.get(ref):
-                changes.refs[ref] = (old_refs.get(ref), new_refs.get(ref))
+            was, now = old_refs.get(ref), new_refs.get(ref)
+            if was != now and ref.repository in known and not self.moved_elsewhere(ref, now):
+                changes.refs[ref] = (was, now)
         return changes
+
+    def moved_elsewhere(self, ref: Ref, commit: str | None) -> bool:
+        """Whether another worktree took the branch to that commit. It may have left the branch since, or be gone."""
+        if any(ref.name in each.elsewhere for each in self.states_of(ref.repository)):
+            return True
+        if ref.name == HEAD or not commit:
+            return False
+        moves = (move for id, move in self.reflog(ref.repository, f"refs/heads/{ref.name}") if id == commit)
+        return next(moves, "").startswith(_MOVES_OF_HEAD) and not self.was_head(ref.repository, commit)
+
+    def was_head(self, folder: str, commit: str) -> bool:
+        """In this worktree."""
+        heads = [each.head for each in self.states_of(folder)]
+        return commit in heads or commit in dict(self.reflog(folder, HEAD))
+
+    def reflog(self, folder: str, ref: str) -> list[tuple[str, str]]:
+        """Each commit with how the ref came to it, the newest first. Empty for a ref that is gone."""
+        log = self.git(folder).run("log", "-z", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", ref, "--")
+        return [row.partition(" ")[::2] for row in os.fsdecode(log.output).split("\0")[:-1]]
 
     def committed(self, folder: str, old: str | None, new: str | None) -> list[str]:
         """The names that differ between two commits."""

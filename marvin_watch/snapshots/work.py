@@ -9,7 +9,7 @@ from marvin_watch.base.secrets import holds_key, masked
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
 from marvin_watch.ferryman.timestamps import render
-from marvin_watch.snapshots.changes import HEAD, Changes, Reader, Version, reading, ref_in_words, repository_of
+from marvin_watch.snapshots.changes import HEAD, Changes, Reader, Ref, Version, reading, ref_in_words, repository_of
 from marvin_watch.snapshots.snapshot import SECONDS_TO_TAKE, Repository, Snapshot, looks_like_a_secret, matches
 from marvin_watch.snapshots.store import Step, Store
 from marvin_watch.system.git import Git, GitFailed, revisions
@@ -46,10 +46,11 @@ def work_in(store: Store, step: Step) -> dict[str, Any]:
             old = before.repositories.get(folder)
             if old and old != new:
                 git = reader.git(folder)
-                pushed = _pushed(git, old, new)
-                own = _commits(git, old, new, pushed, before.at)
+                pushed = _pushed(reader, folder, old, new)
+                moved = [id for name, id in new.branches.items() if Ref(folder, name) in changes.refs]
+                own = _commits(git, old, new, moved, pushed, before.at)
                 commits += own
-                warnings += _of_repository(git, folder, old, new, pushed)
+                warnings += _of_repository(folder, old, new, pushed)
                 warnings += _of_secrets(git, folder, own)
         warnings += _of_branches(reader, after, changes)
     warnings += _of_tests(changes)
@@ -74,9 +75,11 @@ def listed(names: Collection[str]) -> str:
     return f"{shown} and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else shown
 
 
-def _commits(git: Git, old: Repository, new: Repository, pushed: list[str], since: int) -> list[_Commit]:
+def _commits(
+    git: Git, old: Repository, new: Repository, moved: list[str], pushed: list[str], since: int
+) -> list[_Commit]:
     """The oldest first. What was fetched, and other worktrees' branches, are not the run's."""
-    tips = set(filter(None, (new.head, *(id for name, id in new.branches.items() if name not in old.elsewhere))))
+    tips = set(filter(None, (new.head, *moved)))
     known = {*old.commits, *old.remotes.values(), *(id for ref, id in new.remotes.items() if ref not in pushed)}
     if not tips - known:
         return []
@@ -97,15 +100,15 @@ def _commits(git: Git, old: Repository, new: Repository, pushed: list[str], sinc
     return commits[::-1]
 
 
-def _pushed(git: Git, old: Repository, new: Repository) -> list[str]:
-    """The remote branches whose reflog shows a push since they were as in `old`."""
+def _pushed(reader: Reader, folder: str, old: Repository, new: Repository) -> list[str]:
+    """The remote branches whose reflog shows a push since they were as in `old`, but for another worktree's own."""
     pushed = []
     for ref in (ref for ref, id in new.remotes.items() if id != old.remotes.get(ref) and not ref.endswith("/HEAD")):
-        for row in git.text("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", ref, "--").splitlines():
-            id, _, action = row.partition(" ")
+        branch = Ref(folder, ref.split("/", 3)[-1])
+        for id, move in reader.reflog(folder, ref):
             if id == old.remotes.get(ref):
                 break
-            if action == "update by push":
+            if move == "update by push" and (reader.was_head(folder, id) or not reader.moved_elsewhere(branch, id)):
                 pushed.append(ref)
                 break
     return pushed
@@ -160,11 +163,13 @@ def _of_what_is_not_kept(before: Snapshot, changes: Changes) -> Iterator[Warning
         yield Warning("discarded", f"overwrote or deleted files that git ignores: {listed(precious)}")
 
 
-def _of_repository(git: Git, folder: str, old: Repository, new: Repository, pushed: list[str]) -> Iterator[Warning]:
+def _of_repository(folder: str, old: Repository, new: Repository, pushed: list[str]) -> Iterator[Warning]:
     where = f" in {one_line(folder)}" if folder else ""
     if pushed:
         yield Warning("pushed", f"pushed to {listed([ref.removeprefix('refs/remotes/') for ref in pushed])}{where}")
-    if new.stashes.keys() - old.stashes.keys():
+    # All worktrees have one stash. An entry's message names the branch on which it was made.
+    others = tuple(f"{words} {name}:" for name in (*old.elsewhere, *new.elsewhere) for words in ("On", "WIP on"))
+    if any(id not in old.stashes and not message.startswith(others) for id, message in new.stashes.items()):
         yield Warning("stashed", f"left work in the stash{where}; `git stash list` shows it")
     if old.stashes.keys() - new.stashes.keys():
         yield Warning("discarded", f"dropped or applied a stash that was there before it{where}")

@@ -109,6 +109,19 @@ def test_a_run_is_credited_with_its_own_work_alone(tree):
     assert work["files_changed"] == ["a", "new"]
 
 
+def test_what_is_done_in_other_worktrees_is_neither_the_runs_nor_undone(tree):
+    tree.sh(f"{REMOTE}; git worktree add -q ../w -b w")
+    commit = "git commit -q --allow-empty -m"
+    left = f"git switch -qc fix; {commit} Fix; git push -q origin fix; git switch -q w"
+    stays = f"{commit} W; git push -q origin w; echo x >> a; git stash -q"
+    removed = f"git worktree add -q ../gone; (cd ../gone; {commit} Gone); git worktree remove ../gone"
+    work = tree.run(f"echo x > new; cd ../w; {left}; {stays}; {removed}")
+    assert (work["commit_count"], work["warnings"]) == (0, [])
+    assert tree.marvin.undo().git == ()
+    work = tree.run(f"{commit} Own; git push -qf origin HEAD:w")
+    assert [each["kind"] for each in work["warnings"]] == ["pushed"]
+
+
 def test_a_commit_in_an_inner_repository_is_progress(tree):
     tree.sh("git init -q in; cd in; git commit -q --allow-empty -m In")
     assert tree.run("git -C in commit -q --allow-empty -m More")["commit_count"] == 1

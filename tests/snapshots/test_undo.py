@@ -40,6 +40,14 @@ CASES = {
         "echo '* text eol=crlf' > .gitattributes; git add .; git commit -qm Eol; rm a; git checkout -q a",
         "echo theirs > a; git commit -qam Theirs",
     ),
+    "line ends that the run changes": (
+        "echo '*.txt text' > .gitattributes; git add .; git commit -qm Rules",
+        "echo '* text eol=crlf' > .gitattributes; echo theirs > a; git commit -qam Theirs",
+    ),
+    "a branch that the run works on and leaves": (
+        DIVERGE,
+        "git switch -q side; git commit --amend -qm X; git switch -q -",
+    ),
     "a clean file behind a filter": (
         "git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'; "
         "echo 'big filter=rot' > .gitattributes; echo x > big; touch -d 2020-01-01 big; git add .; git commit -qm F",
