@@ -125,6 +125,15 @@ def test_doctor_and_run_say_when_hooks_are_switched_off(site):
     site.run("doctor")
 
 
+def test_doctor_reads_the_cli_settings_of_the_worktree_that_it_is_run_in(site):
+    site.run("hooks", "install", "claude", "--user")
+    script = "git init -q; git -c user.name=T -c user.email=t@example.org commit -q --allow-empty -m First; "
+    subprocess.run(["sh", "-ec", f"{script}git worktree add -q ../export"], cwd=site.root, env=site.env, check=True)
+    (folder := site.root.parent / "export/.claude").mkdir()
+    (folder / "settings.local.json").write_text('{"disableAllHooks": true}')
+    assert "disableAllHooks" in site.run("-C", folder.parent, "doctor", code=1).stdout
+
+
 def test_all_means_every_project_and_worktree_that_is_still_there(site, tmp_path):
     tree, broken = add_worktree(in_git(site), "../feature"), Site(tmp_path / "broken")
     add_worktree(site, "../unused")

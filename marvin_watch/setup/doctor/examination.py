@@ -96,10 +96,10 @@ class _Subject:
             raise _Unavailable("config")
         return self._settings
 
-    def project(self) -> Project:
+    def project(self, worktree: Path | None = None) -> Project:
         if self._project is None:
             raise _Unavailable("config")
-        return self._project
+        return (usable_project(worktree) if worktree else None) or self._project
 
     def with_channel(self) -> Project:
         if not self.project().channel.is_dir():
@@ -114,7 +114,8 @@ class _Subject:
 
 def examine(named: str | None, progress: Progress | None = None) -> list[tuple[str, Finding]]:
     """Each finding with the name of its check."""
-    root = home_at(project_root(named)).main.root
+    here = project_root(named)  # A worktree has its own settings of the agent CLIs.
+    root = home_at(here).main.root
     subject = _Subject(root, progress)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "config": lambda: check_config(root),
@@ -128,8 +129,8 @@ def examine(named: str | None, progress: Progress | None = None) -> list[tuple[s
         "arbiter": lambda: check_arbiter(subject.survey("lease")),
         "events": lambda: check_file_events(subject.with_channel().channel, subject.settings().watch),
         "alerts": lambda: check_alerts(subject.settings("alerts").alerts),
-        "successors": lambda: check_successors(subject.project(), subject.settings("successor")),
-        "hooks": lambda: check_hooks(root),
+        "successors": lambda: check_successors(subject.project(here), subject.settings("successor")),
+        "hooks": lambda: check_hooks(here),
         "watcher": lambda: check_watcher(subject.home, time.time_ns()),
     }
     found_by: dict[Finding, str] = {}
