@@ -165,7 +165,8 @@ class Task(NamedTuple):
         return self.to(TaskState.OPEN, now).at_turn(Turn.WORKING, now)._replace(error="")
 
     def turn_ended(self, now: int, *, question: str, todos: int, background: bool) -> "Task":
-        if not self.is_open or self.turn is Turn.HANDED:
+        is_stopped = self.attended and self.parked is Parked.STOPPED  # `stop` leaves the human's own session at work.
+        if not (self.is_open or is_stopped) or self.turn is Turn.HANDED:
             return self
         turn = Turn.ASKED if question else Turn.BACKGROUND if background else Turn.ENDED
         task = self._replace(turn=turn, turn_at=now, question=question, todos=todos)

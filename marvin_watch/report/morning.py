@@ -165,11 +165,13 @@ def _outcome(status: Status, finished: bool, undone: bool, needs: set[str]) -> t
     state = status.verdict.state
     worker = status.who
     fine = "attention" if needs else "well"
+    waits = any(task.state in (TaskState.PARKED, TaskState.QUEUED) for task in status.evidence.tasks.all)
     cases = (
         (state is State.BLIND, "trouble", "The shared folder cannot be read."),
         (state is State.CONTESTED, "trouble", "Two agents may be in charge."),
         (undone, "quiet", "You undid the last runs."),
         ("stuck" in needs and state not in _AT_WORK, "attention", "A task is stuck, and waits for you."),
+        (finished and waits, "attention", "The last task is finished, and another waits."),
         (finished and not status.verdict.owed, fine, "The work is finished."),
         (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),
         (state is State.STARTING, fine, f"{worker} is taking over."),
@@ -178,7 +180,8 @@ def _outcome(status: Status, finished: bool, undone: bool, needs: set[str]) -> t
         (status.paused_until, "attention", "The work is paused."),
         (state is State.GONE, "trouble", "The work has stopped."),
         (status.verdict.owed, "attention", "The work is not finished, and nobody is on it."),
-        (_ended_in_undo(status), fine, "You took the undo back."),
+        (_ended_in_undo(status), "attention" if waits else fine, "You took the undo back."),
+        (waits, "attention", "A task waits, and nobody is on it."),
         (state is State.VACANT, "quiet", "Nothing has happened yet."),
     )
     otherwise = ("attention" if needs else "quiet", "Nobody is at work, and no work is waiting.")

@@ -92,6 +92,15 @@ def test_the_queue_has_limits_and_says_what_it_waits_for(site):
     assert site.json("report")["tasks"][0].items() >= {"id": 1, "state": "open", "check": "none"}.items()
 
 
+def test_the_report_does_not_call_the_work_finished_while_a_task_waits(site):
+    site.run("queue", "First")
+    site.run("queue", "Second")
+    assert site.json("report")["outcome"] == "A task waits, and nobody is on it."
+    site.run("hand-over")
+    site.run("done")
+    assert site.json("report")["outcome"] == "The last task is finished, and another waits."
+
+
 def test_a_tell_answers_a_stuck_task_after_the_queue_has_gone_on(site):
     for text, ending in (("First", ["--failing", "--summary", "Which database?"]), ("Second", [])):
         site.run("queue", text)
