@@ -155,4 +155,4 @@ def warning(warning: "Warning") -> str:
 def undone(undo: "Undo") -> str:
     if undo.takes_back_an_undo:
         return "The undo is taken back."
-    return "Undone. No successor starts until an agent is in charge again."
+    return "Undone. Nothing is launched until you hand a task over or start an agent."

@@ -103,7 +103,7 @@ def what_next(plan: Plan) -> str:
     if is_handed(plan.evidence) and plan.verdict.state not in (State.RELEASED, State.GONE):
         return launching.why_none_can_start(plan) or "A successor is launched now."
     if situation.holder is None:
-        return notices.VACANT_NEXT
+        return tasking.queue_waits_for(plan) or notices.VACANT_NEXT
     if plan.verdict.state is State.CONTESTED and situation.rival:
         return notices.contested_next(plan, situation.rival.agent)
     if at_prompt(plan.evidence, plan.now):
@@ -111,6 +111,8 @@ def what_next(plan: Plan) -> str:
     if plan.policy_state.hindrance and (decision.coming or decision.obstacle == "alone"):
         return plan.policy_state.hindrance
     if summary_of(situation.holder) is not None and not (plan.verdict.owed or decision.coming or decision.obstacle):
+        if task := plan.tasks.next_for_hand_over():
+            return tasking.queue_waits_for(plan) or f"`marvin-watch hand-over` gives task {task.id} to a successor."
         return "Nothing is launched until there is new work."
     if decision.words:
         return decision.words

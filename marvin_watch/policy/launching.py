@@ -107,7 +107,7 @@ def _why_not_this_task(plan: Plan, holder: Holder) -> str | None:
     if is_handed(plan.evidence):
         return None
     if ended_as(holder, How.UNDONE):
-        return "You undid the last runs, so nothing is launched until an agent has been in charge again."
+        return "After an undo, nothing is launched until you hand a task over or start an agent."
     has_new_work = plan.verdict.owed and not plan.verdict.owed.only_next
     if ended_as(holder, How.GAVE_UP) and not plan.evidence.tasks.open and not has_new_work:
         return "The task waits for you. `marvin-watch tell` and `marvin-watch hand-over` give it to another successor."
@@ -118,7 +118,7 @@ def _why_not_this_task(plan: Plan, holder: Holder) -> str | None:
         return f"Task {task.id} is parked, so nothing is launched. {hand_over} gives it to a successor."
     if task.state is TaskState.STUCK and not plan.evidence.has_fleet and not has_new_work:
         return (
-            "The last successor left this work as it was, so no other is launched. "
+            f"Task {task.id} is stuck, so no other successor is launched for it. "
             f'Answer with `marvin-watch tell "..."`, or try again with {hand_over}. {_by_hand(plan)}'
         )
     if task.is_open and task.attended and task.turn in (Turn.ASKED, Turn.INTERRUPTED) and not holder.lease.death:

@@ -2,10 +2,11 @@
 
 from marvin_watch.base.text import one_line
 from marvin_watch.base.times import SECOND
+from marvin_watch.memory.ending import How
 from marvin_watch.memory.tasks import Task, TaskState, Turn, question_in, with_id
 from marvin_watch.policy import spending
 from marvin_watch.policy.plan import HAND_ON_TOKEN, HandOn, Plan
-from marvin_watch.policy.verdict import State
+from marvin_watch.policy.verdict import State, ended_as
 
 # The hook that ends a turn delivers what is unheard just after it has noted that end.
 _TIME_TO_HEAR = 3 * SECOND
@@ -44,6 +45,9 @@ def _obstacle_to_queue(plan: Plan) -> str | None:
         if task.state is TaskState.STUCK:
             return f"task {task.id}, which is stuck and left uncommitted changes. See to them, and run {drop}."
         return f"task {task.id}, which is open."
+    last_queued = plan.tasks.in_state(TaskState.QUEUED)[-1].since
+    if holder and ended_as(holder, How.UNDONE) and last_queued < (holder.released or 0):
+        return "your word, since nothing is launched after an undo. `marvin-watch hand-over` starts it now."
     if plan.evidence.human_is_here:
         return "your own session here to end. `marvin-watch hand-over` starts it now."
     if plan.policy_state.run:

@@ -104,7 +104,7 @@ _ENDED = {
     How.DONE: "finished the work",
     How.GAVE_UP: "gave up",
     How.STOPPED: "was stopped by you",
-    How.UNDONE: "undid the last runs",
+    How.UNDONE: "ran undo",
     How.LEFT: "was closed",
     How.VANISHED: "was closed or killed",
     How.UNBEGUN: "failed before its session began,",
@@ -125,7 +125,9 @@ def _what_waits(evidence: Evidence, owed: Owed | None) -> str:
     task = evidence.tasks.current
     if owed:
         return f"Work waits: {owed.what}."
-    if task and task.state in (TaskState.PARKED, TaskState.STUCK):
+    if not task or task.state is TaskState.FINISHED:
+        task = evidence.tasks.next_for_hand_over()
+    if task and not task.is_open:
         return f"Task {task.id} is {task.state}."
     return "It has asked you a question." if task and task.is_open and task.question else "No work is waiting."
 

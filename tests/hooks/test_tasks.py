@@ -98,7 +98,9 @@ def test_the_report_does_not_call_the_work_finished_while_a_task_waits(site):
     assert site.json("report")["outcome"] == "A task waits, and nobody is on it."
     site.run("hand-over")
     site.run("done")
-    assert site.json("report")["outcome"] == "The last task is finished, and another waits."
+    report = site.json("report")
+    assert report["outcome"] == "The last task is finished, and another waits."
+    assert report["status"]["reason"].endswith("Task 2 is queued.")
 
 
 def test_a_tell_answers_a_stuck_task_after_the_queue_has_gone_on(site):
@@ -146,6 +148,11 @@ def test_undo_parks_the_task_until_it_is_handed_over(site, watch):
     site.run("hand-over")
     watcher.wait("ended", times=3)
     assert states(site) == [("First", "finished"), ("Second", "finished")]
+
+    site.run("undo", "--yes")
+    site.run("queue", "Third")
+    site.run("undo", "--yes")
+    assert "nothing is launched after an undo" in site.json("queue")["waits_for"]
 
 
 @pytest.mark.parametrize("outlasts_its_time_to_confirm", [False, True])

@@ -34,7 +34,7 @@ def test_a_night_is_warned_of_and_undone_and_nothing_follows(tree, night):
     assert "2 later runs" in tree.site.run("undo", "--yes").stdout
     assert tree.state() == evening
     assert tree.site.json("report")["outcome"] == "You undid the last runs."
-    assert "undid the last runs" in tree.site.json("status")["reason"]
+    assert "ran undo" in tree.site.json("status")["reason"]
     assert len(watcher.events("launch")) == 3
     said = tree.site.run("report").stdout
     assert "You have undone that run" in said and "takes them back" not in said
@@ -63,7 +63,7 @@ def test_the_last_snapshot_needs_no_watcher(tree, night):
     tree.sh("echo mine > b")
     tree.site.run("undo", "--yes")
     assert tree.sh("cat a b").split() == ["one", "mine"]
-    assert "undid the last runs" in tree.site.json("status")["reason"]
+    assert "ran undo" in tree.site.json("status")["reason"]
 
 
 def test_without_a_snapshot_uncommitted_work_holds_the_launch_up(tree, night):
