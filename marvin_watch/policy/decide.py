@@ -110,7 +110,9 @@ def what_next(plan: Plan) -> str:
         return notices.PROMPT_NEXT
     if plan.policy_state.hindrance and (decision.coming or decision.obstacle == "alone"):
         return plan.policy_state.hindrance
-    if summary_of(situation.holder) is not None and not (plan.verdict.owed or decision.coming or decision.obstacle):
+    is_answered_chat = plan.verdict.state is State.IDLE and not (plan.tasks.open or plan.evidence.has_fleet)
+    is_over = is_answered_chat or summary_of(situation.holder) is not None
+    if is_over and not (plan.verdict.owed or decision.coming or decision.obstacle):
         if task := plan.tasks.next_for_hand_over():
             return tasking.queue_waits_for(plan) or f"`marvin-watch hand-over` gives task {task.id} to a successor."
         return "Nothing is launched until there is new work."

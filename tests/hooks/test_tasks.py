@@ -7,7 +7,7 @@ from marvin_watch.hooks.shell import is_plain_brief
 from marvin_watch.memory.tasks import MAX_TASK_BYTES, MOST_QUEUED, question_in
 from tests.hooks.sessions import context, lease
 from tests.support.repository import Repository
-from tests.support.watcher import AT_ONCE, died_long_ago
+from tests.support.watcher import AT_ONCE, died_long_ago, successor
 
 
 def states(site):
@@ -45,6 +45,15 @@ def test_a_prompt_takes_the_lease_in_silence_and_a_brief_asks_no_permission(site
     assert agent.before('marvin-watch brief --next "Test"')["hookSpecificOutput"]["permissionDecision"] == "allow"
     assert agent.before("marvin-watch undo") == {}
     assert "not watched" in session().hook("UserPromptSubmit")["systemMessage"]
+
+
+def test_after_lunch_status_finds_no_fault_with_an_answered_chat(site, session, watch):
+    site.configure([successor("finishes")], watch=AT_ONCE | {"quiet_after": "1s"})
+    agent = session()
+    agent.hook("UserPromptSubmit", prompt="What does it do")
+    agent.hook("Stop")
+    watch(site).wait("state", state="idle")
+    assert site.json("status")["next_step"] == "Nothing is launched until there is new work."
 
 
 def test_a_chat_gives_way_to_run_only_once_it_is_answered(site, session):
