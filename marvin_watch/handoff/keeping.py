@@ -21,6 +21,7 @@ from marvin_watch.memory.session_notes import (
     TELL,
     Notes,
     Prompt,
+    Remark,
     Source,
     in_order,
     load_notes,
@@ -28,7 +29,7 @@ from marvin_watch.memory.session_notes import (
     save_notes,
 )
 from marvin_watch.memory.task_store import has_fleet, read_tasks
-from marvin_watch.memory.tasks import Origin, Task, Tasks, title_of
+from marvin_watch.memory.tasks import Origin, Task, Tasks, TaskState, title_of
 from marvin_watch.memory.terms import load_local_term
 from marvin_watch.project import home
 from marvin_watch.project.home import NOWHERE, Home
@@ -80,6 +81,9 @@ def up_to_date(
         if not task or not is_the_humans(task) or task.is_done:  # Another task's `done` does not end a parked one.
             notes = without_finished(notes, project, keyring, lease)
         notes = noting.caught_up(_closed(notes, lease), now)
+        gave_up_with = task.summary if task and task.state is TaskState.STUCK else ""
+        if task and gave_up_with and all(each.text != gave_up_with for each in notes.remarks):
+            notes = notes._replace(remarks=(*notes.remarks, Remark(task.since, gave_up_with)))  # A `tell` answers it.
         for other in shared:
             notes = notes.joined(other.notes)
         return notes

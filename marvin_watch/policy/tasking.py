@@ -46,7 +46,7 @@ def _obstacle_to_queue(plan: Plan) -> str | None:
             return f"task {task.id}, which is stuck and left uncommitted changes. See to them, and run {drop}."
         return f"task {task.id}, which is open."
     last_queued = plan.tasks.in_state(TaskState.QUEUED)[-1].since
-    if holder and ended_as(holder, How.UNDONE) and last_queued < (holder.released or 0):
+    if holder and ended_as(holder, How.UNDONE) and last_queued < (holder.lease.released_at or 0):
         return "your word, since nothing is launched after an undo. `marvin-watch hand-over` starts it now."
     if plan.evidence.human_is_here:
         return "your own session here to end. `marvin-watch hand-over` starts it now."

@@ -59,6 +59,14 @@ def test_a_stuck_task_that_the_human_mends_has_passed(site):
     assert (task(site), site.json("report")["check"]) == (("finished", "passed"), "The check passed.")
 
 
+def test_the_answer_to_an_agent_that_gave_up_comes_with_its_reason(site):
+    site.run("queue", "Add a database")
+    site.run("hand-over")
+    site.run("done", "--failing", "--summary", "Postgres or SQLite?")
+    site.run("tell", "The first")
+    assert "> Postgres or SQLite?\n\nThe human sent this message:\n> The first" in site.run("resume").stdout
+
+
 def test_the_next_task_inherits_no_result(site):
     working(site, "true")
     site.run("done")
