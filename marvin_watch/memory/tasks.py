@@ -73,6 +73,7 @@ class Task(NamedTuple):
     text: str  # The human's words, or a brief's objective. Masked.
     origin: Origin
     state: TaskState = TaskState.OPEN
+    given: int = 0  # When it was queued, or opened at once.
     began: int = 0  # When it was first opened. Nothing that was said before belongs to it.
     since: int = 0  # When its state last changed.
     summary: str = ""  # The agent's words at `done`.
@@ -232,11 +233,11 @@ class Tasks(NamedTuple):
         return tasks.with_changed(task)._replace(current_id=task.id)
 
     def with_queued(self, text: str, now: int) -> "Tasks":
-        return self._with_new(Task(self.last_id + 1, text, Origin.QUEUE, TaskState.QUEUED, since=now))
+        return self._with_new(Task(self.last_id + 1, text, Origin.QUEUE, TaskState.QUEUED, given=now, since=now))
 
     def with_opened(self, text: str, origin: Origin, now: int, began: int | None = None) -> "Tasks":
         began = now if began is None else began
-        task = Task(self.last_id + 1, text, origin, began=began, since=now, term=self.seen.term)
+        task = Task(self.last_id + 1, text, origin, given=began, began=began, since=now, term=self.seen.term)
         return self._with_new(task).with_current(task, now)
 
     def prompted(self, text: str, sessions: tuple[str, ...], now: int) -> "Tasks":

@@ -70,6 +70,8 @@ def consider(plan: Plan) -> LaunchDecision:
         if is_by_hand(holder):
             words += " If the work is finished, run `marvin-watch done`."
         return LaunchDecision(words, coming=True, my_turn=False)
+    if policy_state.run and policy_state.run.term is None:  # Seen between two ticks, as it takes the lease.
+        return LaunchDecision(f"Launching {policy_state.run.successor}.", coming=True)
     if policy_state.run or plan.evidence.strays:
         _make_way(plan)
         return LaunchDecision("Stopping the last successor, then launching the next.", coming=True)
@@ -314,7 +316,9 @@ def _launch(plan: Plan, successor: Successor, holder: Holder) -> None:
     if plan.arbiter and not plan.arbiter.has_won(holder, agent):
         return
     name, before = run_id(plan.now, successor.name), plan.policy_state.night
-    night = before.name if before and before.term == holder.lease.term else name
+    # Whoever gives a new task after the last run has ended has had the work.
+    is_new_work = plan.tasks.open is not None and plan.tasks.open.given > holder.lease.written_at
+    night = before.name if before and before.term == holder.lease.term and not is_new_work else name
     plan.policy_state.run = run = Run(successor.name, agent, plan.now, name, plan.fresh_token, night=night)
     spending.reserve(plan, run)
     # Its start waits for the lease to travel, and its confirmation has to travel too.

@@ -54,6 +54,19 @@ def test_committing_the_tasks_half_done_work_is_no_warning_and_committing_the_hu
     assert warning["text"] == "committed changes that were there before it: a, b"
 
 
+def test_tasks_queued_together_are_one_night_and_one_that_is_given_later_begins_another(tree, watch):
+    script = "cat >/dev/null; echo x > made$(ls | grep -c made); marvin-watch done"
+    tree.site.configure([{"name": "night", "command": ["sh", "-c", script]}], watch=AT_ONCE)
+    tree.marvin.queue("First")
+    tree.marvin.queue("Second")
+    watcher = watch(tree.site)
+    watcher.wait("ended", times=2)
+    assert "2 files changed" in tree.site.run("diff", "--stat").stdout
+    tree.marvin.queue("The next day's")
+    watcher.wait("ended", times=3)
+    assert tree.marvin.undo().deleted == ("made2",)
+
+
 def test_the_last_snapshot_needs_no_watcher(tree, night):
     watcher = night("echo theirs > a; until [ -e ../go ]; do sleep 0.05; done")
     wait_for(lambda: tree.sh("cat a") == "theirs\n")
