@@ -131,7 +131,7 @@ def _needs(status: Status) -> Iterator[tuple[str, str]]:
         yield "stuck", f"Task {task.id} is stuck: {one_line(task.text, 80).rstrip('.')}. {task.check_in_words}{said}"
     yield from (("problem", problem) for problem in status.problems[:_OF_A_KIND])
     if status.undelivered:
-        yield "problem", f"{count(status.undelivered, 'alert')} could not be sent. Try `marvin-watch test-alert`."
+        yield "problem", f"{count(status.undelivered, 'alert')} not sent yet. If that lasts: `marvin-watch test-alert`."
     if status.project.home.exists() and not any(each.state in ("this machine", "heard") for each in status.watchers()):
         yield "watcher", "No watcher is running, so nobody would notice a death. Start one with `marvin-watch watch`."
 

@@ -31,7 +31,7 @@ _OF_A_PROJECT: dict[str, tuple[str, Callable[[Report], Value]]] = {
     "paused": ("Whether launches and death alerts are paused.", lambda r: r.status.paused),
     "finished": ("Whether the last agent in charge said that the work is done.", lambda r: r.finished),
     "needs_you": ("How many things wait on the human.", lambda r: len(r.needs_you)),
-    "undelivered_alerts": ("Alerts that could not be sent yet.", lambda r: r.status.undelivered_alerts),
+    "undelivered_alerts": ("Alerts that are not sent yet.", lambda r: r.status.undelivered_alerts),
     "last_heard_timestamp_seconds": ("When the agent in charge was last heard.", lambda r: r.status.last_heard),
     "day_runs": ("Runs in the last 24 hours.", lambda r: len(r.runs)),
     "day_deaths": ("Deaths in the last 24 hours.", lambda r: len(r.deaths)),
