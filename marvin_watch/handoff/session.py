@@ -96,7 +96,8 @@ def the_session(notes: Notes, *, remembered: bool) -> Iterator[Block]:
         items = (f"- ({todo.status}) {todo.text}" for todo in notes.todos)
         yield Block("## To-do list, from the session", quoted("\n".join(items)), Need.SECTIONS, Keep.ENDS)
     # By itself, a question that the human has answered would read as an open one.
-    is_answered = any(notes.reply in prompt.asked for prompt in notes.words[-1:])
+    answered = [prompt.asked for prompt in notes.words if prompt.asked]
+    is_answered = bool(answered) and notes.reply in answered[-1]
     if notes.reply and not remembered and not is_answered:
         yield Block("## Last reply, from the session", quoted(notes.reply), Need.SECTIONS, Keep.ENDS)
     if notes.summary and not remembered:

@@ -191,7 +191,10 @@ def test_a_key_is_masked_wherever_a_decision_holds_it():
 def test_a_reply_that_was_answered_is_not_shown_again_as_if_it_were_open():
     notes = in_turns(Event(Kind.PROMPT, TASK), Event(Kind.REPLY, OPTIONS))
     assert list(session.the_session(notes, remembered=False))
-    assert not list(session.the_session(noted(notes, [(LATER, Event(Kind.PROMPT, "2"))]), remembered=False))
+    later = (Event(Kind.PROMPT, "2"), Event(Kind.ANSWER, "Red", question="Which colour?"), Event(Kind.PROMPT, "Hurry."))
+    for number, event in enumerate(later):
+        notes = noted(notes, [(LATER + number * MINUTE, event)])
+        assert not list(session.the_session(notes, remembered=False))
 
 
 def log_of(name, lines=300):
