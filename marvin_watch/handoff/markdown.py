@@ -58,7 +58,10 @@ def handoff(
     `as_successor`: as it would read if the lease were taken for a successor now.
     """
     findings = findings or gather(survey)
-    lease = _lease_once_taken(survey) if as_successor else _lease(survey, for_holder) + _predecessor(findings.handover)
+    if as_successor:
+        lease = _lease_once_taken(survey)
+    else:
+        lease = _lease(survey, for_holder) + _predecessor(findings.handover, survey.project.agent)
     has_objective = _has_objective(survey, findings)
     blocks = [
         *_title(survey, findings),
@@ -185,18 +188,19 @@ def _lease(survey: Survey, for_holder: bool) -> str:
 def _lease_once_taken(survey: Survey) -> str:
     project, holder = survey.project, survey.situation.holder
     handover = next_handover(project.home, holder.lease, "", survey.now, to_successor=True) if holder else Handover()
-    return _you_hold(project.agent) + _predecessor(handover)
+    return _you_hold(project.agent) + _predecessor(handover, project.agent)
 
 
 def _you_hold(agent: str) -> str:
     return f"You hold Marvin, as {agent}: you are the agent in charge."
 
 
-def _predecessor(handover: Handover) -> str:
+def _predecessor(handover: Handover, reader: str) -> str:
     if not (end := handover.previous_end):
         return ""
     how = {RELEASED: "stepped down", SILENT: "fell silent or was replaced"}.get(end, f"stopped ({end})")
-    return f"\n\nThe agent before, {shown(handover.previous_agent)}, {how}."
+    who = "before you" if handover.previous_agent == reader else f"before, {shown(handover.previous_agent)},"
+    return f"\n\nThe agent {who} {how}."
 
 
 def _earlier_pages(survey: Survey) -> list[Block]:

@@ -41,7 +41,7 @@ def test_the_fourth_successor_knows_what_the_human_told_the_first(site, session,
     watch(site)
     text = wait_for(lambda: starts(site))[0]["handoff"]
     assert f"## Objective, from the human's first prompt\n\n> {TASK}\n" in text and f"> {RULE} The key" in text
-    for fact in ("> Half way.", '"Add the reader"', '"writer.py" (untracked, +1 -0)', "stopped (crashed)"):
+    for fact in ("> Half way.", '"Add the reader"', '"writer.py" (untracked, +1 -0)', "before you stopped (crashed)"):
         assert fact in text
     kept = text + site.project.home.notes.read_text()
     assert [word for word in (KEY, "TOOL OUTPUT", "SUBAGENT", "ANOTHER SESSION", "FILE CONTENTS") if word in kept] == []
