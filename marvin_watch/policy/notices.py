@@ -153,7 +153,7 @@ def _of_finishing(plan: Plan, holder: Holder, decision: LaunchDecision) -> None:
     if plan.verdict.owed:
         plan.remember(f"{Kind.RELEASED}:{holder.silence}:owed")
     task = plan.evidence.tasks.ended_in(holder.lease.term)
-    seen, said = task.check_in_words if task else "", ending.text and f"It says: {ending.text}"
+    seen, said = task.check_in_words if task else "", ending.text and f"The agent says: {ending.text}"
     if ending.how is How.DONE:
         _tell_end(plan, Kind.FINISHED, key, "finished", decision.words if plan.verdict.owed else "", f"{seen} {said}")
     else:

@@ -39,7 +39,7 @@ def test_a_commit_or_an_edit_leads_to_another_run_until_one_is_done(site, watch,
     esac"""
     site.configure([shell(steps)], watch=AT_ONCE, handoff={"git": git})
     watcher = watch(site)
-    assert "Three steps are in." in watcher.wait("alert", kind="finished")["body"]
+    assert "The agent says: Three steps are in." in watcher.wait("alert", kind="finished")["body"]
     watcher.wait("ended", 3)
     assert kinds(watcher) == ["gone", "all-clear", "finished"]
     assert len(watcher.events("launch")) == 3
