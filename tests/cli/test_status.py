@@ -46,6 +46,14 @@ def test_piped_or_without_colour_it_is_plain(site, watch, command):
         assert "alpha" in text and is_plain(text)
 
 
+def test_the_table_names_nobody_in_charge_once_the_agent_has_left(site, tmp_path):
+    site.run("take")
+    (blog := Site(tmp_path / "blog")).run("take")
+    blog.run("done")
+    rows = [line.split()[:3] for line in site.run("status", site.root, blog.root).stdout.splitlines()[1:]]
+    assert rows == [["shop", "alive", "alpha"], ["blog", "released", "-"]]
+
+
 def test_json_does_not_load_rich(site):
     imports = site.run("status", "--json", PYTHONPROFILEIMPORTTIME="1").stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}

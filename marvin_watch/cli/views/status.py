@@ -77,7 +77,8 @@ def table(reports: Sequence[AnyStatus]) -> list[Row]:
     for report in reports:
         holder, watcher, why = Cell("-"), Cell("-"), report.reason
         if isinstance(report, Status):
-            holder = Cell(report.holder or "-")
+            if (last := report.evidence.situation.holder) and last.released is None:
+                holder = Cell(last.lease.agent)
             watcher = Cell("running") if report.watcher_running else Cell("none", "yellow")
             why = " ".join([why, *report.remarks()])
         rows.append([Cell(report.name, "bold"), state(report), holder, watcher, Cell(why)])
