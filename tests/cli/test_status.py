@@ -74,7 +74,7 @@ def test_it_shows_the_successors_the_pause_the_watchers_and_what_is_undelivered(
     shown = site.run("status").stdout
     for words in (
         "shop: alive.",
-        "Changes     in ",
+        "State       changes in ",
         "by alpha, ",
         "ends in 1h 59m",
         "alpha: running here",

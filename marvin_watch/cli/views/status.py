@@ -56,7 +56,7 @@ def facts(status: Status) -> list[Row]:
         "Next": [Cell(status.next_step)],
         "In charge": _holder(status),
         "Waiting": _waiting(status),
-        "Changes": _changes(status),
+        "State": _changes(status),
         "Brief": _brief(status),
         "Paused": _pause(status),
         "Watchers" if status.evidence.peers else "Watcher": _watchers(status),
@@ -104,7 +104,7 @@ def _waiting(status: Status) -> Iterator[Cell]:
 
 def _changes(status: Status) -> Iterator[Cell]:
     if at := status.verdict.next_change:
-        yield Cell(f"{_ahead(at, status.now)}, if nothing happens")
+        yield Cell(f"changes {_ahead(at, status.now)}, if nothing happens")
 
 
 def _brief(status: Status) -> Iterator[Cell]:
