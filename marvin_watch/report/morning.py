@@ -41,8 +41,9 @@ def report(status: Status, past: Timeline) -> Json:
     runs += _unended(status, {run["run"] for run in runs})
     needs = [{"kind": kind, "text": _words(text)} for kind, text in _needs(status)]
     undone = _is_undone(status)
-    mood, outcome = _outcome(status, summary is not None, undone, {need["kind"] for need in needs})
     warnings = _warnings(status, runs)
+    warned = any(not (is_mild(each) or each["undone"]) for each in warnings)
+    mood, outcome = _outcome(status, summary is not None, undone, warned, {need["kind"] for need in needs})
     if mood in ("well", "quiet") and not all(map(is_mild, warnings)) and not undone:
         mood = "attention"
     return {
@@ -160,7 +161,7 @@ def _snapshots(status: Status) -> Store:
     return Store(status.project.home.snapshots, status.project.root)
 
 
-def _outcome(status: Status, finished: bool, undone: bool, needs: set[str]) -> tuple[str, str]:
+def _outcome(status: Status, finished: bool, undone: bool, warned: bool, needs: set[str]) -> tuple[str, str]:
     """The mood is "well", "attention", "trouble" or "quiet"."""
     state = status.verdict.state
     worker = status.who
@@ -172,6 +173,7 @@ def _outcome(status: Status, finished: bool, undone: bool, needs: set[str]) -> t
         (undone, "quiet", "You undid the last runs."),
         ("stuck" in needs and state not in _AT_WORK, "attention", "A task is stuck, and waits for you."),
         (finished and waits, "attention", "The last task is finished, and another waits."),
+        (finished and not status.verdict.owed and warned, "attention", "The work is finished, with warnings."),
         (finished and not status.verdict.owed, fine, "The work is finished."),
         (state in _AT_WORK and "question" in needs, "attention", f"{worker} has a question for you."),
         (state is State.STARTING, fine, f"{worker} is taking over."),

@@ -42,6 +42,13 @@ def test_a_night_is_warned_of_and_undone_and_nothing_follows(tree, night):
     assert "takes them back" in tree.site.run("report").stdout
 
 
+def test_the_outcome_of_finished_work_says_that_there_are_warnings(tree, night):
+    tree.sh("echo mine > notes")
+    night("rm notes; marvin-watch done").wait("ended")
+    said = tree.site.run("report").stdout
+    assert said.splitlines()[0].endswith(": The work is finished, with warnings.") and "\n\n\n" not in said
+
+
 def test_committing_the_tasks_half_done_work_is_no_warning_and_committing_the_humans_is(tree, watch):
     successor = {"name": "night", "command": ["sh", "-c", "cat >/dev/null; git add .; git commit -qm All"]}
     tree.site.configure([successor], watch=AT_ONCE)

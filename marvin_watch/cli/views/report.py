@@ -34,14 +34,12 @@ def show_report(report: Report) -> None:
         if any(warning.kind != "no-undo" and not warning.undone for warning in report.warnings):
             print_line(Cell("  `marvin-watch diff` shows the changes, and `marvin-watch undo` takes them back.", "dim"))
         print_line()
-    if report.needs_you:
-        print_line(Cell("Waiting on you", "bold"))
-    elif report.mood != "attention" or not report.warnings:
-        print_line(Cell("Nothing waits on you.", "bold"))
-    for need in report.needs_you:
-        for number, line in enumerate(need.text.splitlines()):
-            print_line(Cell("    " if number else "  - "), Cell(line, "yellow"))
-    print_line()
+    if report.needs_you or report.mood != "attention" or not report.warnings:
+        print_line(Cell("Waiting on you" if report.needs_you else "Nothing waits on you.", "bold"))
+        for need in report.needs_you:
+            for number, line in enumerate(need.text.splitlines()):
+                print_line(Cell("    " if number else "  - "), Cell(line, "yellow"))
+        print_line()
     print_line(Cell(_totals(report), "bold"))
     if earlier := len(report.runs[:-_RUNS_SHOWN]):
         print_line(Cell(f"The first {earlier:,} are left out here; --json has them.", "dim"))
