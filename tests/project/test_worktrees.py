@@ -2,6 +2,7 @@
 
 import copy
 import os
+import shlex
 import shutil
 import subprocess
 import time
@@ -91,6 +92,20 @@ def test_one_watcher_starts_each_successor_in_its_own_tree_with_its_own_undo(sit
     before.run("undo", "--yes")
     assert (len(starts(before)), len(starts(after)), len(starts(site))) == (0, 1, 0)
     assert "already running" in after.run("watch", code=1).stderr
+
+
+def test_the_commands_that_a_report_suggests_act_on_the_worktree_that_it_is_about(site, watch):
+    site.configure([{"command": ["sh", "-c", "rm notes; marvin-watch done"]}], watch=AT_ONCE)
+    tree = add_worktree(site, "../my trees/beside")
+    (tree.root / "notes").write_text("Mine")
+    watcher = watch(site)
+    die_in(tree, "Tidy up")
+    watcher.wait("ended")
+    assert "`marvin-watch undo`" in tree.run("report").stdout
+    said = site.run("report").stdout
+    site.run(*shlex.split(said.rpartition("  Log  ")[2])[1:])
+    site.run(*shlex.split(said.partition("` takes them back")[0].rpartition("`")[2])[1:], "--yes")
+    assert (tree.root / "notes").read_text() == "Mine"
 
 
 def test_a_session_stays_with_the_worktree_in_which_it_began(site, session):

@@ -145,14 +145,17 @@ def run_report(args: Namespace) -> int:
     """
     gc.disable()  # A year makes a great many objects, and no cycles.
     reports, broken = [], []
+    places: list[str | None] = []
     if args.all:
         folders = options.all_folders(args)
     else:
         reports.append(options.marvin(args)._report(args.since))
+        places.append(args.folder)
         folders = [] if args.json else _worktrees(args)
     for folder in folders:
         try:
             reports.append(Marvin.open(folder)._report(args.since))
+            places.append(folder)
         except (MarvinError, OSError) as error:  # It is named, and the others are told all the same.
             broken.append({"project": Path(folder).name, "error": describe(error)})
     if args.json:
@@ -163,9 +166,9 @@ def run_report(args: Namespace) -> int:
         from marvin_watch.results import Report
 
         if folders:
-            show_reports([Report.model_validate(report) for report in reports], broken)
+            show_reports(list(zip(map(Report.model_validate, reports), places, strict=True)), broken)
         else:
-            show_report(Report.model_validate(reports[0]))
+            show_report(Report.model_validate(reports[0]), args.folder)
     return 1 if broken else 0
 
 

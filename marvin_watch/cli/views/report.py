@@ -1,5 +1,8 @@
 """The morning report in a terminal."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Iterator
 
 from marvin_watch import phrases
@@ -11,19 +14,24 @@ _STYLES = {"well": "green", "attention": "yellow", "trouble": "red", "quiet": "b
 _RUNS_SHOWN, _DEATHS_SHOWN, _FILES_SHOWN, _COMMITS_SHOWN = 50, 10, 10, 30
 
 
-def show_reports(reports: list[Report], broken: list[dict[str, str]]) -> None:
-    """A line for each, and then the whole report of each that has something to tell."""
+def show_reports(reports: list[tuple[Report, str | None]], broken: list[dict[str, str]]) -> None:
+    """A line for each, and then the whole report of each that has something to tell.
+
+    Each comes with its folder, unless the commands that it suggests act on it from here.
+    """
     rows: list[Row] = [(Cell(each["project"], "bold"), Cell(one_line(each["error"], 300), "red")) for each in broken]
-    rows += [(Cell(report.project, "bold"), Cell(report.outcome, _STYLES[report.mood])) for report in reports]
+    rows += [(Cell(report.project, "bold"), Cell(report.outcome, _STYLES[report.mood])) for report, _ in reports]
     print_rows(rows)
-    for report in reports:
+    for report, folder in reports:
         if report.runs or report.deaths or report.needs_you or report.warnings or report.mood != "quiet":
             print_line()
             print_line(Cell("-" * 40, "dim"))
-            show_report(report)
+            show_report(report, folder)
 
 
-def show_report(report: Report) -> None:
+def show_report(report: Report, folder: str | None = None) -> None:
+    joined = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    program = joined(["marvin-watch", "-C", folder]) if folder else "marvin-watch"
     print_line(Cell(f"{report.project}: ", "bold"), Cell(report.outcome, f"bold {_STYLES[report.mood]}"))
     print_rows(list(_outcome(report)))
     print_line()
@@ -32,7 +40,7 @@ def show_report(report: Report) -> None:
         for warning in report.warnings:
             print_line(Cell("  - "), Cell(phrases.warning(warning), "dim" if warning.undone else "red"))
         if any(warning.kind != "no-undo" and not warning.undone for warning in report.warnings):
-            print_line(Cell("  `marvin-watch diff` shows the changes, and `marvin-watch undo` takes them back.", "dim"))
+            print_line(Cell(f"  `{program} diff` shows the changes, and `{program} undo` takes them back.", "dim"))
         print_line()
     if report.needs_you or report.mood != "attention" or not report.warnings:
         print_line(Cell("Waiting on you" if report.needs_you else "Nothing waits on you.", "bold"))
@@ -52,7 +60,7 @@ def show_report(report: Report) -> None:
             Cell(f"  {phrases.clock(run.started, report.until)}{end}", "dim"),
             Cell(f" ({phrases.lasted(run.started, run.ended or report.until)})", "dim"),
         )
-        print_rows(list(_run(run)))
+        print_rows(list(_run(run, program)))
 
 
 def _outcome(report: Report) -> Iterator[Row]:
@@ -97,7 +105,7 @@ def _totals(report: Report) -> str:
     return f"{count(len(report.runs), 'run')} since {since}: {'; '.join(parts)}."
 
 
-def _run(run: RunReport) -> Iterator[Row]:
+def _run(run: RunReport, program: str) -> Iterator[Row]:
     commits, files = run.commits or (), run.files_changed or ()
     more = (run.file_count or 0) - len(files[:_FILES_SHOWN])
     yield from _labelled("Ended", [phrases.how_it_ended(run)])
@@ -109,7 +117,7 @@ def _run(run: RunReport) -> Iterator[Row]:
     yield from _labelled("Files", [", ".join(files[:_FILES_SHOWN]) + (f" and {more:,} more" if more else "")])
     yield from _labelled("Denied", list(run.denied or ()), "red")
     yield from _labelled("Last reply", (run.last_reply or "").splitlines(), "italic")
-    yield from _labelled("Log", [f"marvin-watch logs {run.run}"], "dim")
+    yield from _labelled("Log", [f"{program} logs {run.run}"], "dim")
 
 
 def _labelled(label: str, lines: list[str], style: str = "") -> Iterator[Row]:
