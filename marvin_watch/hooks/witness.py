@@ -120,7 +120,7 @@ def with_transcript(tasks: Tasks, term: Term | None) -> Tasks:
             task = task._replace(planning=planning)
         if dialect.is_dismissal(row):
             interrupted = at
-        elif cli and any(event.kind in _CARRIES_ON for event in cli.transcript_events(row)):
+        elif interrupted and cli and any(event.kind in _CARRIES_ON for event in cli.transcript_events(row)):
             interrupted = 0
     if interrupted > max(task.turn_at, task.spoke):
         task = task.at_turn(Turn.INTERRUPTED, interrupted)
