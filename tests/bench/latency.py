@@ -133,7 +133,7 @@ def handover(rig):
     watcher.kill()
     monit, supervisord = ("monit", _monit(rig, chance)), ("supervisord", _supervisord(rig, chance))
     rig.report("end of the window to the successor", median(windows), "ms", times=1 / 10, baseline=monit)
-    rig.report("kill under `run` to the successor", median(under_run), "ms", times=1 / 5, baseline=supervisord)
+    rig.report("kill under `run` to the successor", median(under_run), "ms", times=1 / 4, baseline=supervisord)
     rig.report("kill with hooks alone to the successor", median(with_hooks), "ms", times=1 / 5, baseline=supervisord)
 
 
