@@ -153,7 +153,7 @@ def in_words(plan: Plan, caps: list[Cap], *, for_all: bool = False) -> dict[str,
     """For each measure: "$3.10 of $10.00, and up to $5.00 unreported"."""
     bills, words = todays_bills(plan, for_all=for_all), {}
     for measure, amount in spent_today(plan, for_all=for_all)._asdict().items():
-        said = f"unknown {measure}" if amount is None else format_amount(measure, amount)
+        said = f"no {measure} reported" if amount is None else format_amount(measure, amount)
         if amount is not None and any(getattr(bill.spent, measure) is None for bill in bills):
             said = f"at least {said}"
         for cap in (cap for cap in caps if (cap.measure, cap.for_all) == (measure, for_all)):

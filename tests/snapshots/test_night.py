@@ -74,6 +74,18 @@ def test_tasks_queued_together_are_one_night_and_one_that_is_given_later_begins_
     assert tree.marvin.undo().deleted == ("made2",)
 
 
+def test_the_report_of_a_queue_gives_each_tasks_summary_and_each_runs_task(tree, watch):
+    script = 'cat >/dev/null; n=$(ls | grep -c made); echo x > made$n; marvin-watch done --summary "Made $n"'
+    tree.site.configure([{"name": "night", "command": ["sh", "-c", script]}], watch=AT_ONCE)
+    tree.marvin.queue("First")
+    tree.marvin.queue("Second")
+    watch(tree.site).wait("ended", times=2)
+    said = " ".join(tree.site.run("report").stdout.split())
+    assert "First The agent says: Made 0" in said and said.count("Made 1") == 1
+    assert said.index("Task 1: First") < said.index("Files made0") < said.index("Task 2: Second")
+    assert "no dollars reported" in tree.site.run("status").stdout
+
+
 def test_the_last_snapshot_needs_no_watcher(tree, night):
     watcher = night("echo theirs > a; until [ -e ../go ]; do sleep 0.05; done")
     wait_for(lambda: tree.sh("cat a") == "theirs\n")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from marvin_watch import phrases
 from marvin_watch.base.text import count, one_line
 from marvin_watch.cli.views.screen import Cell, Row, print_line, print_rows
-from marvin_watch.results import Report, RunReport
+from marvin_watch.results import Report, RunReport, Task
 
 _STYLES = {"well": "green", "attention": "yellow", "trouble": "red", "quiet": "blue"}
 _RUNS_SHOWN, _DEATHS_SHOWN, _FILES_SHOWN, _COMMITS_SHOWN = 50, 10, 10, 30
@@ -51,6 +51,7 @@ def show_report(report: Report, folder: str | None = None) -> None:
     print_line(Cell(_totals(report), "bold"))
     if earlier := len(report.runs[:-_RUNS_SHOWN]):
         print_line(Cell(f"The first {earlier:,} are left out here; --json has them.", "dim"))
+    tasks = {run: task for task in report.tasks for run in task.runs}
     for run in report.runs[-_RUNS_SHOWN:]:
         print_line()
         end = f" to {phrases.clock(run.ended, report.until)}" if run.ended else ""
@@ -60,7 +61,7 @@ def show_report(report: Report, folder: str | None = None) -> None:
             Cell(f"  {phrases.clock(run.started, report.until)}{end}", "dim"),
             Cell(f" ({phrases.lasted(run.started, run.ended or report.until)})", "dim"),
         )
-        print_rows(list(_run(run, program)))
+        print_rows(list(_run(run, tasks.get(run.run), program)))
 
 
 def _outcome(report: Report) -> Iterator[Row]:
@@ -83,6 +84,8 @@ def _tasks(report: Report) -> Iterator[str]:
     for task in tasks:
         check = "" if task.check == "none" else f", check {task.check}"
         yield f"{task.id} ({task.state}{check}): {one_line(task.text, 80)}"
+        if task.summary and task.summary != report.summary:
+            yield f"  The agent says: {one_line(task.summary)}"
 
 
 def _deaths(report: Report) -> Iterator[str]:
@@ -105,9 +108,11 @@ def _totals(report: Report) -> str:
     return f"{count(len(report.runs), 'run')} since {since}: {'; '.join(parts)}."
 
 
-def _run(run: RunReport, program: str) -> Iterator[Row]:
+def _run(run: RunReport, task: Task | None, program: str) -> Iterator[Row]:
     commits, files = run.commits or (), run.files_changed or ()
     more = (run.file_count or 0) - len(files[:_FILES_SHOWN])
+    if task:
+        yield from _labelled("Task", [f"{task.id}: {one_line(task.text, 80)}"])
     yield from _labelled("Ended", [phrases.how_it_ended(run)])
     yield from _labelled("Work", [", ".join([*phrases.work(run), phrases.cost(run)])])
     listed = [f"{commit.id} {commit.subject}" for commit in commits[-_COMMITS_SHOWN:]]
