@@ -46,6 +46,7 @@ def test_install_can_be_repeated_and_undone(cli, site, monkeypatch):
     site.run("hooks", "install", cli, "--user")
     assert installed(cli, site.root) == project_file(cli, site.root.parent)
     assert "--user removes" in site.run("hooks", "uninstall", cli).stdout
+    assert "and that file" in site.run("hooks", "uninstall", cli, "--user").stdout
 
 
 @pytest.mark.parametrize(("cli", "timeout"), [("claude", 30), ("codex", 30), ("gemini", 30_000)])

@@ -217,7 +217,12 @@ def _install_hooks(args: Namespace) -> str:
 
 def _uninstall_hooks(args: Namespace) -> str:
     file, users = _file(args), install.user_file(args.cli)
-    done = f"Removed the hooks from {file}." if install.uninstall(file) else f"No hooks of ours are in {file}."
+    if not install.uninstall(file):
+        done = f"No hooks of ours are in {file}."
+    elif file.exists():
+        done = f"Removed the hooks from {file}."
+    else:
+        done = f"Removed the hooks from {file}, and that file, which held nothing else."
     return done + (f"\n{users} has them; --user removes those." if install.installed_command(users) else "")
 
 
