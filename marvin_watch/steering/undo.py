@@ -140,7 +140,9 @@ def _first_of_night(nights: dict[str, str]) -> str:
     """Of the latest night. An undo is a night of its own."""
     if not (names := list(nights)):
         raise MarvinError(
-            "No run has a snapshot here.", "One is taken before a successor starts in a git repository on this machine."
+            "No run has a snapshot here.",
+            "One is taken before a successor starts in a git repository on this machine. "
+            "For a run in another worktree, give this command in that worktree.",
         )
     return next(name for name in names if nights[name] == nights[names[-1]])
 
