@@ -233,4 +233,8 @@ def load_local_term(where: Home) -> LocalTerm:
 
 
 def save_local_term(where: Home, term: LocalTerm) -> None:
+    # The copy first: `git clean` may take this file and leave the holding that follows. A release comes after its own.
+    if where.owner and not term.released:
+        with suppress(OSError):  # In a sandbox.
+            home.save(where.copy_of(where.term), term._asdict())
     home.save(where.term, term._asdict())

@@ -327,11 +327,22 @@ class Home:
                     for name, status in _documents(str(self.folder), row.name):
                         _keep_copy(f"{self.folder}/{name}", status, f"{self.copies}/{name}")
 
+    def copy_of(self, file: Path) -> Path:
+        return self.copies / file.relative_to(self.folder)
+
+    def is_being_cleaned(self) -> bool:
+        """A file that we keep a copy of is gone, or the whole folder is."""
+        return not self.gitignore.exists() or any(self._lost())
+
+    def _lost(self) -> Iterator[tuple[str, os.stat_result]]:
+        for name, status in _documents(str(self.copies), ""):
+            if not os.path.lexists(self.folder / name) and self._is_inside(name):
+                yield name, status
+
     def _restore(self) -> None:
         hide_from_hatchling(self.root)
-        for name, status in _documents(str(self.copies), ""):
-            if not os.path.lexists(file := self.folder / name) and self._is_inside(name):
-                write_atomic(file, (self.copies / name).read_bytes(), stat.S_IMODE(status.st_mode))
+        for name, status in self._lost():
+            write_atomic(self.folder / name, (self.copies / name).read_bytes(), stat.S_IMODE(status.st_mode))
         if not os.path.lexists(self.config) and self.last_good_config.exists():  # It was a link, which is not kept.
             write_atomic(self.config, self.last_good_config.read_bytes(), 0o600)
 

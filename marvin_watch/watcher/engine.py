@@ -1,6 +1,7 @@
 """One project's watcher, without the waiting: look, decide, save, act."""
 
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
 _MOST_STEPS = 9
 # The longest wait with no event and no deadline: a lost event costs no more than this.
 _GLANCE, _GLANCE_IN_TROUBLE = 30 * SECOND, 5 * SECOND
+_SECONDS_TO_CLEAN = 0.2  # For `git clean` to get through our folder.
 _OF_AN_END = (Kind.FINISHED, Kind.RELEASED, Kind.IDLE, Kind.GONE, Kind.EXHAUSTED, Kind.LAUNCH_FAILED, Kind.REMINDER)
 # Events that the history can do without.
 _PASSING = ("sent", "undelivered", "warning", "skipped", "listening", "ignored")
@@ -375,8 +377,20 @@ class Engine:
             or (_launches(plan) and reading.now - plan.now > SECOND)  # The snapshot took long.
         )
 
+    def _came_back_from_a_clean(self) -> bool:
+        """What was seen or tried in the middle of a `git clean` does not count."""
+        if not self._lock or not self.project.home.is_being_cleaned():
+            return False
+        time.sleep(_SECONDS_TO_CLEAN)
+        self._lock.check()
+        self._sweep()
+        return not self.project.home.is_being_cleaned()
+
     def _gather_and_decide(self, now: int) -> Plan:
-        evidence = self.gather(now)
+        evidence, run = self.gather(now), self.state.policy_state.run
+        has_lost_lease = run and not evidence.blind and evidence.situation.local.token != run.token
+        if has_lost_lease and self._came_back_from_a_clean():
+            evidence = self.gather(now)
         return decide(self.state.policy_state, evidence, self.settings, now, new_token())
 
     def gather(self, now: int) -> Evidence:
@@ -486,7 +500,9 @@ class Engine:
         except LockBusy:
             raise  # No fault of the successor's. The tick fails, which names the process, and is tried again.
         except (MarvinError, OSError) as error:
-            if isinstance(action, TakeLease | Spawn):
+            if self._came_back_from_a_clean():
+                pass  # No fault of the successor's either. The next step tries again.
+            elif isinstance(action, TakeLease | Spawn):
                 self.runs.fail(action.run, error)
             elif isinstance(action, Release):
                 self._unreleased = action.run.id

@@ -56,7 +56,8 @@ class Mishaps(ExitStack):
         self.enter_context(frozen_beat(self.site, "--agent", "nobody"))
 
     def git_clean(self):
-        self.repository.git("clean", "-xfd", "--exclude=started-*", "--exclude=draft-*")
+        # It exits 1 if a watcher writes to a folder that it is removing.
+        self.repository.git("clean", "-xfd", "--exclude=started-*", "--exclude=draft-*", check=False)
 
 
 def restart_and_check(site, phone, watch, kills=1):

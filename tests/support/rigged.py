@@ -1,6 +1,7 @@
 """The real command line, with a fault rigged in from outside.
 
 KILL_AT=step:when:n   SIGKILL itself `before` or `after` the nth time it takes that step.
+CLEAN_DURING=step:n   Lose our folder bit by bit, as to `git clean -x`, the nth time it takes that step.
 CLOCK_FILE=path       Add the seconds in that file to the wall clock.
 HANG_FILE=path        Hang in every decision for as long as that file exists, and touch path.reached.
 FREEZE=writer         SIGSTOP itself as soon as it holds the write lock.
@@ -11,6 +12,7 @@ NO_GLANCE=1           Never glance at the folder unasked, so that only an event 
 
 import inspect
 import os
+import shutil
 import signal
 import sys
 import time
@@ -25,9 +27,11 @@ from marvin_watch.successors.runs import Runs
 from marvin_watch.watcher import actions, engine, project_loop
 
 STEPS = {
+    "look": (engine.Engine, "gather"),
     "verdict": (engine, "decide"),
     "save": (database, "save"),
     "token": (writer, "save_local_term"),
+    "holding": (writer.Writer, "_write_holding"),
     "lease": (actions, "take_lease"),
     "spawn": (Runs, "start"),
     "release": (actions, "release"),
@@ -58,6 +62,23 @@ def rig_kill(step, when, times):
         return result
 
     setattr(owner, name, rigged_async if inspect.iscoroutinefunction(real) else rigged)
+
+
+def rig_clean(step, times):
+    owner, name = STEPS[step]
+    real, calls = getattr(owner, name), []
+
+    def rigged(*args):
+        calls.append(args)
+        if len(calls) != int(times):
+            return real(*args)
+        shutil.rmtree(".marvin-watch/inbox" if step == "look" else ".marvin-watch/channel")
+        try:
+            return real(*args)
+        finally:
+            shutil.rmtree(".marvin-watch")
+
+    setattr(owner, name, rigged)
 
 
 def rig_hang(file):
@@ -97,6 +118,8 @@ if __name__ == "__main__":
         {"writer": rig_frozen_writer, "keeper": rig_frozen_keeper}[frozen]()
     if point := os.environ.get("KILL_AT"):
         rig_kill(*point.split(":"))
+    if point := os.environ.get("CLEAN_DURING"):
+        rig_clean(*point.split(":"))
     if file := os.environ.get("CLOCK_FILE"):
         true_time = time.time_ns
         time.time_ns = lambda: true_time() + int(Path(file).read_text()) * 10**9

@@ -1,5 +1,6 @@
 import json
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -36,6 +37,29 @@ def test_a_mishap_while_it_is_down_in_mid_takeover_changes_nothing(site, phone, 
         assert watch(site, ready=False, KILL_AT="spawn:after:1", program=RIGGED).ended() == -signal.SIGKILL
         getattr(mishaps, mishap)()
         restart_and_check(site, phone, watch)
+
+
+def test_a_clean_that_takes_the_token_and_leaves_the_lease_delays_no_launch(site, phone, watch):
+    set_scene(site, phone)
+    assert watch(site, ready=False, KILL_AT="holding:after:1", program=RIGGED).ended() == -signal.SIGKILL
+    shutil.rmtree(Home(site.home).inbox)
+    Home(site.home).link.unlink()
+    restart_and_check(site, phone, watch)
+
+
+def test_a_release_that_a_kill_and_a_clean_have_lost_is_written_again(site, phone, watch):
+    set_scene(site, phone)
+    with Mishaps(site) as mishaps:
+        assert watch(site, ready=False, KILL_AT="token:after:2", program=RIGGED).ended() == -signal.SIGKILL
+        mishaps.git_clean()
+        restart_and_check(site, phone, watch)
+
+
+@pytest.mark.parametrize("point", ["lease:1", "holding:1", "release:1", "look:2", "look:3"])
+def test_a_clean_in_the_instant_of_a_step_is_no_failure_of_the_successor(site, phone, watch, point):
+    set_scene(site, phone)
+    watch(site, ready=False, CLEAN_DURING=point, program=RIGGED).wait("confirmed", successor="second")
+    assert [start["name"] for start in starts(site)] == ["first", "second"]
 
 
 def test_a_restart_neither_harms_the_successor_nor_loses_its_exit(site, watch):
