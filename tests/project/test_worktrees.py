@@ -1,12 +1,14 @@
 """Several agents in one repository, with the real git, hooks and watcher."""
 
 import copy
+import json
 import os
 import shlex
 import shutil
 import subprocess
 import time
 
+import psutil
 import pytest
 
 from marvin_watch import Marvin
@@ -133,8 +135,12 @@ def test_a_removed_worktree_is_forgotten_quietly_and_its_name_inherits_nothing(s
     tree, watcher = add_worktree(site, "../feature"), watch(site)
     die_in(tree, "Former")
     pid = wait_for(lambda: starts(tree))[0]["pid"]
-    watcher.wait("state", project="shop/feature", state="alive", times=1)
     former = tree.project.home
+    # Git gives up on a folder that is being written in, so the successor's brief and the watcher's record come first.
+    watcher.wait("confirmed")
+    wait_for(lambda: not psutil.Process(pid).children())
+    beacon = former.channel / "marvin/watch/watcher.alpha.json"
+    wait_for(lambda: json.loads(beacon.read_bytes())["incidents"] == [])
     site.repository.git("worktree", "remove", "--force", str(tree.root))
     wait_for(lambda: not is_running(pid))
     assert not tree.root.exists() and not watcher.events("alert", kind="fault")
